@@ -1,0 +1,29 @@
+project(
+  'cordon', 'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['cpp_std=gnu++20', 'buildtype=release', 'warning_level=2', 'werror=true', 'b_pie=true'],
+)
+
+cpp = meson.get_compiler('cpp')
+root = include_directories('.')
+
+add_project_arguments(
+  '-DCORDON_VERSION="@0@"'.format(meson.project_version()),
+  # Policies are small; the portable parser spares the start-up cost of choosing one by CPU.
+  '-DSIMDJSON_EXCEPTIONS=0', '-DSIMDJSON_IMPLEMENTATION_ICELAKE=0', '-DSIMDJSON_IMPLEMENTATION_HASWELL=0',
+  '-DSIMDJSON_IMPLEMENTATION_WESTMERE=0', '-DSIMDJSON_IMPLEMENTATION_ARM64=0',
+  '-Wshadow=local', '-Wno-missing-field-initializers',
+  '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
+  language: 'cpp',
+)
+add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language: 'cpp')
+
+simdjson = subproject('simdjson')
+simdjson_source = simdjson.get_variable('source')
+simdjson_include = simdjson.get_variable('include')
+
+subdir('policies')
+subdir('proto')
+subdir('native-helper')

@@ -1,0 +1,25 @@
+// Applies every kernel layer to the calling process, in the one order that is safe.
+#pragma once
+
+#include <optional>
+
+#include "native-helper/failure.hpp"
+#include "native-helper/seccomp/program.hpp"
+#include "proto/fd.hpp"
+#include "proto/rules/path_rules.hpp"
+
+namespace cordon::helper {
+
+struct Confinement {
+    std::vector<PathRule> allow;  // canonical
+    int landlock_abi = 0;         // 0 goes without
+    bool mounts_hide_the_rest = false;
+    std::vector<FdMapping> descriptors;  // all others are closed
+    seccomp::Program filter;
+};
+
+// Adds a control::Layer bit to `applied` as each takes hold. On success the filter is in force, so the
+// caller may only exec, write and exit.
+std::optional<Failure> confine(Confinement& confinement, uint32_t& applied);
+
+}  // namespace cordon::helper

@@ -1,0 +1,52 @@
+// The Landlock layer.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "proto/fd.hpp"
+#include "proto/rules/path_rules.hpp"
+
+namespace cordon::helper::landlock {
+
+// Spelt out because distributions' headers lag behind their kernels.
+enum Right : uint64_t {
+    execute = 1U << 0U,
+    write_file = 1U << 1U,
+    read_file = 1U << 2U,
+    read_folder = 1U << 3U,
+    make_character_device = 1U << 6U,
+    make_block_device = 1U << 11U,
+    refer = 1U << 13U,
+    truncate = 1U << 14U,
+    device_ioctl = 1U << 15U,
+};
+
+inline constexpr int first_abi_with_truncate = 3;
+
+// The kernel's ABI or `cap`, whichever is lower; 0 without Landlock.
+int usable_abi(int cap);
+
+uint64_t handled_rights(int abi);
+uint64_t rights_for(Access access, bool is_folder, int abi);
+
+class Ruleset {
+public:
+    static Result<Ruleset> create(int abi);
+
+    // `rule.path` is canonical. One that is gone, or has become a link, grants nothing.
+    Status allow(const PathRule& rule);
+    Status allow_listing_everywhere();
+    // Lets /dev/stdout and its kin be opened the way that `fd` already is.
+    Status allow_reopening(int fd);
+
+    Status enforce();
+
+private:
+    Status add(int fd, uint64_t rights);
+
+    Fd ruleset_;
+    int abi_ = 0;
+};
+
+}  // namespace cordon::helper::landlock

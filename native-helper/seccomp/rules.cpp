@@ -1,0 +1,166 @@
+#include "native-helper/seccomp/rules.hpp"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "proto/syscalls/groups.hpp"
+
+namespace cordon::helper::seccomp {
+namespace {
+
+constexpr Action allow = SECCOMP_RET_ALLOW;
+constexpr Action refuse = SECCOMP_RET_ERRNO | EPERM;
+constexpr Action pretend_absent = SECCOMP_RET_ERRNO | ENOSYS;
+
+// They grant nothing, and a program cannot end or resume a sleep without them.
+constexpr std::string_view always_allowed = "exit exit_group rt_sigreturn restart_syscall";
+
+// Their arguments are out of the filter's sight. Libraries fall back to older calls on ENOSYS.
+constexpr std::string_view always_absent = "clone3 io_uring_setup io_uring_enter io_uring_register";
+
+// Ways round the other layers, and kernel surface that no ordinary work needs. No policy opens them.
+constexpr std::string_view always_refused =
+    "mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr setns "
+    "add_key request_key keyctl bpf perf_event_open userfaultfd open_by_handle_at fanotify_init pidfd_getfd "
+    "init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff syslog acct "
+    "iopl ioperm vhangup uselib";
+
+constexpr std::string_view tracing = "ptrace process_vm_readv process_vm_writev";
+constexpr std::string_view scheduling = "sched_setaffinity sched_setscheduler sched_setparam sched_setattr";
+
+constexpr uint32_t new_namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
+                                    CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+constexpr uint32_t socket_type_mask = 0xf;
+constexpr uint32_t access_mode_mask = 3;
+
+Test is(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
+    return {argument, value, mask, true, false};
+}
+
+Test is_not(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
+    return {argument, value, mask, false, false};
+}
+
+Test has_any(uint8_t argument, uint32_t bits) {
+    return is_not(argument, 0, bits);
+}
+
+class Table {
+public:
+    Table(Architecture architecture, Action unlisted) : architecture_(architecture) {
+        int highest = 0;
+        for (const Syscall& call : all_syscalls()) highest = std::max(highest, call.number(architecture));
+        verdicts_.resize(static_cast<size_t>(highest) + 2, {{}, pretend_absent});
+        for (const Syscall& call : all_syscalls()) set(&call, unlisted);
+    }
+
+    void set(const Syscall* call, Action action) {
+        if (Verdict* verdict = find(call)) *verdict = {{}, action};
+    }
+
+    void set(std::string_view names, Action action) {
+        for (const std::string_view name : split(names, ' ')) set(find_syscall(name), action);
+    }
+
+    // Narrows calls that are allowed; others keep their verdict.
+    void refuse_if(std::string_view names, const std::vector<Test>& all_of) {
+        for (const std::string_view name : split(names, ' ')) {
+            if (allows(name)) find(find_syscall(name))->cases.push_back({all_of, refuse});
+        }
+    }
+
+    bool allows(std::string_view name) {
+        const Verdict* verdict = find(find_syscall(name));
+        return verdict != nullptr && verdict->otherwise == allow;
+    }
+
+    Program program() const { return compile(verdicts_, architecture_); }
+
+private:
+    Verdict* find(const Syscall* call) {
+        const int number = call->number(architecture_);
+        return number == Syscall::absent ? nullptr : &verdicts_[static_cast<size_t>(number)];
+    }
+
+    Architecture architecture_;
+    std::vector<Verdict> verdicts_;
+};
+
+void restrict_arguments(Table& table) {
+    table.refuse_if("clone", {has_any(0, new_namespaces)});
+    table.refuse_if("unshare", {has_any(0, new_namespaces | CLONE_NEWTIME)});
+    // Both put input into a terminal, for the user's shell to run.
+    table.refuse_if("ioctl", {is(1, TIOCSTI)});
+    table.refuse_if("ioctl", {is(1, TIOCLINUX)});
+    // A newer listener could answer in place of an older one.
+    table.refuse_if("seccomp", {is(0, SECCOMP_SET_MODE_FILTER), has_any(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+}
+
+void restrict_sockets(Table& table, Sockets sockets) {
+    // Families are listed, not excluded: vsock, for one, reaches past a network namespace.
+    std::vector<Test> other_family;
+    if (sockets != Sockets::none) other_family = {is_not(0, AF_INET), is_not(0, AF_INET6), is_not(0, AF_NETLINK)};
+    if (sockets == Sockets::internet_and_unix) other_family.push_back(is_not(0, AF_UNIX));
+    table.refuse_if("socket", {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
+    table.refuse_if("socket", other_family);
+
+    table.refuse_if("socketpair", {is_not(0, AF_UNIX)});
+    if (sockets == Sockets::internet_and_unix) return;
+    // One end of a datagram pair can send to any socket file. Connected kinds cannot be pointed elsewhere.
+    table.refuse_if("socketpair",
+                    {is_not(1, SOCK_STREAM, socket_type_mask), is_not(1, SOCK_SEQPACKET, socket_type_mask)});
+}
+
+// What is left, O_TRUNC with write access and ftruncate, needs a right that Landlock does check.
+void restrict_truncation(Table& table) {
+    table.refuse_if("truncate", {});
+    for (const auto& [name, flags] : {std::pair<std::string_view, uint8_t>{"open", 1}, {"openat", 2}}) {
+        table.refuse_if(name, {has_any(flags, O_TRUNC), is_not(flags, O_WRONLY, access_mode_mask),
+                               is_not(flags, O_RDWR, access_mode_mask)});
+    }
+    table.set("openat2", pretend_absent);
+}
+
+// Limits and priorities can be set on any process of the same user, and a low limit kills.
+void shield_other_processes(Table& table, const std::vector<uint32_t>& supervisors) {
+    const auto refuse_new_limit_for = [&](const Test& target) {
+        table.refuse_if("prlimit64", {target, is_not(2, 0)});
+        table.refuse_if("prlimit64", {target, {2, 0, UINT32_MAX, false, true}});
+    };
+    if (supervisors.empty()) refuse_new_limit_for(is_not(0, 0));
+    table.refuse_if("setpriority", {is(0, PRIO_USER)});
+    for (const uint32_t pid : supervisors) {
+        refuse_new_limit_for(is(0, pid));
+        table.refuse_if("setpriority ioprio_set", {is(1, pid)});
+        table.refuse_if(scheduling, {is(0, pid)});
+    }
+}
+
+}  // namespace
+
+Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& surroundings,
+                             Architecture architecture) {
+    const Action violation = policy.on_violation == OnViolation::kill ? SECCOMP_RET_KILL_PROCESS : refuse;
+    Table table(architecture, policy.default_deny ? violation : allow);
+    for (const std::string& name : policy.allow) {
+        for (const Syscall* call : TRY(syscalls_named(name))) table.set(call, allow);
+    }
+    if (!table.allows("execve")) return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
+
+    table.set(always_allowed, allow);
+    table.set(always_absent, pretend_absent);
+    table.set(always_refused, refuse);
+    restrict_arguments(table);
+    restrict_sockets(table, surroundings.sockets);
+    shield_other_processes(table, surroundings.supervisors);
+    if (surroundings.truncation_unguarded) restrict_truncation(table);
+    if (surroundings.tracing_unguarded) table.refuse_if(tracing, {});
+    return table.program();
+}
+
+}  // namespace cordon::helper::seccomp

@@ -1,0 +1,91 @@
+#include "native-helper/supervisor/command.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "native-helper/confine.hpp"
+#include "native-helper/executable.hpp"
+#include "native-helper/landlock.hpp"
+#include "native-helper/seccomp/rules.hpp"
+
+namespace cordon::helper {
+namespace {
+
+// The child shares this memory until it execs, so it can report without a syscall, whatever the filter.
+struct Child {
+    const control::Request* request;
+    int terminal;
+    Confinement* confinement;
+    Executable* executable;
+    Launch launch;
+    std::optional<Error> failure;
+};
+
+void restore_signals(uint64_t ignored) {
+    for (int number = 1; number <= 64; ++number) {
+        if ((ignored >> static_cast<unsigned>(number - 1) & 1U) != 0) (void)::signal(number, SIG_IGN);
+    }
+    sigset_t none;
+    ::sigemptyset(&none);
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+Status enter(Child& child) {
+    if (::setpgid(0, 0) != 0) return os_error("cannot make a process group");
+    if (child.terminal >= 0 && ::tcsetpgrp(child.terminal, ::getpid()) != 0) return os_error("cannot take the terminal");
+    if (::chdir(child.request->folder.c_str()) != 0) return os_error("cannot enter ", quote(child.request->folder));
+    ::umask(child.request->umask);
+    restore_signals(child.request->ignored_signals);
+    if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers)) return failure->error;
+    return {};
+}
+
+int child_main(void* shared) {
+    Child& child = *static_cast<Child*>(shared);
+    const Status entered = enter(child);
+    if (entered) {
+        child.launch.exec_errno = child.executable->exec();
+    } else {
+        child.failure = entered.failure();
+    }
+    ::_exit(1);
+}
+
+// Through /proc/self/fd such a file is reached on the host's own mount, which may be writable.
+bool is_read_only_file(const FdMapping& descriptor) {
+    struct stat status{};
+    return ::fstat(descriptor.from, &status) == 0 && S_ISREG(status.st_mode) &&
+           (::fcntl(descriptor.from, F_GETFL) & (O_WRONLY | O_RDWR)) == 0;
+}
+
+}  // namespace
+
+Result<Launch> launch_command(const HelperPolicy& policy, const control::Request& request,
+                              std::vector<FdMapping> descriptors, int terminal) {
+    const int abi = landlock::usable_abi(policy.landlock_abi_cap);
+    if (abi == 0 && !policy.best_effort) return error("this kernel offers no Landlock");
+
+    seccomp::Surroundings surroundings;
+    surroundings.sockets = policy.sockets;
+    surroundings.supervisors = {1, static_cast<uint32_t>(::getpid())};
+    surroundings.truncation_unguarded =
+        abi < landlock::first_abi_with_truncate && std::ranges::any_of(descriptors, is_read_only_file);
+    seccomp::Program filter = TRY(seccomp::build_filter(policy.syscalls, surroundings, native_architecture));
+    Confinement confinement{policy.allow, abi, true, std::move(descriptors), std::move(filter)};
+    Executable executable(request.argv, request.environment);
+
+    Child child{&request, terminal, &confinement, &executable, {}, {}};
+    alignas(16) static std::array<char, size_t{128} * 1024> stack;
+    const pid_t pid = ::clone(child_main, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+    if (pid < 0) return os_error("cannot fork");
+    if (child.failure) return *child.failure;
+    if ((child.launch.layers & control::seccomp) == 0) return error("the command was killed before it could start");
+    child.launch.pid = pid;
+    child.launch.landlock_abi = abi;
+    return child.launch;
+}
+
+}  // namespace cordon::helper

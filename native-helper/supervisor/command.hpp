@@ -1,0 +1,20 @@
+// Starts a run's command as a confined child, in a process group of its own.
+#pragma once
+
+#include "proto/control.hpp"
+#include "proto/helper_policy.hpp"
+
+namespace cordon::helper {
+
+struct Launch {
+    pid_t pid = 0;
+    uint32_t layers = 0;  // control::Layer bits, as the child applied them
+    int landlock_abi = 0;
+    int exec_errno = 0;
+};
+
+// Returns once the child has called exec or given up. `terminal` is negative without one.
+Result<Launch> launch_command(const HelperPolicy& policy, const control::Request& request,
+                              std::vector<FdMapping> descriptors, int terminal);
+
+}  // namespace cordon::helper

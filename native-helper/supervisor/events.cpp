@@ -1,0 +1,32 @@
+#include "native-helper/supervisor/events.hpp"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+namespace cordon::helper {
+
+Result<Events> Events::create() {
+    sigset_t signals;
+    ::sigfillset(&signals);
+    ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+    ::sigemptyset(&signals);
+    ::sigaddset(&signals, SIGCHLD);
+    Events events;
+    events.child_signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+    if (!events.child_signals_) return os_error("signalfd");
+    return events;
+}
+
+Result<bool> Events::wait(int channel) {
+    std::array<pollfd, 2> watched{{{channel, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}}};
+    if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return os_error("poll");
+    signalfd_siginfo discarded{};
+    if (watched[1].revents != 0 && ::read(child_signals_.get(), &discarded, sizeof discarded) < 0 && errno != EAGAIN) {
+        return os_error("cannot read a signal");
+    }
+    return watched[0].revents != 0;
+}
+
+}  // namespace cordon::helper

@@ -1,0 +1,124 @@
+#include "native-helper/supervisor/reaper.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+
+#include "native-helper/supervisor/command.hpp"
+#include "native-helper/supervisor/events.hpp"
+#include "native-helper/supervisor/terminal.hpp"
+
+namespace cordon::helper {
+namespace {
+
+using control::Type;
+
+pid_t parent_of_process(int proc, std::string_view pid) {
+    const Fd file(::openat(proc, concat(pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+    const Result<std::string> stat = read_all(file.get(), 4096);
+    // "PID (NAME) STATE PARENT", where the command chooses NAME.
+    const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
+    if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
+    return static_cast<pid_t>(std::strtol(stat->c_str() + name_end + 4, nullptr, 10));
+}
+
+// Only children, whose pids cannot be reused before we reap them. Theirs become ours as they die.
+void kill_children(int proc) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::openat(proc, ".", O_RDONLY | O_CLOEXEC)), ::closedir);
+    while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+        const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+        if (pid > 0 && parent_of_process(proc, entry->d_name) == ::getpid()) ::kill(pid, SIGKILL);
+    }
+}
+
+class Reaper {
+public:
+    Reaper(int channel, int proc) : channel_(channel), proc_(proc) {}
+
+    Status start(const HelperPolicy& policy, std::vector<Fd> fds) {
+        const std::string bytes = TRY(read_all(fds[1].get(), control::request_limit));
+        const control::Request request = TRY(control::decode_request(bytes));
+        if (request.passed_fds.size() != fds.size() - 2) return error("a run request lacks its descriptors");
+        if (::setsid() < 0 || ::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) {
+            return os_error("cannot become the run's reaper");
+        }
+        events_ = TRY(Events::create());
+
+        std::vector<FdMapping> descriptors;
+        for (size_t i = 0; i < request.passed_fds.size(); ++i) descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
+        if (!request.terminal_fds.empty()) terminal_ = TRY(open_terminal(request));
+        for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
+
+        const Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
+        group_ = launch.pid;
+        running_ = launch.exec_errno == 0;
+        const Fd master = std::move(terminal_.master);
+        const std::array passed{master.get()};
+        TRY(control::send(channel_, Type::started, static_cast<int32_t>(launch.layers), concat(launch.landlock_abi),
+                          std::span(passed).first(master ? 1 : 0)));
+        return running_ ? Status() : control::send(channel_, Type::exec_failed, launch.exec_errno);
+    }
+
+    void watch() {
+        while (reap()) {
+            if (ending_) kill_children(proc_);
+            const Result<bool> has_message = events_.wait(ending_ ? -1 : channel_);
+            if (!has_message) return;
+            if (*has_message) obey();
+        }
+    }
+
+private:
+    // Whether any process is left.
+    bool reap() {
+        int status = 0;
+        pid_t pid = 0;
+        while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+            if (!running_ || pid != group_) continue;
+            running_ = WIFSTOPPED(status);
+            (void)control::send(channel_, running_ ? Type::stopped : Type::exited, running_ ? WSTOPSIG(status) : status);
+        }
+        return pid == 0;
+    }
+
+    void obey() {
+        Result<std::optional<control::Message>> message = control::receive(channel_);
+        const control::Message order = std::move(*message).value_or(control::Message{Type::kill_tree, 0, {}, {}});
+        const pid_t foreground = terminal_.slave ? ::tcgetpgrp(terminal_.slave.get()) : 0;
+        if (order.type == Type::signal_command) {
+            if (running_) ::kill(group_, order.number);
+        } else if (order.type == Type::signal_foreground && foreground > 1) {
+            ::kill(-foreground, order.number);
+        } else if (order.type == Type::signal_group || order.type == Type::signal_foreground) {
+            ::kill(-group_, order.number);
+        } else {
+            ending_ = true;
+        }
+    }
+
+    int channel_;
+    int proc_;
+    Events events_;
+    Terminal terminal_;
+    pid_t group_ = 0;  // the command's pid, and its process group
+    bool running_ = false;
+    bool ending_ = false;
+};
+
+}  // namespace
+
+void serve_run(const HelperPolicy& policy, int proc, std::vector<Fd> fds) {
+    const Fd channel = std::move(fds.front());
+    Reaper reaper(channel.get(), proc);
+    if (const Status started = reaper.start(policy, std::move(fds)); !started) {
+        (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
+    }
+    reaper.watch();
+}
+
+}  // namespace cordon::helper

@@ -1,0 +1,94 @@
+// What the engine and the supervisor say to each other, over SOCK_SEQPACKET pairs.
+//
+// A sandbox has one channel, and each run gets a channel of its own. Closing a channel ends what it
+// stands for, so a dead engine needs to send nothing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/fd.hpp"
+
+namespace cordon::control {
+
+// Both ends must come from the same release.
+inline constexpr std::string_view protocol = "1";
+
+// The supervisor's descriptors.
+inline constexpr int policy_fd = 3;
+inline constexpr int channel_fd = 4;
+inline constexpr size_t policy_limit = size_t{16} << 20U;
+
+enum class Type : uint32_t {
+    // On the sandbox's channel.
+    ready,  // to the engine: passes the mount and network namespaces
+    run,    // to the supervisor: passes the run's channel, the Request, then its descriptors
+
+    // On either, to the engine.
+    failed,  // set-up failed and nothing ran: text says why
+
+    // On a run's channel, to the engine.
+    started,      // number is Layer bits and text the Landlock ABI; passes the terminal's master, if any
+    exec_failed,  // number is errno
+    stopped,      // number is the signal
+    exited,       // number is the raw wait status. The channel closes once the whole tree is gone.
+
+    // On a run's channel, to the run.
+    signal_command,     // number is the signal
+    signal_group,       // the same, for the command's process group
+    signal_foreground,  // the same, for whichever group has the terminal
+    kill_tree,
+};
+
+// Measured by the process that applied them.
+enum Layer : uint32_t {
+    landlock = 1U << 0U,
+    seccomp = 1U << 1U,
+    no_capabilities = 1U << 2U,
+};
+
+struct Message {
+    Type type = Type::failed;
+    int32_t number = 0;
+    std::string text;
+    std::vector<Fd> fds;
+};
+
+inline constexpr size_t text_limit = 4096;
+inline constexpr size_t fd_limit = 128;
+
+struct ChannelPair {
+    Fd near;
+    Fd far;
+};
+Result<ChannelPair> make_channel();
+
+Status send(int channel, Type type, int32_t number = 0, std::string_view text = {},
+            std::span<const int> fds = {});
+
+// Nothing once the other end has closed.
+Result<std::optional<Message>> receive(int channel);
+
+// One command to start. It travels in a memory file, since arguments can run to megabytes.
+struct Request {
+    std::vector<std::string> argv;
+    std::vector<std::string> environment;  // NAME=VALUE
+    std::string folder;
+    uint32_t umask = 022;
+    uint64_t ignored_signals = 0;    // bit n - 1 for signal n
+    std::vector<int> passed_fds;     // the number that each passed descriptor gets
+    std::vector<int> terminal_fds;   // the numbers that get a new terminal
+    std::string terminal_modes;      // a struct termios, which glibc and musl lay out alike
+    std::string terminal_size;       // a struct winsize
+
+    bool operator==(const Request&) const = default;
+};
+
+inline constexpr size_t request_limit = size_t{64} << 20U;
+
+std::string encode(const Request& request);
+Result<Request> decode_request(std::string_view bytes);
+
+}  // namespace cordon::control

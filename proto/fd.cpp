@@ -1,0 +1,106 @@
+#include "proto/fd.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <climits>
+
+namespace cordon {
+namespace {
+
+bool close_between(unsigned first, unsigned last) {
+    if (first > last || ::syscall(SYS_close_range, first, last, 0) == 0) return true;
+    // Before Linux 5.9, or under a container's filter.
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return false;
+    for (rlim_t fd = first; fd <= last && fd < limit.rlim_max; ++fd) ::close(static_cast<int>(fd));
+    return true;
+}
+
+template <typename Range, typename Number>
+bool close_all_but(const Range& kept, Number number_of) {
+    for (unsigned first = 0;;) {
+        unsigned next_kept = UINT_MAX;
+        for (const auto& entry : kept) {
+            const auto number = static_cast<unsigned>(number_of(entry));
+            if (number >= first) next_kept = std::min(next_kept, number);
+        }
+        if (next_kept > first && !close_between(first, next_kept - 1)) return false;
+        if (next_kept == UINT_MAX) return true;
+        first = next_kept + 1;
+    }
+}
+
+}  // namespace
+
+Result<Pipe> make_pipe() {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return os_error("cannot make a pipe");
+    return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+Result<std::string> read_all(int fd, size_t limit) {
+    std::string bytes;
+    std::array<char, 8192> chunk;
+    for (;;) {
+        const ssize_t count = ::read(fd, chunk.data(), chunk.size());
+        if (count == 0) return bytes;
+        if (count < 0 && errno == EINTR) continue;
+        if (count < 0) return os_error("cannot be read");
+        bytes.append(chunk.data(), static_cast<size_t>(count));
+        if (bytes.size() > limit) return Error{concat("is larger than ", limit / 1024, " KiB"), EFBIG};
+    }
+}
+
+Status write_all(int fd, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const ssize_t count = ::write(fd, bytes.data(), bytes.size());
+        if (count < 0 && errno == EINTR) continue;
+        if (count < 0) return os_error("cannot write");
+        bytes.remove_prefix(static_cast<size_t>(count));
+    }
+    return {};
+}
+
+Result<Fd> memory_file(const char* name, std::string_view bytes) {
+    Fd file(::memfd_create(name, MFD_CLOEXEC));
+    if (!file) return os_error("memfd_create");
+    TRY(write_all(file.get(), bytes));
+    if (::lseek(file.get(), 0, SEEK_SET) != 0) return os_error("lseek");
+    return file;
+}
+
+Result<Fd> open_exact(int folder, const std::string& path) {
+    open_how how{};
+    how.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+    how.resolve = RESOLVE_NO_SYMLINKS;
+    Fd handle(static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how)));
+    if (!handle) return os_error("cannot open ", quote(path));
+    return handle;
+}
+
+bool remap_descriptors(std::span<FdMapping> mappings) {
+    const auto is_target = [&](int fd) {
+        return std::ranges::any_of(mappings, [fd](const FdMapping& mapping) { return mapping.to == fd; });
+    };
+    // Sources step aside first, or placing one could overwrite another.
+    for (FdMapping& mapping : mappings) {
+        for (int lowest = 0; is_target(mapping.from); lowest = mapping.from + 1) {
+            mapping.from = ::fcntl(mapping.from, F_DUPFD_CLOEXEC, lowest);
+            if (mapping.from < 0) return false;
+        }
+    }
+    for (const FdMapping& mapping : mappings) {
+        if (::dup2(mapping.from, mapping.to) < 0) return false;
+    }
+    return close_all_but(mappings, [](const FdMapping& mapping) { return mapping.to; });
+}
+
+bool close_descriptors_except(std::span<const int> kept) {
+    return close_all_but(kept, [](int fd) { return fd; });
+}
+
+}  // namespace cordon

@@ -1,0 +1,18 @@
+# Compiled twice: against musl for the helper, and against glibc for everything else.
+proto_sources = [syscall_groups] + files(
+  'control.cpp',
+  'fd.cpp',
+  'helper_policy.cpp',
+  'json/field.cpp',
+  'json/parse.cpp',
+  'json/value.cpp',
+  'rules/glob.cpp',
+  'rules/links.cpp',
+  'rules/path_rules.cpp',
+  'rules/paths.cpp',
+  'syscalls/groups.cpp',
+  'syscalls/table.cpp',
+  'text.cpp',
+)
+
+proto = static_library('proto', proto_sources, simdjson_source, include_directories: [root, simdjson_include])

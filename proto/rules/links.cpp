@@ -1,0 +1,88 @@
+#include "proto/rules/links.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr size_t most_links = 40;  // the kernel's limit
+
+void push_reversed(std::vector<std::string>& pending, std::string_view path) {
+    const std::vector<std::string_view> names = split(path, '/');
+    pending.insert(pending.end(), names.rbegin(), names.rend());
+}
+
+FileKind kind_of(mode_t mode) {
+    if (S_ISDIR(mode)) return FileKind::folder;
+    return S_ISCHR(mode) || S_ISBLK(mode) ? FileKind::device : FileKind::file;
+}
+
+std::string read_link(const std::string& path) {
+    std::array<char, PATH_MAX> target;
+    const ssize_t length = ::readlink(path.c_str(), target.data(), target.size());
+    return {target.data(), length > 0 ? static_cast<size_t>(length) : 0};
+}
+
+void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees) {
+    std::vector<std::string> trees;
+    for (const LocatedRule& each : rules) {
+        const bool counts = each.location.links.empty() || (count_linked_trees && each.untrusted_link.empty());
+        if (counts && names_writing(each.rule.access)) trees.push_back(each.location.path);
+    }
+    for (LocatedRule& each : rules) {
+        for (const Link& link : each.location.links) {
+            const auto holds_link = [&](const std::string& tree) { return is_beneath(link.path, tree); };
+            if (each.untrusted_link.empty() && std::ranges::any_of(trees, holds_link)) each.untrusted_link = link.path;
+        }
+    }
+}
+
+}  // namespace
+
+Location locate(std::string_view absolute_path) {
+    Location at{"/", FileKind::folder, {}, {}};
+    std::vector<std::string> pending;
+    push_reversed(pending, absolute_path);
+    while (!pending.empty()) {
+        const std::string name = std::move(pending.back());
+        pending.pop_back();
+        if (name == ".") continue;
+        const std::string folder = at.path;
+        at.path = name == ".." ? std::string(parent_of(folder)) : join_path(folder, name);
+
+        struct stat status{};
+        if (::lstat(at.path.c_str(), &status) != 0) {
+            const bool unknown = errno == EACCES || errno == ENAMETOOLONG;
+            if (unknown && at.kind == FileKind::folder) at.obstacle = folder;
+            at.kind = FileKind::missing;
+        } else if (!S_ISLNK(status.st_mode)) {
+            at.kind = kind_of(status.st_mode);
+        } else if (std::string target = read_link(at.path); !target.empty() && at.links.size() < most_links) {
+            push_reversed(pending, target);
+            std::string link = std::exchange(at.path, target.starts_with('/') ? "/" : folder);
+            at.links.push_back({std::move(link), std::move(target)});
+            at.kind = FileKind::folder;
+        } else {
+            at.kind = FileKind::missing;
+            break;
+        }
+    }
+    return at;
+}
+
+std::vector<LocatedRule> locate_allowances(std::span<const PathRule> rules) {
+    std::vector<LocatedRule> located;
+    located.reserve(rules.size());
+    for (const PathRule& rule : rules) located.push_back({rule, locate(rule.path), {}});
+    // Trees named without links go first, so that a planted link to / cannot discredit every other link.
+    mark_links_within(located, false);
+    mark_links_within(located, true);
+    return located;
+}
+
+}  // namespace cordon

@@ -1,0 +1,56 @@
+#include "proto/rules/path_rules.hpp"
+
+#include <tuple>
+
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+std::vector<PathRule> sorted(std::vector<PathRule> rules) {
+    std::ranges::sort(rules, [](const PathRule& left, const PathRule& right) {
+        if (left.path != right.path) return TreeOrder()(left.path, right.path);
+        return std::tie(left.access, left.origin) < std::tie(right.access, right.origin);
+    });
+    const auto repeats = std::ranges::unique(rules);
+    rules.erase(repeats.begin(), repeats.end());
+    return rules;
+}
+
+std::span<const PathRule> rules_at(const std::vector<PathRule>& rules, std::string_view path) {
+    const auto [first, last] = std::ranges::equal_range(rules, path, TreeOrder(), &PathRule::path);
+    return {first, last};
+}
+
+}  // namespace
+
+PathRules::PathRules(std::vector<PathRule> allow, std::vector<PathRule> deny)
+    : allow_(sorted(std::move(allow))), deny_(sorted(std::move(deny))) {}
+
+Decision PathRules::decide(std::string_view path) const {
+    Decision decision;
+    const PathRule* nearest_hiding = nullptr;
+    for (std::string_view at = path;; at = parent_of(at)) {
+        for (const PathRule& rule : rules_at(deny_, at)) {
+            if (hides(rule.access) && nearest_hiding == nullptr) nearest_hiding = &rule;
+            if (names_writing(rule.access)) decision.write_denied_by = &rule;
+        }
+        for (const PathRule& rule : rules_at(allow_, at)) {
+            if (nearest_hiding != nullptr) break;
+            decision.read = true;
+            decision.write = decision.write || names_writing(rule.access);
+            decision.execute = decision.execute || names_executing(rule.access);
+        }
+        if (at == parent_of(at)) break;
+    }
+    if (!decision.read) decision.hidden_by = nearest_hiding;
+    if (decision.write_denied_by != nullptr) decision.write = false;
+    return decision;
+}
+
+bool PathRules::allows_beneath(std::string_view folder) const {
+    const auto next = std::ranges::upper_bound(allow_, folder, TreeOrder(), &PathRule::path);
+    return next != allow_.end() && is_beneath(next->path, folder);
+}
+
+}  // namespace cordon

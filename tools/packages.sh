@@ -1,0 +1,112 @@
+# shellcheck shell=bash disable=SC2154 # sourced by ./dev, which sets checkout
+# What a checkout needs from the distribution.
+
+# Purpose, Debian package, and a file that shows that it (or something as good) is there.
+# A path is tested as a glob; a bare name is looked for on PATH.
+package_table() {
+    cat <<'END'
+build g++               g++
+build meson             meson
+build ninja-build       ninja
+build pkg-config        pkg-config
+build bubblewrap        bwrap
+build musl-tools        musl-gcc
+build libcap-dev        /usr/include/sys/capability.h
+build libboost1.81-dev  /usr/include/boost/asio/experimental/channel_traits.hpp
+build libspdlog-dev     /usr/include/spdlog/spdlog.h
+build libcli11-dev      /usr/include/CLI/CLI.hpp
+build libssl-dev        /usr/include/openssl/ssl.h
+build make              make
+test  catch2            /usr/include/catch2
+test  libseccomp-dev    /usr/include/seccomp.h
+test  python3-pytest    /usr/lib/python3*/*-packages/pytest
+test  python3-pytest-xdist /usr/lib/python3*/*-packages/xdist
+test  python3-jsonschema /usr/lib/python3*/*-packages/jsonschema
+test  python3-pip       /usr/bin/pip3
+test  python3-venv      /usr/lib/python3*/ensurepip
+test  git               /usr/bin/git
+test  curl              /usr/bin/curl
+test  procps            /usr/bin/ps
+test  iproute2          /bin/ip
+test  vim-tiny          /usr/bin/vi
+test  nodejs            /usr/bin/node
+test  npm               /usr/bin/npm
+test  default-jdk-headless /usr/bin/javac
+test  maven             /usr/bin/mvn
+test  cargo             /usr/bin/cargo
+test  golang-go         /usr/bin/go
+lint  clang-format-19   clang-format-19
+lint  clang-tidy-19     clang-tidy-19
+lint  shellcheck        shellcheck
+lint  flake8            /usr/bin/flake8
+END
+}
+
+is_present() {
+    if [[ $1 == /* ]]; then compgen -G "$1"; else command -v "$1"; fi >/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "there is no sudo here; run this as root, then try again: $*"
+    fi
+}
+
+# usage: need_packages PURPOSE...
+need_packages() {
+    local purpose package proof missing=()
+    while read -r purpose package proof; do
+        if [[ " $* " == *" $purpose "* ]] && ! is_present "$proof"; then missing+=("$package"); fi
+    done < <(package_table)
+    if ((${#missing[@]} == 0)); then return; fi
+
+    if ! command -v apt-get >/dev/null; then
+        die "install what your distribution has for these Debian packages, then try again: ${missing[*]}"
+    fi
+    say "installing ${missing[*]}"
+    as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be updated"
+    # Releases after Debian 12 have a new enough Boost under the plain name.
+    if ! apt-cache show libboost1.81-dev >/dev/null 2>&1; then missing=("${missing[@]/libboost1.81-dev/libboost-dev}"); fi
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" \
+        >&2 </dev/null || die "could not install ${missing[*]}"
+}
+
+# Copies the system's package sources into a folder, turned into sources of source packages.
+as_source_lists() {
+    local file
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+        if [[ -r $file ]]; then
+            sed -E 's/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$file" >"$1/${file##*/}"
+        fi
+    done
+}
+
+# The distribution's source package holds the same bytes as the release that the wrap names, and is in
+# reach wherever packages are. meson checks the hash either way, and downloads it if this finds nothing.
+fetch_simdjson() {
+    local wrap=$checkout/subprojects/simdjson.wrap cache=$checkout/subprojects/packagecache name hash
+    name=$(sed -n 's/^source_filename = //p' "$wrap")
+    hash=$(sed -n 's/^source_hash = //p' "$wrap")
+    if [[ -e $cache/$name ]] || ! command -v apt-get >/dev/null; then return; fi
+
+    say "fetching the source of simdjson"
+    local apt file
+    apt=$(mktemp -d)
+    mkdir -p "$apt/sources" "$apt/lists/partial" "$cache"
+    as_source_lists "$apt/sources"
+    local private=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/sources"
+        -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Acquire::Retries=1)
+    (
+        cd "$apt"
+        apt-get "${private[@]}" update || true
+        apt-get "${private[@]}" source --download-only simdjson || true
+    ) >/dev/null 2>&1 </dev/null
+    for file in "$apt"/simdjson_*.orig.tar.gz; do
+        if sha256sum --check --status <<<"$hash  $file" 2>/dev/null; then mv "$file" "$cache/$name"; fi
+    done
+    rm -rf "$apt"
+}

@@ -1,0 +1,20 @@
+"""Prints meson's compilation database in the form that clang-tidy can use."""
+
+import json
+import re
+import sys
+
+GCC_ONLY = re.compile(r" (-Wshadow=local|-fpch-preprocess|-include \S*precompiled\.hpp|-fno-profile-arcs)")
+MUSL_HEADERS = re.compile(r" (-nostdinc|-idirafter\S+|-include \S*prelude\.hpp)")
+
+
+def main(path: str) -> None:
+    with open(path, encoding="utf-8") as database:
+        by_file = {entry["file"]: entry for entry in json.load(database)}
+    for entry in by_file.values():
+        entry["command"] = MUSL_HEADERS.sub("", GCC_ONLY.sub("", entry["command"]))
+    json.dump(list(by_file.values()), sys.stdout, indent=1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
