@@ -3,7 +3,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=gnu++20', 'buildtype=release', 'warning_level=2', 'werror=true', 'b_pie=true'],
+  default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2', 'werror=true', 'b_pie=true'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -15,6 +15,8 @@ add_project_arguments(
   '-DSIMDJSON_EXCEPTIONS=0', '-DSIMDJSON_IMPLEMENTATION_ICELAKE=0', '-DSIMDJSON_IMPLEMENTATION_HASWELL=0',
   '-DSIMDJSON_IMPLEMENTATION_WESTMERE=0', '-DSIMDJSON_IMPLEMENTATION_ARM64=0',
   '-Wshadow=local', '-Wno-missing-field-initializers',
+  # g++ 12 raises these wrongly, in std::string's operator+ and in Asio's coroutine frames.
+  '-Wno-restrict', '-Wno-mismatched-new-delete',
   '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
   language: 'cpp',
 )
@@ -27,3 +29,7 @@ simdjson_include = simdjson.get_variable('include')
 subdir('policies')
 subdir('proto')
 subdir('native-helper')
+subdir('orchestrator')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -9,11 +9,14 @@
 namespace cordon::helper {
 namespace {
 
-std::vector<std::string> candidates_for(const std::string& name, const std::vector<std::string>& environment) {
+std::vector<std::string> candidates_for(const std::string& name,
+                                        const std::vector<std::string>& environment) {
     if (name.empty() || contains(name, '/')) return {name};
     constexpr std::string_view prefix = "PATH=";
-    const auto path = std::ranges::find_if(environment, [&](const auto& entry) { return entry.starts_with(prefix); });
-    const std::string folders = path != environment.end() ? path->substr(prefix.size()) : "/usr/local/bin:/usr/bin:/bin";
+    const auto path =
+        std::ranges::find_if(environment, [&](const auto& entry) { return entry.starts_with(prefix); });
+    const std::string folders =
+        path != environment.end() ? path->substr(prefix.size()) : "/usr/local/bin:/usr/bin:/bin";
 
     std::vector<std::string> candidates;
     for (size_t start = 0; start <= folders.size();) {

@@ -53,7 +53,8 @@ Result<Ruleset> Ruleset::create(int abi) {
                                        abi >= first_abi_with_scopes ? scope_signals : 0};
     Ruleset made;
     made.abi_ = abi;
-    made.ruleset_.reset(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
+    made.ruleset_.reset(
+        static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
     if (!made.ruleset_) return os_error("cannot make a Landlock ruleset");
     return made;
 }
@@ -69,7 +70,8 @@ Status Ruleset::add(int fd, uint64_t rights) {
 Status Ruleset::allow(const PathRule& rule) {
     const Result<Fd> handle = open_exact(AT_FDCWD, rule.path);
     if (!handle) {
-        const bool out_of_reach = contains(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, handle.failure().number);
+        const bool out_of_reach =
+            contains(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, handle.failure().number);
         return out_of_reach ? Status() : handle.failure();
     }
     struct stat status{};
@@ -93,7 +95,8 @@ Status Ruleset::allow_reopening(int fd) {
 }
 
 Status Ruleset::enforce() {
-    if (::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) != 0) return os_error("cannot enforce Landlock");
+    if (::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) != 0)
+        return os_error("cannot enforce Landlock");
     return {};
 }
 

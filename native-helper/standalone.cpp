@@ -88,8 +88,10 @@ Failure confine_and_exec(Confinement& confinement, std::vector<std::string> argv
     // Under the filter from here on: no allocation, and no call but write and exit.
     const int reason = command.exec();
     const std::string_view hint =
-        reason == EACCES ? "; the program, its interpreter and its loader each need \"execute\" access\n" : "\n";
-    for (const std::string_view part : {std::string_view(complaint), std::string_view(std::strerror(reason)), hint}) {
+        reason == EACCES ? "; the program, its interpreter and its loader each need \"execute\" access\n"
+                         : "\n";
+    for (const std::string_view part :
+         {std::string_view(complaint), std::string_view(std::strerror(reason)), hint}) {
         if (::write(STDERR_FILENO, part.data(), part.size()) < 0) break;
     }
     ::_exit(static_cast<int>(Stage::exec));
@@ -115,8 +117,9 @@ Failure run_standalone(const std::optional<std::string>& policy_file, std::vecto
 
     if (confinement->landlock_abi == 0) {
         if (!policy->best_effort) {
-            return {Stage::landlock, error("this kernel offers no Landlock; it takes Linux 5.13 with landlock in "
-                                           "its lsm= list, or \"bestEffort\": true to run with files unconfined")};
+            return {Stage::landlock,
+                    error("this kernel offers no Landlock; it takes Linux 5.13 with landlock in "
+                          "its lsm= list, or \"bestEffort\": true to run with files unconfined")};
         }
         warn("this kernel offers no Landlock, so files are not confined");
     }

@@ -6,3 +6,19 @@ syscall_groups = custom_target(
   command: [embed, '@INPUT@'],
   capture: true,
 )
+
+policy_data = custom_target(
+  input: [
+    'presets/development.json',
+    'presets/minimal.json',
+    'presets/read-only.json',
+    'protected-names.json',
+    'toolchains.json',
+  ],
+  output: 'data.hpp',
+  command: [embed, '@INPUT@'],
+  capture: true,
+)
+
+alias_target('generated-headers', syscall_groups, policy_data)
+install_data('policy.schema.json', install_dir: get_option('datadir') / 'cordon')

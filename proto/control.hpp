@@ -77,11 +77,11 @@ struct Request {
     std::vector<std::string> environment;  // NAME=VALUE
     std::string folder;
     uint32_t umask = 022;
-    uint64_t ignored_signals = 0;    // bit n - 1 for signal n
-    std::vector<int> passed_fds;     // the number that each passed descriptor gets
-    std::vector<int> terminal_fds;   // the numbers that get a new terminal
-    std::string terminal_modes;      // a struct termios, which glibc and musl lay out alike
-    std::string terminal_size;       // a struct winsize
+    uint64_t ignored_signals = 0;   // bit n - 1 for signal n
+    std::vector<int> passed_fds;    // the number that each passed descriptor gets
+    std::vector<int> terminal_fds;  // the numbers that get a new terminal
+    std::string terminal_modes;     // a struct termios, which glibc and musl lay out alike
+    std::string terminal_size;      // a struct winsize
 
     bool operator==(const Request&) const = default;
 };

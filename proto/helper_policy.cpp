@@ -17,7 +17,8 @@ std::vector<PathRule> read_rules(const Field& list, bool is_denial) {
         // Taken as plain text, such a denial would silently deny nothing.
         const bool needs_expansion = has_wildcard(rule.path) || contains(rule.path, '$');
         if (!entry["literal"].boolean() && is_denial && needs_expansion) {
-            path.reject(R"(holds a glob or a variable, which only `cordon run` expands; or add "literal": true)");
+            path.reject(
+                R"(holds a glob or a variable, which only `cordon run` expands; or add "literal": true)");
         }
         rules.push_back(std::move(rule));
     }
@@ -28,7 +29,8 @@ Json to_json(const std::vector<PathRule>& rules, bool is_denial) {
     Json list = Json::array();
     for (const PathRule& rule : rules) {
         Json entry = Json::object();
-        entry.set("path", Json::bytes(rule.path)).set("access", Json::bytes(name_of(access_names, rule.access)));
+        entry.set("path", Json::bytes(rule.path))
+            .set("access", Json::bytes(name_of(access_names, rule.access)));
         if (is_denial && (has_wildcard(rule.path) || contains(rule.path, '$'))) {
             entry.set("literal", Json::boolean(true));
         }
@@ -80,7 +82,8 @@ Result<HelperPolicy> parse_helper_policy(std::string_view text, std::string_view
     Document document(TRY(parse_json(text, name)), name);
     const Field root = document.root();
     for (const std::string_view key : {"extends", "namespaces", "timeoutMs", "env", "devices"}) {
-        if (const Field field = root[key]) field.reject("cannot be enforced by the helper alone; use `cordon run`");
+        if (const Field field = root[key])
+            field.reject("cannot be enforced by the helper alone; use `cordon run`");
     }
     root.only({"filesystem", "syscalls", "network", "unixSockets", "bestEffort", "landlockAbi"});
 
@@ -103,8 +106,9 @@ Result<HelperPolicy> parse_helper_policy(std::string_view text, std::string_view
 
 Json to_json(const HelperPolicy& policy) {
     Json json = Json::object();
-    json.set("filesystem",
-             Json::object().set("allow", to_json(policy.allow, false)).set("deny", to_json(policy.deny, true)));
+    json.set(
+        "filesystem",
+        Json::object().set("allow", to_json(policy.allow, false)).set("deny", to_json(policy.deny, true)));
     json.set("syscalls", to_json(policy.syscalls));
     json.set("network", Json::bytes(policy.sockets == Sockets::none ? "none" : "unrestricted"));
     if (policy.sockets == Sockets::internet) json.set("unixSockets", Json::boolean(false));
@@ -119,7 +123,8 @@ Status check_landlock_can_enforce(const PathRules& rules) {
     for (const PathRule& denial : rules.deny()) {
         for (const PathRule& allowance : rules.allow()) {
             const bool both_write = names_writing(denial.access) && names_writing(allowance.access);
-            const bool inside = is_within(denial.path, allowance.path) && (hides(denial.access) || both_write);
+            const bool inside =
+                is_within(denial.path, allowance.path) && (hides(denial.access) || both_write);
             if (!inside && !(both_write && is_within(allowance.path, denial.path))) continue;
             return error(denial.origin, ": cannot deny ", quote(denial.path), " while allowing ",
                          quote(allowance.path), ": Landlock has no way to take a right back; allow less, ",

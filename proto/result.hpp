@@ -53,9 +53,9 @@ using Status = Result<std::monostate>;
 }  // namespace cordon
 
 // The value of a Result, or else its error returned from the calling function.
-#define TRY(expression)                   \
-    ({                                    \
-        auto tried = (expression);        \
+#define TRY(expression)                     \
+    ({                                      \
+        auto tried = (expression);          \
         if (!tried) return tried.failure(); \
-        std::move(*tried);                \
+        std::move(*tried);                  \
     })

@@ -12,5 +12,18 @@
 #undef _GLIBCXX_USE_PTHREAD_RWLOCK_CLOCKLOCK
 
 using __locale_t = locale_t;
-enum { _ISupper, _ISlower, _ISalpha, _ISdigit, _ISxdigit, _ISspace, _ISprint, _ISgraph, _ISblank, _IScntrl, _ISpunct, _ISalnum };
+enum {
+    _ISupper,
+    _ISlower,
+    _ISalpha,
+    _ISdigit,
+    _ISxdigit,
+    _ISspace,
+    _ISprint,
+    _ISgraph,
+    _ISblank,
+    _IScntrl,
+    _ISpunct,
+    _ISalnum
+};
 // NOLINTEND

@@ -33,8 +33,8 @@ constexpr std::string_view always_refused =
 constexpr std::string_view tracing = "ptrace process_vm_readv process_vm_writev";
 constexpr std::string_view scheduling = "sched_setaffinity sched_setscheduler sched_setparam sched_setattr";
 
-constexpr uint32_t new_namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
-                                    CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+constexpr uint32_t new_namespaces =
+    CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
 constexpr uint32_t socket_type_mask = 0xf;
 constexpr uint32_t access_mode_mask = 3;
 
@@ -98,13 +98,15 @@ void restrict_arguments(Table& table) {
     table.refuse_if("ioctl", {is(1, TIOCSTI)});
     table.refuse_if("ioctl", {is(1, TIOCLINUX)});
     // A newer listener could answer in place of an older one.
-    table.refuse_if("seccomp", {is(0, SECCOMP_SET_MODE_FILTER), has_any(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+    table.refuse_if("seccomp",
+                    {is(0, SECCOMP_SET_MODE_FILTER), has_any(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
 }
 
 void restrict_sockets(Table& table, Sockets sockets) {
     // Families are listed, not excluded: vsock, for one, reaches past a network namespace.
     std::vector<Test> other_family;
-    if (sockets != Sockets::none) other_family = {is_not(0, AF_INET), is_not(0, AF_INET6), is_not(0, AF_NETLINK)};
+    if (sockets != Sockets::none)
+        other_family = {is_not(0, AF_INET), is_not(0, AF_INET6), is_not(0, AF_NETLINK)};
     if (sockets == Sockets::internet_and_unix) other_family.push_back(is_not(0, AF_UNIX));
     table.refuse_if("socket", {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
     table.refuse_if("socket", other_family);
@@ -150,7 +152,8 @@ Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& su
     for (const std::string& name : policy.allow) {
         for (const Syscall* call : TRY(syscalls_named(name))) table.set(call, allow);
     }
-    if (!table.allows("execve")) return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
+    if (!table.allows("execve"))
+        return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
 
     table.set(always_allowed, allow);
     table.set(always_absent, pretend_absent);

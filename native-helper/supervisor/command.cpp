@@ -35,11 +35,14 @@ void restore_signals(uint64_t ignored) {
 
 Status enter(Child& child) {
     if (::setpgid(0, 0) != 0) return os_error("cannot make a process group");
-    if (child.terminal >= 0 && ::tcsetpgrp(child.terminal, ::getpid()) != 0) return os_error("cannot take the terminal");
-    if (::chdir(child.request->folder.c_str()) != 0) return os_error("cannot enter ", quote(child.request->folder));
+    if (child.terminal >= 0 && ::tcsetpgrp(child.terminal, ::getpid()) != 0)
+        return os_error("cannot take the terminal");
+    if (::chdir(child.request->folder.c_str()) != 0)
+        return os_error("cannot enter ", quote(child.request->folder));
     ::umask(child.request->umask);
     restore_signals(child.request->ignored_signals);
-    if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers)) return failure->error;
+    if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers))
+        return failure->error;
     return {};
 }
 
@@ -82,7 +85,8 @@ Result<Launch> launch_command(const HelperPolicy& policy, const control::Request
     const pid_t pid = ::clone(child_main, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0) return os_error("cannot fork");
     if (child.failure) return *child.failure;
-    if ((child.launch.layers & control::seccomp) == 0) return error("the command was killed before it could start");
+    if ((child.launch.layers & control::seccomp) == 0)
+        return error("the command was killed before it could start");
     child.launch.pid = pid;
     child.launch.landlock_abi = abi;
     return child.launch;

@@ -23,7 +23,8 @@ Result<bool> Events::wait(int channel) {
     std::array<pollfd, 2> watched{{{channel, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}}};
     if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return os_error("poll");
     signalfd_siginfo discarded{};
-    if (watched[1].revents != 0 && ::read(child_signals_.get(), &discarded, sizeof discarded) < 0 && errno != EAGAIN) {
+    if (watched[1].revents != 0 && ::read(child_signals_.get(), &discarded, sizeof discarded) < 0 &&
+        errno != EAGAIN) {
         return os_error("cannot read a signal");
     }
     return watched[0].revents != 0;

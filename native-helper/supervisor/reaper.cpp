@@ -29,7 +29,8 @@ pid_t parent_of_process(int proc, std::string_view pid) {
 
 // Only children, whose pids cannot be reused before we reap them. Theirs become ours as they die.
 void kill_children(int proc) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::openat(proc, ".", O_RDONLY | O_CLOEXEC)), ::closedir);
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::openat(proc, ".", O_RDONLY | O_CLOEXEC)),
+                                                      ::closedir);
     while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
         const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
         if (pid > 0 && parent_of_process(proc, entry->d_name) == ::getpid()) ::kill(pid, SIGKILL);
@@ -50,17 +51,19 @@ public:
         events_ = TRY(Events::create());
 
         std::vector<FdMapping> descriptors;
-        for (size_t i = 0; i < request.passed_fds.size(); ++i) descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
+        for (size_t i = 0; i < request.passed_fds.size(); ++i)
+            descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
         if (!request.terminal_fds.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
-        const Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
+        const Launch launch =
+            TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
         const Fd master = std::move(terminal_.master);
         const std::array passed{master.get()};
-        TRY(control::send(channel_, Type::started, static_cast<int32_t>(launch.layers), concat(launch.landlock_abi),
-                          std::span(passed).first(master ? 1 : 0)));
+        TRY(control::send(channel_, Type::started, static_cast<int32_t>(launch.layers),
+                          concat(launch.landlock_abi), std::span(passed).first(master ? 1 : 0)));
         return running_ ? Status() : control::send(channel_, Type::exec_failed, launch.exec_errno);
     }
 
@@ -81,14 +84,16 @@ private:
         while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
             if (!running_ || pid != group_) continue;
             running_ = WIFSTOPPED(status);
-            (void)control::send(channel_, running_ ? Type::stopped : Type::exited, running_ ? WSTOPSIG(status) : status);
+            (void)control::send(channel_, running_ ? Type::stopped : Type::exited,
+                                running_ ? WSTOPSIG(status) : status);
         }
         return pid == 0;
     }
 
     void obey() {
         Result<std::optional<control::Message>> message = control::receive(channel_);
-        const control::Message order = std::move(*message).value_or(control::Message{Type::kill_tree, 0, {}, {}});
+        const control::Message order =
+            std::move(*message).value_or(control::Message{Type::kill_tree, 0, {}, {}});
         const pid_t foreground = terminal_.slave ? ::tcgetpgrp(terminal_.slave.get()) : 0;
         if (order.type == Type::signal_command) {
             if (running_) ::kill(group_, order.number);

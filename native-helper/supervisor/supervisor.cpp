@@ -52,8 +52,9 @@ Status serve() {
     const std::string text = TRY(read_all(control::policy_fd, control::policy_limit));
     const HelperPolicy policy = TRY(parse_helper_policy(text, "the sandbox's policy"));
     if (!policy.deny.empty()) return error("a supervisor cannot enforce denials; the mounts must");
-    // bwrap's stderr is a pipe to the engine, wanted only for bwrap's own complaints.
-    if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 || !close_descriptors_except(std::array{0, 1, 2, channel_fd})) {
+    // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
+    if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
+        !close_descriptors_except(std::array{0, 1, 2, channel_fd})) {
         return os_error("cannot close descriptors");
     }
     // Opened now, since the policy may hide it.

@@ -51,7 +51,8 @@ std::vector<Field> Field::children(Json::Kind kind, std::string_view description
     std::vector<Field> all;
     if (!expect(kind, description)) return all;
     for (const Json& item : value_->items) {
-        std::string path = kind == Json::Kind::object ? path_of(item.key) : concat(path_, "[", all.size(), "]");
+        std::string path =
+            kind == Json::Kind::object ? path_of(item.key) : concat(path_, "[", all.size(), "]");
         all.push_back({document_, &item, std::move(path), item.line});
     }
     return all;

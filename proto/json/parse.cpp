@@ -53,7 +53,8 @@ private:
     Result<size_t> end_of_string(size_t start) const {
         for (size_t at = start + 1; at < text_.size(); ++at) {
             if (text_[at] == '\n' || text_[at] == '\r') break;
-            if (static_cast<uint8_t>(text_[at]) < 0x20) return fault(at, "a string holds a control character");
+            if (static_cast<uint8_t>(text_[at]) < 0x20)
+                return fault(at, "a string holds a control character");
             if (text_[at] == '"') {
                 if (is_utf8(std::string_view(text_).substr(start, at - start))) return at;
                 return fault(start, "a string is not UTF-8; save the file as UTF-8");
@@ -132,7 +133,8 @@ private:
         std::ranges::sort(sorted, {}, &Json::key);
         const auto twin = std::ranges::adjacent_find(sorted, {}, &Json::key);
         if (twin == sorted.end()) return {};
-        return error(name_, ":", std::max(twin[0]->line, twin[1]->line), ": duplicate key ", quote(twin[0]->key));
+        return error(name_, ":", std::max(twin[0]->line, twin[1]->line), ": duplicate key ",
+                     quote(twin[0]->key));
     }
 
     Status convert_elements(ondemand::value value, Json& into) {

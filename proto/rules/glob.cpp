@@ -119,6 +119,20 @@ std::vector<size_t> GlobSet::matches(const State& state) const {
     return tags;
 }
 
+std::vector<size_t> GlobSet::tags(const State& state) const {
+    std::vector<size_t> alive;
+    for (const uint32_t position : state) {
+        const Step& next = steps_[position];
+        if (!next.pattern.empty() && (alive.empty() || alive.back() != next.tag)) alive.push_back(next.tag);
+    }
+    return alive;
+}
+
+GlobSet::State GlobSet::without(State state, const std::vector<size_t>& tags) const {
+    std::erase_if(state, [&](uint32_t position) { return contains(tags, steps_[position].tag); });
+    return state;
+}
+
 bool GlobSet::continues(const State& state) const {
     return std::ranges::any_of(state, [&](uint32_t position) { return !steps_[position].pattern.empty(); });
 }

@@ -25,6 +25,9 @@ public:
     State step(const State& state, std::string_view name) const;
     // The tags of the patterns that end here.
     std::vector<size_t> matches(const State& state) const;
+    // The tags of the patterns that could still match a longer path.
+    std::vector<size_t> tags(const State& state) const;
+    State without(State state, const std::vector<size_t>& tags) const;
     // Whether a longer path could match.
     bool continues(const State& state) const;
 

@@ -31,13 +31,15 @@ std::string read_link(const std::string& path) {
 void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees) {
     std::vector<std::string> trees;
     for (const LocatedRule& each : rules) {
-        const bool counts = each.location.links.empty() || (count_linked_trees && each.untrusted_link.empty());
+        const bool counts =
+            each.location.links.empty() || (count_linked_trees && each.untrusted_link.empty());
         if (counts && names_writing(each.rule.access)) trees.push_back(each.location.path);
     }
     for (LocatedRule& each : rules) {
         for (const Link& link : each.location.links) {
             const auto holds_link = [&](const std::string& tree) { return is_beneath(link.path, tree); };
-            if (each.untrusted_link.empty() && std::ranges::any_of(trees, holds_link)) each.untrusted_link = link.path;
+            if (each.untrusted_link.empty() && std::ranges::any_of(trees, holds_link))
+                each.untrusted_link = link.path;
         }
     }
 }
@@ -62,6 +64,7 @@ Location locate(std::string_view absolute_path) {
             at.kind = FileKind::missing;
         } else if (!S_ISLNK(status.st_mode)) {
             at.kind = kind_of(status.st_mode);
+            at.names = status.st_nlink;
         } else if (std::string target = read_link(at.path); !target.empty() && at.links.size() < most_links) {
             push_reversed(pending, target);
             std::string link = std::exchange(at.path, target.starts_with('/') ? "/" : folder);

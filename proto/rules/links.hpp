@@ -23,6 +23,7 @@ struct Location {
     FileKind kind = FileKind::missing;
     std::vector<Link> links;
     std::string obstacle;  // a folder that could not be searched, so what is beneath it is unknown
+    size_t names = 0;      // its number of hard links
 };
 
 // Never fails: a dangling or looping link, like any path that cannot be reached, is missing.

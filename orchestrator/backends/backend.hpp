@@ -1,0 +1,85 @@
+// All that the engine knows of a way to confine commands.
+#pragma once
+
+#include "orchestrator/backends/enforcement.hpp"
+#include "orchestrator/policy/policy.hpp"
+#include "orchestrator/support/async.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "proto/control.hpp"
+
+namespace cordon {
+
+struct Command {
+    control::Request request;
+    std::vector<int> fds;  // one for each of request.passed_fds; borrowed until the command has started
+};
+
+enum class SignalTarget : uint8_t { command, group, foreground };
+
+struct ProcessEvent {
+    enum class Kind : uint8_t {
+        exec_failed,  // value is errno
+        stopped,      // value is the signal
+        exited,       // value is the raw wait status; what the command started may live on
+        gone,         // no more will be heard
+    };
+    Kind kind = Kind::gone;
+    int value = 0;
+};
+
+class Interface {
+public:
+    Interface() = default;
+    Interface(const Interface&) = delete;
+    Interface& operator=(const Interface&) = delete;
+    virtual ~Interface() = default;
+};
+
+// One confined command and all that it starts. Destroying it kills them.
+class Process : public Interface {
+public:
+    virtual const Enforcement& enforcement() const = 0;
+    // The master side, if the command asked for a terminal.
+    virtual Fd take_terminal() = 0;
+
+    virtual Task<ProcessEvent> next_event() = 0;
+    virtual void signal(int number, SignalTarget target) = 0;
+    virtual void kill_tree() = 0;
+    // Gives up on hearing more: `next_event` answers `gone`.
+    virtual void abandon() = 0;
+};
+
+// A place where commands run under one policy. Destroying it kills them all.
+class Enclosure : public Interface {
+public:
+    // Throws if nothing ran.
+    virtual Task<std::unique_ptr<Process>> start(Command command) = 0;
+    // Returns once every process inside is gone.
+    virtual Task<> close() = 0;
+    // How it was set up, a line for each step.
+    virtual std::vector<std::string> describe() const = 0;
+};
+
+// Files changed between resolving a policy and enforcing it. Resolving again may well work.
+class StalePolicy : public Failure {
+public:
+    StalePolicy(std::string_view message, std::vector<std::string> changed)
+        : Failure(message), changed_(std::make_shared<std::vector<std::string>>(std::move(changed))) {}
+
+    // The allowed paths that are to blame, where that is known.
+    const std::vector<std::string>& changed() const { return *changed_; }
+
+private:
+    std::shared_ptr<std::vector<std::string>> changed_;  // shared, so that copying cannot throw
+};
+
+class Backend : public Interface {
+public:
+    // The policy must outlive the enclosure. Throws if any layer cannot be set up.
+    virtual Task<std::unique_ptr<Enclosure>> open(const Policy* policy) = 0;
+};
+
+// Never one that would enforce less than `spec` requires.
+std::unique_ptr<Backend> choose_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller);
+
+}  // namespace cordon

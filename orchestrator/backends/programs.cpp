@@ -1,0 +1,58 @@
+#include "orchestrator/backends/programs.hpp"
+
+#include <unistd.h>
+
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+std::string first_trusted(const std::vector<std::string>& candidates, const Policy& policy,
+                          std::string_view if_absent) {
+    for (const std::string& candidate : candidates) {
+        if (::access(candidate.c_str(), X_OK) != 0) continue;
+        const Location location = locate(candidate);
+        if (location.kind != FileKind::file) continue;
+        if (policy.is_at_commands_mercy(location)) {
+            throw Failure("refusing to use ", quote(candidate), ": the command could overwrite it; ",
+                          "install it outside the writable folders, or add --deny-write for it");
+        }
+        return location.path;
+    }
+    throw Failure(if_absent);
+}
+
+void add_search_path(std::vector<std::string>& candidates, const Caller& caller, std::string_view name) {
+    for (const std::string& folder : caller.search_path()) candidates.push_back(join_path(folder, name));
+}
+
+}  // namespace
+
+std::string find_helper(const Caller& caller, const Policy& policy) {
+    if (const auto chosen = caller.variable("CORDON_HELPER_PATH")) {
+        const std::string path = join_path(caller.workspace, *chosen);
+        return first_trusted({path, join_path(path, "sandbox-helper")}, policy,
+                             concat("CORDON_HELPER_PATH is ", quote(*chosen), ", which is not a program"));
+    }
+    std::vector<std::string> candidates{
+        join_path(parent_of(locate("/proc/self/exe").path), "sandbox-helper")};
+    if (!caller.home.empty()) candidates.push_back(join_path(caller.home, ".local/bin/sandbox-helper"));
+    add_search_path(candidates, caller, "sandbox-helper");
+    return first_trusted(candidates, policy,
+                         "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
+}
+
+std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {
+    if (!chosen.empty())
+        return first_trusted({chosen}, policy, concat("bwrapPath ", quote(chosen), " is not a program"));
+    std::vector<std::string> candidates;
+    add_search_path(candidates, caller, "bwrap");
+    // npm puts such folders on PATH, and they belong to projects that an earlier run may have written.
+    std::erase_if(candidates, [&](const std::string& path) {
+        return contains(split(path, '/'), "node_modules") && !policy.rules.decide(path).write;
+    });
+    return first_trusted(candidates, policy, "cannot find bwrap; install the bubblewrap package");
+}
+
+}  // namespace cordon

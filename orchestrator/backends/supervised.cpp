@@ -1,0 +1,97 @@
+#include "orchestrator/backends/supervised.hpp"
+
+#include <charconv>
+
+namespace cordon {
+namespace {
+
+using control::Type;
+
+class SupervisedProcess final : public Process {
+public:
+    SupervisedProcess(asio::io_context& loop, Fd channel, Enforcement outer)
+        : channel_(loop, std::move(channel)), enforcement_(std::move(outer)) {}
+
+    Task<> await_start() {
+        std::optional<control::Message> first = co_await receive(&channel_);
+        if (first && first->type == Type::failed) throw Failure("cannot start the command: ", first->text);
+        if (!first || first->type != Type::started)
+            throw Failure("the sandbox ended before the command started");
+        record_layers(*first);
+        if (!first->fds.empty()) terminal_ = std::move(first->fds.front());
+    }
+
+    const Enforcement& enforcement() const override { return enforcement_; }
+    Fd take_terminal() override { return std::move(terminal_); }
+
+    Task<ProcessEvent> next_event() override {
+        using Kind = ProcessEvent::Kind;
+        const std::optional<control::Message> message = co_await receive(&channel_);
+        ProcessEvent event;
+        if (!message) co_return event;
+        event.value = message->number;
+        if (message->type == Type::exec_failed) event.kind = Kind::exec_failed;
+        if (message->type == Type::stopped) event.kind = Kind::stopped;
+        if (message->type == Type::exited) event.kind = Kind::exited;
+        co_return event;
+    }
+
+    void signal(int number, SignalTarget target) override {
+        constexpr std::array types{Type::signal_command, Type::signal_group, Type::signal_foreground};
+        tell(types.at(static_cast<size_t>(target)), number);
+    }
+
+    void kill_tree() override { tell(Type::kill_tree, 0); }
+    void abandon() override { channel_.close(); }
+
+private:
+    // A reaper that does not listen any more shows as `gone`.
+    void tell(Type type, int number) { std::ignore = control::send(channel_.get(), type, number); }
+
+    void record_layers(const control::Message& started) {
+        const auto layers = static_cast<uint32_t>(started.number);
+        enforcement_.landlock = (layers & control::landlock) != 0;
+        enforcement_.seccomp = (layers & control::seccomp) != 0;
+        enforcement_.capability_drop = (layers & control::no_capabilities) != 0;
+        std::from_chars(started.text.data(), started.text.data() + started.text.size(),
+                        enforcement_.landlock_abi);
+        if (!enforcement_.landlock) {
+            enforcement_.gaps.emplace_back(
+                "no Landlock: the mounts alone confine files, so readable files can be executed, and an "
+                "inherited "
+                "file can be reopened for writing");
+        } else if (enforcement_.landlock_abi == 1) {
+            enforcement_.gaps.emplace_back(
+                "Landlock ABI 1: renaming or linking across folders fails with EXDEV");
+        }
+    }
+
+    Watched channel_;
+    Enforcement enforcement_;
+    Fd terminal_;
+};
+
+}  // namespace
+
+Task<std::optional<control::Message>> receive(Watched* channel) {
+    const bool open = co_await channel->readable();
+    if (!open) co_return std::nullopt;
+    co_return or_throw(control::receive(channel->get()));
+}
+
+Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
+                                                Enforcement outer) {
+    control::ChannelPair pair = or_throw(control::make_channel());
+    Fd request = or_throw(memory_file("cordon-request", control::encode(command.request)));
+    command.fds.insert(command.fds.begin(), request.get());
+    command.fds.insert(command.fds.begin(), pair.far.get());
+    or_throw(control::send(channel, Type::run, 0, "", command.fds));
+    pair.far.reset();
+    request.reset();
+
+    auto process = std::make_unique<SupervisedProcess>(*loop, std::move(pair.near), std::move(outer));
+    co_await process->await_start();
+    co_return process;
+}
+
+}  // namespace cordon

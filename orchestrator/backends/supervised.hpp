@@ -1,0 +1,16 @@
+// The engine's end of a supervisor's channels, for any backend that runs the helper as one.
+// Whatever arrives here is untrusted once a command has run.
+#pragma once
+
+#include "orchestrator/backends/backend.hpp"
+
+namespace cordon {
+
+// Nothing once the channel has closed.
+Task<std::optional<control::Message>> receive(Watched* channel);
+
+// `outer` is what the layers around the supervisor enforce; the run adds its own.
+Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
+                                                Enforcement outer);
+
+}  // namespace cordon

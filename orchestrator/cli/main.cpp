@@ -1,0 +1,29 @@
+// cordon: the command line.
+#include "orchestrator/cli/options.hpp"
+#include "orchestrator/engine/result.hpp"
+#include "orchestrator/support/log.hpp"
+
+namespace cordon::cli {
+namespace {
+
+int execute(Done /*nothing*/, const Caller& /*caller*/) {
+    return 0;
+}
+
+int run(std::vector<std::string> words) {
+    const Caller caller = Caller::of_this_process();
+    return std::visit([&](const auto& options) { return execute(options, caller); },
+                      parse_options(std::move(words), caller));
+}
+
+}  // namespace
+}  // namespace cordon::cli
+
+int main(int argc, char** argv) {
+    try {
+        return cordon::cli::run({argv, argv + argc});
+    } catch (const std::exception& failure) {
+        cordon::log::notice(failure.what());
+        return cordon::exit_codes::own_failure;
+    }
+}

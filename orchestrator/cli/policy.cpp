@@ -1,0 +1,38 @@
+// cordon policy show, cordon policy check.
+#include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/cli/options.hpp"
+#include "orchestrator/policy/show.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/log.hpp"
+#include "proto/fd.hpp"
+
+namespace cordon::cli {
+
+int execute(const ShowOptions& options, const Caller& caller) {
+    const PolicySpec spec = build_spec(options.policy, caller);
+    const Policy policy = resolve(spec, caller);
+    for (const std::string& notice : policy.notices) log::notice(notice);
+    if (!options.for_helper) {
+        or_throw(
+            write_all(STDOUT_FILENO, to_text(to_json(policy, spec, caller), JsonLayout::indented) + "\n"));
+        return 0;
+    }
+    const HelperForm form = helper_form(policy, spec);
+    const std::string text = to_text(to_json(form.policy), JsonLayout::indented) + "\n";
+    if (text.size() > helper_policy_limit)
+        throw Failure("the policy is larger than the helper's 64 KiB; allow fewer paths");
+    log::notice(form.warning);
+    or_throw(write_all(STDOUT_FILENO, text));
+    return 0;
+}
+
+int execute(const CheckOptions& options, const Caller& caller) {
+    const Policy policy = resolve(build_spec(options.policy, caller), caller);
+    for (const std::string& notice : policy.notices) log::notice(notice);
+    std::string text = concat(printable(options.policy.source), ": ok\n");
+    for (const std::string& gap : bwrap::make_plan(policy).gaps) text += concat("gap: ", gap, "\n");
+    or_throw(write_all(STDOUT_FILENO, text));
+    return 0;
+}
+
+}  // namespace cordon::cli

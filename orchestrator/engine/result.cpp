@@ -1,0 +1,59 @@
+#include "orchestrator/engine/result.hpp"
+
+#include <csignal>
+#include <cstring>
+
+namespace cordon {
+namespace {
+
+Json to_json(const Enforcement& enforcement) {
+    return Json::object()
+        .set("backend", Json::bytes(enforcement.backend))
+        .set("namespaces", Json::boolean(enforcement.namespaces))
+        .set("pivotRoot", Json::boolean(enforcement.pivot_root))
+        .set("bindMounts", Json::boolean(enforcement.bind_mounts))
+        .set("landlock", Json::boolean(enforcement.landlock))
+        .set("landlockAbi", Json::integer(enforcement.landlock_abi))
+        .set("seccomp", Json::boolean(enforcement.seccomp))
+        .set("capDrop", Json::boolean(enforcement.capability_drop))
+        .set("gaps", Json::list(enforcement.gaps));
+}
+
+Json to_json(const Violation& violation) {
+    return Json::object()
+        .set("kind", Json::bytes(violation.kind))
+        .set("target", Json::bytes(violation.target))
+        .set("rule", Json::bytes(violation.rule))
+        .set("hint", Json::bytes(violation.hint))
+        .set("count", Json::integer(static_cast<int64_t>(violation.count)));
+}
+
+Json in_milliseconds(std::chrono::steady_clock::duration duration) {
+    const auto tenths = duration / std::chrono::microseconds(100);
+    return Json::leaf(Json::Kind::number, concat(tenths / 10, ".", tenths % 10));
+}
+
+}  // namespace
+
+std::string signal_name(int number) {
+    if (const char* name = ::sigabbrev_np(number)) return concat("SIG", name);
+    return number >= SIGRTMIN ? concat("SIGRTMIN+", number - SIGRTMIN) : concat("SIG", number);
+}
+
+Json to_json(const RunResult& result) {
+    Json violations = Json::array();
+    for (const Violation& violation : result.violations) violations.add(to_json(violation));
+    Json reason;
+    if (result.kill_reason)
+        reason = Json::bytes(*result.kill_reason == KillReason::timeout ? "timeout" : "signal");
+    return Json::object()
+        .set("exitCode", Json::integer(result.exit_code))
+        .set("signal", result.signal != 0 ? Json::bytes(signal_name(result.signal)) : Json())
+        .set("durationMs", in_milliseconds(result.duration))
+        .set("killed", Json::boolean(result.kill_reason.has_value()))
+        .set("killReason", std::move(reason))
+        .set("enforcement", to_json(result.enforcement))
+        .set("violations", std::move(violations));
+}
+
+}  // namespace cordon

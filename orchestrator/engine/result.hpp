@@ -1,0 +1,43 @@
+// How a run ended.
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "orchestrator/backends/enforcement.hpp"
+#include "proto/json/value.hpp"
+
+namespace cordon {
+
+namespace exit_codes {
+inline constexpr int timeout = 124;
+inline constexpr int own_failure = 125;
+inline constexpr int not_executable = 126;
+inline constexpr int not_found = 127;
+inline constexpr int signalled = 128;
+}  // namespace exit_codes
+
+enum class KillReason : uint8_t { timeout, signal };
+
+struct Violation {
+    std::string kind;
+    std::string target;
+    std::string rule;
+    std::string hint;  // the flag or key that would allow it
+    size_t count = 1;
+};
+
+struct RunResult {
+    int exit_code = 0;
+    int signal = 0;      // that ended the command
+    int exec_errno = 0;  // if it never started
+    std::chrono::steady_clock::duration duration{};
+    std::optional<KillReason> kill_reason;
+    Enforcement enforcement;
+    std::vector<Violation> violations;
+};
+
+std::string signal_name(int number);
+Json to_json(const RunResult& result);
+
+}  // namespace cordon

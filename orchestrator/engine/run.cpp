@@ -1,0 +1,75 @@
+#include "orchestrator/engine/run.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+namespace cordon {
+namespace {
+
+constexpr std::chrono::seconds grace(1);
+
+}  // namespace
+
+Run::Run(asio::io_context& loop, std::unique_ptr<Process> process,
+         std::optional<std::chrono::milliseconds> timeout)
+    : process_(std::move(process)), alarm_(loop) {
+    if (!timeout) return;
+    alarm_.set(*timeout, [this] {
+        result_.kill_reason = KillReason::timeout;
+        end_tree();
+    });
+}
+
+void Run::signal(int number, SignalTarget target) {
+    signals_sent_.insert(number);
+    process_->signal(number, target);
+}
+
+void Run::end_tree() {
+    if (std::exchange(ending_, true)) return;
+    process_->signal(SIGTERM, SignalTarget::group);
+    process_->signal(SIGCONT, SignalTarget::group);
+    alarm_.set(grace, [this] {
+        process_->kill_tree();
+        // A tree that forks faster than it can be killed ends with its sandbox.
+        alarm_.set(grace, [this] { process_->abandon(); });
+    });
+}
+
+void Run::record_exit(int status) {
+    result_.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    result_.exit_code = WIFSIGNALED(status) ? exit_codes::signalled + result_.signal : WEXITSTATUS(status);
+    if (!result_.kill_reason && signals_sent_.contains(result_.signal))
+        result_.kill_reason = KillReason::signal;
+    if (result_.kill_reason == KillReason::timeout) result_.exit_code = exit_codes::timeout;
+}
+
+Task<RunResult> Run::finish(std::function<void()> on_stop) {
+    using Kind = ProcessEvent::Kind;
+    // A command that vanishes without a word went down with its reaper or its sandbox.
+    int status = SIGKILL;
+    for (;;) {
+        const ProcessEvent event = co_await process_->next_event();
+        if (event.kind == Kind::gone) break;
+        if (event.kind == Kind::stopped && !ending_) on_stop();
+        if (event.kind == Kind::exec_failed) {
+            result_.exec_errno = event.value;
+            const bool is_absent = event.value == ENOENT || event.value == ENOTDIR;
+            status = W_EXITCODE(is_absent ? exit_codes::not_found : exit_codes::not_executable, 0);
+            break;
+        }
+        if (event.kind != Kind::exited) continue;
+        status = event.value;
+        // The sender may have meant the whole group, which then gets its chance to clean up.
+        if (signals_sent_.contains(SIGTERM)) end_tree();
+        if (!ending_) break;
+    }
+    alarm_.cancel();
+    record_exit(status);
+    result_.duration = std::chrono::steady_clock::now() - started_;
+    result_.enforcement = process_->enforcement();
+    co_return result_;
+}
+
+}  // namespace cordon

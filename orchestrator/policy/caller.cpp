@@ -1,0 +1,54 @@
+#include "orchestrator/policy/caller.hpp"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+
+Caller Caller::of_this_process() {
+    Caller caller;
+    std::array<char, PATH_MAX> folder{};
+    if (::getcwd(folder.data(), folder.size()) == nullptr)
+        throw Failure(os_error("cannot find the current folder"));
+    caller.workspace = folder.data();
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const size_t equals = text.find('=');
+        if (equals != std::string_view::npos)
+            caller.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+    caller.home = caller.variable("HOME").value_or("");
+    if (!caller.home.starts_with('/')) {
+        const passwd* account = ::getpwuid(::getuid());
+        caller.home = account != nullptr && account->pw_dir[0] == '/' ? account->pw_dir : "";
+    }
+    return caller;
+}
+
+std::optional<std::string> Caller::variable(std::string_view name) const {
+    const auto found = environment.find(name);
+    if (found == environment.end() || found->second.empty()) return std::nullopt;
+    return found->second;
+}
+
+std::vector<std::string> Caller::search_path() const {
+    const std::string path = variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    std::vector<std::string> folders;
+    for (const std::string_view entry : split(path, ':')) {
+        if (entry.starts_with('/') && !contains(folders, entry)) folders.emplace_back(entry);
+    }
+    return folders;
+}
+
+std::string Caller::xdg_folder(std::string_view name, std::string_view in_home) const {
+    if (const auto chosen = variable(name); chosen && chosen->starts_with('/')) return *chosen;
+    return home.empty() || in_home.empty() ? "" : join_path(home, in_home);
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+// Whom a policy is resolved for.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cordon {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+struct Caller {
+    std::string workspace;  // canonical
+    std::string home;       // as the caller spells it; empty if unknown
+    Environment environment;
+
+    static Caller of_this_process();
+
+    // Nothing if it is unset or empty.
+    std::optional<std::string> variable(std::string_view name) const;
+    // The absolute entries of PATH.
+    std::vector<std::string> search_path() const;
+
+    // By the XDG rules. Each is empty if there is no telling where it is.
+    std::string cache_home() const { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
+    std::string config_home() const { return xdg_folder("XDG_CONFIG_HOME", ".config"); }
+    std::string state_home() const { return xdg_folder("XDG_STATE_HOME", ".local/state"); }
+    std::string data_home() const { return xdg_folder("XDG_DATA_HOME", ".local/share"); }
+    std::string runtime_folder() const { return xdg_folder("XDG_RUNTIME_DIR", ""); }
+
+private:
+    std::string xdg_folder(std::string_view name, std::string_view in_home) const;
+};
+
+}  // namespace cordon

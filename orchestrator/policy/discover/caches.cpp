@@ -1,0 +1,102 @@
+// Package caches of the workspace's own. The user's are trusted by builds outside the sandbox, and
+// another workspace's by builds there, so a command must be able to poison neither.
+
+// The one-shot interface loads OpenSSL's providers first, which takes longer than starting a sandbox.
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <sys/stat.h>
+
+#include "orchestrator/policy/discover/discover.hpp"
+#include "proto/fd.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr const char* temporary_caches = "/tmp/cache";
+
+constexpr std::array<Named<std::string_view>, 12> cache_variables{{
+    {"XDG_CACHE_HOME", "xdg"},
+    {"npm_config_cache", "npm"},
+    {"YARN_CACHE_FOLDER", "yarn"},
+    {"PIP_CACHE_DIR", "pip"},
+    {"UV_CACHE_DIR", "uv"},
+    {"CARGO_HOME", "cargo"},
+    {"GOPATH", "go"},
+    {"GOMODCACHE", "go/pkg/mod"},
+    {"GOCACHE", "go-build"},
+    {"GRADLE_USER_HOME", "gradle"},
+    {"CCACHE_DIR", "ccache"},
+    {"CCACHE_TEMPDIR", "ccache/tmp"},
+}};
+
+std::string folder_name_for(const std::string& workspace) {
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+    SHA256_CTX context;
+    SHA256_Init(&context);
+    SHA256_Update(&context, workspace.data(), workspace.size());
+    SHA256_Final(digest.data(), &context);
+
+    std::string name(base_name(workspace).substr(0, 40));
+    std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+    name += '-';
+    constexpr std::string_view hex = "0123456789abcdef";
+    for (const unsigned char byte : std::span(digest).first(16))
+        name += concat(hex[byte >> 4U], hex[byte & 0xfU]);
+    return name;
+}
+
+Status make_folders(const std::string& canonical) {
+    Fd folder = TRY(open_exact(AT_FDCWD, "/"));
+    for (const std::string_view name : split(canonical, '/')) {
+        const std::string next(name);
+        if (::mkdirat(folder.get(), next.c_str(), 0700) != 0 && errno != EEXIST)
+            return os_error("cannot make ", quote(canonical));
+        folder = TRY(open_exact(folder.get(), next));
+    }
+    return {};
+}
+
+Result<std::string> prepare_folder(const Survey& survey) {
+    const std::string caches = workspace_caches(*survey.caller);
+    if (caches.empty()) return error("there is no home folder");
+    const Location location = locate(join_path(caches, folder_name_for(survey.caller->workspace)));
+    for (const Link& link : location.links) {
+        if (survey.granted.decide(link.path).write)
+            return error(quote(link.path), " is a link inside a writable tree");
+    }
+    const PathRule* denial = survey.written.decide(location.path).write_denied_by;
+    if (denial != nullptr) return error(denial->origin, " denies writing there");
+    if (location.kind != FileKind::folder) TRY(make_folders(location.path));
+    return location.path;
+}
+
+}  // namespace
+
+std::string workspace_caches(const Caller& caller) {
+    return caller.cache_home().empty() ? "" : join_path(caller.cache_home(), "cordon/workspaces");
+}
+
+void discover_caches(const Survey& survey, const Environment& inherited, Findings& findings) {
+    const Result<std::string> prepared = prepare_folder(survey);
+    const std::string folder = prepared ? *prepared : temporary_caches;
+    if (prepared) {
+        findings.allow.push_back({folder, Access::readwriteexecute, std::string(origins::cache)});
+    } else {
+        findings.notices.push_back(
+            concat("package caches last for this run only: ", prepared.failure().message));
+    }
+    for (const auto& [name, subfolder] : cache_variables)
+        findings.environment.emplace(name, join_path(folder, subfolder));
+    if (inherited.contains("NPM_CONFIG_CACHE"))
+        findings.environment["NPM_CONFIG_CACHE"] = join_path(folder, "npm");
+
+    // Maven's launcher splits its options at spaces, and has no quoting.
+    const std::string repository = join_path(contains(folder, ' ') ? temporary_caches : folder, "maven");
+    const auto given = inherited.find("MAVEN_OPTS");
+    findings.environment["MAVEN_OPTS"] =
+        concat(given == inherited.end() ? "" : given->second + " ", "-Dmaven.repo.local=", repository);
+}
+
+}  // namespace cordon

@@ -1,0 +1,44 @@
+// Grants that are found rather than written.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+
+namespace cordon {
+
+// What discovery goes by.
+struct Survey {
+    const Caller* caller = nullptr;
+    std::string home;  // canonical
+    PathRules written;
+    // The allowances of `written` alone: a denial does not make a file in a writable tree trustworthy.
+    PathRules granted;
+
+    bool in_writable_tree(const Location& location) const;
+    // Granting it would open the whole home folder.
+    bool holds_home(std::string_view path) const;
+};
+
+// Paths are absolute, but may hold links and need not exist.
+struct Findings {
+    std::vector<PathRule> allow;
+    std::vector<PathRule> deny;
+    std::vector<Substitute> substitutes;
+    Environment environment;
+    std::vector<std::string> notices;
+};
+
+void discover_toolchains(const Survey& survey, Findings& findings);
+void discover_repository(const Survey& survey, Findings& findings);
+void discover_git_settings(const Survey& survey, Findings& findings);
+// The only one that changes anything: it makes the workspace's cache folder.
+void discover_caches(const Survey& survey, const Environment& inherited, Findings& findings);
+
+// Where every workspace's caches live. Empty without a home folder.
+std::string workspace_caches(const Caller& caller);
+
+// The user's own settings files, whether or not they exist.
+std::vector<std::string> global_git_configs(const Caller& caller);
+
+bool is_git_folder(const std::string& path);
+
+}  // namespace cordon

@@ -1,0 +1,77 @@
+// The git repository that the workspace belongs to.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "orchestrator/policy/discover/discover.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+// Where a one-line file points, relative to its own folder.
+std::optional<Location> pointed_at(const std::string& file, std::string_view prefix) {
+    const std::string content = read_small_file(file).value_or("");
+    if (content.empty() || !content.starts_with(prefix) || contains(content, '\0')) return std::nullopt;
+    return locate(join_path(parent_of(file), trim(std::string_view(content).substr(prefix.size()))));
+}
+
+// A command can write the pointer, so it counts only if the other side, which no command could write,
+// agrees. The `commondir` file is not consulted: the path itself says where the common folder is.
+std::optional<std::string> common_folder_of(const std::string& pointer, const Survey& survey) {
+    const std::optional<Location> entry = pointed_at(pointer, "gitdir:");
+    if (!entry || entry->kind != FileKind::folder || base_name(parent_of(entry->path)) != "worktrees")
+        return {};
+    if (survey.in_writable_tree(*entry) || is_within(entry->path, parent_of(pointer))) return {};
+    const std::string back_pointer = join_path(entry->path, "gitdir");
+    const std::optional<Location> back = pointed_at(back_pointer, "");
+    if (!back || back->path != pointer || survey.in_writable_tree(locate(back_pointer))) return {};
+    // A link that the command plants must not turn another worktree's path into ours.
+    const auto planted = [&](const Link& link) { return survey.granted.decide(link.path).write; };
+    if (std::ranges::any_of(back->links, planted)) return {};
+
+    std::string common(parent_of(parent_of(entry->path)));
+    if (survey.holds_home(common) || !is_git_folder(common)) return {};
+    return common;
+}
+
+std::optional<std::string> git_folder_of(const std::string& tree, const Survey& survey) {
+    const std::string dot_git = join_path(tree, ".git");
+    struct stat status{};
+    // git itself distrusts another user's repository.
+    if (::lstat(dot_git.c_str(), &status) != 0 || (status.st_uid != ::geteuid() && ::geteuid() != 0))
+        return {};
+    if (S_ISREG(status.st_mode)) return common_folder_of(dot_git, survey);
+    if (S_ISDIR(status.st_mode) && is_git_folder(dot_git)) return dot_git;
+    return {};
+}
+
+bool is_shared_folder(const std::string& path) {
+    struct stat status{};
+    return ::stat(path.c_str(), &status) != 0 || (status.st_mode & S_ISVTX) != 0;
+}
+
+}  // namespace
+
+bool is_git_folder(const std::string& path) {
+    return std::ranges::all_of(std::array{"HEAD", "objects", "refs"},
+                               [&](const char* name) { return exists(join_path(path, name)); });
+}
+
+void discover_repository(const Survey& survey, Findings& findings) {
+    const std::string& workspace = survey.caller->workspace;
+    const Decision in_workspace = survey.written.decide(workspace);
+    if (!in_workspace.read) return;
+    for (std::string tree = workspace; !survey.holds_home(tree) && !is_shared_folder(tree);
+         tree = parent_of(tree)) {
+        const std::optional<std::string> git_folder = git_folder_of(tree, survey);
+        if (!git_folder) continue;
+        const std::string origin(origins::git);
+        findings.allow.push_back({tree, Access::execute, origin});
+        findings.allow.push_back(
+            {*git_folder, in_workspace.write ? Access::readwriteexecute : Access::execute, origin});
+        return;
+    }
+}
+
+}  // namespace cordon

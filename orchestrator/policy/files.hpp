@@ -1,0 +1,26 @@
+// Looking at files that a hostile command may have made. Nothing here blocks or reads without bound.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/result.hpp"
+
+namespace cordon {
+
+struct FolderEntry {
+    std::string name;
+    bool is_folder = false;
+    bool is_link = false;
+};
+
+Result<std::vector<FolderEntry>> list_folder(const std::string& path);
+
+// Nothing unless it is a regular file of at most 4 MiB.
+std::optional<std::string> read_small_file(const std::string& path);
+
+// A dangling link exists.
+bool exists(const std::string& path);
+
+}  // namespace cordon

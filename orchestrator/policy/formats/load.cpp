@@ -1,0 +1,96 @@
+#include <fcntl.h>
+
+#include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/formats/readers.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "policies/data.hpp"
+#include "proto/fd.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr size_t file_limit = size_t{1} << 20U;
+constexpr size_t extends_limit = 16;
+
+constexpr std::array<Named<std::string_view>, 3> presets{{
+    {"development", embedded::development_json},
+    {"read-only", embedded::read_only_json},
+    {"minimal", embedded::minimal_json},
+}};
+
+struct Source {
+    std::string label;  // for messages
+    std::string path;   // empty for a preset
+    Json root;
+};
+
+std::string preset_hint(const std::string& name) {
+    if (name.find_first_of("./") != std::string::npos) return {};
+    return "; the presets are development, read-only and minimal";
+}
+
+// `wanted_by` is the place of the `extends` that names it, if any.
+Source read_source(const std::string& name, std::string_view folder, bool may_be_preset,
+                   const std::string& wanted_by, const Caller& caller) {
+    const auto* preset = std::ranges::find(presets, name, &Named<std::string_view>::name);
+    if (may_be_preset && preset != presets.end()) {
+        const std::string label = concat(preset_origin, name);
+        return {label, "", or_throw(parse_json(preset->value, label))};
+    }
+    const bool in_home = name.starts_with("~/") && !caller.home.empty();
+    const std::string path = in_home ? join_path(caller.home, name.substr(2)) : join_path(folder, name);
+    // So that no file's rules can pass for a preset's.
+    const std::string label = printable(name.starts_with(preset_origin) ? path : name);
+    const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+    if (!file) {
+        throw Failure(os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name)).message,
+                      may_be_preset ? preset_hint(name) : "");
+    }
+    const Result<std::string> text = read_all(file.get(), file_limit);
+    if (!text) throw Failure(label, " ", text.failure().message);
+    return {label, path, or_throw(parse_json(*text, label))};
+}
+
+void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
+    Document document(std::move(source.root), source.label);
+    const Field root = document.root();
+    if (!source.path.empty()) spec.files.push_back(source.path);
+    if (const Field extends = root["extends"]) {
+        const std::string name = extends.text();
+        if (spec.files.size() > extends_limit)
+            extends.reject(concat("goes in a circle, or deeper than ", extends_limit, " files"));
+        or_throw(document.status());
+        const bool is_piped = is_within(source.path, "/dev") || is_within(source.path, "/proc");
+        const std::string_view folder =
+            source.path.empty() || is_piped ? caller.workspace : parent_of(source.path);
+        apply_native(read_source(name, folder, true, extends.place(), caller), caller, spec);
+    }
+    read_native(root, spec);
+    or_throw(document.status());
+}
+
+}  // namespace
+
+PolicySpec load_policy(const std::string& name, Format format, const Caller& caller) {
+    Source source = read_source(name, caller.workspace, format != Format::srt, "", caller);
+    const bool is_srt = looks_like_srt(source.root);
+    if (format == Format::srt || (format == Format::by_content && is_srt)) {
+        PolicySpec spec = srt_defaults();
+        spec.files.push_back(source.path);
+        Document document(std::move(source.root), source.label);
+        read_srt(document.root(), spec);
+        or_throw(document.status());
+        return spec;
+    }
+    PolicySpec spec;
+    try {
+        apply_native(std::move(source), caller, spec);
+    } catch (const Failure& failure) {
+        if (!is_srt) throw;
+        throw Failure(failure.what(), " (for srt's settings, use --settings)");
+    }
+    return spec;
+}
+
+}  // namespace cordon

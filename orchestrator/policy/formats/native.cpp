@@ -1,0 +1,86 @@
+// cordon's own format. policies/policy.schema.json describes the same keys.
+#include "orchestrator/policy/formats/readers.hpp"
+
+namespace cordon {
+namespace {
+
+void read_rules(const Field& list, std::vector<WrittenRule>& rules) {
+    for (const Field& entry : list.elements()) {
+        // `origin` is what `cordon policy show` prints; it means nothing when read back.
+        entry.only({"path", "access", "literal", "origin"});
+        rules.push_back({entry.required("path").text(), entry.required("access").choice(access_names),
+                         entry.place(), entry["literal"].boolean()});
+    }
+}
+
+void read_filesystem(const Field& field, PolicySpec& spec) {
+    field.only({"allow", "deny", "private", "discover", "guard", "allowGitConfig"});
+    read_rules(field["allow"], spec.allow);
+    read_rules(field["deny"], spec.deny);
+    constexpr std::array<Named<std::string_view>, 3> may_be_private{
+        {{"/tmp", "/tmp"}, {"/var/tmp", "/var/tmp"}, {"/dev/shm", "/dev/shm"}}};
+    for (const Field& entry : field["private"].elements())
+        spec.private_folders.emplace(entry.choice(may_be_private));
+    for (const Field& entry : field["discover"].elements())
+        spec.discover.insert(entry.choice(discovery_names));
+    if (const Field allowed = field["allowGitConfig"]) spec.allow_git_config = allowed.boolean();
+
+    constexpr std::array<Named<bool>, 2> guards{{{"mounts", true}, {"broker", false}}};
+    if (!field["guard"].choice(guards))
+        field["guard"].reject(R"(is "broker", which this release of cordon lacks)");
+}
+
+void read_environment(const Field& field, EnvironmentRules& rules) {
+    field.only({"inherit", "withhold", "withholdSecretValues", "set"});
+    std::ranges::move(field["inherit"].texts(), std::back_inserter(rules.inherit));
+    std::ranges::move(field["withhold"].texts(), std::back_inserter(rules.withhold));
+    if (const Field values = field["withholdSecretValues"]) rules.withhold_secret_values = values.boolean();
+    for (const Field& variable : field["set"].members()) {
+        const std::string_view name = variable.key();
+        if (name.empty() || contains(name, '=') || contains(name, '\0'))
+            variable.reject("is not a variable's name");
+        rules.set[std::string(name)] = variable.text();
+    }
+}
+
+void read_namespaces(const Field& field, std::set<std::string>& required) {
+    field.only({"pid", "net", "mnt", "user"});
+    for (const Field& each : field.members()) {
+        if (each.boolean()) {
+            required.emplace(each.key());
+        } else {
+            required.erase(std::string(each.key()));
+        }
+    }
+}
+
+}  // namespace
+
+void refuse_if_used(const Field& field, std::string_view reason) {
+    if (!field || (field.is(Json::Kind::boolean) && !field.boolean())) return;
+    if (field.is(Json::Kind::array) && field.elements().empty()) return;
+    field.reject(reason);
+}
+
+void read_native(const Field& root, PolicySpec& spec) {
+    root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
+               "devices", "backend", "bestEffort", "limits", "commands", "secrets"});
+    read_filesystem(root["filesystem"], spec);
+    read_syscalls(root["syscalls"], spec.syscalls);
+    read_native_network(root["network"], spec.network);
+    read_namespaces(root["namespaces"], spec.required_namespaces);
+    read_environment(root["env"], spec.environment);
+    for (const Field& device : root["devices"].elements()) {
+        spec.devices.push_back({device.text(), Access::readwrite, device.place()});
+    }
+    if (const Field timeout = root["timeoutMs"]; timeout.is(Json::Kind::null)) {
+        spec.timeout.reset();
+    } else if (timeout) {
+        spec.timeout = std::chrono::milliseconds(timeout.integer(1, longest_timeout.count()));
+    }
+    if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
+    if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
+    for (const std::string_view key : {"limits", "commands", "secrets"}) refuse_if_used(root[key]);
+}
+
+}  // namespace cordon

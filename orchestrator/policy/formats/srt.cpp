@@ -1,0 +1,96 @@
+// sandbox-runtime's settings. Each key is honoured, or irrelevant here and accepted, or refused by name.
+#include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/formats/readers.hpp"
+
+namespace cordon {
+namespace {
+
+WrittenRule read_path(const Field& entry, Access access) {
+    WrittenRule rule{"", access, entry.place()};
+    if (entry.is(Json::Kind::object) && !entry["base64"]) {
+        entry.only({"path", "literal"});
+        rule.path = entry.required("path").text();
+        rule.literal = entry["literal"].boolean();
+    } else {
+        rule.path = entry.text();
+    }
+    rule.glob_allowed = true;
+    return rule;
+}
+
+void read_filesystem(const Field& field, PolicySpec& spec) {
+    field.only({"denyRead", "allowRead", "allowWrite", "denyWrite", "allowGitConfig", "disabled", "askRead"});
+    for (const Field& entry : field["denyRead"].elements()) {
+        spec.deny.emplace_back(read_path(entry, Access::read)).yields = true;
+    }
+    for (const Field& entry : field["allowRead"].elements()) {
+        spec.allow.emplace_back(read_path(entry, Access::execute)).origin += allow_read_origin;
+    }
+    for (const Field& entry : field["allowWrite"].elements())
+        spec.allow.push_back(read_path(entry, Access::readwriteexecute));
+    for (const Field& entry : field["denyWrite"].elements())
+        spec.deny.push_back(read_path(entry, Access::write));
+    spec.allow_git_config = field["allowGitConfig"].boolean();
+    refuse_if_used(field["disabled"], "is refused: cordon has no off switch");
+    refuse_if_used(field["askRead"]);
+}
+
+void read_credential_mode(const Field& entry, std::string_view subject) {
+    constexpr std::array<Named<bool>, 2> modes{{{"deny", true}, {"mask", false}}};
+    if (!entry.required("mode").choice(modes))
+        entry["mode"].reject(R"(is "mask", which this release of cordon lacks)");
+    entry.only({subject, "mode"});
+}
+
+void read_credentials(const Field& field, PolicySpec& spec) {
+    field.only({"envVars", "files", "allowPlaintextInject", "awsPairs", "sigv4"});
+    for (const Field& entry : field["envVars"].elements()) {
+        read_credential_mode(entry, "name");
+        spec.environment.withhold.push_back(entry.required("name").text());
+    }
+    for (const Field& entry : field["files"].elements()) {
+        read_credential_mode(entry, "path");
+        spec.deny.push_back(read_path(entry.required("path"), Access::read));
+    }
+    for (const std::string_view key : {"allowPlaintextInject", "awsPairs", "sigv4"})
+        refuse_if_used(field[key]);
+}
+
+}  // namespace
+
+PolicySpec srt_defaults() {
+    PolicySpec spec;
+    spec.allow.push_back({"/", Access::execute, "srt's default"});
+    spec.private_folders = {"/tmp", "/dev/shm"};
+    spec.environment.inherit = {"*"};
+    spec.environment.set["SANDBOX_RUNTIME"] = "1";
+    return spec;
+}
+
+bool looks_like_srt(const Json& root) {
+    const Json* filesystem = root.find("filesystem");
+    return filesystem != nullptr && root.find("extends") == nullptr &&
+           std::ranges::any_of(std::array{"denyRead", "allowRead", "allowWrite", "denyWrite"},
+                               [&](const char* key) { return filesystem->find(key) != nullptr; });
+}
+
+void read_srt(const Field& root, PolicySpec& spec) {
+    root.only({"$schema", "filesystem", "network", "credentials", "ignoreViolations", "git", "bwrapPath",
+               "mandatoryDenySearchDepth", "allowNestedUserNamespaces",
+               // About srt's own machinery, or other systems.
+               "enableWeakerNestedSandbox", "ripgrep", "seccomp", "socatPath", "javaAgentJarPath", "windows",
+               "enableWeakerNetworkIsolation", "allowPty", "allowAppleEvents"});
+    read_filesystem(root["filesystem"], spec);
+    read_srt_network(root["network"], spec.network);
+    read_credentials(root["credentials"], spec);
+    root["git"].only({"safeDirectories"});
+    spec.git_safe_directories = root["git"]["safeDirectories"].texts();
+    spec.bwrap_path = root["bwrapPath"].text();
+    if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/'))
+        root["bwrapPath"].reject("must be an absolute path");
+    spec.protected_depth =
+        std::max<size_t>(spec.protected_depth, root["mandatoryDenySearchDepth"].integer(1, 10));
+    refuse_if_used(root["allowNestedUserNamespaces"]);
+}
+
+}  // namespace cordon

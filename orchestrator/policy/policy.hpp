@@ -1,0 +1,63 @@
+// A policy resolved against the file system. Backends work from this alone.
+#pragma once
+
+#include "orchestrator/policy/spec.hpp"
+#include "proto/rules/links.hpp"
+
+namespace cordon {
+
+// Origins of the rules that cordon adds itself.
+namespace origins {
+inline constexpr std::string_view protection = "built-in protection";
+inline constexpr std::string_view private_folder = "private folder";
+inline constexpr std::string_view home = "the home folder is hidden";
+inline constexpr std::string_view toolchain = "toolchain on PATH";
+inline constexpr std::string_view git = "git";
+inline constexpr std::string_view cache = "package cache";
+}  // namespace origins
+
+// Every sandbox has these, and a /proc of its own.
+inline constexpr std::array<std::string_view, 6> standard_devices{"/dev/null",   "/dev/zero",    "/dev/full",
+                                                                  "/dev/random", "/dev/urandom", "/dev/tty"};
+
+// A readable file that the command sees with other content.
+struct Substitute {
+    std::string path;
+    std::string content;
+    bool hides_secret = false;  // rather than only comments
+};
+
+struct Policy {
+    std::string workspace;
+    std::string home;  // canonical; empty if there is none
+
+    // Over the host's files. A private folder is in here as a denial, since the host's is hidden.
+    PathRules rules;
+    std::set<std::string> missing;      // denied paths that do not exist
+    std::set<std::string> hard_linked;  // denied files that have other names too
+    std::set<std::string> fixed_links;  // on the way to a denied path, so not to be replaced
+    std::vector<Link> links;            // on the way to an allowed path, so needed inside
+    std::vector<PathRule> private_folders;
+    std::vector<PathRule> devices;
+    std::vector<Substitute> substitutes;
+    std::vector<std::string> denied_globs;  // expanded once, into `rules`
+
+    size_t protected_depth = 0;
+    bool caller_is_root = false;
+
+    SyscallPolicy syscalls;
+    NetworkPolicy network;
+    Environment environment;
+    std::optional<std::chrono::milliseconds> timeout;
+    int landlock_abi_cap = highest_landlock_abi;
+
+    std::vector<std::string> notices;  // allowances that grant nothing, and why
+
+    // Whether a command could have chosen what `location` names, or could change it.
+    bool is_at_commands_mercy(const Location& location) const;
+};
+
+// `unavailable` are paths to treat as missing, since they changed under an earlier attempt to start.
+Policy resolve(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable = {});
+
+}  // namespace cordon

@@ -1,0 +1,205 @@
+#include "orchestrator/policy/protected_names.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "orchestrator/policy/discover/discover.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/git_config.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "policies/data.hpp"
+#include "proto/rules/glob.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+struct Names {
+    std::vector<std::string> anywhere, home, git, git_settings, not_searched, hidden_from_root;
+};
+
+const Names& names() {
+    static const Names table = [] {
+        constexpr std::string_view name = "protected-names.json";
+        Document document(or_throw(parse_json(embedded::protected_names_json, name)), name);
+        const auto list = [&](std::string_view key) { return document.root().required(key).texts(); };
+        Names read{list("anywhere"),    list("home"),        list("git"),
+                   list("gitSettings"), list("notSearched"), list("hiddenFromRoot")};
+        or_throw(document.status());
+        return read;
+    }();
+    return table;
+}
+
+class Search {
+public:
+    Search(const PolicySpec& spec, const Caller& caller, const PathRules& rules)
+        : spec_(&spec), caller_(&caller), rules_(&rules) {}
+
+    Protections run() {
+        protect_cordons_own();
+        if (!caller_->home.empty()) {
+            for (const std::string& name : names().home) protect_if_present(join_path(caller_->home, name));
+            // Dotfiles are often links into a repository, which may be the workspace.
+            for (const std::string& name : names().anywhere)
+                protect_if_present(join_path(caller_->home, name));
+        }
+        for (const std::string& config : global_git_configs(*caller_))
+            protect_git_settings(config, caller_->workspace);
+        if (::geteuid() == 0)
+            std::ranges::copy_if(names().hidden_from_root, std::back_inserter(found_.hidden), exists);
+
+        std::string_view last;
+        for (const PathRule& rule : rules_->allow()) {
+            // Nothing outside the sandbox reads the caches.
+            if (!names_writing(rule.access) || rule.origin == origins::cache || rule.path == last) continue;
+            last = rule.path;
+            if (!rules_->decide(rule.path).write) continue;
+            protect_parts_of(rule.path);
+            search(rule.path, 1);
+        }
+        return std::move(found_);
+    }
+
+private:
+    void protect_if_present(const std::string& path) {
+        if (exists(path)) found_.read_only.push_back(path);
+    }
+
+    void protect_cordons_own() {
+        for (const std::string& file : spec_->files) protect_if_present(file);
+        if (!caller_->config_home().empty()) protect_if_present(join_path(caller_->config_home(), "cordon"));
+        // Where ./dev run installs the programs.
+        if (!caller_->cache_home().empty())
+            protect_if_present(join_path(caller_->cache_home(), "cordon/dev"));
+        std::vector<std::string> secret{workspace_caches(*caller_)};
+        for (const std::string& base :
+             {caller_->state_home(), caller_->data_home(), caller_->runtime_folder()}) {
+            if (!base.empty()) secret.push_back(join_path(base, "cordon"));
+        }
+        std::ranges::copy_if(secret, std::back_inserter(found_.hidden), exists);
+    }
+
+    // A folder of ours that cannot be listed could be opened up by the command, so it is frozen whole.
+    std::vector<FolderEntry> entries_of(const std::string& folder) {
+        Result<std::vector<FolderEntry>> entries = list_folder(folder);
+        struct stat status{};
+        if (!entries && ::stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+            status.st_uid == ::geteuid()) {
+            found_.read_only.push_back(folder);
+        }
+        return std::move(*entries);
+    }
+
+    // Names of two parts, such as .claude/commands.
+    void protect_parts_of(const std::string& folder) {
+        const std::string prefix = concat(base_name(folder), "/");
+        std::vector<std::string_view> patterns;
+        for (const std::string& name : names().anywhere) {
+            if (name.starts_with(prefix)) patterns.push_back(std::string_view(name).substr(prefix.size()));
+        }
+        if (patterns.empty()) return;
+        for (const FolderEntry& entry : entries_of(folder)) {
+            const auto matches = [&](std::string_view pattern) { return name_matches(pattern, entry.name); };
+            if (std::ranges::any_of(patterns, matches))
+                found_.read_only.push_back(join_path(folder, entry.name));
+        }
+    }
+
+    void search(const std::string& folder, size_t depth) {
+        const std::vector<FolderEntry> entries = entries_of(folder);
+        if (std::ranges::count(entries, "HEAD", &FolderEntry::name) > 0 && is_git_folder(folder)) {
+            protect_git_folder(folder, base_name(folder) == ".git" ? std::string(parent_of(folder)) : folder);
+            // A command can dress any other folder up as a repository, which must not end the search.
+            if (base_name(folder) == ".git") return;
+        }
+        for (const FolderEntry& entry : entries) {
+            const bool is_dotted = entry.name.starts_with('.');
+            if (!is_dotted && (!entry.is_folder || depth == spec_->protected_depth)) continue;
+            const std::string path = join_path(folder, entry.name);
+            if (entry.name == ".git") {
+                protect_dot_git(path, entry);
+            } else if (is_dotted && contains(names().anywhere, entry.name)) {
+                (entry.is_link && depth > 1 ? found_.links : found_.read_only).push_back(path);
+            } else if (!contains(names().not_searched, entry.name) && rules_->decide(path).write) {
+                if (is_dotted) protect_parts_of(path);
+                if (entry.is_folder && depth < spec_->protected_depth) search(path, depth + 1);
+            }
+        }
+    }
+
+    void protect_dot_git(const std::string& path, const FolderEntry& entry) {
+        const std::string tree(parent_of(path));
+        if (entry.is_folder || (entry.is_link && is_git_folder(path))) return protect_git_folder(path, tree);
+        found_.read_only.push_back(path);
+        constexpr std::string_view prefix = "gitdir:";
+        const std::string pointer = read_small_file(path).value_or("");
+        if (pointer.starts_with(prefix) && !contains(pointer, '\0')) {
+            protect_git_folder(join_path(tree, trim(std::string_view(pointer).substr(prefix.size()))), tree);
+        }
+    }
+
+    void protect_git_folder(const std::string& folder, const std::string& tree) {
+        if (!git_folders_.emplace(locate(folder).path, tree).second) return;
+        const std::vector<FolderEntry> entries = entries_of(folder);
+        for (const FolderEntry& entry : entries) {
+            const std::string path = join_path(folder, entry.name);
+            if (contains(names().git, entry.name)) found_.read_only.push_back(path);
+            if (contains(names().git_settings, entry.name) && !spec_->allow_git_config)
+                protect_git_settings(path, tree);
+            if (entry.name == "hooks") protect_linked_hooks(path);
+            if (entry.is_folder && (entry.name == "worktrees" || entry.name == "modules"))
+                protect_nested(path, 0);
+        }
+    }
+
+    void protect_linked_hooks(const std::string& hooks) {
+        for (const FolderEntry& hook : entries_of(hooks)) {
+            if (hook.is_link) found_.read_only.push_back(join_path(hooks, hook.name));
+        }
+    }
+
+    // A submodule's name may hold slashes, so its git folder can lie some way down.
+    void protect_nested(const std::string& folder, size_t depth) {
+        constexpr size_t deepest = 16;
+        for (const FolderEntry& entry : entries_of(folder)) {
+            const std::string path = join_path(folder, entry.name);
+            if (!entry.is_folder) continue;
+            if (exists(join_path(path, "HEAD")) || exists(join_path(path, "config")) ||
+                exists(join_path(path, "gitdir"))) {
+                protect_git_folder(path, path);
+            } else if (depth < deepest) {
+                protect_nested(path, depth + 1);
+            }
+        }
+    }
+
+    void protect_git_settings(const std::string& file, const std::string& tree) {
+        if (!exists(file) || !git_settings_.emplace(locate(file).path, tree).second) return;
+        found_.read_only.push_back(file);
+        for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or(""))) {
+            if (setting.is_include())
+                protect_git_settings(git_path(setting, parent_of(file), caller_->home), tree);
+            if (!setting.is("core", "hookspath")) continue;
+            const std::string hooks = git_path(setting, tree, caller_->home);
+            if (!exists(hooks)) continue;
+            found_.read_only.push_back(hooks);
+            protect_linked_hooks(hooks);
+        }
+    }
+
+    const PolicySpec* spec_;
+    const Caller* caller_;
+    const PathRules* rules_;
+    Protections found_;
+    std::set<std::pair<std::string, std::string>> git_folders_;
+    std::set<std::pair<std::string, std::string>> git_settings_;
+};
+
+}  // namespace
+
+Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules) {
+    return Search(spec, caller, rules).run();
+}
+
+}  // namespace cordon

@@ -1,0 +1,17 @@
+// Files in the writable trees that tools outside the sandbox execute or obey, and cordon's own.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+
+namespace cordon {
+
+struct Protections {
+    std::vector<std::string> read_only;  // may hold links, whose targets are protected too
+    std::vector<std::string> hidden;
+    std::vector<std::string> links;  // only the link itself is protected
+};
+
+// Looks at what exists now, `spec.protected_depth` levels into each tree that `rules` make writable.
+Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules);
+
+}  // namespace cordon

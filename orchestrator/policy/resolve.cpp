@@ -1,0 +1,309 @@
+// From what was written to what is meant on this machine, now.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "orchestrator/policy/discover/discover.hpp"
+#include "orchestrator/policy/environment.hpp"
+#include "orchestrator/policy/expand.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/mount_table.hpp"
+#include "orchestrator/policy/policy.hpp"
+#include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/policy/special_paths.hpp"
+#include "orchestrator/policy/walk.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+bool is_same_file(const std::string& left, const std::string& right) {
+    struct stat one{};
+    struct stat other{};
+    return ::lstat(left.c_str(), &one) == 0 && ::lstat(right.c_str(), &other) == 0 &&
+           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+class Resolver {
+public:
+    Resolver(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable)
+        : spec_(&spec), caller_(&caller), unavailable_(&unavailable) {
+        policy_.workspace = caller.workspace;
+        policy_.protected_depth = spec.protected_depth;
+        policy_.caller_is_root = ::geteuid() == 0;
+        policy_.syscalls = spec.syscalls.value_or(default_syscalls());
+        policy_.network = spec.network;
+        policy_.timeout = spec.timeout;
+        policy_.landlock_abi_cap = spec.landlock_abi_cap;
+        policy_.environment = inherited_environment(spec.environment, caller.environment);
+    }
+
+    Policy run() {
+        find_home();
+        for (const WrittenRule& rule : spec_->allow) expand_allowance(rule);
+        locate_wanted();
+        for (const WrittenRule& rule : spec_->deny) expand_denial(rule);
+        discover();
+        add_private_folders();
+        hide_home();
+        deny_glob_matches();
+        protect();
+        deny_aliases();
+        policy_.rules = rules();
+        policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
+        std::erase_if(policy_.substitutes,
+                      [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
+        finish_environment();
+        return std::move(policy_);
+    }
+
+private:
+    PathRules rules() const { return {allow_, deny_}; }
+
+    bool is_allowed_by_name(const std::string& path) const {
+        return std::ranges::count(allow_, path, &PathRule::path) > 0;
+    }
+
+    void find_home() {
+        if (caller_->home.empty()) return;
+        Location home = locate(caller_->home);
+        if (home.kind != FileKind::folder || is_kernel_path(home.path)) return;
+        policy_.home = home.path;
+        home_links_ = std::move(home.links);
+    }
+
+    void expand_allowance(const WrittenRule& rule) {
+        const ExpandedPath path = expand_path(rule, *caller_);
+        if (is_kernel_path(path.base)) {
+            if (names_other_device(path.literal)) devices_.push_back(rule);
+            return;
+        }
+        if (path.pattern.empty() || exists(path.literal))
+            return wanted_.push_back({path.literal, rule.access, rule.origin});
+        if (!rule.glob_allowed && path.pattern.find_first_of("*?") != std::string::npos) {
+            throw Failure(rule.origin, ": ", quote(rule.path),
+                          " is a glob, which only a denial may be; allow its folder");
+        }
+        // Matches keep the written way to their base, so that links on it are judged as usual.
+        const std::array glob{Glob{locate(path.base).path, path.pattern}};
+        for (const GlobMatch& match : walk(glob, {})) {
+            wanted_.push_back(
+                {join_path(path.base, relative_to(match.path, glob[0].base)), rule.access, rule.origin});
+        }
+    }
+
+    void locate_wanted() {
+        allow_.clear();
+        policy_.links = home_links_;
+        distrusted_.clear();
+        for (LocatedRule& each : locate_allowances(wanted_)) {
+            const Location& at = each.location;
+            if (at.kind == FileKind::missing || is_kernel_path(at.path) || unavailable_->contains(at.path))
+                continue;
+            if (!each.untrusted_link.empty()) {
+                distrusted_.push_back(std::move(each));
+                continue;
+            }
+            allow_.push_back({at.path, each.rule.access, each.rule.origin});
+            policy_.links.insert(policy_.links.end(), at.links.begin(), at.links.end());
+        }
+    }
+
+    void expand_denial(const WrittenRule& rule) {
+        const ExpandedPath path = expand_path(rule, *caller_);
+        check_kernel_path_denial(path, rule);
+        // A name such as app/[id] is denied as it stands too.
+        if (path.pattern.empty() || exists(path.literal)) deny(path.literal, rule);
+        if (path.pattern.empty()) return;
+        const Location base = locate(path.base);
+        if (!base.obstacle.empty()) return deny(path.base, rule);
+        globs_.push_back({base.path, path.pattern});
+        glob_rules_.push_back(&rule);
+        glob_links_.push_back(base.links);
+        policy_.denied_globs.push_back(join_path(base.path, path.pattern));
+    }
+
+    void deny(const std::string& path, const WrittenRule& rule) {
+        const Location at = locate(path);
+        // The command could make an unsearchable folder of its own searchable, so that folder stands in.
+        const std::string& denied = at.obstacle.empty() ? at.path : at.obstacle;
+        const auto reopens = [&](const PathRule& allowance) {
+            return allowance.path == denied && allowance.origin.ends_with(allow_read_origin);
+        };
+        if (rule.yields && std::ranges::any_of(allow_, reopens)) return;
+        fix_links(at.links);
+        if (is_kernel_path(denied) && !can_mask_kernel_path(denied)) return;
+        if (at.kind == FileKind::missing && at.obstacle.empty()) policy_.missing.insert(denied);
+        if (at.kind == FileKind::file && at.names > 1) policy_.hard_linked.insert(denied);
+        deny_.push_back({denied, rule.access, rule.origin});
+    }
+
+    void deny(const std::string& path, Access access, std::string_view origin) {
+        deny(path, WrittenRule{path, access, std::string(origin)});
+    }
+
+    void fix_links(const std::vector<Link>& links) {
+        for (const Link& link : links) policy_.fixed_links.insert(link.path);
+    }
+
+    void discover() {
+        const Survey survey{caller_, policy_.home, rules(), {allow_, {}}};
+        Findings findings;
+        if (spec_->discover.contains(Discovery::toolchains)) discover_toolchains(survey, findings);
+        if (spec_->discover.contains(Discovery::git)) {
+            discover_repository(survey, findings);
+            discover_git_settings(survey, findings);
+        }
+        // What is found never reopens what was written to be hidden.
+        std::erase_if(findings.allow, [&](const PathRule& rule) {
+            return survey.written.decide(locate(rule.path).path).hidden_by != nullptr;
+        });
+        if (spec_->discover.contains(Discovery::caches))
+            discover_caches(survey, policy_.environment, findings);
+
+        wanted_.insert(wanted_.end(), findings.allow.begin(), findings.allow.end());
+        if (!findings.allow.empty()) locate_wanted();
+        for (const PathRule& rule : findings.deny) deny(rule.path, rule.access, rule.origin);
+        for (auto& [name, value] : findings.environment) policy_.environment[name] = std::move(value);
+        policy_.substitutes = std::move(findings.substitutes);
+        policy_.notices = std::move(findings.notices);
+        explain_distrust();
+    }
+
+    void explain_distrust() {
+        const PathRules granted(allow_, {});
+        for (const LocatedRule& each : distrusted_) {
+            const Decision anyway = granted.decide(each.location.path);
+            if (names_writing(each.rule.access) ? anyway.write : anyway.read) continue;
+            policy_.notices.push_back(concat(each.rule.origin, ": ", quote(each.rule.path),
+                                             " grants nothing, as ", quote(each.untrusted_link),
+                                             " is a link inside a writable tree; ",
+                                             "if its target is meant, allow ", quote(each.location.path)));
+        }
+    }
+
+    void add_private_folders() {
+        const PathRules before = rules();
+        for (const std::string& name : spec_->private_folders) {
+            const Location at = locate(name);
+            const Decision decision = before.decide(at.path);
+            const bool hidden_by_name = decision.hidden_by != nullptr && decision.hidden_by->path == at.path;
+            if (is_allowed_by_name(at.path) || hidden_by_name ||
+                (decision.read && at.kind != FileKind::folder))
+                continue;
+            const std::string origin(origins::private_folder);
+            const Access access =
+                decision.write_denied_by != nullptr ? Access::read : Access::readwriteexecute;
+            policy_.private_folders.push_back({at.path, access, origin});
+            policy_.links.insert(policy_.links.end(), at.links.begin(), at.links.end());
+            deny_.push_back({at.path, Access::read, origin});
+            // "Everything is readable" must not lose the very folders that the command starts from.
+            for (const std::string& kept : {policy_.workspace, policy_.home}) {
+                if (is_beneath(kept, at.path) && before.decide(kept).read)
+                    allow_.push_back({kept, Access::execute, origin});
+            }
+        }
+    }
+
+    // A home folder can lie inside a preset's system folder, or inside a private and so writable one.
+    void hide_home() {
+        const std::string& home = policy_.home;
+        if (home.empty() || home == "/") return;
+        const auto opens_on_purpose = [&](const PathRule& rule) {
+            if (!is_within(home, rule.path) || rule.origin == origins::private_folder) return false;
+            return !rule.origin.starts_with(preset_origin) || rule.path == policy_.workspace;
+        };
+        if (std::ranges::any_of(allow_, opens_on_purpose)) return;
+        std::erase_if(allow_, [&](const PathRule& rule) { return rule.path == home; });
+        if (!spec_->private_folders.contains(home))
+            deny_.push_back({home, Access::read, std::string(origins::home)});
+    }
+
+    void deny_glob_matches() {
+        if (globs_.empty()) return;
+        const PathRules visible = rules();
+        for (const GlobMatch& match : walk(globs_, {true, &visible})) {
+            deny(match.path, *glob_rules_[match.glob]);
+            fix_links(glob_links_[match.glob]);
+        }
+    }
+
+    void protect() {
+        const PathRules before = rules();
+        const Protections found = find_protections(*spec_, *caller_, before);
+        for (const std::string& path : found.read_only) {
+            const Location at = locate(path);
+            const bool matters = before.decide(at.path).write || before.allows_beneath(at.path);
+            if (matters) deny(path, Access::write, origins::protection);
+            if (matters && is_within(policy_.workspace, at.path) && before.decide(policy_.workspace).write) {
+                policy_.notices.push_back(
+                    concat("the workspace is read-only, as tools outside the sandbox obey ", quote(path)));
+            }
+            fix_links(at.links);
+        }
+        for (const std::string& path : found.hidden) deny(path, Access::read, origins::protection);
+        policy_.fixed_links.insert(found.links.begin(), found.links.end());
+    }
+
+    void deny_aliases() {
+        const PathRules before = rules();
+        std::optional<MountTable> mounts;
+        for (const PathRule& rule : before.deny()) {
+            if (policy_.missing.contains(rule.path) || rule.origin == origins::private_folder ||
+                rule.origin == origins::home) {
+                continue;
+            }
+            if (!mounts) mounts.emplace(read_small_file("/proc/self/mountinfo").value_or(""));
+            for (const MountTable::Alias& alias : mounts->aliases(rule.path)) {
+                // A part of a hidden folder stays open if it is allowed under either name.
+                const bool reopened = alias.of != rule.path && !names_writing(rule.access) &&
+                                      (before.decide(alias.of).read || is_allowed_by_name(alias.path));
+                if (!reopened && is_same_file(alias.path, alias.of))
+                    deny(alias.path, rule.access, rule.origin);
+            }
+        }
+    }
+
+    void finish_environment() {
+        Environment& environment = policy_.environment;
+        if (environment.contains("PWD")) environment["PWD"] = policy_.workspace;
+        for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
+            const auto folder = environment.find(name);
+            if (folder == environment.end() || !spec_->private_folders.contains("/tmp")) continue;
+            if (!policy_.rules.decide(locate(join_path(policy_.workspace, folder->second)).path).write)
+                folder->second = "/tmp";
+        }
+        for (const auto& [name, value] : spec_->environment.set) environment[name] = value;
+        for (const std::string& folder : spec_->git_safe_directories)
+            add_git_setting(environment, "safe.directory", folder);
+    }
+
+    const PolicySpec* spec_;
+    const Caller* caller_;
+    const std::set<std::string>* unavailable_;
+    Policy policy_;
+    std::vector<Link> home_links_;
+    std::vector<PathRule> wanted_;  // allowances, before their links are followed
+    std::vector<LocatedRule> distrusted_;
+    std::vector<PathRule> allow_;
+    std::vector<PathRule> deny_;
+    std::vector<WrittenRule> devices_ = spec_->devices;
+    std::vector<Glob> globs_;
+    std::vector<const WrittenRule*> glob_rules_;
+    std::vector<std::vector<Link>> glob_links_;
+};
+
+}  // namespace
+
+bool Policy::is_at_commands_mercy(const Location& location) const {
+    const auto can_be_replaced = [&](const Link& link) {
+        return rules.decide(link.path).write && !fixed_links.contains(link.path);
+    };
+    return rules.decide(location.path).write || std::ranges::any_of(location.links, can_be_replaced);
+}
+
+Policy resolve(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable) {
+    return Resolver(spec, caller, unavailable).run();
+}
+
+}  // namespace cordon

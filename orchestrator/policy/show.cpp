@@ -1,0 +1,140 @@
+#include "orchestrator/policy/show.hpp"
+
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+Json to_json(const PathRule& rule) {
+    Json entry = Json::object();
+    entry.set("path", Json::bytes(rule.path)).set("access", Json::bytes(name_of(access_names, rule.access)));
+    if (rule.path.find_first_of("*?[{$") != std::string::npos || trim(rule.path) != rule.path) {
+        entry.set("literal", Json::boolean(true));
+    }
+    return entry.set("origin", Json::bytes(rule.origin));
+}
+
+Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
+    Json allow = Json::array();
+    for (const PathRule& rule : policy.rules.allow()) allow.add(to_json(rule));
+    for (const Link& link : policy.links) {
+        const Decision decision = policy.rules.decide(locate(link.path).path);
+        const Json entry = to_json({link.path, Access::read, concat("link to ", link.target)});
+        const bool listed = std::ranges::any_of(
+            allow.items, [&](const Json& other) { return to_text(other) == to_text(entry); });
+        if (decision.read && !listed && !policy.rules.decide(link.path).read) allow.add(entry);
+    }
+    for (const PathRule& rule : policy.devices) allow.add(to_json(rule));
+    Json deny = Json::array();
+    for (const PathRule& rule : policy.rules.deny()) {
+        if (rule.origin != origins::private_folder) deny.add(to_json(rule));
+    }
+    Json private_folders = Json::array();
+    for (const PathRule& folder : policy.private_folders) private_folders.add(Json::bytes(folder.path));
+
+    Json json = Json::object();
+    json.set("allow", std::move(allow))
+        .set("deny", std::move(deny))
+        .set("private", std::move(private_folders));
+    if (spec.allow_git_config) json.set("allowGitConfig", Json::boolean(true));
+    return json;
+}
+
+Json environment_json(const Policy& policy, const Caller& caller) {
+    Json inherit = Json::array();
+    Json withhold = Json::array();
+    Json set = Json::object();
+    for (const auto& [name, value] : policy.environment) {
+        const auto callers = caller.environment.find(name);
+        if (callers != caller.environment.end() && callers->second == value) {
+            inherit.add(Json::bytes(name));
+        } else if (is_utf8(name)) {
+            set.set(name, Json::bytes(value));
+        }
+    }
+    for (const auto& [name, value] : caller.environment) {
+        if (!policy.environment.contains(name)) withhold.add(Json::bytes(name));
+    }
+    return Json::object()
+        .set("inherit", std::move(inherit))
+        .set("withhold", std::move(withhold))
+        .set("set", std::move(set));
+}
+
+Json network_json(const NetworkPolicy& network) {
+    if (!network.all_unix_sockets) return Json::bytes(name_of(network_mode_names, network.mode));
+    return Json::object().set("allowAllUnixSockets", Json::boolean(true));
+}
+
+}  // namespace
+
+Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
+    Json json = Json::object();
+    json.set("filesystem", filesystem_json(policy, spec)).set("syscalls", to_json(policy.syscalls));
+    json.set("network", network_json(policy.network)).set("env", environment_json(policy, caller));
+    if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
+    if (!spec.required_namespaces.empty()) {
+        Json namespaces = Json::object();
+        for (const std::string& name : spec.required_namespaces) namespaces.set(name, Json::boolean(true));
+        json.set("namespaces", std::move(namespaces));
+    }
+    return json.set("backend", Json::bytes(spec.backend));
+}
+
+std::vector<PathRule> provided_allowances(const Policy& policy) {
+    std::vector<PathRule> rules{{"/proc", Access::read, {}}};
+    for (const std::string_view device : standard_devices)
+        rules.push_back({std::string(device), Access::readwrite, {}});
+    rules.insert(rules.end(), policy.devices.begin(), policy.devices.end());
+    rules.insert(rules.end(), policy.private_folders.begin(), policy.private_folders.end());
+    return rules;
+}
+
+Sockets sockets_for(const NetworkPolicy& network, bool in_own_network_namespace) {
+    if (!in_own_network_namespace && network.mode != NetworkMode::unrestricted) return Sockets::none;
+    return network.all_unix_sockets ? Sockets::internet_and_unix : Sockets::internet;
+}
+
+HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
+    HelperForm form;
+    HelperPolicy& helper = form.policy;
+    helper.syscalls = policy.syscalls;
+    helper.sockets = sockets_for(policy.network, false);
+    helper.best_effort = spec.best_effort;
+    helper.landlock_abi_cap = policy.landlock_abi_cap;
+    if (!spec.required_namespaces.empty())
+        throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    if (!policy.denied_globs.empty()) {
+        throw Failure("the helper alone cannot deny the glob ", quote(policy.denied_globs.front()),
+                      "; use `cordon run`");
+    }
+
+    helper.allow = provided_allowances(policy);
+    for (const PathRule& rule : policy.rules.allow()) {
+        const Decision decision = policy.rules.decide(rule.path);
+        // The caches are found through variables, which the helper does not set.
+        if (!decision.read || rule.origin == origins::cache) continue;
+        const auto substitute = std::ranges::find(policy.substitutes, rule.path, &Substitute::path);
+        if (substitute != policy.substitutes.end() && substitute->hides_secret) {
+            throw Failure("the helper alone cannot hide the credentials in ", quote(rule.path),
+                          "; use `cordon run`, or GIT_CONFIG_GLOBAL=/dev/null for both commands");
+        }
+        helper.allow.push_back(rule);
+    }
+    for (const PathRule& rule : policy.rules.deny()) {
+        if (rule.origin != origins::protection && rule.origin != origins::private_folder)
+            helper.deny.push_back(rule);
+    }
+    or_throw(check_landlock_can_enforce({helper.allow, helper.deny}));
+
+    std::vector<std::string> lacking{"protected names such as .git/hooks stay writable",
+                                     "variables are not withheld"};
+    for (const PathRule& folder : policy.private_folders)
+        lacking.push_back(concat(folder.path, " is the host's"));
+    if (policy.timeout) lacking.emplace_back("there is no timeout");
+    form.warning = concat("with the helper alone, ", join(lacking, ", "));
+    return form;
+}
+
+}  // namespace cordon

@@ -1,0 +1,69 @@
+// A policy as it was written: presets, files and flags merged, and nothing looked up yet.
+#pragma once
+
+#include <chrono>
+#include <set>
+
+#include "orchestrator/policy/caller.hpp"
+#include "orchestrator/policy/network.hpp"
+#include "proto/helper_policy.hpp"
+
+namespace cordon {
+
+struct WrittenRule {
+    std::string path;  // may be relative, and hold ~, $VAR or a glob
+    Access access = Access::read;
+    std::string origin;
+    bool literal = false;
+    bool glob_allowed = false;  // an allowance that may be a glob, as srt's may
+    bool yields = false;        // srt's denyRead, which loses to an allowRead of the same path
+};
+
+// Grants that depend on what is installed and where the workspace lies.
+enum class Discovery : uint8_t { toolchains, git, caches };
+inline constexpr std::array<Named<Discovery>, 3> discovery_names{{
+    {"toolchains", Discovery::toolchains},
+    {"git", Discovery::git},
+    {"caches", Discovery::caches},
+}};
+
+inline constexpr std::array<Named<std::string_view>, 2> backend_names{{{"auto", "auto"}, {"bwrap", "bwrap"}}};
+
+struct EnvironmentRules {
+    std::vector<std::string> inherit;
+    std::vector<std::string> withhold;
+    bool withhold_secret_values = false;
+    Environment set;
+};
+
+// How the origin of a preset's rule starts, and how that of an srt allowRead entry ends.
+inline constexpr std::string_view preset_origin = "preset ";
+inline constexpr std::string_view allow_read_origin = " (allowRead)";
+
+inline constexpr std::chrono::milliseconds longest_timeout = std::chrono::hours(24 * 365);
+
+struct PolicySpec {
+    std::vector<WrittenRule> allow;
+    std::vector<WrittenRule> deny;
+    std::vector<WrittenRule> devices;
+    std::set<std::string> private_folders;
+    std::set<Discovery> discover;
+    bool allow_git_config = false;
+    size_t protected_depth = 3;
+    std::vector<std::string> git_safe_directories;
+
+    std::optional<SyscallPolicy> syscalls;
+    NetworkPolicy network;
+    EnvironmentRules environment;
+    std::optional<std::chrono::milliseconds> timeout;
+
+    std::set<std::string> required_namespaces;
+    std::string backend = "auto";
+    std::string bwrap_path;
+    bool best_effort = false;
+    int landlock_abi_cap = highest_landlock_abi;
+
+    std::vector<std::string> files;  // that this was read from; a command must not change them
+};
+
+}  // namespace cordon

@@ -1,0 +1,97 @@
+#include "orchestrator/support/child.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "orchestrator/support/failure.hpp"
+
+namespace cordon {
+
+std::unique_ptr<Child> Child::spawn(asio::io_context& loop, std::vector<std::string> argv,
+                                    std::span<const int> descriptors) {
+    // Copies above the targets, so that placing one cannot overwrite another.
+    const auto count = static_cast<int>(descriptors.size());
+    std::vector<Fd> sources;
+    for (const int fd : descriptors) {
+        if (!sources.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, count)))
+            throw Failure(os_error("cannot copy a descriptor"));
+    }
+    std::vector<char*> words;
+    words.reserve(argv.size() + 1);
+    for (std::string& word : argv) words.push_back(word.data());
+    words.push_back(nullptr);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    sigset_t none;
+    ::sigfillset(&all);
+    ::sigemptyset(&none);
+    ::posix_spawn_file_actions_init(&actions);
+    ::posix_spawnattr_init(&attributes);
+    ::posix_spawnattr_setsigdefault(&attributes, &all);
+    ::posix_spawnattr_setsigmask(&attributes, &none);
+    ::posix_spawnattr_setflags(&attributes,
+                               POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    int failure = ::posix_spawn_file_actions_addchdir_np(&actions, "/");
+    for (int target = 0; target < count && failure == 0; ++target) {
+        failure =
+            ::posix_spawn_file_actions_adddup2(&actions, sources[static_cast<size_t>(target)].get(), target);
+    }
+    if (failure == 0) failure = ::posix_spawn_file_actions_addclosefrom_np(&actions, count);
+    pid_t pid = 0;
+    if (failure == 0)
+        failure = ::posix_spawn(&pid, words.front(), &actions, &attributes, words.data(), &words.back());
+    ::posix_spawnattr_destroy(&attributes);
+    ::posix_spawn_file_actions_destroy(&actions);
+    if (failure != 0) throw Failure("cannot start ", quote(argv.front()), ": ", std::strerror(failure));
+    return std::make_unique<Child>(loop, pid);
+}
+
+std::unique_ptr<Child> Child::fork(asio::io_context& loop, const std::function<int()>& work) {
+    const pid_t pid = ::fork();
+    if (pid < 0) throw Failure(os_error("cannot fork"));
+    // An exception must not unwind into the parent's code.
+    if (pid == 0) ::_exit([&]() noexcept { return work(); }());
+    return std::make_unique<Child>(loop, pid);
+}
+
+Child::Child(asio::io_context& loop, pid_t pid) : pid_(pid) {
+    Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+    if (!handle) {
+        const Error cause = os_error("cannot watch a child process");
+        kill();
+        reap();
+        throw Failure(cause);
+    }
+    exit_.emplace(loop, std::move(handle));
+}
+
+Child::~Child() {
+    kill();
+    reap();
+}
+
+Task<int> Child::wait() {
+    if (exit_) co_await exit_->readable();
+    co_return reap();
+}
+
+void Child::kill() const {
+    if (!status_) ::kill(pid_, SIGKILL);
+}
+
+int Child::reap() {
+    if (status_) return *status_;
+    int status = -1;
+    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+    }
+    status_ = status;
+    return status;
+}
+
+}  // namespace cordon

@@ -1,0 +1,24 @@
+// The orchestrator's one exception. Its message is for the user: the thing, the cause, the way out.
+#pragma once
+
+#include <stdexcept>
+
+#include "proto/result.hpp"
+
+namespace cordon {
+
+class Failure : public std::runtime_error {
+public:
+    template <typename... Parts>
+    explicit Failure(std::string_view first, const Parts&... rest)
+        : std::runtime_error(concat(first, rest...)) {}
+    explicit Failure(const Error& cause) : std::runtime_error(cause.message) {}
+};
+
+template <typename T>
+T or_throw(Result<T> result) {
+    if (!result) throw Failure(result.failure());
+    return std::move(*result);
+}
+
+}  // namespace cordon
