@@ -11,6 +11,7 @@ helper_sources = helper_logic + files(
   'supervisor/command.cpp',
   'supervisor/events.cpp',
   'supervisor/reaper.cpp',
+  'supervisor/renamer.cpp',
   'supervisor/supervisor.cpp',
   'supervisor/terminal.cpp',
 )

@@ -14,7 +14,8 @@ logic = static_library(
   policy_data,
   'backends/bwrap/arguments.cpp',
   'backends/bwrap/plan.cpp',
-  'backends/bwrap/seal.cpp',
+  'backends/bwrap/furnish.cpp',
+  'backends/bwrap/mounts.cpp',
   'backends/programs.cpp',
   'engine/explain.cpp',
   'engine/result.cpp',
@@ -47,6 +48,7 @@ logic = static_library(
 engine = static_library(
   'engine',
   'backends/bwrap/backend.cpp',
+  'backends/bwrap/furnisher.cpp',
   'backends/choose.cpp',
   'backends/supervised.cpp',
   'cli/job.cpp',

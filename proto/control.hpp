@@ -33,7 +33,8 @@ enum class Type : uint32_t {
     started,      // number is Layer bits and text the Landlock ABI; passes the terminal's master, if any
     exec_failed,  // number is errno
     stopped,      // number is the signal
-    exited,       // number is the raw wait status. The channel closes once the whole tree is gone.
+    exited,       // number is the raw wait status
+    tree_ended,   // like exited, and nothing that the command started is left
 
     // On a run's channel, to the run.
     signal_command,     // number is the signal
@@ -47,6 +48,8 @@ enum Layer : uint32_t {
     landlock = 1U << 0U,
     seccomp = 1U << 1U,
     no_capabilities = 1U << 2U,
+    renames_diverted = 1U << 3U,
+    truncate_refused = 1U << 4U,
 };
 
 struct Message {
@@ -81,7 +84,7 @@ struct Request {
     std::vector<int> passed_fds;    // the number that each passed descriptor gets
     std::vector<int> terminal_fds;  // the numbers that get a new terminal
     std::string terminal_modes;     // a struct termios, which glibc and musl lay out alike
-    std::string terminal_size;      // a struct winsize
+    std::string terminal_size;      // a struct winsize; empty if the command gets no terminal
 
     bool operator==(const Request&) const = default;
 };

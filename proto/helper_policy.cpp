@@ -64,7 +64,8 @@ void read_syscalls(const Field& field, std::optional<SyscallPolicy>& base) {
     for (const Field& entry : field["allow"].elements()) {
         std::string name = entry.text();
         if (contains(syscalls.allow, name)) continue;
-        if (const auto calls = syscalls_named(name); !calls) return entry.reject(calls.failure().message);
+        if (const Status known = check_syscall_name(name); !known)
+            return entry.reject(known.failure().message);
         syscalls.allow.push_back(std::move(name));
     }
     if (const Field deny = field["defaultDeny"]) syscalls.default_deny = deny.boolean();

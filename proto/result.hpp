@@ -53,9 +53,11 @@ using Status = Result<std::monostate>;
 }  // namespace cordon
 
 // The value of a Result, or else its error returned from the calling function.
-#define TRY(expression)                     \
-    ({                                      \
-        auto tried = (expression);          \
-        if (!tried) return tried.failure(); \
-        std::move(*tried);                  \
+#define TRY(expression) TRY_NUMBERED(expression, __COUNTER__)
+#define TRY_NUMBERED(expression, number) TRY_NAMED(expression, number)
+#define TRY_NAMED(expression, number)                       \
+    ({                                                      \
+        auto tried##number = (expression);                  \
+        if (!tried##number) return tried##number.failure(); \
+        std::move(*tried##number);                          \
     })

@@ -1,17 +1,75 @@
 // All that the helper needs of a C++ runtime. Whatever would throw aborts, which fails closed.
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 #include <string>
+#include <utility>
+
+namespace {
+
+// musl's allocator maps and unmaps a few pages at a time, which cost more than the rest of start-up.
+// Small blocks are therefore cut from slabs and reused by size. The helper has one thread.
+constexpr std::size_t header_size = alignof(std::max_align_t);
+constexpr std::size_t slab_size = std::size_t{256} * 1024;
+constexpr unsigned largest_class = 15;
+
+struct Header {
+    unsigned size_class;  // the block has 2^size_class bytes
+    Header* next_free;
+};
+static_assert(sizeof(Header) <= header_size);
+
+std::array<Header*, largest_class + 1> free_blocks;
+char* slab = nullptr;
+std::size_t slab_left = 0;
+
+void* cut_from_slab(std::size_t size) {
+    if (slab_left < size) {
+        slab = static_cast<char*>(std::malloc(slab_size));
+        slab_left = slab != nullptr ? slab_size : 0;
+        if (slab == nullptr) return nullptr;
+    }
+    slab_left -= size;
+    return std::exchange(slab, slab + size);
+}
+
+void* allocate(std::size_t size) {
+    if (size > PTRDIFF_MAX) return nullptr;
+    const auto size_class = static_cast<unsigned>(std::bit_width(size + header_size - 1));
+    Header* block = nullptr;
+    if (size_class > largest_class) {
+        block = static_cast<Header*>(std::malloc(size + header_size));
+    } else if (free_blocks[size_class] != nullptr) {
+        block = std::exchange(free_blocks[size_class], free_blocks[size_class]->next_free);
+    } else {
+        block = static_cast<Header*>(cut_from_slab(std::size_t{1} << size_class));
+    }
+    if (block == nullptr) return nullptr;
+    block->size_class = size_class;
+    return reinterpret_cast<char*>(block) + header_size;
+}
+
+void release(void* memory) {
+    if (memory == nullptr) return;
+    auto* block = reinterpret_cast<Header*>(static_cast<char*>(memory) - header_size);
+    if (block->size_class > largest_class) return std::free(block);
+    block->next_free = std::exchange(free_blocks[block->size_class], block);
+}
+
+}  // namespace
 
 // NOLINTBEGIN: the names and signatures are libstdc++'s.
 void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-    return std::malloc(size > 0 ? size : 1);
+    return allocate(size);
 }
-void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
-    return operator new(size, tag);
+void* operator new[](std::size_t size, const std::nothrow_t&) noexcept {
+    return allocate(size);
 }
 void* operator new(std::size_t size) {
-    void* memory = operator new(size, std::nothrow);
+    void* memory = allocate(size);
     if (memory == nullptr) std::abort();
     return memory;
 }
@@ -19,16 +77,16 @@ void* operator new[](std::size_t size) {
     return operator new(size);
 }
 void operator delete(void* memory) noexcept {
-    std::free(memory);
+    release(memory);
 }
 void operator delete[](void* memory) noexcept {
-    std::free(memory);
+    release(memory);
 }
 void operator delete(void* memory, std::size_t) noexcept {
-    std::free(memory);
+    release(memory);
 }
 void operator delete[](void* memory, std::size_t) noexcept {
-    std::free(memory);
+    release(memory);
 }
 
 extern "C" void __cxa_pure_virtual() {

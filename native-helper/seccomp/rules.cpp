@@ -149,9 +149,9 @@ Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& su
                              Architecture architecture) {
     const Action violation = policy.on_violation == OnViolation::kill ? SECCOMP_RET_KILL_PROCESS : refuse;
     Table table(architecture, policy.default_deny ? violation : allow);
-    for (const std::string& name : policy.allow) {
-        for (const Syscall* call : TRY(syscalls_named(name))) table.set(call, allow);
-    }
+    std::vector<const Syscall*> listed;
+    for (const std::string& name : policy.allow) TRY(add_syscalls_named(name, listed));
+    for (const Syscall* call : listed) table.set(call, allow);
     if (!table.allows("execve"))
         return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
 

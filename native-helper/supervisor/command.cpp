@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 
@@ -10,6 +11,7 @@
 #include "native-helper/executable.hpp"
 #include "native-helper/landlock.hpp"
 #include "native-helper/seccomp/rules.hpp"
+#include "native-helper/supervisor/renamer.hpp"
 
 namespace cordon::helper {
 namespace {
@@ -20,11 +22,16 @@ struct Child {
     int terminal;
     Confinement* confinement;
     Executable* executable;
+    int listener_channel;  // negative unless renames are to be diverted
     Launch launch;
     std::optional<Error> failure;
 };
 
 void restore_signals(uint64_t ignored) {
+    // glibc's posix_spawn leaves its two internal signals ignored, and libc will not reset those.
+    const std::array<uint64_t, 4> default_action{};
+    for (const int internal : {32, 33})
+        ::syscall(SYS_rt_sigaction, internal, &default_action, nullptr, sizeof(uint64_t));
     for (int number = 1; number <= 64; ++number) {
         if ((ignored >> static_cast<unsigned>(number - 1) & 1U) != 0) (void)::signal(number, SIG_IGN);
     }
@@ -40,6 +47,14 @@ Status enter(Child& child) {
     if (::chdir(child.request->folder.c_str()) != 0)
         return os_error("cannot enter ", quote(child.request->folder));
     ::umask(child.request->umask);
+    if (child.listener_channel >= 0) {
+        // Where another listener is already in place, the result lists the gap.
+        if (const Result<Fd> listener = divert_renames()) {
+            TRY(control::send(child.listener_channel, control::Type::ready, 0, {},
+                              std::array{listener->get()}));
+            child.launch.layers |= control::renames_diverted;
+        }
+    }
     restore_signals(child.request->ignored_signals);
     if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers))
         return failure->error;
@@ -80,7 +95,9 @@ Result<Launch> launch_command(const HelperPolicy& policy, const control::Request
     Confinement confinement{policy.allow, abi, true, std::move(descriptors), std::move(filter)};
     Executable executable(request.argv, request.environment);
 
-    Child child{&request, terminal, &confinement, &executable, {}, {}};
+    control::ChannelPair handover;
+    if (abi == 1) handover = TRY(control::make_channel());
+    Child child{&request, terminal, &confinement, &executable, handover.far.get(), {}, {}};
     alignas(16) static std::array<char, size_t{128} * 1024> stack;
     const pid_t pid = ::clone(child_main, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0) return os_error("cannot fork");
@@ -89,7 +106,12 @@ Result<Launch> launch_command(const HelperPolicy& policy, const control::Request
         return error("the command was killed before it could start");
     child.launch.pid = pid;
     child.launch.landlock_abi = abi;
-    return child.launch;
+    if (surroundings.truncation_unguarded) child.launch.layers |= control::truncate_refused;
+    if ((child.launch.layers & control::renames_diverted) != 0) {
+        std::optional<control::Message> handed = TRY(control::receive(handover.near.get()));
+        if (handed && !handed->fds.empty()) child.launch.rename_listener = std::move(handed->fds.front());
+    }
+    return std::move(child.launch);
 }
 
 }  // namespace cordon::helper

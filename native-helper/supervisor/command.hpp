@@ -11,6 +11,7 @@ struct Launch {
     uint32_t layers = 0;  // control::Layer bits, as the child applied them
     int landlock_abi = 0;
     int exec_errno = 0;
+    Fd rename_listener;
 };
 
 // Returns once the child has called exec or given up. `terminal` is negative without one.

@@ -10,9 +10,13 @@ public:
     // Blocks every signal, so that only SIGKILL and SIGSTOP act on this process.
     static Result<Events> create();
 
-    // Sleeps until a child changes state or `channel` is readable, and says whether it is.
-    // A negative channel is not watched.
-    Result<bool> wait(int channel);
+    struct Ready {
+        bool channel = false;
+        bool listener = false;
+    };
+
+    // Sleeps until a child changes state or a descriptor is readable. A negative one is not watched.
+    Result<Ready> wait(int channel, int listener = -1);
 
 private:
     Fd child_signals_;

@@ -11,6 +11,7 @@
 
 #include "native-helper/supervisor/command.hpp"
 #include "native-helper/supervisor/events.hpp"
+#include "native-helper/supervisor/renamer.hpp"
 #include "native-helper/supervisor/terminal.hpp"
 
 namespace cordon::helper {
@@ -53,11 +54,11 @@ public:
         std::vector<FdMapping> descriptors;
         for (size_t i = 0; i < request.passed_fds.size(); ++i)
             descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
-        if (!request.terminal_fds.empty()) terminal_ = TRY(open_terminal(request));
+        if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
-        const Launch launch =
-            TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
+        Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
+        rename_listener_ = std::move(launch.rename_listener);
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
         const Fd master = std::move(terminal_.master);
@@ -70,24 +71,29 @@ public:
     void watch() {
         while (reap()) {
             if (ending_) kill_children(proc_);
-            const Result<bool> has_message = events_.wait(ending_ ? -1 : channel_);
-            if (!has_message) return;
-            if (*has_message) obey();
+            const Result<Events::Ready> ready = events_.wait(ending_ ? -1 : channel_, rename_listener_.get());
+            if (!ready) return;
+            if (ready->listener) serve_rename(rename_listener_.get(), proc_);
+            if (ready->channel) obey();
         }
     }
 
 private:
     // Whether any process is left.
     bool reap() {
+        std::optional<int> exit_status;
         int status = 0;
         pid_t pid = 0;
         while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
             if (!running_ || pid != group_) continue;
             running_ = WIFSTOPPED(status);
-            (void)control::send(channel_, running_ ? Type::stopped : Type::exited,
-                                running_ ? WSTOPSIG(status) : status);
+            if (running_) (void)control::send(channel_, Type::stopped, WSTOPSIG(status));
+            if (!running_) exit_status = status;
         }
-        return pid == 0;
+        const bool any_left = pid == 0;
+        if (exit_status)
+            (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status);
+        return any_left;
     }
 
     void obey() {
@@ -110,6 +116,7 @@ private:
     int proc_;
     Events events_;
     Terminal terminal_;
+    Fd rename_listener_;
     pid_t group_ = 0;  // the command's pid, and its process group
     bool running_ = false;
     bool ending_ = false;

@@ -63,7 +63,7 @@ Status serve() {
     TRY(announce());
 
     for (;;) {
-        const bool has_message = TRY(events.wait(channel_fd));
+        const bool has_message = TRY(events.wait(channel_fd)).channel;
         reap();
         if (!has_message) continue;
         std::optional<control::Message> message = TRY(control::receive(channel_fd));

@@ -20,7 +20,8 @@ struct ProcessEvent {
     enum class Kind : uint8_t {
         exec_failed,  // value is errno
         stopped,      // value is the signal
-        exited,       // value is the raw wait status; what the command started may live on
+        exited,       // value is the raw wait status; what the command started lives on
+        tree_ended,   // like exited, and nothing is left
         gone,         // no more will be heard
     };
     Kind kind = Kind::gone;
@@ -63,14 +64,7 @@ public:
 // Files changed between resolving a policy and enforcing it. Resolving again may well work.
 class StalePolicy : public Failure {
 public:
-    StalePolicy(std::string_view message, std::vector<std::string> changed)
-        : Failure(message), changed_(std::make_shared<std::vector<std::string>>(std::move(changed))) {}
-
-    // The allowed paths that are to blame, where that is known.
-    const std::vector<std::string>& changed() const { return *changed_; }
-
-private:
-    std::shared_ptr<std::vector<std::string>> changed_;  // shared, so that copying cannot throw
+    using Failure::Failure;
 };
 
 class Backend : public Interface {

@@ -23,8 +23,18 @@ std::string first_trusted(const std::vector<std::string>& candidates, const Poli
     throw Failure(if_absent);
 }
 
-void add_search_path(std::vector<std::string>& candidates, const Caller& caller, std::string_view name) {
-    for (const std::string& folder : caller.search_path()) candidates.push_back(join_path(folder, name));
+// PATH often leads into the project, where an earlier run could have put a program. Those folders go last.
+void add_search_path(std::vector<std::string>& candidates, const Caller& caller, const Policy& policy,
+                     std::string_view name) {
+    std::vector<std::string> suspect;
+    for (const std::string& folder : caller.search_path()) {
+        const std::string path = join_path(folder, name);
+        const bool in_project =
+            is_within(folder, policy.project) || contains(split(folder, '/'), "node_modules") ||
+            (::access(path.c_str(), X_OK) == 0 && is_within(locate(path).path, policy.project));
+        (in_project ? suspect : candidates).push_back(path);
+    }
+    candidates.insert(candidates.end(), suspect.begin(), suspect.end());
 }
 
 }  // namespace
@@ -38,7 +48,7 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
     std::vector<std::string> candidates{
         join_path(parent_of(locate("/proc/self/exe").path), "sandbox-helper")};
     if (!caller.home.empty()) candidates.push_back(join_path(caller.home, ".local/bin/sandbox-helper"));
-    add_search_path(candidates, caller, "sandbox-helper");
+    add_search_path(candidates, caller, policy, "sandbox-helper");
     return first_trusted(candidates, policy,
                          "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
 }
@@ -47,11 +57,7 @@ std::string find_bwrap(const std::string& chosen, const Caller& caller, const Po
     if (!chosen.empty())
         return first_trusted({chosen}, policy, concat("bwrapPath ", quote(chosen), " is not a program"));
     std::vector<std::string> candidates;
-    add_search_path(candidates, caller, "bwrap");
-    // npm puts such folders on PATH, and they belong to projects that an earlier run may have written.
-    std::erase_if(candidates, [&](const std::string& path) {
-        return contains(split(path, '/'), "node_modules") && !policy.rules.decide(path).write;
-    });
+    add_search_path(candidates, caller, policy, "bwrap");
     return first_trusted(candidates, policy, "cannot find bwrap; install the bubblewrap package");
 }
 

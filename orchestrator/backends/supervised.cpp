@@ -1,11 +1,18 @@
 #include "orchestrator/backends/supervised.hpp"
 
+#include <sys/stat.h>
+
 #include <charconv>
 
 namespace cordon {
 namespace {
 
 using control::Type;
+
+bool is_named_file(int fd) {
+    struct stat status{};
+    return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0;
+}
 
 class SupervisedProcess final : public Process {
 public:
@@ -33,6 +40,7 @@ public:
         if (message->type == Type::exec_failed) event.kind = Kind::exec_failed;
         if (message->type == Type::stopped) event.kind = Kind::stopped;
         if (message->type == Type::exited) event.kind = Kind::exited;
+        if (message->type == Type::tree_ended) event.kind = Kind::tree_ended;
         co_return event;
     }
 
@@ -60,9 +68,13 @@ private:
                 "no Landlock: the mounts alone confine files, so readable files can be executed, and an "
                 "inherited "
                 "file can be reopened for writing");
-        } else if (enforcement_.landlock_abi == 1) {
+        } else if (enforcement_.landlock_abi == 1 && (layers & control::renames_diverted) == 0) {
             enforcement_.gaps.emplace_back(
                 "Landlock ABI 1: renaming or linking across folders fails with EXDEV");
+        }
+        if ((layers & control::truncate_refused) != 0) {
+            enforcement_.gaps.emplace_back(
+                "truncate(2) is refused everywhere: below Landlock ABI 3 it could empty an inherited file");
         }
     }
 
@@ -81,6 +93,10 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
 
 Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
                                                 Enforcement outer) {
+    if (std::ranges::any_of(command.fds, is_named_file)) {
+        outer.gaps.emplace_back(
+            "the mode and times of an inherited file can be changed through its descriptor");
+    }
     control::ChannelPair pair = or_throw(control::make_channel());
     Fd request = or_throw(memory_file("cordon-request", control::encode(command.request)));
     command.fds.insert(command.fds.begin(), request.get());

@@ -8,51 +8,41 @@
 namespace cordon::cli {
 namespace {
 
-constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-
 void refuse_planted_links(const Location& location, const Policy& policy) {
     for (const Link& link : location.links) {
-        if (policy.rules.decide(link.path).write) {
+        if (policy.could_be_planted(link.path)) {
             throw Failure("cannot write the report through ", quote(link.path),
-                          ", a link inside a writable tree");
+                          ", a link that a command could have made");
         }
     }
 }
 
 }  // namespace
 
-Report::Report(const std::string& name, const Policy& policy)
-    : path_(join_path(policy.workspace, name)), policy_(&policy) {
-    const Location folder = locate(parent_of(path_));
+Report::Report(const std::string& name, PolicySpec& spec, const Caller& caller) {
+    constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+    const Policy policy = resolve(spec, caller);
+    const std::string path = join_path(caller.workspace, name);
+    const Location folder = locate(parent_of(path));
+    const std::string leaf(base_name(path));
     refuse_planted_links(folder, policy);
-    if (policy.rules.decide(join_path(folder.path, base_name(path_))).write) {
-        if (::faccessat(open_folder().get(), ".", W_OK, 0) != 0)
-            throw Failure(os_error("cannot write ", quote(path_)));
-        return;
+    if (policy.could_be_planted(join_path(folder.path, leaf))) {
+        // Whatever is there, a link or a FIFO, is replaced rather than opened.
+        const Fd parent = or_throw(open_exact(AT_FDCWD, folder.path));
+        ::unlinkat(parent.get(), leaf.c_str(), 0);
+        file_.reset(::openat(parent.get(), leaf.c_str(), flags | O_EXCL, 0666));
+    } else {
+        refuse_planted_links(locate(path), policy);
+        // A descriptor's file is shared with whoever else writes there.
+        const bool is_descriptor = is_within(path, "/dev/fd") || path.starts_with("/dev/std");
+        file_.reset(::open(path.c_str(), flags | (is_descriptor ? O_APPEND : O_TRUNC), 0666));
     }
-    refuse_planted_links(locate(path_), policy);
-    // A descriptor's file is shared with whoever else writes there.
-    const bool is_descriptor = is_within(path_, "/dev/fd") || path_.starts_with("/dev/std");
-    file_.reset(::open(path_.c_str(), flags | (is_descriptor ? O_APPEND : O_TRUNC), 0666));
-    if (!file_) throw Failure(os_error("cannot write ", quote(path_)));
+    if (!file_) throw Failure(os_error("cannot write the report ", quote(path)));
+    spec.files.push_back(path);
 }
 
-Fd Report::open_folder() const {
-    const Location folder = locate(parent_of(path_));
-    refuse_planted_links(folder, *policy_);
-    return or_throw(open_exact(AT_FDCWD, folder.path));
-}
-
-void Report::write(const RunResult& result) {
-    if (!file_) {
-        const Fd folder = open_folder();
-        const std::string name(base_name(path_));
-        ::unlinkat(folder.get(), name.c_str(), 0);
-        file_.reset(::openat(folder.get(), name.c_str(), flags | O_EXCL, 0666));
-    }
-    if (!file_ || !write_all(file_.get(), to_text(to_json(result), JsonLayout::indented) + "\n")) {
-        throw Failure(os_error("cannot write ", quote(path_)));
-    }
+Status Report::write(const RunResult& result) {
+    return write_all(file_.get(), to_text(to_json(result), JsonLayout::indented) + "\n");
 }
 
 }  // namespace cordon::cli

@@ -7,21 +7,17 @@
 
 namespace cordon::cli {
 
-// cordon writes it with the user's full rights, so a command must not be able to choose where it goes.
+// cordon writes it with the user's full rights, and the user believes it. So a command can choose
+// neither where it goes nor what it says.
 class Report {
 public:
-    // Throws now, before anything runs, if it could not be written later.
-    Report(const std::string& name, const Policy& policy);
+    // Creates the file, and adds it to those that `spec` protects.
+    Report(const std::string& name, PolicySpec& spec, const Caller& caller);
 
-    // For once the sandbox is closed.
-    void write(const RunResult& result);
+    Status write(const RunResult& result);
 
 private:
-    Fd open_folder() const;
-
-    std::string path_;
-    const Policy* policy_;
-    Fd file_;  // opened early unless the command could replace it
+    Fd file_;
 };
 
 }  // namespace cordon::cli

@@ -58,12 +58,12 @@ public:
     }
 
     Task<int> perform(asio::io_context* loop, PolicySpec spec) {
+        std::optional<Report> report;
+        if (!options_->report.empty()) report.emplace(options_->report, spec, *caller_);
         const std::unique_ptr<Sandbox> sandbox = co_await Sandbox::open(loop, std::move(spec), *caller_);
         const Policy& policy = sandbox->policy();
         for (const std::string& notice : policy.notices) log::notice(notice);
         if (options_->debug) show_plan(policy, sandbox->describe());
-        std::optional<Report> report;
-        if (!options_->report.empty()) report.emplace(options_->report, policy);
 
         Job job(*loop, terminal_.get(), policy.timeout.has_value());
         const std::unique_ptr<Run> run = co_await sandbox->start(command_);
@@ -72,7 +72,8 @@ public:
             if (fd != STDERR_FILENO) point_at_null(fd);
         }
         RunResult result = co_await job.attend(run.get());
-        co_await sandbox->close();
+        // The kernel takes milliseconds to dismantle namespaces. Empty ones need not be waited for.
+        if (!run->left_nothing()) co_await sandbox->close();
         if (terminal_) terminal_->pause();
 
         const std::string& program = options_->argv.front();
@@ -80,11 +81,8 @@ public:
             result.violations.push_back(*cause);
         summarise(result, program, policy, options_->quiet);
         // The command has run, so its status stands whatever becomes of the report.
-        try {
-            if (report) report->write(result);
-        } catch (const Failure& failure) {
-            log::notice(failure.what());
-        }
+        const Status reported = report ? report->write(result) : Status();
+        if (!reported) log::notice(concat("--report: ", reported.failure().message));
         if (result.signal == SIGINT && terminal_) pass_on_interrupt();
         co_return result.exit_code;
     }

@@ -72,7 +72,11 @@ std::unique_ptr<Terminal> Terminal::find() {
         const std::optional<unsigned> device = terminal_device(fd);
         if (device && (fds.empty() || device == terminal_device(fds.front()))) fds.push_back(fd);
     }
-    if (fds.empty()) return nullptr;
+    if (fds.empty()) {
+        // Password prompts and pagers open it by name.
+        Fd controlling(::open("/dev/tty", O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+        return controlling ? std::make_unique<Terminal>(std::move(controlling), std::move(fds)) : nullptr;
+    }
     Fd user = reopen(fds.back());
     if (!user) throw Failure(os_error("cannot open the terminal"));
     return std::make_unique<Terminal>(std::move(user), std::move(fds));
@@ -161,7 +165,9 @@ void Terminal::go_raw_if_due() {
 // A line that another reader was waiting for is gone by the second look.
 bool Terminal::line_is_unclaimed() {
     pollfd typed{user_.get(), POLLIN, 0};
-    const bool waiting = in_foreground() && is_cooked(modes_of(user_.get())) && ::poll(&typed, 1, 0) > 0;
+    const bool may_be_reading = !fds_.empty() || has_written_;
+    const bool waiting =
+        may_be_reading && in_foreground() && is_cooked(modes_of(user_.get())) && ::poll(&typed, 1, 0) > 0;
     return std::exchange(line_was_waiting_, waiting) && waiting;
 }
 
@@ -189,6 +195,7 @@ bool Terminal::show_output() {
     std::array<char, 16384> buffer;
     const ssize_t count = ::read(master_.get(), buffer.data(), buffer.size());
     if (count <= 0) return false;
+    has_written_ = true;
     std::string output(buffer.data(), static_cast<size_t>(count));
     if (const size_t at = output.find(echo_); at != std::string::npos)
         output.erase(at, std::exchange(echo_, {}).size());

@@ -18,7 +18,7 @@ namespace cordon::cli {
 
 class Terminal {
 public:
-    // Nothing if none of stdin, stdout and stderr is a terminal.
+    // That of stdin, stdout or stderr, or else the controlling one, or else nothing.
     static std::unique_ptr<Terminal> find();
 
     Terminal(Fd user, std::vector<int> fds) : user_(std::move(user)), fds_(std::move(fds)) {}
@@ -59,6 +59,7 @@ private:
     pid_t command_group_ = 0;
     std::optional<termios> saved_modes_;  // set while raw
     bool took_over_ = false;
+    bool has_written_ = false;
     bool line_was_waiting_ = false;
     bool hung_up_ = false;
     std::string input_;  // not yet accepted by the command's terminal

@@ -59,8 +59,10 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
             status = W_EXITCODE(is_absent ? exit_codes::not_found : exit_codes::not_executable, 0);
             break;
         }
-        if (event.kind != Kind::exited) continue;
+        if (event.kind == Kind::stopped) continue;
         status = event.value;
+        left_nothing_ = event.kind == Kind::tree_ended;
+        if (left_nothing_) break;
         // The sender may have meant the whole group, which then gets its chance to clean up.
         if (signals_sent_.contains(SIGTERM)) end_tree();
         if (!ending_) break;

@@ -19,6 +19,9 @@ public:
     // Returns when the command has exited. If it was told to end, what it started is gone by then too.
     Task<RunResult> finish(std::function<void()> on_stop);
 
+    // Whether every process that the command started is known to have ended with it.
+    bool left_nothing() const { return left_nothing_; }
+
 private:
     // TERM to the process group, then after a second KILL to everything that the run started.
     void end_tree();
@@ -29,6 +32,7 @@ private:
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::set<int> signals_sent_;
     bool ending_ = false;
+    bool left_nothing_ = false;
     RunResult result_;
 };
 

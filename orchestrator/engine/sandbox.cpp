@@ -23,20 +23,13 @@ void refuse_host_folders(const Command& command) {
 
 Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec spec, Caller caller) {
     const std::unique_ptr<Backend> backend = choose_backend(*loop, spec, caller);
-    std::set<std::string> unavailable;
     for (int attempt = 1;; ++attempt) {
-        auto sandbox = std::make_unique<Sandbox>(*loop, resolve(spec, caller, unavailable));
-        for (const std::string& path : unavailable) {
-            sandbox->policy_.notices.push_back(
-                concat(quote(path), " changed during start-up, so it is not granted"));
-        }
+        auto sandbox = std::make_unique<Sandbox>(*loop, resolve(spec, caller));
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
             co_return sandbox;
-        } catch (const StalePolicy& stale) {
+        } catch (const StalePolicy&) {
             if (attempt == most_attempts) throw;
-            // One change is ordinary: an editor saved a file. After that, the path is done without.
-            if (attempt > 1) unavailable.insert(stale.changed().begin(), stale.changed().end());
         }
     }
 }

@@ -30,6 +30,9 @@ struct Substitute {
 struct Policy {
     std::string workspace;
     std::string home;  // canonical; empty if there is none
+    // The workspace, or the work tree around it: what earlier runs are likely to have written, whatever
+    // this policy allows. Empty if that would be the whole home folder.
+    std::string project;
 
     // Over the host's files. A private folder is in here as a denial, since the host's is hidden.
     PathRules rules;
@@ -43,6 +46,7 @@ struct Policy {
     std::vector<std::string> denied_globs;  // expanded once, into `rules`
 
     size_t protected_depth = 0;
+    bool has_writable_repository = false;
     bool caller_is_root = false;
 
     SyscallPolicy syscalls;
@@ -53,11 +57,12 @@ struct Policy {
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why
 
-    // Whether a command could have chosen what `location` names, or could change it.
+    // Whether this run's command or an earlier one could have put something at `path`.
+    bool could_be_planted(std::string_view path) const;
+    // Whether this run's command could change what `location` names.
     bool is_at_commands_mercy(const Location& location) const;
 };
 
-// `unavailable` are paths to treat as missing, since they changed under an earlier attempt to start.
-Policy resolve(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable = {});
+Policy resolve(const PolicySpec& spec, const Caller& caller);
 
 }  // namespace cordon

@@ -14,6 +14,8 @@
 namespace cordon {
 namespace {
 
+constexpr size_t most_git_settings = 2000;
+
 struct Names {
     std::vector<std::string> anywhere, home, git, git_settings, not_searched, hidden_from_root;
 };
@@ -135,12 +137,19 @@ private:
         constexpr std::string_view prefix = "gitdir:";
         const std::string pointer = read_small_file(path).value_or("");
         if (pointer.starts_with(prefix) && !contains(pointer, '\0')) {
-            protect_git_folder(join_path(tree, trim(std::string_view(pointer).substr(prefix.size()))), tree);
+            const std::string folder = join_path(tree, trim(std::string_view(pointer).substr(prefix.size())));
+            protect_git_folder(folder, tree);
+            // A linked worktree obeys the common settings, with paths relative to itself.
+            const std::string entry_path = locate(folder).path;
+            if (base_name(parent_of(entry_path)) == "worktrees")
+                protect_git_folder(std::string(parent_of(parent_of(entry_path))), tree);
         }
     }
 
     void protect_git_folder(const std::string& folder, const std::string& tree) {
-        if (!git_folders_.emplace(locate(folder).path, tree).second) return;
+        const std::string canonical = locate(folder).path;
+        if (!git_folders_.emplace(canonical, tree).second) return;
+        if (rules_->decide(canonical).write) found_.has_writable_repository = true;
         const std::vector<FolderEntry> entries = entries_of(folder);
         for (const FolderEntry& entry : entries) {
             const std::string path = join_path(folder, entry.name);
@@ -174,13 +183,33 @@ private:
         }
     }
 
-    void protect_git_settings(const std::string& file, const std::string& tree) {
-        if (!exists(file) || !git_settings_.emplace(locate(file).path, tree).second) return;
+    // Protects a settings file and those that it includes, and returns their core.hooksPath settings.
+    const std::vector<GitSetting>& protect_includes(const std::string& file, size_t depth) {
+        constexpr size_t deepest = 10;  // git's own limit
+        const auto [entry, is_new] = hooks_paths_.try_emplace(file);
+        if (!is_new || depth > deepest || !exists(file)) return entry->second;
         found_.read_only.push_back(file);
+        std::vector<GitSetting> hooks_paths;
         for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or(""))) {
-            if (setting.is_include())
-                protect_git_settings(git_path(setting, parent_of(file), caller_->home), tree);
-            if (!setting.is("core", "hookspath")) continue;
+            if (!setting.is_include() && !setting.is("core", "hookspath")) continue;
+            if (++git_settings_followed_ > most_git_settings) {
+                throw Failure("git's settings name more than ", most_git_settings,
+                              " includes and hook folders; look at ", quote(file));
+            }
+            if (!setting.is_include()) {
+                hooks_paths.push_back(setting);
+                continue;
+            }
+            for (const GitSetting& included :
+                 protect_includes(git_path(setting, parent_of(file), caller_->home), depth + 1)) {
+                if (!contains(hooks_paths, included)) hooks_paths.push_back(included);
+            }
+        }
+        return entry->second = std::move(hooks_paths);
+    }
+
+    void protect_git_settings(const std::string& file, const std::string& tree) {
+        for (const GitSetting& setting : protect_includes(file, 0)) {
             const std::string hooks = git_path(setting, tree, caller_->home);
             if (!exists(hooks)) continue;
             found_.read_only.push_back(hooks);
@@ -193,7 +222,8 @@ private:
     const PathRules* rules_;
     Protections found_;
     std::set<std::pair<std::string, std::string>> git_folders_;
-    std::set<std::pair<std::string, std::string>> git_settings_;
+    std::map<std::string, std::vector<GitSetting>> hooks_paths_;
+    size_t git_settings_followed_ = 0;
 };
 
 }  // namespace

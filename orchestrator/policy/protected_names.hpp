@@ -9,6 +9,7 @@ struct Protections {
     std::vector<std::string> read_only;  // may hold links, whose targets are protected too
     std::vector<std::string> hidden;
     std::vector<std::string> links;  // only the link itself is protected
+    bool has_writable_repository = false;
 };
 
 // Looks at what exists now, `spec.protected_depth` levels into each tree that `rules` make writable.

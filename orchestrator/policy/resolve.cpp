@@ -26,11 +26,11 @@ bool is_same_file(const std::string& left, const std::string& right) {
 
 class Resolver {
 public:
-    Resolver(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable)
-        : spec_(&spec), caller_(&caller), unavailable_(&unavailable) {
+    Resolver(const PolicySpec& spec, const Caller& caller) : spec_(&spec), caller_(&caller) {
         policy_.workspace = caller.workspace;
         policy_.protected_depth = spec.protected_depth;
         policy_.caller_is_root = ::geteuid() == 0;
+
         policy_.syscalls = spec.syscalls.value_or(default_syscalls());
         policy_.network = spec.network;
         policy_.timeout = spec.timeout;
@@ -40,7 +40,11 @@ public:
 
     Policy run() {
         find_home();
+        find_project();
         for (const WrittenRule& rule : spec_->allow) expand_allowance(rule);
+        // Often a link into /run, without which no name resolves.
+        if (spec_->network.mode == NetworkMode::unrestricted)
+            wanted_.push_back({"/etc/resolv.conf", Access::read, "unrestricted network"});
         locate_wanted();
         for (const WrittenRule& rule : spec_->deny) expand_denial(rule);
         discover();
@@ -54,6 +58,13 @@ public:
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
         finish_environment();
+        struct stat workspace{};
+        if (policy_.caller_is_root && policy_.rules.decide(policy_.workspace).write &&
+            ::stat(policy_.workspace.c_str(), &workspace) == 0 && workspace.st_uid != 0) {
+            policy_.notices.emplace_back(
+                "the workspace belongs to another user, and root has no special rights inside; run cordon as "
+                "its owner");
+        }
         return std::move(policy_);
     }
 
@@ -70,6 +81,13 @@ private:
         if (home.kind != FileKind::folder || is_kernel_path(home.path)) return;
         policy_.home = home.path;
         home_links_ = std::move(home.links);
+    }
+
+    void find_project() {
+        for (std::string tree = policy_.workspace; tree != "/" && !is_within(policy_.home, tree);
+             tree = parent_of(tree)) {
+            if (tree == policy_.workspace || exists(join_path(tree, ".git"))) policy_.project = tree;
+        }
     }
 
     void expand_allowance(const WrittenRule& rule) {
@@ -95,13 +113,14 @@ private:
     void locate_wanted() {
         allow_.clear();
         policy_.links = home_links_;
-        distrusted_.clear();
+        ineffective_.clear();
         for (LocatedRule& each : locate_allowances(wanted_)) {
             const Location& at = each.location;
-            if (at.kind == FileKind::missing || is_kernel_path(at.path) || unavailable_->contains(at.path))
-                continue;
+            if (at.kind == FileKind::missing && each.rule.origin.starts_with("--"))
+                ineffective_.push_back(each);
+            if (at.kind == FileKind::missing || is_kernel_path(at.path)) continue;
             if (!each.untrusted_link.empty()) {
-                distrusted_.push_back(std::move(each));
+                ineffective_.push_back(std::move(each));
                 continue;
             }
             allow_.push_back({at.path, each.rule.access, each.rule.origin});
@@ -132,6 +151,10 @@ private:
         };
         if (rule.yields && std::ranges::any_of(allow_, reopens)) return;
         fix_links(at.links);
+        if (is_within(at.obstacle, policy_.workspace)) {
+            policy_.notices.push_back(
+                concat(quote(denied), " cannot be searched, so ", rule.origin, " applies to all of it"));
+        }
         if (is_kernel_path(denied) && !can_mask_kernel_path(denied)) return;
         if (at.kind == FileKind::missing && at.obstacle.empty()) policy_.missing.insert(denied);
         if (at.kind == FileKind::file && at.names > 1) policy_.hard_linked.insert(denied);
@@ -154,10 +177,8 @@ private:
             discover_repository(survey, findings);
             discover_git_settings(survey, findings);
         }
-        // What is found never reopens what was written to be hidden.
-        std::erase_if(findings.allow, [&](const PathRule& rule) {
-            return survey.written.decide(locate(rule.path).path).hidden_by != nullptr;
-        });
+        std::erase_if(findings.allow,
+                      [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });
         if (spec_->discover.contains(Discovery::caches))
             discover_caches(survey, policy_.environment, findings);
 
@@ -167,14 +188,31 @@ private:
         for (auto& [name, value] : findings.environment) policy_.environment[name] = std::move(value);
         policy_.substitutes = std::move(findings.substitutes);
         policy_.notices = std::move(findings.notices);
-        explain_distrust();
+        explain_ineffective();
     }
 
-    void explain_distrust() {
+    // What is found never reopens what was written to be hidden, nor follows a link out of the project.
+    bool may_grant(const Location& at, const Survey& survey) const {
+        const auto leaves_project = [&](const Link& link) {
+            return is_within(link.path, policy_.project) && !is_within(at.path, policy_.project);
+        };
+        for (size_t i = 0; i < globs_.size(); ++i) {
+            if (hides(glob_rules_[i]->access) && covers(globs_[i], at.path)) return false;
+        }
+        return survey.written.decide(at.path).hidden_by == nullptr &&
+               std::ranges::none_of(at.links, leaves_project);
+    }
+
+    void explain_ineffective() {
         const PathRules granted(allow_, {});
-        for (const LocatedRule& each : distrusted_) {
+        for (const LocatedRule& each : ineffective_) {
             const Decision anyway = granted.decide(each.location.path);
             if (names_writing(each.rule.access) ? anyway.write : anyway.read) continue;
+            if (each.location.kind == FileKind::missing) {
+                policy_.notices.push_back(concat(each.rule.origin, ": ", quote(each.rule.path),
+                                                 " grants nothing, as it does not exist"));
+                continue;
+            }
             policy_.notices.push_back(concat(each.rule.origin, ": ", quote(each.rule.path),
                                              " grants nothing, as ", quote(each.untrusted_link),
                                              " is a link inside a writable tree; ",
@@ -242,6 +280,7 @@ private:
             fix_links(at.links);
         }
         for (const std::string& path : found.hidden) deny(path, Access::read, origins::protection);
+        policy_.has_writable_repository = found.has_writable_repository;
         policy_.fixed_links.insert(found.links.begin(), found.links.end());
     }
 
@@ -273,6 +312,9 @@ private:
             if (!policy_.rules.decide(locate(join_path(policy_.workspace, folder->second)).path).write)
                 folder->second = "/tmp";
         }
+        // As root, tar insists on restoring owners, which takes a capability.
+        if (policy_.caller_is_root && environment.contains("PATH"))
+            environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");
         for (const auto& [name, value] : spec_->environment.set) environment[name] = value;
         for (const std::string& folder : spec_->git_safe_directories)
             add_git_setting(environment, "safe.directory", folder);
@@ -280,11 +322,11 @@ private:
 
     const PolicySpec* spec_;
     const Caller* caller_;
-    const std::set<std::string>* unavailable_;
+
     Policy policy_;
     std::vector<Link> home_links_;
     std::vector<PathRule> wanted_;  // allowances, before their links are followed
-    std::vector<LocatedRule> distrusted_;
+    std::vector<LocatedRule> ineffective_;
     std::vector<PathRule> allow_;
     std::vector<PathRule> deny_;
     std::vector<WrittenRule> devices_ = spec_->devices;
@@ -295,6 +337,10 @@ private:
 
 }  // namespace
 
+bool Policy::could_be_planted(std::string_view path) const {
+    return is_within(path, project) || rules.decide(path).write;
+}
+
 bool Policy::is_at_commands_mercy(const Location& location) const {
     const auto can_be_replaced = [&](const Link& link) {
         return rules.decide(link.path).write && !fixed_links.contains(link.path);
@@ -302,8 +348,8 @@ bool Policy::is_at_commands_mercy(const Location& location) const {
     return rules.decide(location.path).write || std::ranges::any_of(location.links, can_be_replaced);
 }
 
-Policy resolve(const PolicySpec& spec, const Caller& caller, const std::set<std::string>& unavailable) {
-    return Resolver(spec, caller, unavailable).run();
+Policy resolve(const PolicySpec& spec, const Caller& caller) {
+    return Resolver(spec, caller).run();
 }
 
 }  // namespace cordon

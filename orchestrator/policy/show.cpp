@@ -120,6 +120,11 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
             throw Failure("the helper alone cannot hide the credentials in ", quote(rule.path),
                           "; use `cordon run`, or GIT_CONFIG_GLOBAL=/dev/null for both commands");
         }
+        for (const PathRule& folder : policy.private_folders) {
+            if (decision.write || !is_within(rule.path, folder.path)) continue;
+            throw Failure("the helper alone would have to grant the host's ", folder.path, ", which makes ",
+                          quote(rule.path), " writable; use `cordon run`");
+        }
         helper.allow.push_back(rule);
     }
     for (const PathRule& rule : policy.rules.deny()) {
@@ -132,6 +137,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
                                      "variables are not withheld"};
     for (const PathRule& folder : policy.private_folders)
         lacking.push_back(concat(folder.path, " is the host's"));
+    if (policy.caller_is_root) lacking.emplace_back("root's secrets in /etc are not hidden");
     if (policy.timeout) lacking.emplace_back("there is no timeout");
     form.warning = concat("with the helper alone, ", join(lacking, ", "));
     return form;

@@ -39,8 +39,6 @@ bool can_mask_kernel_path(std::string_view path) {
 
 void check_kernel_path_denial(const ExpandedPath& path, const WrittenRule& rule) {
     if (!is_kernel_path(path.base) || (path.pattern.empty() && can_mask_kernel_path(path.literal))) return;
-    // Nothing in /proc is writable to begin with.
-    if (!hides(rule.access) && names_in(path.base)[0] == "proc") return;
     throw Failure(rule.origin, ": cannot deny ", quote(rule.path),
                   ": the sandbox has a /proc and a /dev of its own, ",
                   "with only its own processes and harmless devices; remove the rule");

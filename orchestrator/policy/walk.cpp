@@ -98,6 +98,17 @@ private:
 
 }  // namespace
 
+bool covers(const Glob& glob, std::string_view path) {
+    if (!is_within(path, glob.base)) return false;
+    GlobSet set;
+    State state = set.add(glob.pattern, 0);
+    for (const std::string_view name : split(relative_to(path, glob.base), '/')) {
+        state = set.step(state, name);
+        if (!set.matches(state).empty()) return true;
+    }
+    return false;
+}
+
 std::vector<GlobMatch> walk(std::span<const Glob> globs, const WalkOptions& options) {
     return Walker(globs, options).run();
 }

@@ -17,6 +17,9 @@ struct GlobMatch {
     std::string path;  // may be a link
 };
 
+// Whether it matches `path` or a folder above it.
+bool covers(const Glob& glob, std::string_view path);
+
 struct WalkOptions {
     // For denials. Links to folders are followed, and a folder that cannot be listed counts as a match,
     // since the command could make it listable.

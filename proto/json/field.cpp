@@ -30,9 +30,11 @@ bool Field::expect(Json::Kind kind, std::string_view description) const {
 }
 
 void Field::only(std::initializer_list<std::string_view> keys) const {
-    for (const Field& member : members()) {
-        if (contains(keys, member.key())) continue;
-        member.record(concat("unknown key ", quote(member.path_), suggestion(member.key(), keys)));
+    if (!expect(Json::Kind::object, "an object")) return;
+    for (const Json& member : value_->items) {
+        if (contains(keys, member.key)) continue;
+        return (*this)[member.key].record(
+            concat("unknown key ", quote(path_of(member.key)), suggestion(member.key, keys)));
     }
 }
 
@@ -50,6 +52,7 @@ Field Field::required(std::string_view key) const {
 std::vector<Field> Field::children(Json::Kind kind, std::string_view description) const {
     std::vector<Field> all;
     if (!expect(kind, description)) return all;
+    all.reserve(value_->items.size());
     for (const Json& item : value_->items) {
         std::string path =
             kind == Json::Kind::object ? path_of(item.key) : concat(path_, "[", all.size(), "]");

@@ -70,11 +70,12 @@ Json Json::bytes(std::string_view value) {
 }
 
 Json& Json::add(Json element) {
+    if (items.empty()) items.reserve(4);
     items.push_back(std::move(element));
     return *this;
 }
 
-Json& Json::set(std::string_view name, Json member) {
+Json& Json::set(std::string_view name, Json member) & {
     member.key = name;
     return add(std::move(member));
 }

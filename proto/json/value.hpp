@@ -35,7 +35,8 @@ struct Json {
     }
 
     Json& add(Json element);
-    Json& set(std::string_view name, Json member);
+    Json& set(std::string_view name, Json member) &;
+    Json&& set(std::string_view name, Json member) && { return std::move(set(name, std::move(member))); }
     const Json* find(std::string_view name) const;
 };
 

@@ -1,10 +1,12 @@
 #include "proto/rules/links.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
 
+#include "proto/fd.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -28,6 +30,15 @@ std::string read_link(const std::string& path) {
     return {target.data(), length > 0 ? static_cast<size_t>(length) : 0};
 }
 
+// Most denials name nothing, and one call can tell that no link is involved.
+bool is_plainly_missing(std::string_view path) {
+    const auto holds = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+    if (!path.starts_with('/') || path.ends_with('/') || path.ends_with('.') || holds("//") || holds("./"))
+        return false;
+    const Result<Fd> handle = open_exact(AT_FDCWD, std::string(path));
+    return handle.failure().number == ENOENT;
+}
+
 void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees) {
     std::vector<std::string> trees;
     for (const LocatedRule& each : rules) {
@@ -47,6 +58,7 @@ void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees)
 }  // namespace
 
 Location locate(std::string_view absolute_path) {
+    if (is_plainly_missing(absolute_path)) return {std::string(absolute_path), FileKind::missing, {}, {}};
     Location at{"/", FileKind::folder, {}, {}};
     std::vector<std::string> pending;
     push_reversed(pending, absolute_path);
@@ -57,9 +69,11 @@ Location locate(std::string_view absolute_path) {
         const std::string folder = at.path;
         at.path = name == ".." ? std::string(parent_of(folder)) : join_path(folder, name);
 
+        // Nothing exists beneath what is missing, short of a way back up.
+        if (at.kind == FileKind::missing && name != "..") continue;
         struct stat status{};
         if (::lstat(at.path.c_str(), &status) != 0) {
-            const bool unknown = errno == EACCES || errno == ENAMETOOLONG;
+            const bool unknown = errno == EACCES || (errno == ENAMETOOLONG && name.size() <= NAME_MAX);
             if (unknown && at.kind == FileKind::folder) at.obstacle = folder;
             at.kind = FileKind::missing;
         } else if (!S_ISLNK(status.st_mode)) {

@@ -17,6 +17,13 @@ std::vector<PathRule> sorted(std::vector<PathRule> rules) {
     return rules;
 }
 
+size_t fingerprint(std::string_view path) {
+    size_t mixed = path.size();
+    for (const char letter : path.substr(path.size() - std::min<size_t>(path.size(), 4)))
+        mixed = mixed * 31 + static_cast<unsigned char>(letter);
+    return mixed % PathRules::fingerprints;
+}
+
 std::span<const PathRule> rules_at(const std::vector<PathRule>& rules, std::string_view path) {
     const auto [first, last] = std::ranges::equal_range(rules, path, TreeOrder(), &PathRule::path);
     return {first, last};
@@ -25,12 +32,17 @@ std::span<const PathRule> rules_at(const std::vector<PathRule>& rules, std::stri
 }  // namespace
 
 PathRules::PathRules(std::vector<PathRule> allow, std::vector<PathRule> deny)
-    : allow_(sorted(std::move(allow))), deny_(sorted(std::move(deny))) {}
+    : allow_(sorted(std::move(allow))), deny_(sorted(std::move(deny))) {
+    for (const std::vector<PathRule>* rules : {&allow_, &deny_}) {
+        for (const PathRule& rule : *rules) maybe_ruled_[fingerprint(rule.path)] = true;
+    }
+}
 
 Decision PathRules::decide(std::string_view path) const {
     Decision decision;
     const PathRule* nearest_hiding = nullptr;
-    for (std::string_view at = path;; at = parent_of(at)) {
+    for (std::string_view at = path; !at.empty(); at = at == parent_of(at) ? "" : parent_of(at)) {
+        if (!maybe_ruled_[fingerprint(at)]) continue;
         for (const PathRule& rule : rules_at(deny_, at)) {
             if (hides(rule.access) && nearest_hiding == nullptr) nearest_hiding = &rule;
             if (names_writing(rule.access)) decision.write_denied_by = &rule;
@@ -41,7 +53,6 @@ Decision PathRules::decide(std::string_view path) const {
             decision.write = decision.write || names_writing(rule.access);
             decision.execute = decision.execute || names_executing(rule.access);
         }
-        if (at == parent_of(at)) break;
     }
     if (!decision.read) decision.hidden_by = nearest_hiding;
     if (decision.write_denied_by != nullptr) decision.write = false;

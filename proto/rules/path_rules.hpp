@@ -1,6 +1,7 @@
 // What may be done to a path. The order in which rules were given never matters.
 #pragma once
 
+#include <bitset>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ struct Decision {
 
 class PathRules {
 public:
+    static constexpr size_t fingerprints = 1024;
+
     PathRules() = default;
     // All paths are canonical.
     PathRules(std::vector<PathRule> allow, std::vector<PathRule> deny);
@@ -44,6 +47,7 @@ public:
 private:
     std::vector<PathRule> allow_;
     std::vector<PathRule> deny_;
+    std::bitset<fingerprints> maybe_ruled_;  // spares the search for most of a path's ancestors
 };
 
 }  // namespace cordon

@@ -1,5 +1,8 @@
 #include "proto/rules/paths.hpp"
 
+#include <cstdint>
+#include <cstring>
+
 #include "proto/text.hpp"
 
 namespace cordon {
@@ -32,6 +35,12 @@ std::string_view relative_to(std::string_view path, std::string_view tree) {
 }
 
 bool TreeOrder::operator()(std::string_view left, std::string_view right) const {
+    // Paths tend to share a long start.
+    constexpr size_t word = sizeof(uint64_t);
+    while (std::min(left.size(), right.size()) >= word && std::memcmp(left.data(), right.data(), word) == 0) {
+        left.remove_prefix(word);
+        right.remove_prefix(word);
+    }
     const auto [in_left, in_right] = std::ranges::mismatch(left, right);
     if (in_right == right.end()) return false;
     if (in_left == left.end() || *in_left == '/') return true;

@@ -5,45 +5,39 @@
 namespace cordon {
 namespace {
 
-struct Group {
-    std::string_view name;
-    std::vector<std::string_view> members;
-};
-
-// A line `@name:` starts a group, `#` starts a comment line, and every other word is a member.
-std::vector<Group> read_groups() {
-    std::vector<Group> groups;
-    for (const std::string_view line : split(embedded::syscall_groups_txt, '\n')) {
-        if (line.starts_with('#')) continue;
-        if (line.ends_with(':')) {
-            groups.push_back({line.substr(0, line.size() - 1), {}});
-            continue;
-        }
-        for (const std::string_view word : split(line, ' ')) groups.back().members.push_back(word);
-    }
-    return groups;
+// The lines of a group's members. `@name:` starts a group, an empty line ends it, and `#` starts a comment.
+std::string_view group_text(std::string_view name) {
+    const std::string_view all = embedded::syscall_groups_txt;
+    const size_t heading =
+        name.starts_with('@') ? all.find(concat("\n", name, ":\n")) : std::string_view::npos;
+    if (heading == std::string_view::npos) return {};
+    const std::string_view rest = all.substr(heading + name.size() + 3);
+    return rest.substr(0, rest.find("\n\n"));
 }
 
 }  // namespace
 
-Result<std::vector<const Syscall*>> syscalls_named(std::string_view name) {
-    if (const Syscall* call = find_syscall(name)) return std::vector{call};
+Status check_syscall_name(std::string_view name) {
+    if (find_syscall(name) != nullptr || !group_text(name).empty()) return {};
+    std::vector<std::string_view> known;
+    for (const std::string_view line : split(embedded::syscall_groups_txt, '\n')) {
+        if (line.starts_with('@') && line.ends_with(':')) known.push_back(line.substr(0, line.size() - 1));
+    }
+    for (const Syscall& call : all_syscalls()) known.push_back(call.name);
+    return error("names the unknown syscall ", quote(name), suggestion(name, known));
+}
 
-    const std::vector<Group> groups = read_groups();
-    const auto group = std::ranges::find(groups, name, &Group::name);
-    if (group == groups.end()) {
-        std::vector<std::string_view> known;
-        known.reserve(groups.size() + all_syscalls().size());
-        for (const Group& each : groups) known.push_back(each.name);
-        for (const Syscall& call : all_syscalls()) known.push_back(call.name);
-        return error("names the unknown syscall ", quote(name), suggestion(name, known));
+Status add_syscalls_named(std::string_view name, std::vector<const Syscall*>& calls) {
+    if (const Syscall* call = find_syscall(name)) {
+        calls.push_back(call);
+        return {};
     }
-    std::vector<const Syscall*> calls;
-    for (const std::string_view member : group->members) {
-        const std::vector<const Syscall*> more = TRY(syscalls_named(member));
-        calls.insert(calls.end(), more.begin(), more.end());
+    TRY(check_syscall_name(name));
+    for (const std::string_view line : split(group_text(name), '\n')) {
+        if (line.starts_with('#')) continue;
+        for (const std::string_view member : split(line, ' ')) TRY(add_syscalls_named(member, calls));
     }
-    return calls;
+    return {};
 }
 
 }  // namespace cordon

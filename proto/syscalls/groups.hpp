@@ -8,7 +8,10 @@
 
 namespace cordon {
 
-// The calls that one name stands for. A call that only another architecture has is no error.
-Result<std::vector<const Syscall*>> syscalls_named(std::string_view name);
+// A call that only another architecture has is no error.
+Status check_syscall_name(std::string_view name);
+
+// Appends the calls that one name stands for.
+Status add_syscalls_named(std::string_view name, std::vector<const Syscall*>& calls);
 
 }  // namespace cordon

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "orchestrator/backends/bwrap/furnisher.hpp"
 #include "orchestrator/backends/bwrap/plan.hpp"
-#include "orchestrator/backends/bwrap/seal.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
 #include "orchestrator/support/child.hpp"
@@ -18,7 +18,6 @@ constexpr int arguments_fd = 5;
 constexpr int helper_fd = 6;
 static_assert(control::policy_fd == 3 && control::channel_fd == 4);
 
-constexpr size_t most_arguments = 9000;  // bwrap's own limit
 constexpr size_t complaint_limit = size_t{1} << 20U;
 constexpr auto startup_patience = 60s;
 constexpr auto closing_patience = 5s;
@@ -71,23 +70,20 @@ public:
           plan_(bwrap::make_plan(policy)),
           complaints_(or_throw(memory_file("bwrap-stderr", ""))),
           patience_(loop) {
-        const std::vector<std::string> options = bwrap::arguments(plan_, helper_fd);
-        if (options.size() > most_arguments - 10) {
-            throw Failure("the policy allows ", plan_.mounts.size(),
-                          " separate paths, more than bwrap can mount; allow their folders instead");
-        }
         control::ChannelPair pair = or_throw(control::make_channel());
         const Fd null = open_or_throw("/dev/null", O_RDWR);
         const Fd program = open_or_throw(helper, O_RDONLY);
         const Fd rules =
             or_throw(memory_file("cordon-policy", to_text(to_json(bwrap::supervisor_policy(policy)))));
-        const Fd arguments = or_throw(memory_file("bwrap-arguments", nul_terminated(options)));
+        const Fd arguments =
+            or_throw(memory_file("bwrap-arguments", nul_terminated(bwrap::arguments(plan_, helper_fd))));
         bwrap_ = Child::spawn(loop,
                               {bwrap, "--args", concat(arguments_fd), std::string(bwrap::helper_inside),
                                "--supervise", std::string(control::protocol)},
                               std::array{null.get(), null.get(), complaints_.get(), rules.get(),
                                          pair.far.get(), arguments.get(), program.get()});
         channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
+        furnisher_ = std::make_unique<bwrap::FurnisherProcess>(loop, plan_);
     }
 
     Task<> await_ready() {
@@ -97,11 +93,8 @@ public:
         if (!first) {
             co_await close();
             const std::string complaint(trim(content_of(complaints_)));
-            // A path that changed under bwrap looks no different from a lasting failure.
-            throw StalePolicy(
-                concat("cannot start the sandbox: ", complaint.empty() ? "bwrap gave no reason" : complaint,
-                       advice_for(complaint)),
-                {});
+            throw Failure("cannot start the sandbox: ",
+                          complaint.empty() ? "bwrap gave no reason" : complaint, advice_for(complaint));
         }
         if (first->type != control::Type::ready || first->fds.size() != 2)
             throw Failure("cannot start the sandbox: ", first->text);
@@ -111,11 +104,11 @@ public:
                 "cannot start the sandbox: bwrap did not make the namespaces that it was asked for");
         }
         complaints_.reset();
-        co_await seal(first->fds[0].get());
+        co_await furnisher_->furnish(first->fds[0].get());
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
-        // await_ready saw the supervisor as pid 1 of new namespaces, and each bind in its place.
+        // await_ready saw the supervisor as pid 1 of new namespaces, and had the mounts made.
         Enforcement outer{.backend = "bwrap",
                           .namespaces = true,
                           .pivot_root = true,
@@ -134,39 +127,13 @@ public:
     std::vector<std::string> describe() const override { return bwrap::describe(plan_); }
 
 private:
-    static constexpr int stale_exit_code = 2;
-
-    // The child reports a message, then each changed path.
-    int seal_and_report(int mount_namespace, int report) const {
-        std::vector<std::string> lines;
-        const Status sealed = bwrap::seal_namespace(mount_namespace, plan_, lines);
-        if (sealed) return 0;
-        lines.insert(lines.begin(), sealed.failure().message);
-        std::ignore = write_all(report, nul_terminated(lines));
-        return sealed.failure().number == ESTALE ? stale_exit_code : 1;
-    }
-
-    Task<> seal(int mount_namespace) {
-        const Fd report = or_throw(memory_file("seal-report", ""));
-        const std::unique_ptr<Child> sealer =
-            Child::fork(*loop_, [&] { return seal_and_report(mount_namespace, report.get()); });
-        const int status = co_await sealer->wait();
-        if (status == 0) co_return;
-
-        const std::string content = content_of(report);
-        const std::vector<std::string_view> lines = split(content, '\0');
-        const std::string message =
-            concat("cannot seal the sandbox: ", lines.empty() ? "the process was killed" : lines.front());
-        if (lines.empty() || WEXITSTATUS(status) != stale_exit_code) throw Failure(message);
-        throw StalePolicy(message, std::vector<std::string>(lines.begin() + 1, lines.end()));
-    }
-
     asio::io_context* loop_;
     bwrap::Plan plan_;
     Fd complaints_;
     Alarm patience_;
     std::unique_ptr<Child> bwrap_;
     std::unique_ptr<Watched> channel_;
+    std::unique_ptr<bwrap::FurnisherProcess> furnisher_;
 };
 
 class BwrapBackend final : public Backend {

@@ -7,25 +7,28 @@
 namespace cordon::bwrap {
 namespace {
 
-enum class View : uint8_t { nothing, private_folder, read_only, writable };
-
-// What holds at a path and beneath it, up to the next path that a rule names.
-struct Region {
-    std::string_view path;
-    View laid_out = View::nothing;  // by bwrap
-    View shown = View::nothing;     // after the seals
-    bool sealed = false;            // a seal covers bwrap's mounts here
-    bool in_mask = false;
-};
+using Kind = Step::Kind;
 
 // Why a path needs a look.
 struct Point {
     const Link* link = nullptr;
     const Substitute* substitute = nullptr;
     const PathRule* private_folder = nullptr;
+    bool is_device = false;
     bool ruled = false;
     bool needs_folder = false;
 };
+
+const std::array<Link, 5>& device_links() {
+    static const std::array<Link, 5> links{{
+        {"/dev/fd", "/proc/self/fd"},
+        {"/dev/ptmx", "pts/ptmx"},
+        {"/dev/stdin", "/proc/self/fd/0"},
+        {"/dev/stdout", "/proc/self/fd/1"},
+        {"/dev/stderr", "/proc/self/fd/2"},
+    }};
+    return links;
+}
 
 class Planner {
 public:
@@ -33,20 +36,12 @@ public:
 
     Plan run() {
         plan_.own_network = policy_->network.mode != NetworkMode::unrestricted;
-        for (const PathRule& device : policy_->devices) add_device(device.path);
-        std::vector<Region> enclosing{{}};
-        const std::map<std::string_view, Point, TreeOrder> all = points();
-        for (const auto& [path, point] : all) {
-            while (enclosing.size() > 1 && !is_within(path, enclosing.back().path)) enclosing.pop_back();
-            Region region = enclosing.back();
-            region.path = path;
-            visit(point, region);
-            enclosing.push_back(region);
-        }
-        // Root owns these nodes, and an owner needs no capability to change their mode.
-        for (const std::string_view device : standard_devices) {
-            if (policy_->caller_is_root)
-                plan_.seals.push_back({Seal::Kind::read_only, std::string(device), {}});
+        plan_.root = wanted_at("/");
+        add(Kind::terminals, "/dev/pts");
+        std::vector<std::pair<std::string_view, View>> enclosing{{"/", plan_.root}};
+        for (const auto& [path, point] : points()) {
+            while (!is_within(path, enclosing.back().first)) enclosing.pop_back();
+            enclosing.emplace_back(path, visit(path, point, enclosing.back().second));
         }
         pin();
         list_gaps();
@@ -55,12 +50,15 @@ public:
 
 private:
     std::map<std::string_view, Point, TreeOrder> points() const {
-        std::map<std::string_view, Point, TreeOrder> all;
+        std::map<std::string_view, Point, TreeOrder> all{{"/dev", {}}, {"/proc", {}}};
         for (const PathRule& rule : policy_->rules.allow()) all[rule.path].ruled = true;
         for (const PathRule& rule : policy_->rules.deny()) {
             if (!policy_->missing.contains(rule.path)) all[rule.path].ruled = true;
         }
         for (const PathRule& folder : policy_->private_folders) all[folder.path].private_folder = &folder;
+        for (const std::string_view device : standard_devices) all[device].is_device = true;
+        for (const PathRule& device : policy_->devices) all[device.path].is_device = true;
+        for (const Link& link : device_links()) all[link.path].link = &link;
         for (const Link& link : policy_->links) {
             if (!is_kernel_path(link.path)) all[link.path].link = &link;
         }
@@ -68,88 +66,82 @@ private:
         for (const std::string* folder : {&policy_->workspace, &policy_->home}) {
             if (!folder->empty() && !is_kernel_path(*folder)) all[*folder].needs_folder = true;
         }
+        all.erase("/");
         return all;
     }
 
-    void mount(Mount::Kind kind, std::string_view path, std::string_view target = {}) {
-        plan_.mounts.push_back({kind, std::string(path), std::string(target)});
+    void add(Kind kind, std::string_view path, std::string_view text = {}) {
+        plan_.steps.push_back({kind, std::string(path), std::string(text)});
     }
 
-    void seal(Seal::Kind kind, Region& region, std::string_view text = {}) {
-        plan_.seals.push_back({kind, std::string(region.path), std::string(text)});
-        if (kind == Seal::Kind::folder || kind == Seal::Kind::link) return;
-        region.sealed = true;
-        region.in_mask = kind == Seal::Kind::hide;
+    View wanted_at(std::string_view path) const {
+        const Decision decision = policy_->rules.decide(path);
+        return decision.write ? View::writable : decision.read ? View::read_only : View::nothing;
     }
 
-    void add_device(const std::string& path) {
-        mount(Mount::Kind::device, path);
-        if (policy_->caller_is_root) plan_.seals.push_back({Seal::Kind::read_only, path, {}});
-    }
-
-    void visit(const Point& point, Region& region) {
-        if (is_kernel_path(region.path)) {
-            if (policy_->rules.decide(region.path).hidden_by != nullptr && !region.in_mask)
-                seal(Seal::Kind::hide, region);
-            return;
+    // Returns what is shown at `path` and beneath it.
+    View visit(std::string_view path, const Point& point, View shown) {
+        if (point.private_folder != nullptr) {
+            const bool writable = names_writing(point.private_folder->access);
+            add(writable ? Kind::private_folder : Kind::hide, path);
+            return writable ? View::private_folder : View::nothing;
         }
-        if (point.private_folder != nullptr) return make_private(*point.private_folder, region);
-        if (point.ruled) apply_rules(region);
-        if (point.substitute != nullptr) seal(Seal::Kind::substitute, region, point.substitute->content);
-        if (region.shown >= View::read_only) return;
+        if (is_kernel_path(path)) {
+            shown = visit_kernel_path(path, point, shown);
+        } else if (point.ruled) {
+            shown = change_view(path, shown, wanted_at(path));
+        }
+        if (point.substitute != nullptr) add(Kind::substitute, path, point.substitute->content);
+        if (shown >= View::read_only) return shown;
         if (point.link != nullptr) {
-            region.in_mask ? seal(Seal::Kind::link, region, point.link->target)
-                           : mount(Mount::Kind::link, region.path, point.link->target);
-        } else if (point.needs_folder && region.path != "/") {
-            region.in_mask ? seal(Seal::Kind::folder, region) : mount(Mount::Kind::folder, region.path);
+            add(Kind::link, path, point.link->target);
+        } else if (point.needs_folder) {
+            add(Kind::folder, path);
         }
+        return shown;
     }
 
-    void make_private(const PathRule& folder, Region& region) {
-        mount(Mount::Kind::private_folder, region.path);
-        region.laid_out = region.shown = View::private_folder;
-        if (!names_writing(folder.access)) {
-            seal(Seal::Kind::read_only, region);
-        } else if (region.sealed) {
-            seal(Seal::Kind::restore, region);
+    View visit_kernel_path(std::string_view path, const Point& point, View shown) {
+        if (path == "/dev") return View::nothing;
+        if (path == "/proc") shown = View::read_only;
+        if (point.is_device) {
+            add(Kind::device, path);
+            return View::read_only;
         }
+        const Decision decision = policy_->rules.decide(path);
+        const PathRule* denial = decision.hidden_by;
+        if (denial == nullptr && point.ruled && is_within(path, "/proc") && shown == View::read_only)
+            add(Kind::freeze, path);
+        return denial != nullptr && denial->path == path ? change_view(path, shown, View::nothing) : shown;
     }
 
-    void apply_rules(Region& region) {
-        const Decision decision = policy_->rules.decide(region.path);
-        if (!decision.read) return hide(region);
-        const View wanted = decision.write ? View::writable : View::read_only;
-        const bool bound = wanted > region.laid_out;
-        if (bound) {
-            mount(decision.write ? Mount::Kind::writable : Mount::Kind::read_only, region.path);
-            region.laid_out = wanted;
-        }
-        if (wanted != region.shown && (region.sealed || !bound)) {
-            seal(decision.write ? Seal::Kind::restore : Seal::Kind::read_only, region);
-        }
-        region.shown = wanted;
+    View change_view(std::string_view path, View shown, View wanted) {
+        if (wanted == shown) return wanted;
+        // In a private folder too, where writes would otherwise land and seem to succeed.
+        if (wanted == View::nothing) add(Kind::hide, path);
+        if (wanted == View::read_only) add(shown == View::writable ? Kind::freeze : Kind::read, path);
+        if (wanted == View::writable) add(Kind::write, path);
+        return wanted;
     }
 
-    void hide(Region& region) {
-        if (region.shown == View::nothing) return;
-        // Without a mask, writes here would land in the private folder and seem to succeed.
-        if (region.shown == View::private_folder) mount(Mount::Kind::folder, region.path);
-        seal(Seal::Kind::hide, region);
-        region.shown = View::nothing;
-    }
-
-    // `mv a b` must not carry a seal away from its name, leaving the name free.
+    // `mv a b` must not carry a mount away from its name, leaving the name free.
     void pin() {
         std::set<std::string_view, TreeOrder> pins;
         const auto pin_upwards = [&](std::string_view path) {
-            for (; path != "/"; path = parent_of(path)) {
+            for (; path != "/" && !is_kernel_path(path); path = parent_of(path)) {
                 if (policy_->rules.decide(parent_of(path)).write && !pins.insert(path).second) break;
             }
         };
-        for (const Seal& each : plan_.seals) pin_upwards(parent_of(each.path));
+        for (const Step& step : plan_.steps) {
+            if (is_guard(step)) pin_upwards(parent_of(step.path));
+        }
         for (const std::string& link : policy_->fixed_links) pin_upwards(link);
         // Children first, since a pin covers what is beneath it.
         plan_.pins.assign(pins.rbegin(), pins.rend());
+    }
+
+    static bool is_guard(const Step& step) {
+        return step.kind == Kind::hide || step.kind == Kind::freeze || step.kind == Kind::substitute;
     }
 
     void list_gaps() {
@@ -162,8 +154,12 @@ private:
                                   policy_->protected_depth,
                                   " levels and outside node_modules; new ones can be made"));
         }
-        const auto is_file_seal = [](const Seal& each) { return !is_kernel_path(each.path); };
-        if (std::ranges::any_of(plan_.seals, is_file_seal)) {
+        if (policy_->has_writable_repository) {
+            gaps.emplace_back(
+                "git's existing hooks and config are read-only, but a new file such as .git/commondir can "
+                "point git at others");
+        }
+        if (std::ranges::any_of(plan_.steps, is_guard)) {
             gaps.emplace_back(
                 "a denied or protected file that is replaced from outside during the run loses its guard");
         }
@@ -196,6 +192,8 @@ HelperPolicy supervisor_policy(const Policy& policy) {
     HelperPolicy helper;
     helper.allow = provided_allowances(policy);
     helper.allow.push_back({"/dev/pts", Access::readwrite, {}});
+    // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
+    if (!policy.caller_is_root) helper.allow.push_back({"/proc", Access::readwrite, {}});
     for (const PathRule& rule : policy.rules.allow()) {
         const Decision decision = policy.rules.decide(rule.path);
         if (!decision.read) continue;

@@ -1,8 +1,8 @@
 // From a Policy to the mounts that enforce it. Pure.
 //
-// bwrap lays out what is granted. Seals then take away from that view: they are mounted by descriptor
-// from inside the new namespace, so they cannot create a file on the host or follow a link out, as a
-// bwrap mount inside a writable tree could.
+// bwrap makes the namespaces and an empty root. The steps then furnish it by descriptor, so that they
+// can neither create a file on the host nor follow a link that was planted meanwhile. bwrap's own
+// mounts go by path and can do both, and each costs it a pass over the mount table.
 #pragma once
 
 #include "orchestrator/policy/policy.hpp"
@@ -12,34 +12,29 @@ namespace cordon::bwrap {
 inline constexpr std::string_view helper_inside = "/dev/.cordon/sandbox-helper";
 inline constexpr std::string_view staging_folder = "/dev/.cordon/staging";
 
-struct Mount {
-    enum class Kind : uint8_t { read_only, writable, device, private_folder, folder, link };
-    Kind kind;
-    std::string path;
-    std::string target;  // of a link
-
-    bool operator==(const Mount&) const = default;
-};
-
-struct Seal {
+struct Step {
     enum class Kind : uint8_t {
-        hide,        // behind an empty read-only folder, or a file that cannot be opened
-        read_only,   // as bwrap laid it out, but read-only
-        restore,     // as bwrap laid it out
-        substitute,  // behind a file that holds `text`
-        folder,      // an empty one, inside a hidden folder
-        link,        // to `text`, inside a hidden folder
+        read,            // the host's, read-only
+        write,           // the host's
+        device,          // the host's, usable but with its mode fixed
+        terminals,       // a devpts of its own
+        private_folder,  // empty and writable
+        hide,            // behind an empty read-only folder, or a file that cannot be opened
+        freeze,          // what is there, read-only
+        substitute,      // behind a file that holds `text`
+        folder,          // an empty one, where the host's is not shown
+        link,            // to `text`, where the host's is not shown
     };
     Kind kind;
     std::string path;
     std::string text;
-
-    bool operator==(const Seal&) const = default;
 };
 
+enum class View : uint8_t { nothing, private_folder, read_only, writable };
+
 struct Plan {
-    std::vector<Mount> mounts;  // parents first
-    std::vector<Seal> seals;    // parents first
+    View root = View::nothing;  // bwrap's to mount
+    std::vector<Step> steps;    // parents first
     // Cannot be renamed or removed. Unlike a visible mount, a pin does not stop renames across it.
     std::vector<std::string> pins;
     bool own_network = true;

@@ -44,18 +44,19 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
     std::vector<GitSetting> settings = parse_git_config(*text);
     const bool has_secret = std::ranges::any_of(settings, holds_secret);
     const size_t removed = std::erase_if(settings, is_credential);
-    // Comments count too: an old token is often kept in one.
-    if (removed > 0 || text->find_first_of("#;") != std::string::npos) {
+    // Comments go too, as an old token is often kept in one. But in a dotfiles repository that is the
+    // workspace, a copy could be committed in the file's place.
+    const bool is_untrusted = survey.in_writable_tree(location);
+    const bool has_more = removed > 0 || text->find_first_of("#;") != std::string::npos || settings.empty();
+    if (has_secret || (has_more && !survey.granted.decide(location.path).read)) {
         findings.substitutes.push_back({location.path, format_git_config(settings), has_secret});
     }
-    // What a command may have written grants nothing more.
-    if (survey.in_writable_tree(location)) return;
     for (const GitSetting& setting : settings) {
         const std::string named =
             git_path(setting, setting.is_include() ? parent_of(path) : "", survey.caller->home);
         if (named.empty()) continue;
         if (setting.is_include()) open_config(named, survey, seen, findings);
-        if (names_a_needed_file(setting) && !survey.holds_home(locate(named).path)) {
+        if (!is_untrusted && names_a_needed_file(setting) && !survey.holds_home(locate(named).path)) {
             findings.allow.push_back({named, Access::execute, origin});
         }
     }

@@ -46,6 +46,12 @@ std::optional<std::string> git_folder_of(const std::string& tree, const Survey& 
     return {};
 }
 
+bool is_submodule(const std::string& tree) {
+    const std::optional<Location> target = pointed_at(join_path(tree, ".git"), "gitdir:");
+    const size_t modules = target ? target->path.find("/.git/modules/") : std::string::npos;
+    return modules != std::string::npos && is_beneath(tree, target->path.substr(0, modules));
+}
+
 bool is_shared_folder(const std::string& path) {
     struct stat status{};
     return ::stat(path.c_str(), &status) != 0 || (status.st_mode & S_ISVTX) != 0;
@@ -65,6 +71,8 @@ void discover_repository(const Survey& survey, Findings& findings) {
     for (std::string tree = workspace; !survey.holds_home(tree) && !is_shared_folder(tree);
          tree = parent_of(tree)) {
         const std::optional<std::string> git_folder = git_folder_of(tree, survey);
+        // A command that spoils its own repository must not gain the one around it.
+        if (!git_folder && exists(join_path(tree, ".git")) && !is_submodule(tree)) return;
         if (!git_folder) continue;
         const std::string origin(origins::git);
         findings.allow.push_back({tree, Access::execute, origin});

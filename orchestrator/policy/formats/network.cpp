@@ -18,6 +18,8 @@ void read_shared_keys(const Field& field, NetworkPolicy& network) {
 void read_native_network(const Field& field, NetworkPolicy& network) {
     if (!field) return;
     if (!field.is(Json::Kind::object)) {
+        if (field.is(Json::Kind::string) && field.text() == "localhost")
+            field.reject(R"(is "localhost", which this release of cordon lacks)");
         network = {field.choice(network_mode_names)};
         return;
     }

@@ -1,0 +1,12 @@
+// Carries out a plan's steps and pins in a new mount namespace, before any command runs.
+#pragma once
+
+#include "orchestrator/backends/bwrap/plan.hpp"
+
+namespace cordon::bwrap {
+
+// Enters the namespace for good, so it is for a forked child. An error with ELOOP means that a link
+// has appeared on a planned path.
+Status furnish(int mount_namespace, const Plan& plan);
+
+}  // namespace cordon::bwrap

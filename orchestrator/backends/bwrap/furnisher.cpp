@@ -1,0 +1,39 @@
+#include "orchestrator/backends/bwrap/furnisher.hpp"
+
+#include "orchestrator/backends/bwrap/furnish.hpp"
+#include "orchestrator/backends/supervised.hpp"
+
+namespace cordon::bwrap {
+namespace {
+
+using control::Type;
+
+Status serve(int channel, const Plan& plan) {
+    if (!close_descriptors_except(std::array{channel})) return os_error("cannot close descriptors");
+    const std::optional<control::Message> order = TRY(control::receive(channel));
+    if (!order || order->fds.empty()) return {};
+    const Status done = furnish(order->fds.front().get(), plan);
+    return control::send(channel, done ? Type::ready : Type::failed, done.failure().number,
+                         done.failure().message);
+}
+
+}  // namespace
+
+FurnisherProcess::FurnisherProcess(asio::io_context& loop, const Plan& plan) {
+    control::ChannelPair pair = or_throw(control::make_channel());
+    child_ = Child::fork(loop, [&] { return serve(pair.far.get(), plan) ? 0 : 1; });
+    channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
+}
+
+Task<> FurnisherProcess::furnish(int mount_namespace) {
+    const std::array passed{mount_namespace};
+    or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
+    const std::optional<control::Message> answer = co_await receive(channel_.get());
+    if (answer && answer->type == Type::ready) co_return;
+    const std::string message =
+        concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");
+    if (answer && answer->number == ELOOP) throw StalePolicy(message);
+    throw Failure(message);
+}
+
+}  // namespace cordon::bwrap

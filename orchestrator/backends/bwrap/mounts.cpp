@@ -1,0 +1,73 @@
+// By number, since glibc has wrappers for these calls only from 2.36.
+#include "orchestrator/backends/bwrap/mounts.hpp"
+
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
+
+namespace cordon::bwrap {
+namespace {
+
+constexpr unsigned recursive = 0x8000;  // AT_RECURSIVE
+
+struct Option {
+    const char* name;
+    const char* value;
+};
+
+Status set_attributes(int mount, unsigned flags, uint64_t added) {
+    mount_attr attributes{};
+    attributes.attr_set = added;
+    if (::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes) == 0)
+        return {};
+    return os_error("mount_setattr", errno == ENOSYS ? ", which needs Linux 5.12" : "");
+}
+
+Result<Fd> new_file_system(const char* type, std::initializer_list<Option> options, unsigned attributes) {
+    const Fd context(static_cast<int>(::syscall(SYS_fsopen, type, FSOPEN_CLOEXEC)));
+    const auto configure = [&](unsigned command, const Option& option) {
+        return ::syscall(SYS_fsconfig, context.get(), command, option.name, option.value, 0) == 0;
+    };
+    const bool created =
+        context &&
+        std::ranges::all_of(options,
+                            [&](const Option& each) { return configure(FSCONFIG_SET_STRING, each); }) &&
+        configure(FSCONFIG_CMD_CREATE, {});
+    Fd tree(created ? static_cast<int>(::syscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, attributes))
+                    : -1);
+    if (!tree) return os_error("cannot make a ", type);
+    return tree;
+}
+
+}  // namespace
+
+Result<Fd> clone_tree(int place, Restriction restriction) {
+    Fd tree(static_cast<int>(
+        ::syscall(SYS_open_tree, place, "", OPEN_TREE_CLONE | O_CLOEXEC | AT_EMPTY_PATH | recursive)));
+    if (!tree) return os_error("open_tree");
+    uint64_t added = MOUNT_ATTR_NOSUID;
+    if (restriction != Restriction::writable) added |= MOUNT_ATTR_RDONLY;
+    if (restriction != Restriction::device) added |= MOUNT_ATTR_NODEV;
+    TRY(set_attributes(tree.get(), recursive, added));
+    return tree;
+}
+
+Result<Fd> new_tmpfs(const char* mode) {
+    return new_file_system("tmpfs", {{"mode", mode}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+}
+
+Result<Fd> new_devpts() {
+    return new_file_system("devpts", {{"ptmxmode", "0666"}, {"mode", "0620"}},
+                           MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+}
+
+Status attach(int tree, int place) {
+    const unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
+    return ::syscall(SYS_move_mount, tree, "", place, "", flags) == 0 ? Status() : os_error("move_mount");
+}
+
+Status make_read_only(int mount) {
+    return set_attributes(mount, 0, MOUNT_ATTR_RDONLY);
+}
+
+}  // namespace cordon::bwrap

@@ -1,0 +1,23 @@
+// The kernel's mount calls that work on descriptors. A "tree" is a mount that is not attached yet.
+#pragma once
+
+#include "proto/fd.hpp"
+
+namespace cordon::bwrap {
+
+enum class Restriction : uint8_t {
+    writable,   // no devices, no setuid
+    read_only,  // likewise
+    device,     // read-only, which leaves a device usable
+};
+
+// What is at `place`, with every mount beneath it. `place` must be in the current namespace.
+Result<Fd> clone_tree(int place, Restriction restriction);
+Result<Fd> new_tmpfs(const char* mode);
+Result<Fd> new_devpts();
+
+Status attach(int tree, int place);
+// This one mount, not those beneath it.
+Status make_read_only(int mount);
+
+}  // namespace cordon::bwrap

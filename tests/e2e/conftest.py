@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("machine")
+from machine import Machine  # noqa: E402
+
+EVERY_SETUP = [(who, abi) for who in ("user", "root") for abi in (None, 2, 1)]
+SOME_SETUPS = [("user", None), ("user", 1), ("root", 2)]
+
+
+def label(setup):
+    return f"{setup[0]}-abi{setup[1] or ''}"
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """Outside /tmp, which sandboxes replace, and open to the unprivileged user."""
+    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    (folder / "bin").mkdir()
+    for program in os.environ["CORDON_PROGRAMS"].split(":"):
+        Path(shutil.copy(program, folder / "bin")).chmod(0o755)
+    for each in (folder, folder / "bin"):
+        each.chmod(0o755)
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
+    subprocess.run(["rm", "-rf", folder], check=True)
+
+
+def make_machine(scratch, who, abi):
+    machine = Machine(Path(tempfile.mkdtemp(dir=scratch)), scratch / "bin", who == "root", abi)
+    yield machine
+    machine.end()
+
+
+@pytest.fixture(params=EVERY_SETUP, ids=label)
+def box(request, scratch):
+    """For guarantees: as a user and as root, on each Landlock ABI that differs."""
+    yield from make_machine(scratch, *request.param)
+
+
+@pytest.fixture(params=SOME_SETUPS, ids=label)
+def slow_box(request, scratch):
+    yield from make_machine(scratch, *request.param)
+
+
+@pytest.fixture
+def user(scratch):
+    """For what depends on neither identity nor kernel."""
+    yield from make_machine(scratch, "user", None)

@@ -1,0 +1,139 @@
+"""A fresh home and workspace, and ways to run things in them, inside the sandbox and outside."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+NOBODY = 65534
+STARTED = "@started\n"
+NEW_REPOSITORY = "git init -q -b main . && echo a > a && git add a && git commit -qm first"
+
+
+def eventually(holds, what):
+    deadline = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.01)
+
+
+def rule(path, access):
+    return {"path": str(path), "access": access}
+
+
+class Machine:
+    def __init__(self, folder, programs, as_root, abi):
+        self.folder, self.programs, self.as_root, self.abi = folder, programs, as_root, abi
+        self.home = folder / "home"
+        self.work = self.home / "project"
+        self.cordon, self.helper = str(programs / "cordon"), str(programs / "sandbox-helper")
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "xterm"}
+        self.started = []
+        self.wrapper = []  # put before everything that is run
+        if os.geteuid() == 0 and not as_root:
+            os.chown(folder, NOBODY, NOBODY)
+        self.host("mkdir -p home/project; printf '[user]\\nname = T\\nemail = t@example.com\\n' > ~/.gitconfig",
+                  cwd=folder)
+
+    def become(self):
+        """The words that take on this machine's identity. Without real root, a namespace's stands in."""
+        if os.geteuid() != 0:
+            return ["unshare", "--map-root-user"] if self.as_root else []
+        return [] if self.as_root else ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+    def start(self, argv, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen([*(self.wrapper or self.become()), *argv], **{
+            "env": self.env, "cwd": self.work, "start_new_session": True, **pipes, **options})
+        self.started.append(process)
+        return process
+
+    def run(self, argv, feed=b"", **options):
+        process = self.start(argv, **{"stdin": subprocess.PIPE, **options})
+        out, err = process.communicate(feed if process.stdin else None, timeout=240)
+        text = [(stream or b"").decode(errors="surrogateescape") for stream in (out, err)]
+        return subprocess.CompletedProcess(argv, process.returncode, *text)
+
+    def host(self, script, **options):
+        """Runs a script outside the sandbox; it must succeed."""
+        done = self.run(["bash", "-ec", script], **options)
+        assert done.returncode == 0, f"{script}: {done.stderr}"
+        return done.stdout.strip()
+
+    def put(self, path, content, mode=0o600):
+        path = self.work / path
+        content = content if isinstance(content, (str, bytes)) else json.dumps(content, indent=1)
+        script = f'mkdir -p "$(dirname "$0")"; cat > "$0"; chmod {mode:o} "$0"'
+        done = self.run(["sh", "-ec", script, str(path)], content if isinstance(content, bytes) else content.encode())
+        assert done.returncode == 0, done.stderr
+        return str(path)
+
+    def policy(self, **keys):
+        return ["--policy", self.put(self.folder / "policy.json", {"extends": "development", **keys})]
+
+    def settings(self, document=None, **filesystem):
+        content = {"filesystem": {"allowWrite": ["."], **filesystem}, **(document or {})}
+        return ["--settings", self.put(self.folder / "settings.json", content)]
+
+    def boxed(self, *flags):
+        return [self.cordon, "run", *([] if self.abi is None else ["--landlock-abi", str(self.abi)]), *flags]
+
+    def sh(self, script, *flags, **options):
+        """Runs a script in the sandbox. A sandbox that did not start fails the test."""
+        done = self.run([*self.boxed(*flags), "--", "bash", "-c", f"echo {STARTED}{script}"], **options)
+        assert done.stdout.startswith(STARTED), f"did not start ({done.returncode}): {done.stderr}"
+        done.stdout = done.stdout.removeprefix(STARTED)
+        return done
+
+    def works(self, script, *flags, **options):
+        done = self.sh(f"set -e; {script}", *flags, **options)
+        assert done.returncode == 0, f"{script}: exit {done.returncode}: {done.stdout}{done.stderr}"
+        return done.stdout.strip()
+
+    def fails(self, script, *flags, **options):
+        done = self.sh(f"set -e; {script}", *flags, **options)
+        assert done.returncode != 0, f"{script}: succeeded: {done.stdout}"
+        return done
+
+    def refuses(self, *flags, **options):
+        """Checks that nothing runs, and returns the message."""
+        done = self.run([*self.boxed(*flags), "--", "echo", "ran"], **options)
+        assert (done.returncode, done.stdout) == (125, ""), done
+        return done.stderr
+
+    def background(self, script, *flags, **options):
+        """Starts a script in the sandbox and waits for its first line."""
+        process = self.start([*self.boxed(*flags), "--", "bash", "-c", script], **options)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    def report(self, script, *flags, **options):
+        self.sh(script, "--report", str(self.folder / "report.json"), *flags, **options)
+        return json.loads((self.folder / "report.json").read_text())
+
+    def end(self):
+        for process in self.started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            for stream in (process.stdin, process.stdout, process.stderr):
+                if stream:
+                    stream.close()
+
+
+class Sleepers:
+    """`sleep` commands that can be told from any other test's."""
+
+    def __init__(self):
+        self.command = f"sleep 300.{os.getpid()}{time.monotonic_ns()}"
+
+    def count(self):
+        wanted, found = self.command.replace(" ", "\0").encode() + b"\0", 0
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                found += (entry / "cmdline").read_bytes() == wanted
+            except OSError:
+                pass
+        return found

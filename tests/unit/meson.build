@@ -1,0 +1,19 @@
+catch2 = dependency('catch2', include_type: 'system')
+
+unit = executable(
+  'unit',
+  helper_logic,
+  'main.cpp',
+  'test_control.cpp',
+  'test_json.cpp',
+  'test_plan.cpp',
+  'test_policy.cpp',
+  'test_rules.cpp',
+  'test_seccomp.cpp',
+  include_directories: root,
+  dependencies: [catch2, dependency('libseccomp')],
+  link_with: logic,
+  # Test bodies take far longer to optimise than to run.
+  override_options: 'optimization=0',
+)
+test('unit', unit, priority: 1, timeout: 300)

@@ -1,0 +1,182 @@
+// The filter is run as data, so that both architectures are tested from either.
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/netlink.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "native-helper/landlock.hpp"
+#include "native-helper/seccomp/rules.hpp"
+#include "proto/syscalls/groups.hpp"
+#include "tests/unit/catch.hpp"
+
+using namespace cordon;
+using namespace cordon::helper::seccomp;
+
+namespace {
+
+constexpr Action allowed = SECCOMP_RET_ALLOW;
+constexpr Action killed = SECCOMP_RET_KILL_PROCESS;
+constexpr Action refused = SECCOMP_RET_ERRNO | EPERM;
+constexpr Action absent = SECCOMP_RET_ERRNO | ENOSYS;
+constexpr uint64_t high_bits = uint64_t{1} << 32U;
+constexpr std::array architectures{Architecture::x86_64, Architecture::aarch64};
+
+uint32_t audit_value(Architecture architecture) {
+    return architecture == Architecture::x86_64 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64;
+}
+
+struct Filter {
+    Architecture architecture;
+    Program program;
+    size_t steps = 0;
+
+    Action run(const seccomp_data& data) {
+        uint32_t held = 0;
+        steps = 0;
+        for (size_t at = 0;; ++at, ++steps) {
+            const sock_filter& op = program.at(at);
+            switch (op.code) {
+            case BPF_LD | BPF_ABS:
+                std::memcpy(&held, reinterpret_cast<const char*>(&data) + op.k, sizeof held);
+                break;
+            case BPF_ALU | BPF_AND: held &= op.k; break;
+            case BPF_JMP: at += op.k; break;
+            case BPF_JMP | BPF_JEQ: at += held == op.k ? op.jt : op.jf; break;
+            case BPF_JMP | BPF_JGE: at += held >= op.k ? op.jt : op.jf; break;
+            case BPF_JMP | BPF_JSET: at += (held & op.k) != 0 ? op.jt : op.jf; break;
+            case BPF_RET: return op.k;
+            default: throw std::logic_error("unknown instruction");
+            }
+        }
+    }
+
+    Action number(int nr) { return run({nr, audit_value(architecture), 0, {}}); }
+
+    Action operator()(std::string_view name, uint64_t first = 0, uint64_t second = 0, uint64_t third = 0) {
+        return run(
+            {find_syscall(name)->number(architecture), audit_value(architecture), 0, {first, second, third}});
+    }
+};
+
+Filter filter_for(Architecture architecture, const Surroundings& surroundings = {},
+                  const Lines& names = {"@development"}) {
+    return {architecture, *build_filter({names, true, OnViolation::kill}, surroundings, architecture)};
+}
+
+}  // namespace
+
+TEST_CASE("the tables agree with libseccomp wherever it knows a call") {
+    for (const Architecture architecture : architectures) {
+        size_t compared = 0;
+        for (const Syscall& call : all_syscalls()) {
+            const int theirs =
+                seccomp_syscall_resolve_name_arch(audit_value(architecture), std::string(call.name).c_str());
+            if (theirs < 0) continue;
+            ++compared;
+            if (call.number(architecture) != theirs) FAIL(call.name);
+        }
+        CHECK(compared > 290);
+    }
+}
+
+TEST_CASE("every member of each group is a syscall") {
+    std::vector<const Syscall*> calls;
+    CHECK(add_syscalls_named("@development", calls).failure().message.empty());
+    CHECK(contains(calls, find_syscall("execve")));
+    CHECK(contains(calls, find_syscall("mq_getsetattr")));
+    CHECK_FALSE(check_syscall_name("@everything"));
+}
+
+TEST_CASE("the search finds every number's verdict in few steps, across long jumps") {
+    std::vector<Verdict> verdicts;
+    verdicts.reserve(700);
+    for (uint32_t number = 0; number < 700; ++number) verdicts.push_back({{}, SECCOMP_RET_ERRNO | number});
+    Filter filter{Architecture::aarch64, compile(verdicts, Architecture::aarch64)};
+    for (uint32_t number = 0; number < 800; ++number) {
+        REQUIRE(filter.number(static_cast<int>(number)) == (SECCOMP_RET_ERRNO | std::min(number, 699U)));
+        REQUIRE(filter.steps <= 18);
+    }
+}
+
+TEST_CASE("listed calls pass, unlisted ones kill, and unknown ones seem absent") {
+    for (const Architecture architecture : architectures) {
+        Filter filter = filter_for(architecture, {}, {"execve", "read", "open", "mount", "clone3"});
+        CHECK(filter("read") == allowed);
+        CHECK(filter("exit_group") == allowed);
+        CHECK(filter("write") == killed);
+        CHECK(filter("mount") == refused);
+        CHECK(filter("clone3") == absent);
+        CHECK(filter("io_uring_setup") == absent);
+        CHECK(filter.number(400) == absent);
+        CHECK(filter.number(9999) == absent);
+        CHECK(filter.run({0, AUDIT_ARCH_I386, 0, {}}) == killed);
+    }
+    CHECK(filter_for(Architecture::x86_64).number(0x40000000) == killed);
+}
+
+TEST_CASE("dangerous arguments are refused, whatever their high bits") {
+    for (const Architecture architecture : architectures) {
+        Filter filter = filter_for(architecture);
+        CHECK(filter("clone", CLONE_VM | SIGCHLD) == allowed);
+        CHECK(filter("unshare", CLONE_FILES) == allowed);
+        for (const int flag : {CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID}) {
+            CHECK(filter("clone", flag | SIGCHLD) == refused);
+            CHECK(filter("unshare", flag) == refused);
+        }
+        CHECK(filter("ioctl", 0, TIOCGWINSZ) == allowed);
+        CHECK(filter("ioctl", 0, TIOCSTI | high_bits) == refused);
+        CHECK(filter("ioctl", 0, TIOCLINUX) == refused);
+        CHECK(filter("seccomp", SECCOMP_SET_MODE_FILTER, 0) == allowed);
+        CHECK(filter("seccomp", SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER) == refused);
+        CHECK(filter("prlimit64", 0, 0, 8) == allowed);
+        CHECK(filter("prlimit64", 5, 0, 0) == allowed);
+        CHECK(filter("prlimit64", 5, 0, high_bits) == refused);
+    }
+}
+
+TEST_CASE("socket families are allowed by list") {
+    for (const Architecture architecture : architectures) {
+        Filter none = filter_for(architecture, {Sockets::none});
+        Filter internet = filter_for(architecture, {Sockets::internet});
+        Filter all = filter_for(architecture, {Sockets::internet_and_unix});
+        CHECK(none("socket", AF_INET) == refused);
+        CHECK(internet("socket", AF_INET6) == allowed);
+        CHECK(internet("socket", AF_UNIX | high_bits) == refused);
+        CHECK(all("socket", AF_UNIX) == allowed);
+        CHECK(all("socket", AF_VSOCK) == refused);
+        CHECK(all("socket", AF_NETLINK, SOCK_RAW, NETLINK_ROUTE) == allowed);
+        CHECK(all("socket", AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER) == refused);
+        CHECK(none("socketpair", AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC) == allowed);
+        CHECK(none("socketpair", AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC) == refused);
+        CHECK(all("socketpair", AF_UNIX, SOCK_DGRAM) == allowed);
+    }
+}
+
+TEST_CASE("the filter makes up for what Landlock lacks") {
+    for (const Architecture architecture : architectures) {
+        Filter filter = filter_for(architecture, {Sockets::none, true, true});
+        CHECK(filter("truncate") == refused);
+        CHECK(filter("openat", 0, 0, O_RDONLY | O_TRUNC) == refused);
+        CHECK(filter("openat", 0, 0, O_ACCMODE | O_TRUNC) == refused);
+        CHECK(filter("openat", 0, 0, O_WRONLY | O_TRUNC) == allowed);
+        CHECK(filter("openat2") == absent);
+        CHECK(filter("ptrace") == refused);
+        CHECK(filter_for(architecture)("truncate") == allowed);
+    }
+}
+
+TEST_CASE("Landlock rights follow the ABI and the kind of file") {
+    namespace landlock = helper::landlock;
+    CHECK(landlock::handled_rights(1) == 0x1fff);
+    CHECK(landlock::handled_rights(2) == 0x3fff);
+    CHECK(landlock::handled_rights(4) == 0x7fff);
+    CHECK(landlock::handled_rights(11) == 0xffff);
+    CHECK(landlock::rights_for(Access::read, true, 5) == 0xc);
+    CHECK(landlock::rights_for(Access::execute, false, 5) == 0x5);
+    CHECK(landlock::rights_for(Access::write, false, 3) == 0x4006);
+    CHECK(landlock::rights_for(Access::readwriteexecute, true, 2) == 0x37bf);
+}
