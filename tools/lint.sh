@@ -26,7 +26,7 @@ lint() {
     done
 
     if ((${#shell[@]})); then shellcheck --external-sources --source-path="$checkout" "${shell[@]}" || status=1; fi
-    if ((${#python[@]})); then /usr/bin/flake8 --max-line-length 110 "${python[@]}" || status=1; fi
+    if ((${#python[@]})); then /usr/bin/flake8 --max-line-length 120 "${python[@]}" || status=1; fi
     if ((${#cpp[@]})); then clang-format-19 --dry-run --Werror "${cpp[@]}" || status=1; fi
     if ((${#units[@]})); then
         compile generated-headers

@@ -101,7 +101,7 @@ fetch_simdjson() {
     local private=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/sources"
         -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Acquire::Retries=1)
     (
-        cd "$apt"
+        cd "$apt" || exit
         apt-get "${private[@]}" update || true
         apt-get "${private[@]}" source --download-only simdjson || true
     ) >/dev/null 2>&1 </dev/null

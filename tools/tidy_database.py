@@ -4,7 +4,8 @@ import json
 import re
 import sys
 
-GCC_ONLY = re.compile(r" (-Wshadow=local|-Wno-restrict|-fpch-preprocess|-include \S*precompiled\.hpp|-fno-profile-arcs)")
+GCC_ONLY = re.compile(
+    r" (-Wshadow=local|-Wno-restrict|-fpch-preprocess|-include \S*precompiled\.hpp|-fno-profile-arcs)")
 MUSL_HEADERS = re.compile(r" (-nostdinc|-idirafter\S+|-include \S*prelude\.hpp)")
 
 

@@ -30,8 +30,9 @@ pid_t parent_of_process(int proc, std::string_view pid) {
 
 // Only children, whose pids cannot be reused before we reap them. Theirs become ours as they die.
 void kill_children(int proc) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::openat(proc, ".", O_RDONLY | O_CLOEXEC)),
-                                                      ::closedir);
+    const int own = ::openat(proc, ".", O_RDONLY | O_CLOEXEC);
+    if (own < 0) return;
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(own), ::closedir);
     while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
         const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
         if (pid > 0 && parent_of_process(proc, entry->d_name) == ::getpid()) ::kill(pid, SIGKILL);
@@ -52,6 +53,7 @@ public:
         events_ = TRY(Events::create());
 
         std::vector<FdMapping> descriptors;
+        descriptors.reserve(request.passed_fds.size() + request.terminal_fds.size());
         for (size_t i = 0; i < request.passed_fds.size(); ++i)
             descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));

@@ -12,7 +12,7 @@ namespace {
 std::optional<Location> find_on_host(const std::string& program, const Caller& caller) {
     for (const std::string& folder :
          contains(program, '/') ? std::vector{caller.workspace} : caller.search_path()) {
-        const Location location = locate(join_path(folder, program));
+        Location location = locate(join_path(folder, program));
         if (location.kind == FileKind::file && ::access(location.path.c_str(), X_OK) == 0) return location;
     }
     return std::nullopt;

@@ -113,7 +113,7 @@ private:
                                           ? "a string has a bad \\ escape"
                                           : "is not valid JSON; look for a missing comma, colon or quote";
         // simdjson has already stepped past the offending token.
-        const size_t after = static_cast<size_t>(place - text_.data());
+        const auto after = static_cast<size_t>(place - text_.data());
         return fault(text_.find_last_not_of(" \t\r\n", after > 0 ? after - 1 : 0), what);
     }
 

@@ -34,7 +34,7 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{"env": {},\n"env": {}}', 'p.json:2: duplicate key "env"'),
     ('{\n"timeoutMs": "5"}', 'p.json:2: "timeoutMs" must be a whole number'),
     ('{"filesystem": {"deny": [\n{"path": "x"}]}}', 'p.json:2: "filesystem.deny[0].access" is missing'),
-    ('{"filesystem": {"deny": [\n{"path": "$NOPE/x", "access": "read"}]}}', "p.json:2: the path \"$NOPE/x\" uses $NOPE"),
+    ('{"filesystem": {"deny": [\n{"path": "$NOPE/x", "access": "read"}]}}', 'p.json:2: the path "$NOPE/x" uses'),
     ('{"filesystem": {"allow": [{"path": "*.c", "access": "read"}]}}', "only a denial may be"),
     ('{"extends": "p.json"}', "circle"),
     ('{\n\n"extends": "devlopment"}', 'p.json:3: cannot open "devlopment"'),

@@ -17,7 +17,8 @@ def test_arguments_arrive_byte_for_byte(box):
 
 
 @pytest.mark.parametrize("script, status", [
-    ("exit 0", 0), ("exit 71", 71), ("exit 125", 125), ("exit 127", 127), ("kill -KILL $$", 137), ("kill -INT $$", 130)])
+    ("exit 0", 0), ("exit 71", 71), ("exit 125", 125), ("exit 127", 127),
+    ("kill -KILL $$", 137), ("kill -INT $$", 130)])
 def test_status_is_the_commands_own_and_cordon_says_nothing(user, script, status):
     done = user.run(user.boxed("-c", script))
     assert (done.returncode, done.stdout, done.stderr) == (status, "", "")
@@ -150,9 +151,10 @@ def test_secrets_are_withheld_from_the_environment(box):
 
 def test_the_report_says_what_was_enforced(box):
     result = box.report("kill -USR1 $$")
-    assert (result["exitCode"], result["signal"], result["killed"], result["killReason"]) == (138, "SIGUSR1", False, None)
+    assert [result[key] for key in ("exitCode", "signal", "killed", "killReason")] == [138, "SIGUSR1", False, None]
     enforcement = result["enforcement"]
-    assert all(enforcement[k] is True for k in ("namespaces", "pivotRoot", "bindMounts", "landlock", "seccomp", "capDrop"))
+    for layer in ("namespaces", "pivotRoot", "bindMounts", "landlock", "seccomp", "capDrop"):
+        assert enforcement[layer] is True
     assert enforcement["landlockAbi"] == box.abi or (box.abi is None and enforcement["landlockAbi"] >= 1)
 
 

@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <csignal>
+
 #include "native-helper/landlock.hpp"
 #include "native-helper/seccomp/rules.hpp"
 #include "proto/syscalls/groups.hpp"

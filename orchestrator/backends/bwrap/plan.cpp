@@ -104,6 +104,8 @@ private:
     View visit_kernel_path(std::string_view path, const Point& point, View shown) {
         if (path == "/dev") return View::nothing;
         if (path == "/proc") shown = View::read_only;
+        // Root owns the kernel's settings, and bwrap leaves /proc/sys writable.
+        if (path == "/proc" && policy_->caller_is_root) add(Kind::freeze, path);
         if (point.is_device) {
             add(Kind::device, path);
             return View::read_only;

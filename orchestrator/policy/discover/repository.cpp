@@ -36,7 +36,7 @@ std::optional<std::string> common_folder_of(const std::string& pointer, const Su
 }
 
 std::optional<std::string> git_folder_of(const std::string& tree, const Survey& survey) {
-    const std::string dot_git = join_path(tree, ".git");
+    std::string dot_git = join_path(tree, ".git");
     struct stat status{};
     // git itself distrusts another user's repository.
     if (::lstat(dot_git.c_str(), &status) != 0 || (status.st_uid != ::geteuid() && ::geteuid() != 0))
