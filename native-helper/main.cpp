@@ -1,6 +1,7 @@
 // sandbox-helper: applies Landlock, seccomp and the capability drop to a command.
 #include <sys/auxv.h>
 
+#include "native-helper/connect.hpp"
 #include "native-helper/standalone.hpp"
 #include "native-helper/supervisor/supervisor.hpp"
 #include "proto/control.hpp"
@@ -33,6 +34,12 @@ int run(const std::vector<std::string>& words) {
     if (words.size() == 2 && words[0] == "--supervise") {
         if (words[1] == control::protocol) return supervise();
         return fail({Stage::usage, error("belongs to another release than cordon; install them together")});
+    }
+
+    if (words.size() == 4 && words[0] == "--connect") {
+        const Status done = connect_through_proxy(words[1], words[2], words[3]);
+        if (!done) (void)write_all(STDERR_FILENO, concat("cordon: ", done.failure().message, "\n"));
+        return done ? 0 : 1;
     }
 
     const auto separator = std::ranges::find(words, "--");

@@ -4,6 +4,7 @@ helper_logic = files('landlock.cpp', 'seccomp/program.cpp', 'seccomp/rules.cpp')
 helper_sources = helper_logic + files(
   'capabilities.cpp',
   'confine.cpp',
+  'connect.cpp',
   'executable.cpp',
   'main.cpp',
   'musl/runtime.cpp',

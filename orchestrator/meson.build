@@ -2,13 +2,15 @@
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
 crypto = dependency('libcrypto', static: true)
+idn2 = dependency('libidn2', static: true)
+unistring = cpp.find_library('unistring', static: true)
 threads = dependency('threads')
 spdlog = declare_dependency(
   dependencies: dependency('spdlog').partial_dependency(includes: true),
   compile_args: '-DFMT_HEADER_ONLY',
 )
 
-# Decides; no event loop and no Boost.
+# Decides; no event loop.
 logic = static_library(
   'logic',
   policy_data,
@@ -19,7 +21,10 @@ logic = static_library(
   'backends/programs.cpp',
   'engine/explain.cpp',
   'engine/result.cpp',
+  'engine/violations.cpp',
+  'policy/address.cpp',
   'policy/caller.cpp',
+  'policy/clients.cpp',
   'policy/discover/caches.cpp',
   'policy/discover/git_settings.cpp',
   'policy/discover/repository.cpp',
@@ -33,14 +38,22 @@ logic = static_library(
   'policy/formats/network.cpp',
   'policy/formats/srt.cpp',
   'policy/git_config.cpp',
+  'policy/hosts.cpp',
   'policy/mount_table.cpp',
+  'policy/network.cpp',
+  'policy/parent_proxy.cpp',
   'policy/protected_names.cpp',
   'policy/resolve.cpp',
   'policy/show.cpp',
   'policy/special_paths.cpp',
   'policy/walk.cpp',
+  'proxy/http_messages.cpp',
+  'proxy/http_parser.cpp',
+  'proxy/sockets.cpp',
+  'proxy/socks_messages.cpp',
+  'proxy/verdict.cpp',
   include_directories: root,
-  dependencies: crypto,
+  dependencies: [boost, crypto, idn2, unistring],
   link_with: proto,
 )
 
@@ -53,8 +66,19 @@ engine = static_library(
   'backends/supervised.cpp',
   'cli/job.cpp',
   'cli/run.cpp',
+  'engine/network.cpp',
   'engine/run.cpp',
   'engine/sandbox.cpp',
+  'proxy/dial.cpp',
+  'proxy/gate.cpp',
+  'proxy/http.cpp',
+  'proxy/pump.cpp',
+  'proxy/resolver.cpp',
+  'proxy/server.cpp',
+  'proxy/session.cpp',
+  'proxy/socks.cpp',
+  'proxy/stream.cpp',
+  'proxy/tls.cpp',
   'support/async.cpp',
   'support/child.cpp',
   cpp_pch: 'pch/precompiled.hpp',

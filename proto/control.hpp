@@ -26,7 +26,12 @@ enum class Type : uint32_t {
     ready,  // to the engine: passes the mount and network namespaces
     run,    // to the supervisor: passes the run's channel, the Request, then its descriptors
 
-    // On either, to the engine.
+    make_socket,  // to the supervisor: number is the family; passes a channel for the answer
+
+    // On that channel, to the engine.
+    socket,  // passes a TCP socket of the sandbox's network; or else number is errno
+
+    // On any, to the engine.
     failed,  // set-up failed and nothing ran: text says why
 
     // On a run's channel, to the engine.

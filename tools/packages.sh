@@ -16,6 +16,8 @@ build libboost1.81-dev  /usr/include/boost/asio/experimental/channel_traits.hpp
 build libspdlog-dev     /usr/include/spdlog/spdlog.h
 build libcli11-dev      /usr/include/CLI/CLI.hpp
 build libssl-dev        /usr/include/openssl/ssl.h
+build libidn2-dev       /usr/include/idn2.h
+build libunistring-dev  /usr/include/unistr.h
 build make              make
 test  catch2            /usr/include/catch2
 test  libseccomp-dev    /usr/include/seccomp.h
@@ -35,6 +37,11 @@ test  default-jdk-headless /usr/bin/javac
 test  maven             /usr/bin/mvn
 test  cargo             /usr/bin/cargo
 test  golang-go         /usr/bin/go
+test  openssl           /usr/bin/openssl
+test  openssh-client    /usr/bin/ssh
+test  tinyproxy-bin     /usr/bin/tinyproxy
+test  libcap2-bin       /sbin/setcap
+test  libwrap0          /usr/lib/*/libwrap.so.0
 lint  clang-format-19   clang-format-19
 lint  clang-tidy-19     clang-tidy-19
 lint  shellcheck        shellcheck
@@ -109,4 +116,23 @@ fetch_simdjson() {
         if sha256sum --check --status <<<"$hash  $file" 2>/dev/null; then mv "$file" "$cache/$name"; fi
     done
     rm -rf "$apt"
+}
+
+# Installing these would start them as services, open to the network. The tests need only the programs.
+unpack_servers() {
+    local package program downloads
+    for package in nginx:nginx openssh-server:sshd; do
+        program=usr/sbin/${package#*:} package=${package%:*}
+        if [[ -x /$program || -x $1/$program ]]; then continue; fi
+        command -v apt-get >/dev/null || die "install what your distribution has for $package, then try again"
+        say "unpacking $package into $1"
+        downloads=$(mktemp -d)
+        chmod 755 "$downloads"
+        if ! (cd "$downloads" && apt-get download -qq "$package") 2>/dev/null; then
+            as_root apt-get update -qq >&2 </dev/null || true
+            (cd "$downloads" && apt-get download -qq "$package") || die "could not download $package"
+        fi
+        dpkg-deb --extract "$downloads"/*.deb "$1"
+        rm -rf "$downloads"
+    done
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -39,6 +40,12 @@ void fork_reaper(const HelperPolicy& policy, int proc, std::vector<Fd> fds) {
     if (pid < 0) (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);
 }
 
+void hand_out_socket(int family, int channel) {
+    const Fd made(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const std::array passed{made.get()};
+    (void)control::send(channel, Type::socket, made ? 0 : errno, {}, std::span(passed).first(made ? 1 : 0));
+}
+
 void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
@@ -68,8 +75,13 @@ Status serve() {
         if (!has_message) continue;
         std::optional<control::Message> message = TRY(control::receive(channel_fd));
         if (!message) return {};
-        if (message->type != Type::run || message->fds.size() < 2) return error("unexpected control message");
-        fork_reaper(policy, proc.get(), std::move(message->fds));
+        if (message->type == Type::make_socket && message->fds.size() == 1) {
+            hand_out_socket(message->number, message->fds.front().get());
+        } else if (message->type == Type::run && message->fds.size() >= 2) {
+            fork_reaper(policy, proc.get(), std::move(message->fds));
+        } else {
+            return error("unexpected control message");
+        }
     }
 }
 

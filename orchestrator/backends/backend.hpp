@@ -55,6 +55,8 @@ class Enclosure : public Interface {
 public:
     // Throws if nothing ran.
     virtual Task<std::unique_ptr<Process>> start(Command command) = 0;
+    // A TCP socket of the network that the commands see.
+    virtual Task<Result<Fd>> make_socket(int family) = 0;
     // Returns once every process inside is gone.
     virtual Task<> close() = 0;
     // How it was set up, a line for each step.

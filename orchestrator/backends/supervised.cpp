@@ -91,6 +91,19 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
     co_return or_throw(control::receive(channel->get()));
 }
 
+Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family) {
+    control::ChannelPair pair = or_throw(control::make_channel());
+    const std::array passed{pair.far.get()};
+    const Status asked = control::send(channel->get(), Type::make_socket, family, "", passed);
+    if (!asked) co_return asked.failure();
+    pair.far.reset();
+    Watched answers(*loop, std::move(pair.near));
+    std::optional<control::Message> answer = co_await receive(&answers);
+    if (answer && answer->fds.size() == 1) co_return std::move(answer->fds.front());
+    errno = answer ? answer->number : ECONNREFUSED;
+    co_return os_error("cannot make a socket in the sandbox");
+}
+
 Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
                                                 Enforcement outer) {
     if (std::ranges::any_of(command.fds, is_named_file)) {

@@ -9,6 +9,8 @@ namespace cordon {
 // Nothing once the channel has closed.
 Task<std::optional<control::Message>> receive(Watched* channel);
 
+Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family);
+
 // `outer` is what the layers around the supervisor enforce; the run adds its own.
 Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
                                                 Enforcement outer);

@@ -26,6 +26,23 @@ void add_rules(std::vector<WrittenRule>& rules, const std::vector<std::string>& 
     for (const std::string& path : paths) rules.push_back({path, access, flag});
 }
 
+void add_network_flags(const PolicyOptions& options, NetworkPolicy& network) {
+    for (const std::string& text : options.hosts) {
+        const Result<HostRule> rule = parse_allowed_host(text);
+        if (!rule)
+            throw Failure("--allow-host ", quote(text), " is not a host rule: ", rule.failure().message);
+        network.allowed.push_back(*rule);
+        if (network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
+    }
+    for (const std::string_view text : options.published) {
+        uint16_t port = 0;
+        const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);
+        if (failure != std::errc() || end != text.end() || port == 0)
+            throw Failure("--publish ", quote(text), " is not a port from 1 to 65535");
+        network.published.insert(port);
+    }
+}
+
 void add_variable(EnvironmentRules& rules, const std::string& assignment) {
     const size_t equals = assignment.find('=');
     const std::string name = assignment.substr(0, equals);
@@ -48,6 +65,7 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller) {
     add_rules(spec.deny, options.deny_read, Access::read, "--deny-read");
     add_rules(spec.deny, options.deny_write, Access::write, "--deny-write");
     for (const std::string& assignment : options.variables) add_variable(spec.environment, assignment);
+    add_network_flags(options, spec.network);
     if (options.timeout) spec.timeout = parse_timeout(*options.timeout);
     if (options.landlock_abi) spec.landlock_abi_cap = *options.landlock_abi;
     if (options.backend) {

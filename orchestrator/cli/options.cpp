@@ -14,6 +14,7 @@ Options end at the first word that is not one, or at --.
 
 Examples:
   cordon run -- make test
+  cordon run --allow-host pypi.org --allow-host '*.pythonhosted.org' -- pip install rich
   cordon run --policy read-only -c 'grep -r TODO . | wc -l'
   cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
 
@@ -57,6 +58,10 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     add_repeatable(app, "--allow-write", "PATH", options.allow_write, "Let the command change this");
     add_repeatable(app, "--deny-read", "PATH|GLOB", options.deny_read, "Hide this");
     add_repeatable(app, "--deny-write", "PATH|GLOB", options.deny_write, "Keep this read-only");
+    add_repeatable(app, "--allow-host", "HOST[:PORT]", options.hosts,
+                   "Let the command reach this name, *.suffix, address or range");
+    add_repeatable(app, "--publish", "PORT", options.published,
+                   "Show a server inside on this machine's loopback");
     add_repeatable(app, "--env", "NAME[=VALUE]", options.variables, "Pass a variable on, or set it");
     app.add_option("--timeout", options.timeout, "End the run after this long: 500ms, 30s, 5m, 1h")
         ->type_name("TIME");

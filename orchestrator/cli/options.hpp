@@ -13,7 +13,7 @@ namespace cordon::cli {
 struct PolicyOptions {
     std::string source = "development";  // empty for srt's defaults
     Format format = Format::native;
-    std::vector<std::string> allow_read, allow_write, deny_read, deny_write, variables;
+    std::vector<std::string> allow_read, allow_write, deny_read, deny_write, variables, hosts, published;
     std::optional<std::string> timeout;
     std::optional<std::string> backend;
     std::optional<int> landlock_abi;

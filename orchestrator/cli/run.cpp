@@ -60,7 +60,8 @@ public:
     Task<int> perform(asio::io_context* loop, PolicySpec spec) {
         std::optional<Report> report;
         if (!options_->report.empty()) report.emplace(options_->report, spec, *caller_);
-        const std::unique_ptr<Sandbox> sandbox = co_await Sandbox::open(loop, std::move(spec), *caller_);
+        const std::unique_ptr<Sandbox> sandbox =
+            co_await Sandbox::open(loop, std::move(spec), *caller_, log::debug);
         const Policy& policy = sandbox->policy();
         for (const std::string& notice : policy.notices) log::notice(notice);
         if (options_->debug) show_plan(policy, sandbox->describe());
@@ -72,8 +73,8 @@ public:
             if (fd != STDERR_FILENO) point_at_null(fd);
         }
         RunResult result = co_await job.attend(run.get());
-        // The kernel takes milliseconds to dismantle namespaces. Empty ones need not be waited for.
-        if (!run->left_nothing()) co_await sandbox->close();
+        co_await sandbox->close(run->left_nothing());
+        sandbox->complete(result, options_->argv);
         if (terminal_) terminal_->pause();
 
         const std::string& program = options_->argv.front();

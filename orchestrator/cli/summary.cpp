@@ -36,6 +36,7 @@ void summarise(const RunResult& result, const std::string& program, const Policy
         log::notice(concat("cannot run ", quote(program), ": ",
                            unknown ? "command not found" : std::strerror(result.exec_errno)));
     }
+    for (const std::string& warning : result.warnings) log::notice(warning);
     if (quiet) return;
     if (result.kill_reason == KillReason::timeout && policy.timeout) {
         log::notice(concat("timed out after ", policy.timeout->count(), " ms; allow more with --timeout"));

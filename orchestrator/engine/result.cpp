@@ -53,7 +53,8 @@ Json to_json(const RunResult& result) {
         .set("killed", Json::boolean(result.kill_reason.has_value()))
         .set("killReason", std::move(reason))
         .set("enforcement", to_json(result.enforcement))
-        .set("violations", std::move(violations));
+        .set("violations", std::move(violations))
+        .set("warnings", Json::list(result.warnings));
 }
 
 }  // namespace cordon

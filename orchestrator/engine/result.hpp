@@ -35,6 +35,7 @@ struct RunResult {
     std::optional<KillReason> kill_reason;
     Enforcement enforcement;
     std::vector<Violation> violations;
+    std::vector<std::string> warnings;  // trouble that is no denial, such as a dead parent proxy
 };
 
 std::string signal_name(int number);

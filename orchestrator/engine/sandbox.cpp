@@ -21,17 +21,34 @@ void refuse_host_folders(const Command& command) {
 
 }  // namespace
 
-Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec spec, Caller caller) {
+Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec spec, Caller caller,
+                                             Trace trace) {
     const std::unique_ptr<Backend> backend = choose_backend(*loop, spec, caller);
     for (int attempt = 1;; ++attempt) {
         auto sandbox = std::make_unique<Sandbox>(*loop, resolve(spec, caller));
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
+            if (Network::is_needed(sandbox->policy_.network)) {
+                sandbox->network_ = std::make_unique<Network>(*loop, sandbox->policy_.network,
+                                                              sandbox->enclosure_, sandbox->log_, trace);
+                co_await sandbox->network_->listen();
+            }
             co_return sandbox;
         } catch (const StalePolicy&) {
             if (attempt == most_attempts) throw;
         }
     }
+}
+
+Task<> Sandbox::close(bool known_empty) {
+    if (!known_empty) co_await enclosure_->close();
+    if (network_) co_await network_->drain();
+    network_.reset();
+}
+
+void Sandbox::complete(RunResult& result, const std::vector<std::string>& argv) const {
+    log_->report(result, policy_.ignored_violations, join(argv, " "));
+    std::ranges::move(network_gaps(policy_.network), std::back_inserter(result.enforcement.gaps));
 }
 
 Task<std::unique_ptr<Run>> Sandbox::start(Command command) {

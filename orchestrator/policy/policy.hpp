@@ -20,6 +20,8 @@ inline constexpr std::string_view cache = "package cache";
 inline constexpr std::array<std::string_view, 6> standard_devices{"/dev/null",   "/dev/zero",    "/dev/full",
                                                                   "/dev/random", "/dev/urandom", "/dev/tty"};
 
+inline constexpr std::string_view helper_inside = "/dev/.cordon/sandbox-helper";
+
 // A readable file that the command sees with other content.
 struct Substitute {
     std::string path;
@@ -51,6 +53,7 @@ struct Policy {
 
     SyscallPolicy syscalls;
     NetworkPolicy network;
+    IgnoredViolations ignored_violations;
     Environment environment;
     std::optional<std::chrono::milliseconds> timeout;
     int landlock_abi_cap = highest_landlock_abi;

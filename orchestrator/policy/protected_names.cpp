@@ -74,7 +74,8 @@ private:
         // Where ./dev run installs the programs.
         if (!caller_->cache_home().empty())
             protect_if_present(join_path(caller_->cache_home(), "cordon/dev"));
-        std::vector<std::string> secret{workspace_caches(*caller_)};
+        std::vector<std::string> secret = spec_->secret_files;
+        secret.push_back(workspace_caches(*caller_));
         for (const std::string& base :
              {caller_->state_home(), caller_->data_home(), caller_->runtime_folder()}) {
             if (!base.empty()) secret.push_back(join_path(base, "cordon"));

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
@@ -33,6 +34,8 @@ public:
 
         policy_.syscalls = spec.syscalls.value_or(default_syscalls());
         policy_.network = spec.network;
+        resolve_network(policy_.network, caller);
+        policy_.ignored_violations = spec.ignored_violations;
         policy_.timeout = spec.timeout;
         policy_.landlock_abi_cap = spec.landlock_abi_cap;
         policy_.environment = inherited_environment(spec.environment, caller.environment);
@@ -42,9 +45,6 @@ public:
         find_home();
         find_project();
         for (const WrittenRule& rule : spec_->allow) expand_allowance(rule);
-        // Often a link into /run, without which no name resolves.
-        if (spec_->network.mode == NetworkMode::unrestricted)
-            wanted_.push_back({"/etc/resolv.conf", Access::read, "unrestricted network"});
         locate_wanted();
         for (const WrittenRule& rule : spec_->deny) expand_denial(rule);
         discover();
@@ -177,6 +177,11 @@ private:
             discover_repository(survey, findings);
             discover_git_settings(survey, findings);
         }
+        if (spec_->discover.contains(Discovery::toolchains) ||
+            policy_.network.mode == NetworkMode::unrestricted) {
+            std::ranges::move(network_files(policy_.network, *caller_), std::back_inserter(findings.allow));
+        }
+        std::ranges::move(ssh_settings(policy_.network), std::back_inserter(findings.substitutes));
         std::erase_if(findings.allow,
                       [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });
         if (spec_->discover.contains(Discovery::caches))
@@ -312,6 +317,7 @@ private:
             if (!policy_.rules.decide(locate(join_path(policy_.workspace, folder->second)).path).write)
                 folder->second = "/tmp";
         }
+        set_proxy_variables(policy_.network, environment);
         // As root, tar insists on restoring owners, which takes a capability.
         if (policy_.caller_is_root && environment.contains("PATH"))
             environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");

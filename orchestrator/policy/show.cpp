@@ -1,5 +1,7 @@
 #include "orchestrator/policy/show.hpp"
 
+#include <functional>
+
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -62,9 +64,35 @@ Json environment_json(const Policy& policy, const Caller& caller) {
         .set("set", std::move(set));
 }
 
+template <typename Range, typename Text>
+Json list_of(const Range& items, Text text_of) {
+    Json list = Json::array();
+    for (const auto& item : items) list.add(Json::bytes(text_of(item)));
+    return list;
+}
+
+Json parents_json(const ParentProxies& parents) {
+    Json json = Json::object();
+    if (parents.http) json.set("http", Json::bytes(parents.http->text()));
+    if (parents.https) json.set("https", Json::bytes(parents.https->text()));
+    return json.set("noProxy", Json::bytes(parents.no_proxy));
+}
+
 Json network_json(const NetworkPolicy& network) {
-    if (!network.all_unix_sockets) return Json::bytes(name_of(network_mode_names, network.mode));
-    return Json::object().set("allowAllUnixSockets", Json::boolean(true));
+    if (network.mode == NetworkMode::unrestricted) return Json::bytes("unrestricted");
+    if (network.mode == NetworkMode::none && network.published.empty()) return Json::bytes("none");
+    const auto pattern_text = [](const HostRule& rule) { return rule.pattern.text(); };
+    Json json = Json::object();
+    json.set("allowedDomains", list_of(network.allowed, pattern_text));
+    json.set("deniedDomains", list_of(network.denied, pattern_text));
+    json.set("deniedResolvedAddresses", list_of(network.denied_addresses, std::mem_fn(&AddressRange::text)));
+    if (network.parents) json.set("parentProxy", parents_json(*network.parents));
+    if (network.own_http_proxy != 0) json.set("httpProxyPort", Json::integer(network.own_http_proxy));
+    if (network.own_socks_proxy != 0) json.set("socksProxyPort", Json::integer(network.own_socks_proxy));
+    Json published = Json::array();
+    for (const uint16_t port : network.published) published.add(Json::integer(port));
+    return json.set("publish", std::move(published))
+        .set("allowAllUnixSockets", Json::boolean(network.all_unix_sockets));
 }
 
 }  // namespace
@@ -105,6 +133,12 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     helper.landlock_abi_cap = policy.landlock_abi_cap;
     if (!spec.required_namespaces.empty())
         throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    const NetworkPolicy& network = policy.network;
+    if (!network.allowed.empty() || !network.published.empty() || network.own_http_proxy != 0 ||
+        network.own_socks_proxy != 0) {
+        throw Failure(
+            "the helper alone has no proxies and cannot allow hosts or publish ports; use `cordon run`");
+    }
     if (!policy.denied_globs.empty()) {
         throw Failure("the helper alone cannot deny the glob ", quote(policy.denied_globs.front()),
                       "; use `cordon run`");

@@ -42,6 +42,9 @@ inline constexpr std::string_view allow_read_origin = " (allowRead)";
 
 inline constexpr std::chrono::milliseconds longest_timeout = std::chrono::hours(24 * 365);
 
+// Text in the command line, or *, and text in the target.
+using IgnoredViolations = std::vector<std::pair<std::string, std::string>>;
+
 struct PolicySpec {
     std::vector<WrittenRule> allow;
     std::vector<WrittenRule> deny;
@@ -54,6 +57,7 @@ struct PolicySpec {
 
     std::optional<SyscallPolicy> syscalls;
     NetworkPolicy network;
+    IgnoredViolations ignored_violations;
     EnvironmentRules environment;
     std::optional<std::chrono::milliseconds> timeout;
 
@@ -63,7 +67,8 @@ struct PolicySpec {
     bool best_effort = false;
     int landlock_abi_cap = highest_landlock_abi;
 
-    std::vector<std::string> files;  // that this was read from; a command must not change them
+    std::vector<std::string> files;         // that this was read from; a command must not change them
+    std::vector<std::string> secret_files;  // those of them that hold a login
 };
 
 }  // namespace cordon

@@ -22,6 +22,10 @@ Task<bool> Watched::readable() {
     co_return false;
 }
 
+void Watched::interrupt() {
+    if (descriptor_.is_open()) descriptor_.cancel();
+}
+
 void Watched::whenever_readable(std::function<void()> callback) {
     callback_ = std::make_shared<std::function<void()>>(std::move(callback));
     wait_for_callback();
@@ -42,6 +46,22 @@ void Watched::close() {
     callback_.reset();
     boost::system::error_code ignored;
     std::ignore = descriptor_.close(ignored);
+}
+
+Sibling::Sibling(asio::io_context& loop, Task<> task)
+    : state_(
+          std::make_shared<State>(State{asio::steady_timer(loop, asio::steady_timer::time_point::max())})) {
+    asio::co_spawn(loop, std::move(task), [state = state_](const std::exception_ptr& failure) {
+        state->done = true;
+        state->failure = failure;
+        state->wake.cancel();
+    });
+}
+
+Task<> Sibling::join() {
+    boost::system::error_code cancelled;
+    if (!state_->done) co_await state_->wake.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    if (state_->failure) std::rethrow_exception(state_->failure);
 }
 
 void Alarm::set(std::chrono::steady_clock::duration delay, std::function<void()> callback) {

@@ -26,10 +26,12 @@ public:
     Watched(asio::io_context& loop, Fd fd);
 
     int get() { return descriptor_.native_handle(); }
-    // False once closed.
+    // False once closed, or if interrupted.
     Task<bool> readable();
-    // Calls back each time, until closed or destroyed. The callback must read all there is.
+    void interrupt();
+    // Calls back each time, until closed or destroyed.
     void whenever_readable(std::function<void()> callback);
+    void stop_calling_back() { callback_.reset(); }
     void close();
 
 private:
@@ -37,6 +39,24 @@ private:
 
     asio::posix::stream_descriptor descriptor_;
     std::shared_ptr<std::function<void()>> callback_;
+};
+
+// A task that runs beside the one that started it. That one must join it before leaving, also on failure.
+class Sibling {
+public:
+    Sibling(asio::io_context& loop, Task<> task);
+
+    bool is_done() const { return state_->done; }
+    // Rethrows what the task threw.
+    Task<> join();
+
+private:
+    struct State {
+        asio::steady_timer wake;
+        bool done = false;
+        std::exception_ptr failure;
+    };
+    std::shared_ptr<State> state_;
 };
 
 // Calls back later, unless it is set again, cancelled or destroyed first.

@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("machine")
 from machine import Machine  # noqa: E402
+from network import Network  # noqa: E402
 
 EVERY_SETUP = [(who, abi) for who in ("user", "root") for abi in (None, 2, 1)]
 SOME_SETUPS = [("user", None), ("user", 1), ("root", 2)]
@@ -52,3 +53,17 @@ def slow_box(request, scratch):
 def user(scratch):
     """For what depends on neither identity nor kernel."""
     yield from make_machine(scratch, "user", None)
+
+
+@pytest.fixture(scope="session")
+def started_network(scratch):
+    network = Network(scratch / "network")
+    yield network
+    network.end()
+
+
+@pytest.fixture
+def net(user, started_network):
+    """The private network, with `user` moved into it."""
+    started_network.move_in(user)
+    return started_network

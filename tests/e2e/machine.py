@@ -4,7 +4,9 @@ import json
 import os
 import signal
 import subprocess
+import textwrap
 import time
+import zipfile
 from pathlib import Path
 
 NOBODY = 65534
@@ -12,8 +14,8 @@ STARTED = "@started\n"
 NEW_REPOSITORY = "git init -q -b main . && echo a > a && git add a && git commit -qm first"
 
 
-def eventually(holds, what):
-    deadline = time.monotonic() + 30
+def eventually(holds, what, seconds=30):
+    deadline = time.monotonic() + seconds
     while not holds():
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
         time.sleep(0.01)
@@ -21,6 +23,14 @@ def eventually(holds, what):
 
 def rule(path, access):
     return {"path": str(path), "access": access}
+
+
+def make_wheel(folder):
+    with zipfile.ZipFile(folder / "w-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("w.py", "")
+        wheel.writestr("w-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: w\nVersion: 1\n")
+        wheel.writestr("w-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("w-1.dist-info/RECORD", "")
 
 
 class Machine:
@@ -91,6 +101,12 @@ class Machine:
         done = self.sh(f"set -e; {script}", *flags, **options)
         assert done.returncode == 0, f"{script}: exit {done.returncode}: {done.stdout}{done.stderr}"
         return done.stdout.strip()
+
+    def python(self, code, *flags):
+        """Runs code that has client.py's names at hand; it must succeed."""
+        self.put("client.py", Path(__file__).with_name("client.py").read_text())
+        self.put("main.py", "from client import *\n" + textwrap.dedent(code))
+        return self.works("python3 -B main.py", *flags)
 
     def fails(self, script, *flags, **options):
         done = self.sh(f"set -e; {script}", *flags, **options)

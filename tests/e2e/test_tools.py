@@ -1,10 +1,9 @@
 """Real toolchains under the default policy."""
 
 import json
-import zipfile
 
 import pytest
-from machine import NEW_REPOSITORY
+from machine import NEW_REPOSITORY, make_wheel
 
 # An unlisted call kills, so that a fallback cannot hide a hole in the group.
 STRICT = {"syscalls": {"onViolation": "kill"}}
@@ -46,11 +45,7 @@ def test_npm_and_pip_install_without_touching_the_users_caches(slow_box):
     box = slow_box
     box.put("package/package.json", {"name": "p", "version": "1.0.0", "scripts": {"install": "touch built"}})
     box.host("tar czf p.tgz package; echo {} > package.json")
-    with zipfile.ZipFile(box.work / "w-1-py3-none-any.whl", "w") as wheel:
-        for name, text in {"w.py": "", "w-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: w\nVersion: 1\n",
-                           "w-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-                           "w-1.dist-info/RECORD": ""}.items():
-            wheel.writestr(name, text)
+    make_wheel(box.work)
     box.works("npm install --offline --no-audit --no-fund ./p.tgz; test -e node_modules/p/built;"
               "pip3 install -q --no-index --target site w-1-*.whl; test -e site/w.py")
     assert box.host("cd; ls -A . .cache").split() == [".:", ".cache", ".gitconfig", "project", ".cache:", "cordon"]

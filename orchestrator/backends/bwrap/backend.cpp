@@ -78,7 +78,7 @@ public:
         const Fd arguments =
             or_throw(memory_file("bwrap-arguments", nul_terminated(bwrap::arguments(plan_, helper_fd))));
         bwrap_ = Child::spawn(loop,
-                              {bwrap, "--args", concat(arguments_fd), std::string(bwrap::helper_inside),
+                              {bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
                                "--supervise", std::string(control::protocol)},
                               std::array{null.get(), null.get(), complaints_.get(), rules.get(),
                                          pair.far.get(), arguments.get(), program.get()});
@@ -115,6 +115,10 @@ public:
                           .bind_mounts = true,
                           .gaps = plan_.gaps};
         return start_supervised(loop_, channel_->get(), std::move(command), std::move(outer));
+    }
+
+    Task<Result<Fd>> make_socket(int family) override {
+        return request_socket(loop_, channel_.get(), family);
     }
 
     Task<> close() override {

@@ -161,7 +161,11 @@ private:
                 "git's existing hooks and config are read-only, but a new file such as .git/commondir can "
                 "point git at others");
         }
-        if (std::ranges::any_of(plan_.steps, is_guard)) {
+        const auto takes_away = [](const Step& step) {
+            return (step.kind == Kind::hide || step.kind == Kind::freeze) && !is_kernel_path(step.path);
+        };
+        if (std::ranges::any_of(plan_.steps, takes_away) ||
+            std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
             gaps.emplace_back(
                 "a denied or protected file that is replaced from outside during the run loses its guard");
         }
@@ -194,6 +198,7 @@ HelperPolicy supervisor_policy(const Policy& policy) {
     HelperPolicy helper;
     helper.allow = provided_allowances(policy);
     helper.allow.push_back({"/dev/pts", Access::readwrite, {}});
+    helper.allow.push_back({std::string(helper_inside), Access::execute, {}});
     // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
     if (!policy.caller_is_root) helper.allow.push_back({"/proc", Access::readwrite, {}});
     for (const PathRule& rule : policy.rules.allow()) {

@@ -9,7 +9,6 @@
 
 namespace cordon::bwrap {
 
-inline constexpr std::string_view helper_inside = "/dev/.cordon/sandbox-helper";
 inline constexpr std::string_view staging_folder = "/dev/.cordon/staging";
 
 struct Step {

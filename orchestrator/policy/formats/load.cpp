@@ -52,10 +52,22 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
     return {label, path, or_throw(parse_json(*text, label))};
 }
 
+void note_file(const Source& source, PolicySpec& spec) {
+    if (source.path.empty()) return;
+    spec.files.push_back(source.path);
+    const Json* network = source.root.find("network");
+    const Json* parent = network != nullptr ? network->find("parentProxy") : nullptr;
+    const auto has_login = [](const Json& url) {
+        return contains(url.text, '@') || url.find("base64") != nullptr;
+    };
+    if (parent != nullptr && std::ranges::any_of(parent->items, has_login))
+        spec.secret_files.push_back(source.path);
+}
+
 void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
+    note_file(source, spec);
     Document document(std::move(source.root), source.label);
     const Field root = document.root();
-    if (!source.path.empty()) spec.files.push_back(source.path);
     if (const Field extends = root["extends"]) {
         const std::string name = extends.text();
         if (spec.files.size() > extends_limit)
@@ -77,7 +89,7 @@ PolicySpec load_policy(const std::string& name, Format format, const Caller& cal
     const bool is_srt = looks_like_srt(source.root);
     if (format == Format::srt || (format == Format::by_content && is_srt)) {
         PolicySpec spec = srt_defaults();
-        spec.files.push_back(source.path);
+        note_file(source, spec);
         Document document(std::move(source.root), source.label);
         read_srt(document.root(), spec);
         or_throw(document.status());

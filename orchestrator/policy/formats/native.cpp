@@ -56,6 +56,12 @@ void read_namespaces(const Field& field, std::set<std::string>& required) {
 
 }  // namespace
 
+void read_ignored_violations(const Field& field, IgnoredViolations& ignored) {
+    for (const Field& command : field.members()) {
+        for (std::string& target : command.texts()) ignored.emplace_back(command.key(), std::move(target));
+    }
+}
+
 void refuse_if_used(const Field& field, std::string_view reason) {
     if (!field || (field.is(Json::Kind::boolean) && !field.boolean())) return;
     if (field.is(Json::Kind::array) && field.elements().empty()) return;
@@ -64,10 +70,11 @@ void refuse_if_used(const Field& field, std::string_view reason) {
 
 void read_native(const Field& root, PolicySpec& spec) {
     root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
-               "devices", "backend", "bestEffort", "limits", "commands", "secrets"});
+               "devices", "backend", "bestEffort", "ignoreViolations", "limits", "commands", "secrets"});
     read_filesystem(root["filesystem"], spec);
     read_syscalls(root["syscalls"], spec.syscalls);
     read_native_network(root["network"], spec.network);
+    read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
     read_namespaces(root["namespaces"], spec.required_namespaces);
     read_environment(root["env"], spec.environment);
     for (const Field& device : root["devices"].elements()) {

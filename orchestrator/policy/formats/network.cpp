@@ -3,13 +3,64 @@
 namespace cordon {
 namespace {
 
-void read_shared_keys(const Field& field, NetworkPolicy& network) {
-    if (const Field all = field["allowAllUnixSockets"]) network.all_unix_sockets = all.boolean();
-    // With no host allowed, every denial holds.
-    field["deniedDomains"].texts();
-    for (const std::string_view key : {"allowedDomains", "parentProxy", "httpProxyPort", "socksProxyPort"}) {
-        refuse_if_used(field[key]);
+uint16_t read_port(const Field& field) {
+    return static_cast<uint16_t>(field.integer(1, UINT16_MAX));
+}
+
+void reject_host(const Field& field, const Error& cause) {
+    field.reject(concat("is not a host rule: ", cause.message));
+}
+
+void read_denied_hosts(const Field& field, NetworkPolicy& network) {
+    for (const Field& entry : field["deniedDomains"].elements()) {
+        const Result<HostPattern> pattern = HostPattern::parse(entry.text());
+        if (!pattern) return reject_host(entry, pattern.failure());
+        network.denied.push_back({*pattern, {}});
     }
+    for (const Field& reason : field["deniedDomainReasons"].members()) {
+        const Result<HostPattern> pattern = HostPattern::parse(reason.key());
+        if (!pattern) return reject_host(reason, pattern.failure());
+        for (HostRule& rule : network.denied) {
+            if (rule.pattern.text() == pattern->text()) rule.reason = reason.text();
+        }
+    }
+    for (const Field& entry : field["deniedResolvedAddresses"].elements()) {
+        const std::optional<AddressRange> range = AddressRange::parse(entry.text());
+        if (!range) return entry.reject("is not an address or a range such as 10.0.0.0/8");
+        network.denied_addresses.push_back(*range);
+    }
+}
+
+void read_parent(const Field& field, std::optional<ParentProxy>& parent) {
+    if (!field) return;
+    const std::string url = field.text();
+    const Result<ParentProxy> parsed = ParentProxy::parse(url);
+    if (!url.empty() && !parsed) field.reject(parsed.failure().message);
+    parent = parsed ? std::optional(*parsed) : std::nullopt;
+}
+
+void read_parents(const Field& field, NetworkPolicy& network) {
+    if (!field) return;
+    field.only({"http", "https", "noProxy"});
+    ParentProxies& parents = network.parents ? *network.parents : network.parents.emplace();
+    read_parent(field["http"], parents.http);
+    read_parent(field["https"], parents.https);
+    if (const Field bypass = field["noProxy"]) {
+        parents.no_proxy = bypass.is(Json::Kind::array) ? join(bypass.texts(), ",") : bypass.text();
+    }
+}
+
+void read_shared_keys(const Field& field, NetworkPolicy& network) {
+    for (const Field& entry : field["allowedDomains"].elements()) {
+        const Result<HostRule> rule = parse_allowed_host(entry.text());
+        if (!rule) return reject_host(entry, rule.failure());
+        network.allowed.push_back(*rule);
+    }
+    read_denied_hosts(field, network);
+    read_parents(field["parentProxy"], network);
+    if (const Field port = field["httpProxyPort"]) network.own_http_proxy = read_port(port);
+    if (const Field port = field["socksProxyPort"]) network.own_socks_proxy = read_port(port);
+    if (const Field all = field["allowAllUnixSockets"]) network.all_unix_sockets = all.boolean();
     if (!network.all_unix_sockets) refuse_if_used(field["allowUnixSockets"]);
 }
 
@@ -17,15 +68,22 @@ void read_shared_keys(const Field& field, NetworkPolicy& network) {
 
 void read_native_network(const Field& field, NetworkPolicy& network) {
     if (!field) return;
-    if (!field.is(Json::Kind::object)) {
-        if (field.is(Json::Kind::string) && field.text() == "localhost")
-            field.reject(R"(is "localhost", which this release of cordon lacks)");
-        network = {field.choice(network_mode_names)};
+    if (field.is(Json::Kind::object)) {
+        field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
+                    "parentProxy", "httpProxyPort", "socksProxyPort", "publish", "allowUnixSockets",
+                    "allowAllUnixSockets"});
+        network.mode = NetworkMode::filtered;
+        read_shared_keys(field, network);
+        for (const Field& port : field["publish"].elements()) network.published.insert(read_port(port));
         return;
     }
-    field.only({"allowedDomains", "deniedDomains", "allowUnixSockets", "allowAllUnixSockets"});
-    network.mode = NetworkMode::none;
-    read_shared_keys(field, network);
+    if (field.is(Json::Kind::string) && field.text() == "localhost") {
+        field.reject(
+            R"(is "localhost", which this release of cordon lacks; allow each localhost:PORT instead)");
+    }
+    constexpr std::array<Named<NetworkMode>, 2> modes{
+        {{"none", NetworkMode::none}, {"unrestricted", NetworkMode::unrestricted}}};
+    network = {field.choice(modes)};
 }
 
 void read_srt_network(const Field& field, NetworkPolicy& network) {
@@ -33,9 +91,13 @@ void read_srt_network(const Field& field, NetworkPolicy& network) {
                 "parentProxy", "httpProxyPort", "socksProxyPort", "allowUnixSockets", "allowAllUnixSockets",
                 "allowLocalPorts", "allowLocalBinding", "strictAllowlist", "allowMachLookup", "tlsTerminate",
                 "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite"});
+    if (field) network.mode = NetworkMode::filtered;
     read_shared_keys(field, network);
-    for (const std::string_view key : {"allowLocalPorts", "tlsTerminate", "mitmProxy", "allowRead",
-                                       "allowWrite", "denyRead", "denyWrite"}) {
+    for (const Field& port : field["allowLocalPorts"].elements()) {
+        network.allowed.push_back({{HostPattern::Kind::name, "localhost", {}, read_port(port)}, {}});
+    }
+    for (const std::string_view key :
+         {"tlsTerminate", "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite"}) {
         refuse_if_used(field[key]);
     }
 }

@@ -16,6 +16,8 @@ bool looks_like_srt(const Json& root);
 void read_native_network(const Field& field, NetworkPolicy& network);
 void read_srt_network(const Field& field, NetworkPolicy& network);
 
+void read_ignored_violations(const Field& field, IgnoredViolations& ignored);
+
 // Refuses a key that cannot be honoured, unless its value asks for nothing.
 void refuse_if_used(const Field& field,
                     std::string_view reason = "is not supported by this release of cordon");

@@ -82,6 +82,7 @@ void read_srt(const Field& root, PolicySpec& spec) {
                "enableWeakerNetworkIsolation", "allowPty", "allowAppleEvents"});
     read_filesystem(root["filesystem"], spec);
     read_srt_network(root["network"], spec.network);
+    read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
     read_credentials(root["credentials"], spec);
     root["git"].only({"safeDirectories"});
     spec.git_safe_directories = root["git"]["safeDirectories"].texts();

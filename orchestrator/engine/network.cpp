@@ -1,0 +1,130 @@
+#include "orchestrator/engine/network.hpp"
+
+#include <sys/resource.h>
+
+#include "orchestrator/proxy/server.hpp"
+#include "orchestrator/proxy/sockets.hpp"
+
+namespace cordon {
+namespace {
+
+proxy::Observer observer_for(const std::shared_ptr<ViolationLog>& log, const Trace& trace) {
+    return {[log, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
+                trace(concat("denied: ", target, " (", denial.rule, ")"));
+                log->add({std::string(kind), target, denial.rule, denial.hint});
+            },
+            [log](const std::string& message) { log->warn(message); }, trace};
+}
+
+// A sandbox may have more connections than the usual soft limit has descriptors. Its supervisor is
+// running by now, so commands keep the caller's limit.
+void raise_descriptor_limit() {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
+    const std::shared_ptr<Enclosure> enclosure = place.lock();
+    if (!enclosure) co_return Error{"the sandbox is closed", ECONNREFUSED};
+    co_return co_await enclosure->make_socket(family);
+}
+
+}  // namespace
+
+Network::Network(asio::io_context& loop, const NetworkPolicy& policy,
+                 const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<ViolationLog>& log,
+                 const Trace& trace)
+    : policy_(policy),
+      enclosure_(enclosure),
+      server_(std::make_shared<proxy::Server>(loop, policy, observer_for(log, trace))) {
+    raise_descriptor_limit();
+}
+
+Network::~Network() {
+    server_->close();
+}
+
+bool Network::is_needed(const NetworkPolicy& policy) {
+    return policy.mode == NetworkMode::filtered ||
+           (policy.mode == NetworkMode::none && !policy.published.empty());
+}
+
+// As the owner of the sandbox's user namespace, the engine may bind low ports there too.
+Task<std::vector<Fd>> Network::listeners(uint16_t port, bool inside, bool both_families) {
+    std::vector<Fd> made;
+    for (const Address& address : proxy::loopback_addresses()) {
+        if (!address.is_v4() && !both_families) break;
+        Result<Fd> socket;
+        if (inside) {
+            socket = co_await enclosure_->make_socket(proxy::family_of(address));
+        } else {
+            socket = proxy::new_socket(proxy::family_of(address));
+        }
+        const Status listening = socket ? proxy::listen_on(socket->get(), address, port) : socket.failure();
+        if (listening) {
+            made.push_back(std::move(*socket));
+        } else if (address.is_v4() || listening.failure().number == EADDRINUSE) {
+            // A machine without IPv6 is no mistake.
+            throw Failure(inside ? "in the sandbox, " : "--publish: ", listening.failure().message);
+        }
+    }
+    co_return made;
+}
+
+Task<> Network::listen() {
+    const proxy::SocketSource inside = [place = std::weak_ptr(enclosure_)](int family) {
+        return socket_inside(place, family);
+    };
+    for (const uint16_t port : policy_.published) {
+        std::vector<Fd> sockets = co_await listeners(port, false, true);
+        // That the server inside is not up yet is nothing to tell the user about.
+        for (Fd& socket : sockets) server_->forward(std::move(socket), port, inside, "");
+    }
+    if (policy_.mode != NetworkMode::filtered) co_return;
+
+    for (const uint16_t port : policy_.forwarded_ports()) {
+        std::vector<Fd> sockets = co_await listeners(port, true, true);
+        for (Fd& socket : sockets)
+            server_->forward_through_gate(std::move(socket), {*Host::parse("localhost"), port});
+    }
+    std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
+    std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
+    if (policy_.own_http_proxy != 0) {
+        server_->forward(std::move(http.front()), policy_.own_http_proxy, proxy::host_socket,
+                         "your HTTP proxy");
+    } else {
+        server_->proxy_http(std::move(http.front()));
+    }
+    if (policy_.own_socks_proxy != 0) {
+        server_->forward(std::move(socks.front()), policy_.own_socks_proxy, proxy::host_socket,
+                         "your SOCKS proxy");
+    } else {
+        server_->proxy_socks(std::move(socks.front()));
+    }
+}
+
+Task<> Network::drain() {
+    return server_->drain();
+}
+
+std::vector<std::string> network_gaps(const NetworkPolicy& policy) {
+    std::vector<std::string> gaps;
+    if (policy.own_http_proxy != 0)
+        gaps.emplace_back("HTTP traffic is filtered by the proxy on httpProxyPort, not by the host rules");
+    if (policy.own_socks_proxy != 0)
+        gaps.emplace_back("SOCKS traffic is filtered by the proxy on socksProxyPort, not by the host rules");
+    const auto names_addresses = [](const HostRule& rule) {
+        return rule.pattern.kind == HostPattern::Kind::addresses;
+    };
+    const bool denies_addresses =
+        !policy.denied_addresses.empty() || std::ranges::any_of(policy.denied, names_addresses);
+    if (policy.parents && (policy.parents->http || policy.parents->https)) {
+        gaps.push_back(concat("the parent proxy resolves names itself, so where they lead is not vetted",
+                              denies_addresses ? ", even against denied addresses" : ""));
+    }
+    return gaps;
+}
+
+}  // namespace cordon

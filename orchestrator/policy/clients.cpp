@@ -1,0 +1,128 @@
+#include "orchestrator/policy/clients.hpp"
+
+#include "orchestrator/policy/environment.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/walk.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+// Above the ephemeral range and far from what dev servers use. The same in every run, so that build
+// tools which key their caches on the environment keep them.
+constexpr uint16_t first_proxy_port = 61080;
+
+std::string ssh_proxy_command(const NetworkPolicy& network) {
+    return concat(helper_inside, " --connect ", network.http_port, " %h %p");
+}
+
+void add_ssh_file(const std::string& path, std::vector<Substitute>& copies) {
+    constexpr size_t most_files = 100;
+    const std::string canonical = locate(path).path;
+    const std::optional<std::string> text = read_small_file(canonical);
+    if (!text || copies.size() > most_files || std::ranges::count(copies, canonical, &Substitute::path) > 0)
+        return;
+    copies.push_back({canonical, *text});
+    for (const std::string_view line : split(*text, '\n')) {
+        std::string blanked(line);
+        std::ranges::replace_if(
+            blanked, [](char letter) { return contains(std::string_view("\t\r=\""), letter); }, ' ');
+        const std::vector<std::string_view> words = split(blanked, ' ');
+        if (words.empty() || ascii_lower(words.front()) != "include") continue;
+        for (const std::string_view word : std::span(words).subspan(1)) {
+            const std::string pattern = join_path("/etc/ssh", word);
+            const std::array glob{Glob{locate(parent_of(pattern)).path, std::string(base_name(pattern))}};
+            for (const GlobMatch& match : walk(glob, {})) add_ssh_file(match.path, copies);
+        }
+    }
+}
+
+void remove_logins(const ParentProxies& parents, Environment& environment) {
+    for (const std::optional<ParentProxy>* parent : {&parents.http, &parents.https}) {
+        if (!*parent || (*parent)->login.empty()) continue;
+        std::erase_if(environment, [&](const auto& variable) {
+            return variable.second.find((*parent)->written_login + "@") != std::string::npos;
+        });
+    }
+}
+
+}  // namespace
+
+void resolve_network(NetworkPolicy& network, const Caller& caller) {
+    std::set<uint16_t> taken = network.forwarded_ports();
+    for (const uint16_t port : network.published) {
+        if (taken.insert(port).second) continue;
+        throw Failure("port ", port,
+                      " cannot be both published and allowed on localhost: each would lead to the other");
+    }
+    if (network.mode != NetworkMode::filtered) return;
+    uint16_t port = first_proxy_port;
+    for (uint16_t* chosen : {&network.http_port, &network.socks_port}) {
+        while (taken.contains(port)) ++port;
+        *chosen = port++;
+    }
+    if (!network.parents && !network.allowed.empty()) network.parents = ParentProxies::of(caller);
+}
+
+void set_proxy_variables(const NetworkPolicy& network, Environment& environment) {
+    if (network.mode == NetworkMode::unrestricted) return;
+    const bool is_filtered = network.mode == NetworkMode::filtered;
+    std::erase_if(environment, [&](const auto& variable) {
+        return ascii_lower(variable.first).ends_with("_proxy") &&
+               (is_filtered || contains(variable.second, '@'));
+    });
+    if (!is_filtered) return;
+    if (network.parents) remove_logins(*network.parents, environment);
+
+    const auto set = [&](std::initializer_list<const char*> names, const std::string& value) {
+        for (const char* name : names) environment[name] = value;
+    };
+    // all_proxy is not the SOCKS proxy, since some Python clients will not start if it is.
+    const std::string http = concat("http://127.0.0.1:", network.http_port);
+    set({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, http);
+    // These beat a proxy in the tool's own settings, which is out of reach from inside.
+    set({"npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY"}, http);
+    add_git_setting(environment, "http.proxy", http);
+    // With socks5h the proxy looks names up, as nothing inside can.
+    set({"socks_proxy", "SOCKS_PROXY", "ftp_proxy", "FTP_PROXY"},
+        concat("socks5h://127.0.0.1:", network.socks_port));
+    set({"no_proxy", "NO_PROXY"}, "localhost,127.0.0.1,::1");
+    set({"NODE_USE_ENV_PROXY"}, "1");
+
+    // With -F, ssh skips the system's settings.
+    const auto ssh = environment.find("GIT_SSH_COMMAND");
+    if (ssh != environment.end() && ssh->second.find(" -F") != std::string::npos) {
+        ssh->second += concat(" -o 'ProxyCommand=", ssh_proxy_command(network), "'");
+    }
+}
+
+// Inside, root's files seem to be nobody's, and ssh refuses to include those. The copies are the user's.
+std::vector<Substitute> ssh_settings(const NetworkPolicy& network) {
+    std::vector<Substitute> copies;
+    if (network.mode == NetworkMode::none) return copies;
+    add_ssh_file(exists("/etc/ssh/ssh_config") ? "/etc/ssh/ssh_config" : "/usr/etc/ssh/ssh_config", copies);
+    // Last, so that a ProxyJump or ProxyCommand of the user's or the system's still wins.
+    if (!copies.empty() && network.mode == NetworkMode::filtered) {
+        copies.front().content += concat("\nMatch host *,!localhost,!127.0.0.1,!::1\n    ProxyCommand ",
+                                         ssh_proxy_command(network), "\n");
+    }
+    return copies;
+}
+
+std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller) {
+    std::vector<PathRule> files;
+    if (network.mode == NetworkMode::none) return files;
+    // Often a link into /run.
+    if (network.mode == NetworkMode::unrestricted)
+        files.push_back({"/etc/resolv.conf", Access::read, "unrestricted network"});
+    for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+                             "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO", "npm_config_cafile"}) {
+        const std::string path = caller.variable(name).value_or("");
+        if (path.starts_with('/') && locate(path).kind == FileKind::file)
+            files.push_back({path, Access::read, concat("$", name)});
+    }
+    return files;
+}
+
+}  // namespace cordon

@@ -1,0 +1,20 @@
+// What clients inside need in order to find the proxies.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+
+namespace cordon {
+
+// Chooses the proxies' ports and the parent proxies. Throws on settings that contradict each other.
+void resolve_network(NetworkPolicy& network, const Caller& caller);
+
+// Removes the caller's proxy settings and passwords, and points clients at the proxies.
+void set_proxy_variables(const NetworkPolicy& network, Environment& environment);
+
+// Copies of the system's ssh settings, which ssh would otherwise refuse, with a way to the proxy added.
+std::vector<Substitute> ssh_settings(const NetworkPolicy& network);
+
+// The certificate bundles that the caller's variables name, and the resolver's settings where needed.
+std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller);
+
+}  // namespace cordon

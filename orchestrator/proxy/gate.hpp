@@ -1,0 +1,55 @@
+// The one way out of a sandbox. Every protocol validates, judges, routes and dials through here.
+#pragma once
+
+#include "orchestrator/proxy/http_parser.hpp"
+#include "orchestrator/proxy/resolver.hpp"
+#include "orchestrator/proxy/verdict.hpp"
+
+namespace cordon::proxy {
+
+struct Observer {
+    std::function<void(std::string_view kind, const std::string& target, const Denial&)> denied;
+    // Trouble that only the user can mend, and that most clients would hide.
+    std::function<void(const std::string&)> warn;
+    std::function<void(const std::string&)> trace;
+};
+
+struct Route {
+    Target target;
+    const ParentProxy* parent = nullptr;  // null for a direct connection
+
+    bool operator==(const Route&) const = default;
+};
+
+class Gate {
+public:
+    Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer)
+        : loop_(&loop), policy_(std::move(policy)), observer_(std::move(observer)), resolver_(loop) {}
+
+    // All of these throw Refusal, and tell the observer of denials.
+
+    // `parsed` is what was made of the text that the client `asked` for. Looks nothing up.
+    Route admit(const Result<Target>& parsed, std::string_view asked, Traffic traffic) const;
+    // To the route's parent if it has one, or else to a vetted address of its target.
+    Task<std::unique_ptr<Stream>> connect(Route route, Scope scope);
+    // To the target, through the parent if there is one.
+    Task<std::unique_ptr<Stream>> tunnel(Route route, Scope scope);
+
+    // For a response from a parent that is the parent's own complaint.
+    [[noreturn]] void blame_parent(const ParentProxy& parent, Cause cause, std::string_view complaint) const;
+    void check_login_was_accepted(const ParentProxy& parent, const http::Head& response) const;
+
+    const Observer& observer() const { return observer_; }
+
+private:
+    [[noreturn]] void deny(const std::string& target, const Denial& denial) const;
+    Task<std::unique_ptr<Stream>> connect_directly(Target target, Scope scope);
+    Task<std::unique_ptr<Stream>> connect_to_parent(const ParentProxy* parent, Scope scope);
+
+    asio::io_context* loop_;
+    NetworkPolicy policy_;
+    Observer observer_;
+    Resolver resolver_;
+};
+
+}  // namespace cordon::proxy

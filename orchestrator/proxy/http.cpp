@@ -1,0 +1,240 @@
+// The HTTP proxy: CONNECT, and absolute-form requests, each judged on its own.
+#include <poll.h>
+
+#include "orchestrator/proxy/http_messages.hpp"
+#include "orchestrator/proxy/session.hpp"
+
+namespace cordon::proxy {
+namespace {
+
+using namespace std::chrono_literals;
+using http::BadMessage;
+using http::Framing;
+using http::Head;
+using http::Parser;
+
+constexpr auto idle_limit = 300s;
+constexpr auto half_closed_patience = 30s;
+
+Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::string before) {
+    for (;;) {
+        std::string bytes = parser->take_body(from->received);
+        if (as_chunks)
+            bytes = http::chunk(bytes) + (parser->is_done() ? http::last_chunk(parser->trailers()) : "");
+        if (!before.empty()) bytes.insert(0, std::exchange(before, {}));
+        co_await to->write(std::move(bytes));
+        if (parser->is_done()) co_return;
+        const bool open = co_await from->fill();
+        if (!open) parser->end_of_input();
+    }
+}
+
+class HttpSession {
+public:
+    HttpSession(Session* session, Gate* gate) : session_(session), gate_(gate), client_(&session->client) {}
+
+    Task<> serve() {
+        std::string last_words;
+        try {
+            for (bool goes_on = true; goes_on;) goes_on = co_await serve_request();
+        } catch (const Refusal& refusal) {
+            last_words = http::own_response(http::status_for(refusal.cause()), refusal.what());
+        } catch (const BadMessage& bad) {
+            last_words = http::own_response(bad.status(), bad.what());
+        } catch (const Broken& broken) {
+            last_words = http::own_response(502, broken.what());
+        }
+        // Half a response must not pass for a whole one.
+        if (is_responding_) co_return client_->reset();
+        co_await session_->say_farewell(std::move(last_words));
+    }
+
+private:
+    Task<std::optional<Head>> next_request(Parser* parser) {
+        session_->set_deadline(server_ ? idle_limit : handshake_limit);
+        for (bool begun = false;;) {
+            if (std::optional<Head> head = parser->take_head(client_->received)) co_return head;
+            if (!client_->received.empty() && !std::exchange(begun, true))
+                session_->set_deadline(handshake_limit);
+            const bool open = co_await client_->fill();
+            if (!open) co_return std::nullopt;
+        }
+    }
+
+    // Whether the connection can take another.
+    Task<bool> serve_request() {
+        Parser parser = Parser::for_request();
+        std::optional<Head> request = co_await next_request(&parser);
+        session_->deadline.cancel();
+        if (!request) co_return false;
+        request_ = std::move(*request);
+        if (request_.method != "CONNECT") co_return co_await forward(&parser);
+
+        if (request_.framing != Framing::none) throw BadMessage(400, "CONNECT has no body");
+        const Route route = gate_->admit(Target::parse(request_.target), request_.target, Traffic::tunnel);
+        server_ = co_await session_->await_connection(gate_->tunnel(route, session_->upstream));
+        co_await switch_to_tunnel(std::string(http::tunnel_open));
+        co_return false;
+    }
+
+    Task<> switch_to_tunnel(std::string announcement) {
+        is_responding_ = true;
+        co_await client_->write(std::move(announcement));
+        co_await session_->relay(server_.get());
+        is_responding_ = false;
+    }
+
+    Task<std::unique_ptr<Stream>> open(Route route, bool is_https) {
+        std::unique_ptr<Stream> stream;
+        if (reading_parent_ != nullptr) {
+            stream = co_await gate_->connect(route, session_->upstream);
+        } else {
+            stream = co_await gate_->tunnel(route, session_->upstream);
+        }
+        if (is_https) stream = co_await start_tls(std::move(stream), route.target.host);
+        co_return stream;
+    }
+
+    // Whether an earlier request's connection is being used again.
+    Task<bool> reach(Route route, bool is_https) {
+        // A parent that read a WebSocket handshake itself might not leave the connection to the two ends.
+        const bool needs_tunnel = is_https || (http::asks_for_upgrade(request_) &&
+                                               contains(request_.tokens("upgrade"), "websocket"));
+        const ParentProxy* reader = needs_tunnel ? nullptr : route.parent;
+        if (reader != nullptr && contains(std::array{"trace", "track"}, ascii_lower(request_.method))) {
+            throw BadMessage(405, "TRACE would echo the parent proxy's login");
+        }
+        const bool same_way =
+            server_ && route == route_ && is_https == is_https_ && reader == reading_parent_;
+        if (same_way && server_->received.empty() && !server_->socket().shows(POLLIN)) co_return true;
+        server_.reset();
+        route_ = route;
+        is_https_ = is_https;
+        reading_parent_ = reader;
+        server_ = co_await session_->await_connection(open(std::move(route), is_https));
+        co_return false;
+    }
+
+    Task<bool> forward(Parser* parser) {
+        const http::Url url = http::Url::of(request_);
+        const Route route = gate_->admit(Target::parse(url.authority, url.default_port()), url.authority,
+                                         url.is_https ? Traffic::tunnel : Traffic::plain_http);
+        is_reused_ = co_await reach(route, url.is_https);
+        upload_failure_ = nullptr;
+        is_uploaded_ = false;
+        std::string head = http::request_for_upstream(request_, url, route.target, reading_parent_);
+        // Side by side, since a server may answer before it has read, or wait for the client to ask it to.
+        Sibling sending(*session_->loop, upload(parser, std::move(head)));
+        std::exception_ptr failure;
+        bool goes_on = false;
+        try {
+            goes_on = co_await download();
+        } catch (const std::exception&) {
+            failure = std::current_exception();
+        }
+        if (!sending.is_done()) {
+            server_->socket().close();
+            client_->interrupt();
+        }
+        co_await sending.join();
+        client_->resume();
+        session_->hang_up_watch.cancel();
+        if (failure) std::rethrow_exception(upload_failure_ ? upload_failure_ : failure);
+        co_return goes_on;
+    }
+
+    Task<> upload(Parser* parser, std::string head) {
+        try {
+            co_await copy_body(client_, parser, server_.get(), request_.framing == Framing::chunked,
+                               std::move(head));
+            is_uploaded_ = true;
+        } catch (const BadMessage&) {
+            upload_failure_ = std::current_exception();
+            server_->socket().close();
+        } catch (const Broken&) {
+            // If it is the server that stopped reading, its answer says why.
+            if (client_->shows(0)) server_->socket().close();
+        }
+        if (!is_responding_) session_->watch_for_hang_up(half_closed_patience);
+    }
+
+    // Nothing if the server closed without a word.
+    Task<std::optional<Head>> next_response(Parser* parser) {
+        for (;;) {
+            if (std::optional<Head> head = parser->take_head(server_->received)) co_return head;
+            const bool open = co_await server_->fill();
+            if (!open) co_return std::nullopt;
+        }
+    }
+
+    Task<bool> download() {
+        for (;;) {
+            Parser parser = Parser::for_response(request_.method == "HEAD");
+            const std::optional<Head> response = co_await next_response(&parser);
+            // The server closed an idle connection just now. Seeing its own close too, the client tries
+            // again.
+            if (!response && is_reused_) co_return false;
+            if (!response) complain("closed the connection without an answer");
+            if (reading_parent_ != nullptr) check_parents_answer(*response);
+            if (response->status >= 200) co_return co_await respond(*response, &parser);
+            if (response->status == 101) {
+                if (!http::asks_for_upgrade(request_) || reading_parent_ != nullptr || !is_uploaded_)
+                    complain("switched protocols unasked");
+                co_await switch_to_tunnel(http::response_for_client(*response, request_, true));
+                co_return false;
+            }
+            if (!request_.is_http10)
+                co_await client_->write(http::response_for_client(*response, request_, true));
+        }
+    }
+
+    Task<bool> respond(Head response, Parser* parser) {
+        const Framing framing = http::framing_for_client(response, request_);
+        const bool stays_open =
+            is_uploaded_ && http::wants_to_stay_open(request_) && framing != Framing::until_close;
+        std::string head = http::response_for_client(response, request_, stays_open);
+        session_->hang_up_watch.cancel();
+        is_responding_ = true;
+        co_await copy_body(server_.get(), parser, client_, framing == Framing::chunked, std::move(head));
+        is_responding_ = false;
+        if (!http::wants_to_stay_open(response) && is_uploaded_) server_->socket().close();
+        co_return stays_open;
+    }
+
+    void check_parents_answer(const Head& response) const {
+        gate_->check_login_was_accepted(*reading_parent_, response);
+        // Squid's error pages can quote the request's headers.
+        if (response.has("x-squid-error") && !reading_parent_->login.empty()) {
+            complain(concat("answered ", response.status, " for ", route_.target.text()));
+        }
+    }
+
+    [[noreturn]] void complain(std::string_view complaint) const {
+        if (reading_parent_ != nullptr) gate_->blame_parent(*reading_parent_, Cause::other, complaint);
+        throw Refusal(Cause::other, route_.target.text(), " ", complaint);
+    }
+
+    Session* session_;
+    Gate* gate_;
+    Socket* client_;
+
+    std::unique_ptr<Stream> server_;
+    Route route_;
+    bool is_https_ = false;
+    const ParentProxy* reading_parent_ = nullptr;  // one that gets the request itself, not a tunnel
+
+    Head request_;
+    std::exception_ptr upload_failure_;
+    bool is_reused_ = false;
+    bool is_uploaded_ = false;
+    bool is_responding_ = false;
+};
+
+}  // namespace
+
+Task<> serve_http(Session* session, Gate* gate) {
+    HttpSession http(session, gate);
+    co_await http.serve();
+}
+
+}  // namespace cordon::proxy

@@ -1,0 +1,45 @@
+// Interrupts a piece of work by closing whatever it is waiting on.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <utility>
+
+namespace cordon::proxy {
+
+class Scope {
+    struct State {
+        bool aborted = false;
+        std::list<std::function<void()>> hooks;
+    };
+
+public:
+    // Holds a callback in a scope for as long as it lives. In an aborted scope it is called at once.
+    class Hook {
+    public:
+        Hook(const Scope& scope, std::function<void()> on_abort)
+            : state_(scope.state_), place_(state_->hooks.insert(state_->hooks.end(), std::move(on_abort))) {
+            if (state_->aborted) (*place_)();
+        }
+        Hook(const Hook&) = delete;
+        Hook& operator=(const Hook&) = delete;
+        ~Hook() { state_->hooks.erase(place_); }
+
+    private:
+        std::shared_ptr<State> state_;
+        std::list<std::function<void()>>::iterator place_;
+    };
+
+    // Copies are the same scope.
+    void abort() const {
+        if (std::exchange(state_->aborted, true)) return;
+        for (const std::function<void()>& hook : state_->hooks) hook();
+    }
+    bool aborted() const { return state_->aborted; }
+
+private:
+    std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+}  // namespace cordon::proxy

@@ -1,0 +1,131 @@
+#include "orchestrator/proxy/server.hpp"
+
+#include "orchestrator/proxy/http_messages.hpp"
+#include "orchestrator/proxy/sockets.hpp"
+
+namespace cordon::proxy {
+namespace {
+
+using namespace std::chrono_literals;
+
+// No protocol to explain a failure in, so the client is reset.
+Task<> relay_to(Session* session, Task<std::unique_ptr<Stream>> connecting,
+                std::function<void(const Refusal&)> on_failure) {
+    std::unique_ptr<Stream> server;
+    try {
+        server = co_await session->await_connection(std::move(connecting));
+    } catch (const Refusal& refusal) {
+        on_failure(refusal);
+    }
+    if (!server) co_return session->client.reset();
+    co_await session->relay(server.get());
+}
+
+Task<std::unique_ptr<Stream>> admit_and_tunnel(Gate* gate, Target target, Scope scope) {
+    const Route route = gate->admit(target, "", Traffic::tunnel);
+    co_return co_await gate->tunnel(route, std::move(scope));
+}
+
+}  // namespace
+
+void Server::proxy_http(Fd listener) {
+    listen(
+        std::move(listener), [this](Session* session) { return serve_http(session, &gate_); },
+        http::own_response(503, concat("a sandbox can have ", most_connections, " connections at once")));
+}
+
+void Server::proxy_socks(Fd listener) {
+    listen(std::move(listener), [this](Session* session) { return serve_socks(session, &gate_); });
+}
+
+void Server::forward_through_gate(Fd listener, const Target& target) {
+    listen(std::move(listener), [this, target](Session* session) {
+        return relay_to(session, admit_and_tunnel(&gate_, target, session->upstream),
+                        [this](const Refusal& refusal) {
+                            if (refusal.cause() != Cause::denied) gate_.observer().warn(refusal.what());
+                        });
+    });
+}
+
+void Server::forward(Fd listener, uint16_t port, const SocketSource& source, const std::string& purpose) {
+    listen(std::move(listener), [this, port, source, purpose](Session* session) {
+        return relay_to(session, dial(loop_, loopback_addresses(), port, session->upstream, source),
+                        [this, port, purpose](const Refusal& refusal) {
+                            const Observer& observer = gate_.observer();
+                            (purpose.empty() ? observer.trace : observer.warn)(
+                                concat("cannot reach ", purpose, purpose.empty() ? "" : " on ", "port ", port,
+                                       ": ", refusal.what()));
+                        });
+    });
+}
+
+void Server::listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full) {
+    Listener& added = listeners_.emplace_back(Listener{std::make_unique<Watched>(*loop_, std::move(listener)),
+                                                       std::move(serve), std::move(answer_when_full),
+                                                       std::make_unique<Alarm>(*loop_)});
+    added.socket->whenever_readable([this, &added] { accept_all(added); });
+}
+
+void Server::accept_all(Listener& listener) {
+    // Bounded, so that a flood of connections leaves time for the rest.
+    for (size_t taken = 0; taken < most_connections; ++taken) {
+        Fd accepted(::accept4(listener.socket->get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (!accepted && errno == EAGAIN) return;
+        if (!accepted && errno != ECONNABORTED) {
+            // The connection stays queued, so asking again at once would spin.
+            gate_.observer().warn(os_error("the proxy cannot accept a connection").message);
+            listener.socket->stop_calling_back();
+            listener.retry->set(100ms, [this, &listener] {
+                listener.socket->whenever_readable([this, &listener] { accept_all(listener); });
+            });
+            return;
+        }
+        if (accepted) start_session(listener, std::move(accepted));
+    }
+}
+
+void Server::start_session(const Listener& listener, Fd accepted) {
+    if (sessions_.size() >= most_connections) {
+        gate_.observer().denied("limit", "another connection",
+                                {concat("a sandbox can have ", most_connections, " at once"), {}});
+        ::send(accepted.get(), listener.answer_when_full.data(), listener.answer_when_full.size(),
+               MSG_NOSIGNAL);
+        ::shutdown(accepted.get(), SHUT_WR);
+        return;
+    }
+    auto session = std::make_shared<Session>(*loop_, std::move(accepted), [this] {
+        if (--uploading_ == 0) drained_.cancel();
+    });
+    ++uploading_;
+    sessions_.insert(session.get());
+    asio::co_spawn(
+        *loop_, listener.serve(session.get()),
+        [self = shared_from_this(), session](const std::exception_ptr& failure) {
+            session->end_upload();
+            session->abort();
+            self->sessions_.erase(session.get());
+            try {
+                if (failure) std::rethrow_exception(failure);
+            } catch (const Broken& broken) {
+                self->gate_.observer().trace(broken.what());
+            } catch (const std::exception& unexpected) {
+                self->gate_.observer().warn(concat("a proxied connection failed: ", unexpected.what()));
+            }
+        });
+}
+
+Task<> Server::drain() {
+    for (Listener& listener : listeners_) accept_all(listener);
+    listeners_.clear();
+    if (uploading_ == 0) co_return;
+    drained_.expires_after(1s);
+    boost::system::error_code ignored;
+    co_await drained_.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+}
+
+void Server::close() {
+    listeners_.clear();
+    for (const Session* session : sessions_) session->abort();
+}
+
+}  // namespace cordon::proxy

@@ -1,0 +1,87 @@
+#include "orchestrator/proxy/session.hpp"
+
+#include <poll.h>
+
+#include "orchestrator/proxy/pump.hpp"
+
+namespace cordon::proxy {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto farewell_limit = 2s;
+
+Task<> carry(Session* session, Stream* from, Stream* to) {
+    const PumpEnd end = co_await pump(from, to);
+    if (from == &session->client) session->end_upload();
+    if (end == PumpEnd::source_broke) {
+        to->socket().reset();
+        from->socket().close();
+    }
+    // What the other side sent before it left may still be on its way.
+    if (end == PumpEnd::sink_broke) session->set_deadline(farewell_limit);
+}
+
+}  // namespace
+
+Session::Session(asio::io_context& event_loop, Fd accepted, std::function<void()> on_upload_end)
+    : loop(&event_loop),
+      client(event_loop, std::move(accepted), whole),
+      deadline(event_loop),
+      hang_up_watch(event_loop),
+      on_upload_end_(std::move(on_upload_end)) {}
+
+void Session::abort() const {
+    upstream.abort();
+    whole.abort();
+}
+
+void Session::end_upload() {
+    if (const std::function<void()> tell = std::exchange(on_upload_end_, nullptr)) tell();
+}
+
+void Session::set_deadline(std::chrono::seconds limit) {
+    deadline.set(limit, [this] { abort(); });
+}
+
+// Waiting for the event itself would mean reading what the client sends ahead, without bound.
+void Session::watch_for_hang_up(std::chrono::seconds patience) {
+    hang_up_watch.set(1s, [this, patience] {
+        if (client.shows(0)) return upstream.abort();
+        if (!client.shows(POLLRDHUP)) return watch_for_hang_up(patience);
+        hang_up_watch.set(patience, [this] { upstream.abort(); });
+    });
+}
+
+Task<std::unique_ptr<Stream>> Session::await_connection(Task<std::unique_ptr<Stream>> connecting) {
+    deadline.set(handshake_limit, [this] { upstream.abort(); });
+    watch_for_hang_up(0s);
+    try {
+        std::unique_ptr<Stream> stream = co_await std::move(connecting);
+        deadline.cancel();
+        hang_up_watch.cancel();
+        co_return stream;
+    } catch (const Broken&) {
+        throw Refusal(Cause::timed_out, "no connection within ", handshake_limit.count(), " s");
+    }
+}
+
+Task<> Session::relay(Stream* server) {
+    deadline.cancel();
+    hang_up_watch.cancel();
+    Sibling upload(*loop, carry(this, &client, server));
+    co_await carry(this, server, &client);
+    co_await upload.join();
+}
+
+Task<> Session::say_farewell(std::string bytes) {
+    end_upload();
+    upstream.abort();
+    if (!bytes.empty()) set_deadline(handshake_limit);
+    co_await client.write(std::move(bytes));
+    client.finish_sending();
+    set_deadline(farewell_limit);
+    for (bool open = true; open; open = co_await client.fill()) client.received.clear();
+}
+
+}  // namespace cordon::proxy

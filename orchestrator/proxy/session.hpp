@@ -1,0 +1,46 @@
+// One accepted connection, whatever its protocol.
+#pragma once
+
+#include "orchestrator/proxy/gate.hpp"
+
+namespace cordon::proxy {
+
+inline constexpr std::chrono::seconds handshake_limit(30);
+
+class Session {
+public:
+    Session(asio::io_context& event_loop, Fd accepted, std::function<void()> on_upload_end);
+
+    // Runs `connecting`, which works in `upstream`, for at most 30 seconds and only while the client stays.
+    Task<std::unique_ptr<Stream>> await_connection(Task<std::unique_ptr<Stream>> connecting);
+
+    // Aborts `upstream` once the client has hung up and `patience` has passed. A client that only closed
+    // its sending side looks the same, hence the patience.
+    void watch_for_hang_up(std::chrono::seconds patience);
+
+    // Until both directions have ended. What either side has already sent goes first.
+    Task<> relay(Stream* server);
+
+    // Sends the last words, and reads on briefly: closing with input unread would reset them away.
+    Task<> say_farewell(std::string bytes);
+
+    void set_deadline(std::chrono::seconds limit);
+    void abort() const;
+    // All that the client sent has been passed on.
+    void end_upload();
+
+    asio::io_context* loop;
+    Scope whole;
+    Scope upstream;
+    Socket client;
+    Alarm deadline;
+    Alarm hang_up_watch;
+
+private:
+    std::function<void()> on_upload_end_;
+};
+
+Task<> serve_http(Session* session, Gate* gate);
+Task<> serve_socks(Session* session, Gate* gate);
+
+}  // namespace cordon::proxy

@@ -1,0 +1,21 @@
+// TCP sockets by Address.
+#pragma once
+
+#include <sys/socket.h>
+
+#include "orchestrator/policy/address.hpp"
+#include "proto/fd.hpp"
+
+namespace cordon::proxy {
+
+std::vector<Address> loopback_addresses();
+int family_of(const Address& address);
+std::optional<Address> address_in(const sockaddr* raw);
+
+// In this process's network namespace.
+Result<Fd> new_socket(int family);
+Status listen_on(int socket, const Address& address, uint16_t port);
+// Returns while the connection is still being made.
+Status begin_connecting(int socket, const Address& address, uint16_t port);
+
+}  // namespace cordon::proxy

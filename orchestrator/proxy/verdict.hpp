@@ -1,0 +1,22 @@
+// Whether a connection may be made. Pure.
+#pragma once
+
+#include <span>
+
+#include "orchestrator/policy/network.hpp"
+
+namespace cordon::proxy {
+
+struct Denial {
+    std::string rule;
+    std::string hint;  // the flag that would allow it, if one can
+};
+
+// Before any lookup: deny rules, then allow rules.
+std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& target);
+
+// For each address that an allowed target leads to. `own` are this host's.
+std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
+                                    std::span<const Address> own);
+
+}  // namespace cordon::proxy
