@@ -7,16 +7,31 @@ import argparse
 import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 NOBODY = 65534
 BARE_BWRAP = ("bwrap --unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts "
               "--ro-bind / / --dev /dev --proc /proc true").split()
+TUNNEL_BYTES = 2 << 30
+TUNNEL_CLIENT = r"""
+import os, socket, sys, time
+began, port, proxy = time.perf_counter(), sys.argv[1], os.environ.get("http_proxy")
+sock = socket.create_connection(("127.0.0.1", int(proxy.split(":")[2] if proxy else port)))
+if proxy:
+    sock.sendall(f"CONNECT localhost:{port} HTTP/1.1\r\n\r\n".encode())
+buffer, total = bytearray(1 << 20), 0
+while count := sock.recv_into(buffer):
+    total += count
+assert total >= int(sys.argv[2])
+print(time.perf_counter() - began)
+"""
 
 
 def timed(argv):
@@ -41,7 +56,25 @@ def cold():
     return timed(["cordon", "run", "--", "true"]), timed(BARE_BWRAP), 300
 
 
-BENCHMARKS = {"helper": helper, "cold": cold}
+def tunnel():
+    """The client times itself, so that start-up is not counted."""
+    server = socket.create_server(("127.0.0.1", 0))
+    threading.Thread(target=send_zeros, args=(server,), daemon=True).start()
+    port = server.getsockname()[1]
+    client = [sys.executable, "-c", TUNNEL_CLIENT, str(port), str(TUNNEL_BYTES)]
+    boxed = ["cordon", "run", "--allow-host", f"localhost:{port}", "--", *client]
+    return (lambda: float(subprocess.check_output(boxed))), (lambda: float(subprocess.check_output(client))), 7
+
+
+def send_zeros(server):
+    block = bytes(1 << 20)
+    while True:
+        with server.accept()[0] as connection:
+            for _ in range(TUNNEL_BYTES // len(block)):
+                connection.sendall(block)
+
+
+BENCHMARKS = {"helper": helper, "cold": cold, "tunnel": tunnel}
 
 
 def measure(job, reference, rounds):

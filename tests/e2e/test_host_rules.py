@@ -55,7 +55,8 @@ def test_addresses_and_ranges(user, net, route):
 def test_every_spelling_of_an_address_meets_the_rules(user, net):
     code = f"""
         for host in ["3221225986", "0xc0.0.2.2", "0300.0.514", "::ffff:{FAR}", "{FAR}."]:
-            print(socks(host, 80)[0], http(f"GET http://{{'[%s]' % host if ':' in host else host}}/ HTTP/1.1\\r\\n\\r\\n")[9:12])
+            in_url = f"[{{host}}]" if ":" in host else host
+            print(socks(host, 80)[0], http(f"GET http://{{in_url}}/ HTTP/1.1\\r\\n\\r\\n")[9:12])
     """
     assert user.python(code, *rules(user, [FAR])).split() == ["0", "200"] * 5
     assert user.python(code, *rules(user, ["192.0.2.0/24"], deniedDomains=[FAR])).split() == ["2", "403"] * 5
@@ -63,7 +64,7 @@ def test_every_spelling_of_an_address_meets_the_rules(user, net):
 
 def test_malformed_hosts_are_refused_without_a_lookup(user, net):
     code = rf"""
-        for host in ["no.test\0.ok.test", "no.test\r\nX: .ok.test", "{FAR6}%near", "a..ok.test", "", "no.test/.ok.test"]:
+        for host in ["no.test\0.ok.test", "no.test\r\nX: .ok.test", "{FAR6}%near", "a..ok.test", "", "a/.ok.test"]:
             print(socks(host, 80)[0])
         for host in ["no.test%2f.ok.test", "no.test\\.ok.test", "[{FAR6}%25near]", "a.ok.test:99999", "a.ok.test:0"]:
             print(http(f"GET http://{{host}}/ HTTP/1.1\r\n\r\n")[9:12])
@@ -81,7 +82,8 @@ def test_a_name_may_not_lead_to_this_host(user, net, route):
 
 def test_denied_addresses_hold_for_names_too(user, net):
     for keys in ({"deniedDomains": ["192.0.2.0/24"]}, {"deniedResolvedAddresses": ["192.0.2.0/24"]}):
-        assert reachable(user, "plain", ["a.ok.test", "six.ok.test"], *rules(user, ["*.ok.test"], **keys)) == ["six.ok.test"]
+        flags = rules(user, ["*.ok.test"], **keys)
+        assert reachable(user, "plain", ["a.ok.test", "six.ok.test"], *flags) == ["six.ok.test"]
 
 
 def test_a_silent_address_does_not_stop_the_other_family(user, net):
@@ -149,7 +151,8 @@ def test_denials_are_bounded_escaped_and_can_be_ignored(user, net):
     violations = json.loads((user.home / "r.json").read_text())["violations"]
     assert len(violations) < 300 and sum(v["count"] for v in violations) == 400
     quiet = user.settings({"network": {}, "ignoreViolations": {"curl": ["no.test"]}})
-    assert [v["target"] for v in user.report("curl http://no.test http://x.test", *quiet)["violations"]] == ["x.test:80"]
+    left = user.report("curl http://no.test http://x.test", *quiet)["violations"]
+    assert [v["target"] for v in left] == ["x.test:80"]
 
 
 @pytest.mark.parametrize("host", ["*", "https://a.test", "a.test/path", "a.*.test", "a.test:0", "10.0.0.0/33", ".test"])

@@ -34,7 +34,8 @@ def test_heads_pass_up_to_64_kib(user, net):
 
 def test_a_connection_is_kept_and_each_request_on_it_is_judged(user, net):
     head = "HEAD http://ok.test/0 HTTP/1.1\r\n\r\n"
-    seen = answer(user, head + "".join(get(f"http://{url}") for url in ("ok.test/1", "ok.test/2", "a.ok.test/3", "no.test/4")))
+    urls = ("ok.test/1", "ok.test/2", "a.ok.test/3", "no.test/4")
+    seen = answer(user, head + "".join(get(f"http://{url}") for url in urls))
     assert net.seen("request") == ["ok.test /0", "ok.test /1", "ok.test /2", "a.ok.test /3"] and " 403 " in seen
     first, second, third = (line for line in seen.split("\n") if line.startswith("peer"))
     assert first == second != third
@@ -95,7 +96,8 @@ def test_a_server_that_closes_between_requests_is_dialled_again(user, net):
 
 
 @pytest.mark.parametrize("response", [
-    "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n",
+    "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n",
     "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", "junk\r\n\r\n", "",
     "HTTP/1.1 101 Switching\r\nUpgrade: x\r\n\r\n"])
 def test_a_broken_response_never_passes_for_a_whole_one(user, net, response):
@@ -121,8 +123,8 @@ def test_websocket_upgrade(user, net):
 
 def test_a_slow_reader_slows_the_sender(user, net):
     user.python("pass")
-    script = f"python3 -c \"from client import *; s = tunnel('ok.test:{FLOOD}'); s.sendall(b'f'); print(flush=True); input()\""
-    user.background(script, *OK, stdin=-1)
+    code = f"from client import *; s = tunnel('ok.test:{FLOOD}'); s.sendall(b'f'); print(); input()"
+    user.background(f'python3 -uc "{code}"', *OK, stdin=-1)
     eventually(lambda: net.seen("blocked"), "the sender is blocked")
     assert int(net.seen("blocked")[0].split()[1]) < 100 << 20
 

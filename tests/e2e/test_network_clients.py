@@ -135,4 +135,5 @@ def test_the_users_own_proxies_replace_cordons(user, net):
     code = r'sock = dial("socks_proxy"); sock.sendall(b"GET /s HTTP/1.0\r\n\r\n"); print(drain(sock))'
     assert "GET /s HTTP/1.0" in user.python(code, *flags)
     assert "httpProxyPort" in str(user.report("true", *flags)["enforcement"]["gaps"])
-    assert "your HTTP proxy" in user.fails("curl -sf http://no.test/", *user.policy(network={"httpProxyPort": 9})).stderr
+    dead = user.policy(network={"httpProxyPort": 9})
+    assert "your HTTP proxy" in user.fails("curl -sf http://no.test/", *dead).stderr

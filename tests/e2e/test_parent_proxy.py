@@ -17,7 +17,8 @@ def parent(user, allowed=("*.ok.test",), **urls):
 
 
 def test_every_route_chains_and_the_rules_still_hold(user, net):
-    assert user.works(f"{ALL_ROUTES}; ! curl -sf http://no.test/", *parent(user, http=URL)).count("Host: nx.ok.test") == 3
+    seen = user.works(f"{ALL_ROUTES}; ! curl -sf http://no.test/", *parent(user, http=URL))
+    assert seen.count("Host: nx.ok.test") == 3
     assert (net.seen_by_parent(), net.seen("lookup")) == (CHAINED, [])
 
 

@@ -138,7 +138,8 @@ class TlsParent(socketserver.BaseRequestHandler):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(Path(sys.argv[1]) / "server.pem")
         context.sni_callback = lambda _, name, __: note("sni", name)
-        with context.wrap_socket(self.request, server_side=True) as near, socket.create_connection((FAR, PARENT)) as far:
+        near = context.wrap_socket(self.request, server_side=True)
+        with near, socket.create_connection((FAR, PARENT)) as far:
             for end in (near, far):
                 end.settimeout(0.005)
             while True:
