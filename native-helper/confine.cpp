@@ -26,8 +26,9 @@ std::optional<Failure> confine(Confinement& confinement, uint32_t& applied) {
         return Failure{Stage::permissions, os_error("cannot set no_new_privs")};
     }
     if (confinement.landlock_abi > 0) {
-        if (const Status done = apply_landlock(confinement); !done)
+        if (const Status done = apply_landlock(confinement); !done) {
             return Failure{Stage::landlock, done.failure()};
+        }
         applied |= control::landlock;
     }
     if (!remap_descriptors(confinement.descriptors)) {

@@ -27,8 +27,9 @@ Status check_answer(std::string_view head) {
     constexpr size_t status_start = std::string_view("HTTP/1.1 ").size();
     if (head.size() > status_start && head[status_start] == '2') return {};
     constexpr std::string_view label = "\r\nX-Cordon-Error: ";
-    if (const size_t at = head.find(label); at != std::string_view::npos)
+    if (const size_t at = head.find(label); at != std::string_view::npos) {
         head.remove_prefix(at + label.size());
+    }
     return error(printable(head.substr(0, head.find('\r'))));
 }
 

@@ -95,8 +95,9 @@ Status Ruleset::allow_reopening(int fd) {
 }
 
 Status Ruleset::enforce() {
-    if (::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) != 0)
+    if (::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) != 0) {
         return os_error("cannot enforce Landlock");
+    }
     return {};
 }
 

@@ -45,8 +45,9 @@ int run(const std::vector<std::string>& words) {
     const auto separator = std::ranges::find(words, "--");
     const std::span options(words.begin(), separator);
     const bool names_file = options.size() == 2 && options[0] == "--policy-file";
-    if ((!options.empty() && !names_file) || words.end() - separator < 2)
+    if ((!options.empty() && !names_file) || words.end() - separator < 2) {
         return fail({Stage::usage, error(usage)});
+    }
     return fail(
         run_standalone(names_file ? std::optional(options[1]) : std::nullopt, {separator + 1, words.end()}));
 }

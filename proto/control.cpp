@@ -144,8 +144,9 @@ Result<std::optional<Message>> receive(int channel) {
     std::vector<Fd> fds = take_descriptors(header);
     if (length == 0) return std::optional<Message>();
     const auto size = static_cast<size_t>(length);
-    if ((header.msg_flags & MSG_CTRUNC) != 0)
+    if ((header.msg_flags & MSG_CTRUNC) != 0) {
         return error("too many open files to receive a control message");
+    }
     if (size < sizeof start || (header.msg_flags & MSG_TRUNC) != 0 || start.type > Type::kill_tree) {
         return error("a control message is malformed");
     }

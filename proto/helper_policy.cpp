@@ -64,8 +64,9 @@ void read_syscalls(const Field& field, std::optional<SyscallPolicy>& base) {
     for (const Field& entry : field["allow"].elements()) {
         std::string name = entry.text();
         if (contains(syscalls.allow, name)) continue;
-        if (const Status known = check_syscall_name(name); !known)
+        if (const Status known = check_syscall_name(name); !known) {
             return entry.reject(known.failure().message);
+        }
         syscalls.allow.push_back(std::move(name));
     }
     if (const Field deny = field["defaultDeny"]) syscalls.default_deny = deny.boolean();
@@ -83,8 +84,9 @@ Result<HelperPolicy> parse_helper_policy(std::string_view text, std::string_view
     Document document(TRY(parse_json(text, name)), name);
     const Field root = document.root();
     for (const std::string_view key : {"extends", "namespaces", "timeoutMs", "env", "devices"}) {
-        if (const Field field = root[key])
+        if (const Field field = root[key]) {
             field.reject("cannot be enforced by the helper alone; use `cordon run`");
+        }
     }
     root.only({"filesystem", "syscalls", "network", "unixSockets", "bestEffort", "landlockAbi"});
 

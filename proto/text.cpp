@@ -84,8 +84,9 @@ bool is_utf8(std::string_view text) {
 
 std::string printable(std::string_view text) {
     constexpr std::string_view hex = "0123456789abcdef";
-    if (std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; }))
+    if (std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; })) {
         return std::string(text);
+    }
     std::string safe;
     while (!text.empty()) {
         const Character next = first_character(text);

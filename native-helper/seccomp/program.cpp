@@ -74,8 +74,9 @@ Program search(std::span<const Range> ranges) {
 Program compile(const std::vector<Verdict>& by_number, Architecture architecture) {
     std::vector<Range> ranges;
     for (uint32_t number = 0; number < by_number.size(); ++number) {
-        if (ranges.empty() || *ranges.back().verdict != by_number[number])
+        if (ranges.empty() || *ranges.back().verdict != by_number[number]) {
             ranges.push_back({number, &by_number[number]});
+        }
     }
     const bool is_x86 = architecture == Architecture::x86_64;
     const Program kill = answer(SECCOMP_RET_KILL_PROCESS);

@@ -105,8 +105,9 @@ void restrict_arguments(Table& table) {
 void restrict_sockets(Table& table, Sockets sockets) {
     // Families are listed, not excluded: vsock, for one, reaches past a network namespace.
     std::vector<Test> other_family;
-    if (sockets != Sockets::none)
+    if (sockets != Sockets::none) {
         other_family = {is_not(0, AF_INET), is_not(0, AF_INET6), is_not(0, AF_NETLINK)};
+    }
     if (sockets == Sockets::internet_and_unix) other_family.push_back(is_not(0, AF_UNIX));
     table.refuse_if("socket", {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
     table.refuse_if("socket", other_family);
@@ -152,8 +153,9 @@ Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& su
     std::vector<const Syscall*> listed;
     for (const std::string& name : policy.allow) TRY(add_syscalls_named(name, listed));
     for (const Syscall* call : listed) table.set(call, allow);
-    if (!table.allows("execve"))
+    if (!table.allows("execve")) {
         return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
+    }
 
     table.set(always_allowed, allow);
     table.set(always_absent, pretend_absent);

@@ -30,8 +30,9 @@ struct Child {
 void restore_signals(uint64_t ignored) {
     // glibc's posix_spawn leaves its two internal signals ignored, and libc will not reset those.
     const std::array<uint64_t, 4> default_action{};
-    for (const int internal : {32, 33})
+    for (const int internal : {32, 33}) {
         ::syscall(SYS_rt_sigaction, internal, &default_action, nullptr, sizeof(uint64_t));
+    }
     for (int number = 1; number <= 64; ++number) {
         if ((ignored >> static_cast<unsigned>(number - 1) & 1U) != 0) (void)::signal(number, SIG_IGN);
     }
@@ -42,10 +43,12 @@ void restore_signals(uint64_t ignored) {
 
 Status enter(Child& child) {
     if (::setpgid(0, 0) != 0) return os_error("cannot make a process group");
-    if (child.terminal >= 0 && ::tcsetpgrp(child.terminal, ::getpid()) != 0)
+    if (child.terminal >= 0 && ::tcsetpgrp(child.terminal, ::getpid()) != 0) {
         return os_error("cannot take the terminal");
-    if (::chdir(child.request->folder.c_str()) != 0)
+    }
+    if (::chdir(child.request->folder.c_str()) != 0) {
         return os_error("cannot enter ", quote(child.request->folder));
+    }
     ::umask(child.request->umask);
     if (child.listener_channel >= 0) {
         // Where another listener is already in place, the result lists the gap.
@@ -56,8 +59,9 @@ Status enter(Child& child) {
         }
     }
     restore_signals(child.request->ignored_signals);
-    if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers))
+    if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers)) {
         return failure->error;
+    }
     return {};
 }
 
@@ -102,8 +106,9 @@ Result<Launch> launch_command(const HelperPolicy& policy, const control::Request
     const pid_t pid = ::clone(child_main, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0) return os_error("cannot fork");
     if (child.failure) return *child.failure;
-    if ((child.launch.layers & control::seccomp) == 0)
+    if ((child.launch.layers & control::seccomp) == 0) {
         return error("the command was killed before it could start");
+    }
     child.launch.pid = pid;
     child.launch.landlock_abi = abi;
     if (surroundings.truncation_unguarded) child.launch.layers |= control::truncate_refused;

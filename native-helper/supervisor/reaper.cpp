@@ -54,8 +54,9 @@ public:
 
         std::vector<FdMapping> descriptors;
         descriptors.reserve(request.passed_fds.size() + request.terminal_fds.size());
-        for (size_t i = 0; i < request.passed_fds.size(); ++i)
+        for (size_t i = 0; i < request.passed_fds.size(); ++i) {
             descriptors.push_back({fds[i + 2].get(), request.passed_fds[i]});
+        }
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
@@ -93,8 +94,9 @@ private:
             if (!running_) exit_status = status;
         }
         const bool any_left = pid == 0;
-        if (exit_status)
+        if (exit_status) {
             (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status);
+        }
         return any_left;
     }
 

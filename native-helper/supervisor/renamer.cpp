@@ -46,8 +46,9 @@ std::optional<Operand> read_operand(int process, int folder, uint64_t address) {
     const ssize_t count = ::pread(memory.get(), path.data(), path.size(), static_cast<off_t>(address));
     const size_t length = path.find('\0');
     // In our hands, /proc/self would be the wrong process.
-    if (count <= 0 || length == 0 || length >= static_cast<size_t>(count) || path.starts_with("/proc/"))
+    if (count <= 0 || length == 0 || length >= static_cast<size_t>(count) || path.starts_with("/proc/")) {
         return {};
+    }
     path.resize(length);
     const std::string start = folder == AT_FDCWD || path.starts_with('/') ? "cwd" : concat("fd/", folder);
     Fd opened(::openat(process, start.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));

@@ -54,8 +54,9 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
 }
 
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {
-    if (!chosen.empty())
+    if (!chosen.empty()) {
         return first_trusted({chosen}, policy, concat("bwrapPath ", quote(chosen), " is not a program"));
+    }
     std::vector<std::string> candidates;
     add_search_path(candidates, caller, policy, "bwrap");
     return first_trusted(candidates, policy, "cannot find bwrap; install the bubblewrap package");

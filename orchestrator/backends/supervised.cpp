@@ -22,8 +22,9 @@ public:
     Task<> await_start() {
         std::optional<control::Message> first = co_await receive(&channel_);
         if (first && first->type == Type::failed) throw Failure("cannot start the command: ", first->text);
-        if (!first || first->type != Type::started)
+        if (!first || first->type != Type::started) {
             throw Failure("the sandbox ended before the command started");
+        }
         record_layers(*first);
         if (!first->fds.empty()) terminal_ = std::move(first->fds.front());
     }

@@ -29,16 +29,18 @@ void add_rules(std::vector<WrittenRule>& rules, const std::vector<std::string>& 
 void add_network_flags(const PolicyOptions& options, NetworkPolicy& network) {
     for (const std::string& text : options.hosts) {
         const Result<HostRule> rule = parse_allowed_host(text);
-        if (!rule)
+        if (!rule) {
             throw Failure("--allow-host ", quote(text), " is not a host rule: ", rule.failure().message);
+        }
         network.allowed.push_back(*rule);
         if (network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
     }
     for (const std::string_view text : options.published) {
         uint16_t port = 0;
         const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);
-        if (failure != std::errc() || end != text.end() || port == 0)
+        if (failure != std::errc() || end != text.end() || port == 0) {
             throw Failure("--publish ", quote(text), " is not a port from 1 to 65535");
+        }
         network.published.insert(port);
     }
 }

@@ -82,8 +82,9 @@ Task<RunResult> Job::attend(Run* run) {
     }
     signals_.whenever_readable([this] {
         signalfd_siginfo received{};
-        while (::read(signals_.get(), &received, sizeof received) > 0)
+        while (::read(signals_.get(), &received, sizeof received) > 0) {
             forward(static_cast<int>(received.ssi_signo));
+        }
     });
     std::function<void()> stopped = [this] { on_stop(); };
     RunResult result = co_await run->finish(std::move(stopped));
@@ -111,8 +112,9 @@ void Job::on_stop() {
     if (terminal_ != nullptr) terminal_->resume();
     // If we were continued, the signal is waiting to be forwarded; an orphaned group never stopped.
     sigset_t pending;
-    if (::sigpending(&pending) != 0 || ::sigismember(&pending, SIGCONT) != 1)
+    if (::sigpending(&pending) != 0 || ::sigismember(&pending, SIGCONT) != 1) {
         run_->signal(SIGCONT, SignalTarget::group);
+    }
 }
 
 void pass_on_interrupt() {

@@ -105,9 +105,10 @@ bool parse(CLI::App& app, const std::vector<std::string>& words) {
 
 void settle_command(RunOptions& run, const CLI::Option& shell_option, const std::string& script) {
     if (shell_option.count() > 0) {
-        if (!run.argv.empty())
+        if (!run.argv.empty()) {
             throw Failure("-c takes the whole command as one string, but ", quote(run.argv.front()),
                           " follows it");
+        }
         run.argv = {exists("/bin/bash") ? "/bin/bash" : "/bin/sh", "-c", "--", script};
     }
     if (run.argv.empty()) throw Failure("no command to run; try: cordon run -- make");

@@ -19,8 +19,9 @@ int execute(const ShowOptions& options, const Caller& caller) {
     }
     const HelperForm form = helper_form(policy, spec);
     const std::string text = to_text(to_json(form.policy), JsonLayout::indented) + "\n";
-    if (text.size() > helper_policy_limit)
+    if (text.size() > helper_policy_limit) {
         throw Failure("the policy is larger than the helper's 64 KiB; allow fewer paths");
+    }
     log::notice(form.warning);
     or_throw(write_all(STDOUT_FILENO, text));
     return 0;

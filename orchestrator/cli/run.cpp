@@ -25,8 +25,9 @@ void point_at_null(int fd) {
 
 // To be asked before cordon opens anything of its own, which could take one of these numbers.
 std::vector<int> descriptors_to_pass(const std::vector<int>& kept) {
-    if (kept.size() > most_kept_fds)
+    if (kept.size() > most_kept_fds) {
         throw Failure("--keep-fd can be given at most ", most_kept_fds, " times");
+    }
     std::vector<int> fds;
     for (const int fd : kept) {
         if (::fcntl(fd, F_GETFD) < 0) throw Failure("--keep-fd ", fd, ": no such descriptor is open");
@@ -78,8 +79,9 @@ public:
         if (terminal_) terminal_->pause();
 
         const std::string& program = options_->argv.front();
-        if (const auto cause = explain_failure(result, program, policy, *caller_))
+        if (const auto cause = explain_failure(result, program, policy, *caller_)) {
             result.violations.push_back(*cause);
+        }
         summarise(result, program, policy, options_->quiet);
         // The command has run, so its status stands whatever becomes of the report.
         const Status reported = report ? report->write(result) : Status();

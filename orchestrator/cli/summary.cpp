@@ -42,8 +42,9 @@ void summarise(const RunResult& result, const std::string& program, const Policy
         log::notice(concat("timed out after ", policy.timeout->count(), " ms; allow more with --timeout"));
     }
     const size_t shown = std::min(result.violations.size(), most_lines);
-    for (const Violation& violation : std::span(result.violations).first(shown))
+    for (const Violation& violation : std::span(result.violations).first(shown)) {
         log::notice(describe(violation));
+    }
     if (shown < result.violations.size()) {
         log::notice(
             concat("and ", result.violations.size() - shown, " more denials; list them with --report FILE"));

@@ -101,8 +101,9 @@ void Terminal::describe(control::Request& request) {
 void Terminal::connect(Fd master) {
     master_ = std::move(master);
     wake_.reset(::eventfd(0, EFD_CLOEXEC));
-    if (!wake_ || ::fcntl(master_.get(), F_SETFL, O_NONBLOCK) != 0)
+    if (!wake_ || ::fcntl(master_.get(), F_SETFL, O_NONBLOCK) != 0) {
         throw Failure(os_error("cannot relay the terminal"));
+    }
     command_group_ = ::tcgetpgrp(master_.get());
     took_over_ = contains(fds_, STDIN_FILENO) && contains(fds_, STDOUT_FILENO) && ::getpgrp() == ::getpid();
 }
@@ -186,8 +187,9 @@ bool Terminal::read_input() {
         return true;
     }
     if (!typed.ends_with('\n')) input_ += static_cast<char>(commands.c_cc[VEOF]);
-    if ((commands.c_lflag & ECHO) != 0)
+    if ((commands.c_lflag & ECHO) != 0) {
         echo_ = adds_returns(commands) ? replace_all(typed, "\n", "\r\n") : typed;
+    }
     return true;
 }
 
@@ -197,8 +199,9 @@ bool Terminal::show_output() {
     if (count <= 0) return false;
     has_written_ = true;
     std::string output(buffer.data(), static_cast<size_t>(count));
-    if (const size_t at = output.find(echo_); at != std::string::npos)
+    if (const size_t at = output.find(echo_); at != std::string::npos) {
         output.erase(at, std::exchange(echo_, {}).size());
+    }
     if (adds_returns(modes_of(user_.get()))) output = replace_all(output, "\r\n", "\n");
     write_patiently(user_.get(), output);
     return true;
@@ -228,8 +231,9 @@ void Terminal::relay() {
 
         // Modes before output: a password prompt must not appear while the user's terminal still echoes.
         go_raw_if_due();
-        if ((watched[1].revents & ~POLLOUT) != 0 && !show_output())
+        if ((watched[1].revents & ~POLLOUT) != 0 && !show_output()) {
             master_open = (watched[1].revents & POLLHUP) == 0;
+        }
         if ((watched[1].revents & POLLOUT) != 0) {
             input_.erase(0, static_cast<size_t>(
                                 std::max<ssize_t>(::write(master_.get(), input_.data(), input_.size()), 0)));

@@ -86,8 +86,9 @@ Task<> Network::listen() {
 
     for (const uint16_t port : policy_.forwarded_ports()) {
         std::vector<Fd> sockets = co_await listeners(port, true, true);
-        for (Fd& socket : sockets)
+        for (Fd& socket : sockets) {
             server_->forward_through_gate(std::move(socket), {*Host::parse("localhost"), port});
+        }
     }
     std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
     std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
@@ -111,10 +112,12 @@ Task<> Network::drain() {
 
 std::vector<std::string> network_gaps(const NetworkPolicy& policy) {
     std::vector<std::string> gaps;
-    if (policy.own_http_proxy != 0)
+    if (policy.own_http_proxy != 0) {
         gaps.emplace_back("HTTP traffic is filtered by the proxy on httpProxyPort, not by the host rules");
-    if (policy.own_socks_proxy != 0)
+    }
+    if (policy.own_socks_proxy != 0) {
         gaps.emplace_back("SOCKS traffic is filtered by the proxy on socksProxyPort, not by the host rules");
+    }
     const auto names_addresses = [](const HostRule& rule) {
         return rule.pattern.kind == HostPattern::Kind::addresses;
     };

@@ -44,8 +44,9 @@ Json to_json(const RunResult& result) {
     Json violations = Json::array();
     for (const Violation& violation : result.violations) violations.add(to_json(violation));
     Json reason;
-    if (result.kill_reason)
+    if (result.kill_reason) {
         reason = Json::bytes(*result.kill_reason == KillReason::timeout ? "timeout" : "signal");
+    }
     return Json::object()
         .set("exitCode", Json::integer(result.exit_code))
         .set("signal", result.signal != 0 ? Json::bytes(signal_name(result.signal)) : Json())

@@ -40,8 +40,9 @@ void Run::end_tree() {
 void Run::record_exit(int status) {
     result_.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     result_.exit_code = WIFSIGNALED(status) ? exit_codes::signalled + result_.signal : WEXITSTATUS(status);
-    if (!result_.kill_reason && signals_sent_.contains(result_.signal))
+    if (!result_.kill_reason && signals_sent_.contains(result_.signal)) {
         result_.kill_reason = KillReason::signal;
+    }
     if (result_.kill_reason == KillReason::timeout) result_.exit_code = exit_codes::timeout;
 }
 

@@ -54,8 +54,9 @@ void Sandbox::complete(RunResult& result, const std::vector<std::string>& argv) 
 Task<std::unique_ptr<Run>> Sandbox::start(Command command) {
     refuse_host_folders(command);
     command.request.folder = policy_.workspace;
-    for (const auto& [name, value] : policy_.environment)
+    for (const auto& [name, value] : policy_.environment) {
         command.request.environment.push_back(concat(name, "=", value));
+    }
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
     co_return std::make_unique<Run>(*loop_, std::move(process), policy_.timeout);
 }

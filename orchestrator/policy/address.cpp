@@ -118,8 +118,10 @@ std::optional<AddressRange> AddressRange::parse(std::string_view text) {
 
 bool AddressRange::holds(const Address& address) const {
     const size_t whole = bits / 8;
-    if (first.is_v4() != address.is_v4() || std::memcmp(first.bytes.data(), address.bytes.data(), whole) != 0)
+    if (first.is_v4() != address.is_v4() ||
+        std::memcmp(first.bytes.data(), address.bytes.data(), whole) != 0) {
         return false;
+    }
     return bits % 8 == 0 || (first.bytes.at(whole) ^ address.bytes.at(whole)) >> (8 - bits % 8) == 0;
 }
 

@@ -14,14 +14,16 @@ namespace cordon {
 Caller Caller::of_this_process() {
     Caller caller;
     std::array<char, PATH_MAX> folder{};
-    if (::getcwd(folder.data(), folder.size()) == nullptr)
+    if (::getcwd(folder.data(), folder.size()) == nullptr) {
         throw Failure(os_error("cannot find the current folder"));
+    }
     caller.workspace = folder.data();
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string_view text = *entry;
         const size_t equals = text.find('=');
-        if (equals != std::string_view::npos)
+        if (equals != std::string_view::npos) {
             caller.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+        }
     }
     caller.home = caller.variable("HOME").value_or("");
     if (!caller.home.starts_with('/')) {

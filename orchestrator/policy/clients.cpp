@@ -21,8 +21,9 @@ void add_ssh_file(const std::string& path, std::vector<Substitute>& copies) {
     constexpr size_t most_files = 100;
     const std::string canonical = locate(path).path;
     const std::optional<std::string> text = read_small_file(canonical);
-    if (!text || copies.size() > most_files || std::ranges::count(copies, canonical, &Substitute::path) > 0)
+    if (!text || copies.size() > most_files || std::ranges::count(copies, canonical, &Substitute::path) > 0) {
         return;
+    }
     copies.push_back({canonical, *text});
     for (const std::string_view line : split(*text, '\n')) {
         std::string blanked(line);
@@ -114,13 +115,15 @@ std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& 
     std::vector<PathRule> files;
     if (network.mode == NetworkMode::none) return files;
     // Often a link into /run.
-    if (network.mode == NetworkMode::unrestricted)
+    if (network.mode == NetworkMode::unrestricted) {
         files.push_back({"/etc/resolv.conf", Access::read, "unrestricted network"});
+    }
     for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
                              "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO", "npm_config_cafile"}) {
         const std::string path = caller.variable(name).value_or("");
-        if (path.starts_with('/') && locate(path).kind == FileKind::file)
+        if (path.starts_with('/') && locate(path).kind == FileKind::file) {
             files.push_back({path, Access::read, concat("$", name)});
+        }
     }
     return files;
 }

@@ -16,8 +16,9 @@ bool has_url_login(std::string_view value) {
         if (login_end == std::string_view::npos) continue;
         // A bare name that long is a token.
         constexpr size_t longest_user_name = 15;
-        if (contains(authority.substr(0, login_end), ':') || (!is_ssh && login_end > longest_user_name))
+        if (contains(authority.substr(0, login_end), ':') || (!is_ssh && login_end > longest_user_name)) {
             return true;
+        }
     }
     return false;
 }
@@ -55,8 +56,10 @@ Environment inherited_environment(const EnvironmentRules& rules, const Environme
         if (!contains(rules.inherit, name)) {
             const std::string lower = ascii_lower(name);
             if (!matches_any(rules.inherit, name) || matches_any(withheld, lower)) continue;
-            if (rules.withhold_secret_values && (looks_like_a_secret(value) || is_proxy_login(lower, value)))
+            if (rules.withhold_secret_values &&
+                (looks_like_a_secret(value) || is_proxy_login(lower, value))) {
                 continue;
+            }
         }
         inherited.emplace(name, value);
     }

@@ -70,8 +70,9 @@ ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller) {
         refuse(rule, "starts with ~NAME; write that home folder's full path, or ./ before a file's name");
     }
     if (rule.literal) return {join_path(start, text), join_path(start, text), {}};
-    if (has_alternatives(text))
+    if (has_alternatives(text)) {
         refuse(rule, R"(uses {a,b}; write one rule for each, or add "literal": true)");
+    }
     if (trim(text) != text) refuse(rule, R"(starts or ends with a space; remove it, or add "literal": true)");
 
     // All that is beneath a folder is that folder.

@@ -41,6 +41,13 @@ std::optional<std::string> read_small_file(const std::string& path) {
     return content ? std::optional(std::move(*content)) : std::nullopt;
 }
 
+bool is_same_file(const std::string& left, const std::string& right) {
+    struct stat one{};
+    struct stat other{};
+    return ::lstat(left.c_str(), &one) == 0 && ::lstat(right.c_str(), &other) == 0 &&
+           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
 bool exists(const std::string& path) {
     struct stat status{};
     return ::lstat(path.c_str(), &status) == 0;

@@ -20,6 +20,8 @@ Result<std::vector<FolderEntry>> list_folder(const std::string& path);
 // Nothing unless it is a regular file of at most 4 MiB.
 std::optional<std::string> read_small_file(const std::string& path);
 
+bool is_same_file(const std::string& left, const std::string& right);
+
 // A dangling link exists.
 bool exists(const std::string& path);
 

@@ -152,8 +152,9 @@ std::string format_git_config(const std::vector<GitSetting>& settings) {
 std::string git_path(const GitSetting& setting, std::string_view folder, std::string_view home) {
     const std::string value = setting.value.value_or("");
     if (value.starts_with("~/") && !home.empty()) return concat(home, value.substr(1));
-    if (value.empty() || value.starts_with('~') || value.starts_with("%(") || contains(value, '\0'))
+    if (value.empty() || value.starts_with('~') || value.starts_with("%(") || contains(value, '\0')) {
         return {};
+    }
     return folder.empty() && !value.starts_with('/') ? "" : join_path(folder, value);
 }
 

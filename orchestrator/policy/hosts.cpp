@@ -14,8 +14,9 @@ constexpr size_t longest_label = 63;
 Result<std::string> to_ascii(std::string_view text) {
     const auto is_control = [](unsigned char letter) { return letter <= ' ' || letter == 0x7f; };
     if (std::ranges::any_of(text, is_control)) return error("it holds a blank or a control character");
-    if (std::ranges::all_of(text, [](unsigned char letter) { return letter < 0x80; }))
+    if (std::ranges::all_of(text, [](unsigned char letter) { return letter < 0x80; })) {
         return ascii_lower(text);
+    }
     if (text.size() > 4 * longest_name || !is_utf8(text)) return error("it is not UTF-8, or too long");
 
     char* converted = nullptr;
@@ -40,8 +41,9 @@ Status check_name(std::string_view name) {
     const std::string_view last = labels.back();
     const bool is_hex =
         last.starts_with("0x") && last.find_first_not_of("0123456789abcdef", 2) == std::string_view::npos;
-    if (is_hex || last.find_first_not_of("0123456789") == std::string_view::npos)
+    if (is_hex || last.find_first_not_of("0123456789") == std::string_view::npos) {
         return error("it is not a valid address");
+    }
     return {};
 }
 
@@ -49,13 +51,16 @@ Status check_name(std::string_view name) {
 Result<uint16_t> take_port(std::string_view& text) {
     const size_t colon = text.rfind(':');
     const bool is_bracketed = text.starts_with('[');
-    if (colon == std::string_view::npos || (is_bracketed ? colon < text.find(']') : colon != text.find(':')))
+    if (colon == std::string_view::npos ||
+        (is_bracketed ? colon < text.find(']') : colon != text.find(':'))) {
         return uint16_t{0};
+    }
     const std::string_view digits = text.substr(colon + 1);
     uint16_t port = 0;
     const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), port);
-    if (failure != std::errc() || end != digits.end() || port == 0)
+    if (failure != std::errc() || end != digits.end() || port == 0) {
         return error("its port is not from 1 to 65535");
+    }
     text = text.substr(0, colon);
     return port;
 }
@@ -68,8 +73,9 @@ bool is_this_host(const Host& host) {
 }  // namespace
 
 Result<Host> Host::parse(std::string_view text) {
-    if (text.starts_with('[') && text.ends_with(']') && contains(text, ':'))
+    if (text.starts_with('[') && text.ends_with(']') && contains(text, ':')) {
         text = text.substr(1, text.size() - 2);
+    }
     if (contains(text, ':')) {
         if (const std::optional<Address> address = Address::parse(text)) return Host(*address);
         return error(contains(text, '%') ? "it has a zone id" : "it is not a valid address");
@@ -97,8 +103,9 @@ bool Host::is_loopback() const {
 Result<Target> Target::parse(std::string_view authority, uint16_t default_port) {
     if (default_port != 0 && authority.ends_with(':')) authority.remove_suffix(1);
     const uint16_t port = TRY(take_port(authority));
-    if (contains(authority, ':') && !authority.starts_with('['))
+    if (contains(authority, ':') && !authority.starts_with('[')) {
         return error("an IPv6 address needs brackets");
+    }
     if (port == 0 && default_port == 0) return error("it has no port");
     return Target{TRY(Host::parse(authority)), port != 0 ? port : default_port};
 }
@@ -148,8 +155,9 @@ bool HostPattern::matches(const Target& target) const {
 
 std::string HostPattern::text() const {
     std::string host = kind == Kind::any ? "*" : kind == Kind::subdomains ? "*." + name : name;
-    if (kind == Kind::addresses)
+    if (kind == Kind::addresses) {
         host = port != 0 && !range.first.is_v4() ? concat("[", range.text(), "]") : range.text();
+    }
     return port == 0 ? host : concat(host, ":", port);
 }
 

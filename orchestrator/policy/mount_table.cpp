@@ -26,8 +26,9 @@ std::string unescape(std::string_view field) {
 MountTable::MountTable(std::string_view mountinfo) {
     for (const std::string_view line : split(mountinfo, '\n')) {
         const std::vector<std::string_view> fields = split(line, ' ');
-        if (fields.size() > 4)
+        if (fields.size() > 4) {
             mounts_.push_back({std::string(fields[2]), unescape(fields[3]), unescape(fields[4])});
+        }
     }
 }
 
@@ -43,8 +44,9 @@ std::vector<MountTable::Alias> MountTable::aliases(std::string_view path) const 
             } else if (is_within(other.root, inner)) {
                 alias = {other.point, join_path(seen_as, relative_to(other.root, inner))};
             }
-            if (!alias.path.empty() && !is_within(alias.path, path) && !contains(found, alias))
+            if (!alias.path.empty() && !is_within(alias.path, path) && !contains(found, alias)) {
                 found.push_back(alias);
+            }
         }
     };
     for (const Mount& mount : mounts_) {

@@ -12,8 +12,9 @@ std::set<uint16_t> NetworkPolicy::forwarded_ports() const {
 
 Result<HostRule> parse_allowed_host(std::string_view text) {
     const HostPattern pattern = TRY(HostPattern::parse(text));
-    if (pattern.kind == HostPattern::Kind::any)
+    if (pattern.kind == HostPattern::Kind::any) {
         return error(R"(* can only deny; to allow every host, use "network": "unrestricted")");
+    }
     return HostRule{pattern, {}};
 }
 

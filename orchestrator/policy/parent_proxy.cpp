@@ -37,8 +37,9 @@ std::optional<ParentProxy> from_variable(const Caller& caller, std::string_view 
     const std::optional<std::string> url = caller.variable(name);
     if (!url) return std::nullopt;
     const Result<ParentProxy> parent = ParentProxy::parse(*url);
-    if (!parent)
+    if (!parent) {
         throw Failure("$", name, " ", parent.failure().message, "; change it, or set network.parentProxy");
+    }
     return *parent;
 }
 
@@ -60,9 +61,10 @@ Result<ParentProxy> ParentProxy::parse(std::string_view url) {
     }
     if (const size_t at = url.rfind('@'); at != std::string_view::npos) {
         parent.written_login = url.substr(0, at);
-        if (at > 0)
+        if (at > 0) {
             parent.login =
                 concat(percent_decoded(parent.written_login), contains(parent.written_login, ':') ? "" : ":");
+        }
         url.remove_prefix(at + 1);
     }
     const Result<Target> server = Target::parse(url.substr(0, url.find('/')), parent.uses_tls ? 443 : 80);

@@ -43,13 +43,16 @@ public:
         if (!caller_->home.empty()) {
             for (const std::string& name : names().home) protect_if_present(join_path(caller_->home, name));
             // Dotfiles are often links into a repository, which may be the workspace.
-            for (const std::string& name : names().anywhere)
+            for (const std::string& name : names().anywhere) {
                 protect_if_present(join_path(caller_->home, name));
+            }
         }
-        for (const std::string& config : global_git_configs(*caller_))
+        for (const std::string& config : global_git_configs(*caller_)) {
             protect_git_settings(config, caller_->workspace);
-        if (::geteuid() == 0)
+        }
+        if (::geteuid() == 0) {
             std::ranges::copy_if(names().hidden_from_root, std::back_inserter(found_.hidden), exists);
+        }
 
         std::string_view last;
         for (const PathRule& rule : rules_->allow()) {
@@ -72,8 +75,9 @@ private:
         for (const std::string& file : spec_->files) protect_if_present(file);
         if (!caller_->config_home().empty()) protect_if_present(join_path(caller_->config_home(), "cordon"));
         // Where ./dev run installs the programs.
-        if (!caller_->cache_home().empty())
+        if (!caller_->cache_home().empty()) {
             protect_if_present(join_path(caller_->cache_home(), "cordon/dev"));
+        }
         std::vector<std::string> secret = spec_->secret_files;
         secret.push_back(workspace_caches(*caller_));
         for (const std::string& base :
@@ -104,8 +108,9 @@ private:
         if (patterns.empty()) return;
         for (const FolderEntry& entry : entries_of(folder)) {
             const auto matches = [&](std::string_view pattern) { return name_matches(pattern, entry.name); };
-            if (std::ranges::any_of(patterns, matches))
+            if (std::ranges::any_of(patterns, matches)) {
                 found_.read_only.push_back(join_path(folder, entry.name));
+            }
         }
     }
 
@@ -142,8 +147,9 @@ private:
             protect_git_folder(folder, tree);
             // A linked worktree obeys the common settings, with paths relative to itself.
             const std::string entry_path = locate(folder).path;
-            if (base_name(parent_of(entry_path)) == "worktrees")
+            if (base_name(parent_of(entry_path)) == "worktrees") {
                 protect_git_folder(std::string(parent_of(parent_of(entry_path))), tree);
+            }
         }
     }
 
@@ -155,11 +161,13 @@ private:
         for (const FolderEntry& entry : entries) {
             const std::string path = join_path(folder, entry.name);
             if (contains(names().git, entry.name)) found_.read_only.push_back(path);
-            if (contains(names().git_settings, entry.name) && !spec_->allow_git_config)
+            if (contains(names().git_settings, entry.name) && !spec_->allow_git_config) {
                 protect_git_settings(path, tree);
+            }
             if (entry.name == "hooks") protect_linked_hooks(path);
-            if (entry.is_folder && (entry.name == "worktrees" || entry.name == "modules"))
+            if (entry.is_folder && (entry.name == "worktrees" || entry.name == "modules")) {
                 protect_nested(path, 0);
+            }
         }
     }
 

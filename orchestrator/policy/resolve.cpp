@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "orchestrator/policy/clients.hpp"
+#include "orchestrator/policy/command_environment.hpp"
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
@@ -18,12 +19,10 @@
 namespace cordon {
 namespace {
 
-bool is_same_file(const std::string& left, const std::string& right) {
-    struct stat one{};
-    struct stat other{};
-    return ::lstat(left.c_str(), &one) == 0 && ::lstat(right.c_str(), &other) == 0 &&
-           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
+struct DeniedGlob {
+    const WrittenRule* rule;
+    std::vector<Link> links_to_base;
+};
 
 class Resolver {
 public:
@@ -53,18 +52,13 @@ public:
         deny_glob_matches();
         protect();
         deny_aliases();
-        policy_.rules = rules();
+        std::ranges::move(idle_deny_, std::back_inserter(deny_));
+        policy_.rules = PathRules(std::move(allow_), std::move(deny_));
         policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
-        finish_environment();
-        struct stat workspace{};
-        if (policy_.caller_is_root && policy_.rules.decide(policy_.workspace).write &&
-            ::stat(policy_.workspace.c_str(), &workspace) == 0 && workspace.st_uid != 0) {
-            policy_.notices.emplace_back(
-                "the workspace belongs to another user, and root has no special rights inside; run cordon as "
-                "its owner");
-        }
+        finish_environment(*spec_, policy_);
+        warn_root_of_foreign_workspace();
         return std::move(policy_);
     }
 
@@ -96,8 +90,9 @@ private:
             if (names_other_device(path.literal)) devices_.push_back(rule);
             return;
         }
-        if (path.pattern.empty() || exists(path.literal))
+        if (path.pattern.empty() || exists(path.literal)) {
             return wanted_.push_back({path.literal, rule.access, rule.origin});
+        }
         if (!rule.glob_allowed && path.pattern.find_first_of("*?") != std::string::npos) {
             throw Failure(rule.origin, ": ", quote(rule.path),
                           " is a glob, which only a denial may be; allow its folder");
@@ -116,8 +111,9 @@ private:
         ineffective_.clear();
         for (LocatedRule& each : locate_allowances(wanted_)) {
             const Location& at = each.location;
-            if (at.kind == FileKind::missing && each.rule.origin.starts_with("--"))
+            if (at.kind == FileKind::missing && each.rule.origin.starts_with("--")) {
                 ineffective_.push_back(each);
+            }
             if (at.kind == FileKind::missing || is_kernel_path(at.path)) continue;
             if (!each.untrusted_link.empty()) {
                 ineffective_.push_back(std::move(each));
@@ -137,8 +133,7 @@ private:
         const Location base = locate(path.base);
         if (!base.obstacle.empty()) return deny(path.base, rule);
         globs_.push_back({base.path, path.pattern});
-        glob_rules_.push_back(&rule);
-        glob_links_.push_back(base.links);
+        denied_globs_.push_back({&rule, base.links});
         policy_.denied_globs.push_back(join_path(base.path, path.pattern));
     }
 
@@ -158,7 +153,8 @@ private:
         if (is_kernel_path(denied) && !can_mask_kernel_path(denied)) return;
         if (at.kind == FileKind::missing && at.obstacle.empty()) policy_.missing.insert(denied);
         if (at.kind == FileKind::file && at.names > 1) policy_.hard_linked.insert(denied);
-        deny_.push_back({denied, rule.access, rule.origin});
+        const bool is_idle = policy_.missing.contains(denied) && !names_writing(rule.access);
+        (is_idle ? idle_deny_ : deny_).push_back({denied, rule.access, rule.origin});
     }
 
     void deny(const std::string& path, Access access, std::string_view origin) {
@@ -184,15 +180,16 @@ private:
         std::ranges::move(ssh_settings(policy_.network), std::back_inserter(findings.substitutes));
         std::erase_if(findings.allow,
                       [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });
-        if (spec_->discover.contains(Discovery::caches))
+        if (spec_->discover.contains(Discovery::caches)) {
             discover_caches(survey, policy_.environment, findings);
+        }
 
         wanted_.insert(wanted_.end(), findings.allow.begin(), findings.allow.end());
         if (!findings.allow.empty()) locate_wanted();
         for (const PathRule& rule : findings.deny) deny(rule.path, rule.access, rule.origin);
         for (auto& [name, value] : findings.environment) policy_.environment[name] = std::move(value);
         policy_.substitutes = std::move(findings.substitutes);
-        policy_.notices = std::move(findings.notices);
+        std::ranges::move(findings.notices, std::back_inserter(policy_.notices));
         explain_ineffective();
     }
 
@@ -202,7 +199,7 @@ private:
             return is_within(link.path, policy_.project) && !is_within(at.path, policy_.project);
         };
         for (size_t i = 0; i < globs_.size(); ++i) {
-            if (hides(glob_rules_[i]->access) && covers(globs_[i], at.path)) return false;
+            if (hides(denied_globs_[i].rule->access) && covers(globs_[i], at.path)) return false;
         }
         return survey.written.decide(at.path).hidden_by == nullptr &&
                std::ranges::none_of(at.links, leaves_project);
@@ -232,8 +229,9 @@ private:
             const Decision decision = before.decide(at.path);
             const bool hidden_by_name = decision.hidden_by != nullptr && decision.hidden_by->path == at.path;
             if (is_allowed_by_name(at.path) || hidden_by_name ||
-                (decision.read && at.kind != FileKind::folder))
+                (decision.read && at.kind != FileKind::folder)) {
                 continue;
+            }
             const std::string origin(origins::private_folder);
             const Access access =
                 decision.write_denied_by != nullptr ? Access::read : Access::readwriteexecute;
@@ -242,8 +240,9 @@ private:
             deny_.push_back({at.path, Access::read, origin});
             // "Everything is readable" must not lose the very folders that the command starts from.
             for (const std::string& kept : {policy_.workspace, policy_.home}) {
-                if (is_beneath(kept, at.path) && before.decide(kept).read)
+                if (is_beneath(kept, at.path) && before.decide(kept).read) {
                     allow_.push_back({kept, Access::execute, origin});
+                }
             }
         }
     }
@@ -258,16 +257,17 @@ private:
         };
         if (std::ranges::any_of(allow_, opens_on_purpose)) return;
         std::erase_if(allow_, [&](const PathRule& rule) { return rule.path == home; });
-        if (!spec_->private_folders.contains(home))
+        if (!spec_->private_folders.contains(home)) {
             deny_.push_back({home, Access::read, std::string(origins::home)});
+        }
     }
 
     void deny_glob_matches() {
         if (globs_.empty()) return;
         const PathRules visible = rules();
         for (const GlobMatch& match : walk(globs_, {true, &visible})) {
-            deny(match.path, *glob_rules_[match.glob]);
-            fix_links(glob_links_[match.glob]);
+            deny(match.path, *denied_globs_[match.glob].rule);
+            fix_links(denied_globs_[match.glob].links_to_base);
         }
     }
 
@@ -302,28 +302,20 @@ private:
                 // A part of a hidden folder stays open if it is allowed under either name.
                 const bool reopened = alias.of != rule.path && !names_writing(rule.access) &&
                                       (before.decide(alias.of).read || is_allowed_by_name(alias.path));
-                if (!reopened && is_same_file(alias.path, alias.of))
+                if (!reopened && is_same_file(alias.path, alias.of)) {
                     deny(alias.path, rule.access, rule.origin);
+                }
             }
         }
     }
 
-    void finish_environment() {
-        Environment& environment = policy_.environment;
-        if (environment.contains("PWD")) environment["PWD"] = policy_.workspace;
-        for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
-            const auto folder = environment.find(name);
-            if (folder == environment.end() || !spec_->private_folders.contains("/tmp")) continue;
-            if (!policy_.rules.decide(locate(join_path(policy_.workspace, folder->second)).path).write)
-                folder->second = "/tmp";
-        }
-        set_proxy_variables(policy_.network, environment);
-        // As root, tar insists on restoring owners, which takes a capability.
-        if (policy_.caller_is_root && environment.contains("PATH"))
-            environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");
-        for (const auto& [name, value] : spec_->environment.set) environment[name] = value;
-        for (const std::string& folder : spec_->git_safe_directories)
-            add_git_setting(environment, "safe.directory", folder);
+    void warn_root_of_foreign_workspace() {
+        struct stat workspace{};
+        if (!policy_.caller_is_root || !policy_.rules.decide(policy_.workspace).write) return;
+        if (::stat(policy_.workspace.c_str(), &workspace) != 0 || workspace.st_uid == 0) return;
+        policy_.notices.emplace_back(
+            "the workspace belongs to another user, and root has no special rights inside; run cordon as its "
+            "owner");
     }
 
     const PolicySpec* spec_;
@@ -335,24 +327,13 @@ private:
     std::vector<LocatedRule> ineffective_;
     std::vector<PathRule> allow_;
     std::vector<PathRule> deny_;
+    std::vector<PathRule> idle_deny_;  // hide what does not exist, so they decide nothing on the way
     std::vector<WrittenRule> devices_ = spec_->devices;
     std::vector<Glob> globs_;
-    std::vector<const WrittenRule*> glob_rules_;
-    std::vector<std::vector<Link>> glob_links_;
+    std::vector<DeniedGlob> denied_globs_;  // one for each of globs_
 };
 
 }  // namespace
-
-bool Policy::could_be_planted(std::string_view path) const {
-    return is_within(path, project) || rules.decide(path).write;
-}
-
-bool Policy::is_at_commands_mercy(const Location& location) const {
-    const auto can_be_replaced = [&](const Link& link) {
-        return rules.decide(link.path).write && !fixed_links.contains(link.path);
-    };
-    return rules.decide(location.path).write || std::ranges::any_of(location.links, can_be_replaced);
-}
 
 Policy resolve(const PolicySpec& spec, const Caller& caller) {
     return Resolver(spec, caller).run();

@@ -112,8 +112,9 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller)
 
 std::vector<PathRule> provided_allowances(const Policy& policy) {
     std::vector<PathRule> rules{{"/proc", Access::read, {}}};
-    for (const std::string_view device : standard_devices)
+    for (const std::string_view device : standard_devices) {
         rules.push_back({std::string(device), Access::readwrite, {}});
+    }
     rules.insert(rules.end(), policy.devices.begin(), policy.devices.end());
     rules.insert(rules.end(), policy.private_folders.begin(), policy.private_folders.end());
     return rules;
@@ -131,8 +132,9 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     helper.sockets = sockets_for(policy.network, false);
     helper.best_effort = spec.best_effort;
     helper.landlock_abi_cap = policy.landlock_abi_cap;
-    if (!spec.required_namespaces.empty())
+    if (!spec.required_namespaces.empty()) {
         throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    }
     const NetworkPolicy& network = policy.network;
     if (!network.allowed.empty() || !network.published.empty() || network.own_http_proxy != 0 ||
         network.own_socks_proxy != 0) {
@@ -162,15 +164,17 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
         helper.allow.push_back(rule);
     }
     for (const PathRule& rule : policy.rules.deny()) {
-        if (rule.origin != origins::protection && rule.origin != origins::private_folder)
+        if (rule.origin != origins::protection && rule.origin != origins::private_folder) {
             helper.deny.push_back(rule);
+        }
     }
     or_throw(check_landlock_can_enforce({helper.allow, helper.deny}));
 
     std::vector<std::string> lacking{"protected names such as .git/hooks stay writable",
                                      "variables are not withheld"};
-    for (const PathRule& folder : policy.private_folders)
+    for (const PathRule& folder : policy.private_folders) {
         lacking.push_back(concat(folder.path, " is the host's"));
+    }
     if (policy.caller_is_root) lacking.emplace_back("root's secrets in /etc are not hidden");
     if (policy.timeout) lacking.emplace_back("there is no timeout");
     form.warning = concat("with the helper alone, ", join(lacking, ", "));

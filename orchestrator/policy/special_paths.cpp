@@ -61,8 +61,10 @@ std::vector<PathRule> resolve_devices(std::span<const WrittenRule> devices, cons
         for (const std::string& path : paths) {
             const Location at = locate(path);
             const Decision decision = rules.decide(at.path);
-            if (at.kind == FileKind::missing || !names_other_device(at.path) || decision.hidden_by != nullptr)
+            if (at.kind == FileKind::missing || !names_other_device(at.path) ||
+                decision.hidden_by != nullptr) {
                 continue;
+            }
             resolved.push_back(
                 {at.path, decision.write_denied_by != nullptr ? Access::read : device.access, device.origin});
         }

@@ -66,8 +66,9 @@ public:
         attempts_.erase(attempt);
         int number = 0;
         socklen_t length = sizeof number;
-        if (::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &number, &length) == 0 && number == 0)
+        if (::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &number, &length) == 0 && number == 0) {
             co_return socket;
+        }
         note_failure(number);
         co_return Fd();
     }
@@ -79,8 +80,9 @@ public:
 private:
     // That one family is missing here says least about the server.
     void note_failure(int number) {
-        if (failure_ == 0 || (number != ENETUNREACH && number != EADDRNOTAVAIL && number != EAFNOSUPPORT))
+        if (failure_ == 0 || (number != ENETUNREACH && number != EADDRNOTAVAIL && number != EAFNOSUPPORT)) {
             failure_ = number;
+        }
     }
 
     Watched outcomes_;

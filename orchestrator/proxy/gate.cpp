@@ -36,8 +36,9 @@ Route Gate::admit(const Result<Target>& parsed, std::string_view asked, Traffic 
     const Target& target = *parsed;
     std::optional<Denial> denial = judge_target(policy_, target);
     // A parent would dial an address on our behalf, so it is vetted whichever way it goes.
-    if (!denial && target.host.address())
+    if (!denial && target.host.address()) {
         denial = judge_address(policy_, target, *target.host.address(), own_addresses());
+    }
     if (denial) deny(target.text(), *denial);
 
     const ParentProxy* parent = policy_.parents ? policy_.parents->route(target, traffic) : nullptr;

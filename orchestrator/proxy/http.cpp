@@ -19,8 +19,9 @@ constexpr auto half_closed_patience = 30s;
 Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::string before) {
     for (;;) {
         std::string bytes = parser->take_body(from->received);
-        if (as_chunks)
+        if (as_chunks) {
             bytes = http::chunk(bytes) + (parser->is_done() ? http::last_chunk(parser->trailers()) : "");
+        }
         if (!before.empty()) bytes.insert(0, std::exchange(before, {}));
         co_await to->write(std::move(bytes));
         if (parser->is_done()) co_return;
@@ -54,8 +55,9 @@ private:
         session_->set_deadline(server_ ? idle_limit : handshake_limit);
         for (bool begun = false;;) {
             if (std::optional<Head> head = parser->take_head(client_->received)) co_return head;
-            if (!client_->received.empty() && !std::exchange(begun, true))
+            if (!client_->received.empty() && !std::exchange(begun, true)) {
                 session_->set_deadline(handshake_limit);
+            }
             const bool open = co_await client_->fill();
             if (!open) co_return std::nullopt;
         }
@@ -178,13 +180,15 @@ private:
             if (reading_parent_ != nullptr) check_parents_answer(*response);
             if (response->status >= 200) co_return co_await respond(*response, &parser);
             if (response->status == 101) {
-                if (!http::asks_for_upgrade(request_) || reading_parent_ != nullptr || !is_uploaded_)
+                if (!http::asks_for_upgrade(request_) || reading_parent_ != nullptr || !is_uploaded_) {
                     complain("switched protocols unasked");
+                }
                 co_await switch_to_tunnel(http::response_for_client(*response, request_, true));
                 co_return false;
             }
-            if (!request_.is_http10)
+            if (!request_.is_http10) {
                 co_await client_->write(http::response_for_client(*response, request_, true));
+            }
         }
     }
 

@@ -34,12 +34,15 @@ std::string end_to_end_lines(const Head& head, bool stays_chunked, std::string_v
             lines +=
                 line(header.name, trim(std::string_view(header.value).substr(0, header.value.find(','))));
         }
-        if (contains(not_passed_on, name) || name == also_dropped || std::ranges::binary_search(named, name))
+        if (contains(not_passed_on, name) || name == also_dropped ||
+            std::ranges::binary_search(named, name)) {
             continue;
+        }
         lines += line(header.name, header.value);
     }
-    if (stays_chunked && head.has("transfer-encoding"))
+    if (stays_chunked && head.has("transfer-encoding")) {
         lines += line("Transfer-Encoding", join(head.tokens("transfer-encoding"), ", "));
+    }
     return lines + line("Via", head.is_http10 ? "1.0 cordon" : "1.1 cordon");
 }
 
@@ -75,8 +78,9 @@ Url Url::of(const Head& request) {
     Url url{scheme == "https" || scheme == "wss", std::string(rest.substr(0, path_start)),
             std::string(rest.substr(path_start))};
     if (contains(url.authority, '@')) throw BadMessage(400, "a URL must not hold a login");
-    if (!url.path.starts_with('/'))
+    if (!url.path.starts_with('/')) {
         url.path.insert(0, url.path.empty() && request.method == "OPTIONS" ? "" : "/");
+    }
     return url;
 }
 
@@ -108,8 +112,9 @@ std::string request_for_upstream(const Head& request, const Url& url, const Targ
 
 Framing framing_for_client(const Head& response, const Head& request) {
     if (response.framing != Framing::chunked || !request.is_http10) return response.framing;
-    if (response.tokens("transfer-encoding").size() > 1)
+    if (response.tokens("transfer-encoding").size() > 1) {
         throw BadMessage(502, "HTTP/1.0 cannot carry the response's coding");
+    }
     return Framing::until_close;
 }
 

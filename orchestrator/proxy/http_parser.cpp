@@ -87,8 +87,9 @@ void check_framing(const Head& head, int bad_status) {
         throw BadMessage(bad_status, "Content-Length is given twice, differently");
     }
     if (!head.has("transfer-encoding")) return;
-    if (head.has("content-length"))
+    if (head.has("content-length")) {
         throw BadMessage(bad_status, "both Content-Length and Transfer-Encoding are given");
+    }
     if (head.is_http10) throw BadMessage(bad_status, "HTTP/1.0 has no Transfer-Encoding");
     const std::vector<std::string> codings = head.tokens("transfer-encoding");
     const bool has_body = head.status == 0 || head.framing != Framing::none;
@@ -161,16 +162,18 @@ std::optional<Head> Parser::take_head(std::string& buffer) {
         throw BadMessage(is_request ? 431 : 502, "the head is larger than ", state.limit / 1024, " KiB");
     }
     // No head holds such a byte first, and a client that speaks TLS or SOCKS here would wait for ever.
-    if (!buffer.empty() && static_cast<unsigned char>(buffer.front()) <= ' ')
+    if (!buffer.empty() && static_cast<unsigned char>(buffer.front()) <= ' ') {
         throw BadMessage(state.bad_status, "this is not HTTP");
+    }
     state.searched = buffer.size() - std::min<size_t>(buffer.size(), 2);
     if (end == std::string_view::npos) return std::nullopt;
 
     const std::string bytes =
         is_request ? buffer.substr(0, end) : tidy_response_head(std::string_view(buffer).substr(0, end));
     beast::error_code failure;
-    if (state.feed(bytes, failure) != bytes.size() || failure)
+    if (state.feed(bytes, failure) != bytes.size() || failure) {
         throw BadMessage(state.bad_status, "malformed head: ", failure.message());
+    }
     buffer.erase(0, end);
     state.in_body = true;
     state.head.framing = state.framing();
@@ -189,8 +192,9 @@ std::string Parser::take_body(std::string& buffer) {
     }
     buffer.erase(0, buffer.size() - rest.size());
     for (const Header& trailer : state.trailers) {
-        if (trailer.is("content-length") || trailer.is("transfer-encoding"))
+        if (trailer.is("content-length") || trailer.is("transfer-encoding")) {
             throw BadMessage(state.bad_status, "a trailer changes the framing");
+        }
     }
     return std::exchange(state.body, {});
 }

@@ -42,8 +42,9 @@ struct Resolver::Lookup {
 std::shared_ptr<Resolver::Lookup> Resolver::start(const std::string& name) {
     std::erase_if(pending_, [](const auto& entry) { return entry.second->done.load(); });
     if (const auto found = pending_.find(name); found != pending_.end()) return found->second;
-    if (pending_.size() >= most_pending)
+    if (pending_.size() >= most_pending) {
         throw Refusal(Cause::other, "more than ", most_pending, " names are being looked up");
+    }
     auto lookup = std::make_shared<Lookup>();
     if (!lookup->finished) throw Refusal(Cause::other, os_error("eventfd").message);
     std::thread([lookup, name] { lookup->perform(name); }).detach();
@@ -61,16 +62,18 @@ Task<std::vector<Address>> Resolver::resolve(Host host, Scope scope) {
     const Scope::Hook hook(scope, [&] { finished.close(); });
     co_await finished.readable();
     if (!lookup->done) throw Broken("the lookup was given up");
-    if (lookup->addresses.empty())
+    if (lookup->addresses.empty()) {
         throw Refusal(Cause::host_unreachable, "cannot resolve ", host.text(), ": ",
                       ::gai_strerror(lookup->failure));
+    }
     co_return lookup->addresses;
 }
 
 std::vector<Address> own_addresses() {
     ifaddrs* interfaces = nullptr;
-    if (::getifaddrs(&interfaces) != 0)
+    if (::getifaddrs(&interfaces) != 0) {
         throw Refusal(Cause::other, os_error("cannot list this host's addresses").message);
+    }
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, ::freeifaddrs);
     std::vector<Address> own;
     for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {

@@ -25,8 +25,9 @@ Socket::Socket(asio::io_context& loop, Fd fd, const Scope& scope)
 
 Task<> Socket::wait(asio::posix::descriptor_base::wait_type kind) {
     boost::system::error_code failure;
-    if (!is_interrupted_)
+    if (!is_interrupted_) {
         co_await descriptor_.async_wait(kind, asio::redirect_error(asio::use_awaitable, failure));
+    }
     if (failure || is_interrupted_ || !descriptor_.is_open()) throw Broken("the connection was closed");
 }
 

@@ -16,9 +16,10 @@ namespace {
 void* symbol(const char* name) {
     static void* const library = ::dlopen(concat("libssl.so.", OPENSSL_SHLIB_VERSION).c_str(), RTLD_NOW);
     void* found = library != nullptr ? ::dlsym(library, name) : nullptr;
-    if (found == nullptr)
+    if (found == nullptr) {
         throw Refusal(Cause::other, "TLS needs OpenSSL's libssl.so.", OPENSSL_SHLIB_VERSION,
                       ", which is not installed");
+    }
     return found;
 }
 
@@ -31,8 +32,9 @@ void* symbol(const char* name) {
 SSL_CTX* client_context() {
     static SSL_CTX* const context = [] {
         SSL_CTX* made = OPENSSL(SSL_CTX_new)(OPENSSL(TLS_client_method)());
-        if (made == nullptr || OPENSSL(SSL_CTX_set_default_verify_paths)(made) != 1)
+        if (made == nullptr || OPENSSL(SSL_CTX_set_default_verify_paths)(made) != 1) {
             throw Refusal(Cause::other, "cannot set up TLS");
+        }
         OPENSSL(SSL_CTX_set_verify)(made, SSL_VERIFY_PEER, nullptr);
         OPENSSL(SSL_CTX_ctrl)(made, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
         // Many proxies just close. What is tunnelled has its own way to notice truncation.

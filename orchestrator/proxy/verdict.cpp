@@ -4,8 +4,9 @@ namespace cordon::proxy {
 namespace {
 
 std::string allow_flag(const Host& host, uint16_t port) {
-    if (host.is_localhost() || !host.address())
+    if (host.is_localhost() || !host.address()) {
         return concat("--allow-host ", host.text(), host.is_localhost() ? concat(":", port) : "");
+    }
     const std::string target = Target{host, port}.text();
     return host.address()->is_v4() ? "--allow-host " + target : concat("--allow-host '", target, "'");
 }
@@ -23,8 +24,9 @@ std::optional<Denial> denied_by_rule(const NetworkPolicy& policy, const Target& 
         for (const Address& meaning : meanings_of(*address)) names.push_back({Host(meaning), target.port});
     }
     for (const HostRule& rule : policy.denied) {
-        if (std::ranges::none_of(names, [&](const Target& name) { return rule.pattern.matches(name); }))
+        if (std::ranges::none_of(names, [&](const Target& name) { return rule.pattern.matches(name); })) {
             continue;
+        }
         return Denial{
             concat(rule.pattern.text(), " is in deniedDomains", rule.reason.empty() ? "" : ": ", rule.reason),
             {}};
@@ -56,8 +58,9 @@ std::string_view describe(AddressClass kind) {
 std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& target) {
     if (std::optional<Denial> denial = denied_by_rule(policy, target)) return denial;
     if (std::ranges::any_of(policy.allowed,
-                            [&](const HostRule& rule) { return rule.pattern.matches(target); }))
+                            [&](const HostRule& rule) { return rule.pattern.matches(target); })) {
         return std::nullopt;
+    }
     return Denial{"not in allowedDomains", allow_flag(target.host, target.port)};
 }
 
@@ -65,13 +68,15 @@ std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& t
                                     std::span<const Address> own) {
     const Target literal{Host(address), target.port};
     const std::string prefix = target.host.address() ? "" : concat("resolves to ", address.text(), ": ");
-    if (const std::optional<Denial> denial = denied_by_rule(policy, literal))
+    if (const std::optional<Denial> denial = denied_by_rule(policy, literal)) {
         return Denial{prefix + denial->rule, {}};
+    }
 
     const AddressClass kind = classify(address);
     if (allowed_itself(policy, literal, kind) ||
-        (target.host.is_localhost() && kind == AddressClass::loopback))
+        (target.host.is_localhost() && kind == AddressClass::loopback)) {
         return std::nullopt;
+    }
     const std::string hint = allow_flag(literal.host, target.port);
     for (const Address& meaning : meanings_of(address)) {
         if (kind != AddressClass::ordinary || contains(own, meaning)) {

@@ -17,8 +17,9 @@ std::unique_ptr<Child> Child::spawn(asio::io_context& loop, std::vector<std::str
     const auto count = static_cast<int>(descriptors.size());
     std::vector<Fd> sources;
     for (const int fd : descriptors) {
-        if (!sources.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, count)))
+        if (!sources.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, count))) {
             throw Failure(os_error("cannot copy a descriptor"));
+        }
     }
     std::vector<char*> words;
     words.reserve(argv.size() + 1);
@@ -44,8 +45,9 @@ std::unique_ptr<Child> Child::spawn(asio::io_context& loop, std::vector<std::str
     }
     if (failure == 0) failure = ::posix_spawn_file_actions_addclosefrom_np(&actions, count);
     pid_t pid = 0;
-    if (failure == 0)
+    if (failure == 0) {
         failure = ::posix_spawn(&pid, words.front(), &actions, &attributes, words.data(), &words.back());
+    }
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
     if (failure != 0) throw Failure("cannot start ", quote(argv.front()), ": ", std::strerror(failure));

@@ -53,8 +53,9 @@ private:
     Result<size_t> end_of_string(size_t start) const {
         for (size_t at = start + 1; at < text_.size(); ++at) {
             if (text_[at] == '\n' || text_[at] == '\r') break;
-            if (static_cast<uint8_t>(text_[at]) < 0x20)
+            if (static_cast<uint8_t>(text_[at]) < 0x20) {
                 return fault(at, "a string holds a control character");
+            }
             if (text_[at] == '"') {
                 if (is_utf8(std::string_view(text_).substr(start, at - start))) return at;
                 return fault(start, "a string is not UTF-8; save the file as UTF-8");

@@ -33,8 +33,9 @@ std::string read_link(const std::string& path) {
 // Most denials name nothing, and one call can tell that no link is involved.
 bool is_plainly_missing(std::string_view path) {
     const auto holds = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
-    if (!path.starts_with('/') || path.ends_with('/') || path.ends_with('.') || holds("//") || holds("./"))
+    if (!path.starts_with('/') || path.ends_with('/') || path.ends_with('.') || holds("//") || holds("./")) {
         return false;
+    }
     const Result<Fd> handle = open_exact(AT_FDCWD, std::string(path));
     return handle.failure().number == ENOENT;
 }
@@ -49,8 +50,9 @@ void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees)
     for (LocatedRule& each : rules) {
         for (const Link& link : each.location.links) {
             const auto holds_link = [&](const std::string& tree) { return is_beneath(link.path, tree); };
-            if (each.untrusted_link.empty() && std::ranges::any_of(trees, holds_link))
+            if (each.untrusted_link.empty() && std::ranges::any_of(trees, holds_link)) {
                 each.untrusted_link = link.path;
+            }
         }
     }
 }

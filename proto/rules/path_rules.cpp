@@ -19,8 +19,9 @@ std::vector<PathRule> sorted(std::vector<PathRule> rules) {
 
 size_t fingerprint(std::string_view path) {
     size_t mixed = path.size();
-    for (const char letter : path.substr(path.size() - std::min<size_t>(path.size(), 4)))
+    for (const char letter : path.substr(path.size() - std::min<size_t>(path.size(), 4))) {
         mixed = mixed * 31 + static_cast<unsigned char>(letter);
+    }
     return mixed % PathRules::fingerprints;
 }
 

@@ -134,7 +134,7 @@ def test_in_srt_settings_allow_read_beats_an_equal_denial(user):
 
 
 def test_srt_settings_can_deny_the_root(user):
-    user.works("! cat /etc/passwd; touch f", *user.settings(denyRead=["/"], allowRead=["/usr", "/lib", "/lib64"]))
+    user.works("touch f; ! cat /etc/passwd", *user.settings(denyRead=["/"], allowRead=["/usr", "/lib", "/lib64"]))
 
 
 @pytest.mark.parametrize("document, named", [

@@ -10,8 +10,9 @@ TEST_CASE("a request survives encoding, and no part of one decodes") {
         {"a", "", "\xff"}, {"A=b"}, "/w", 027, uint64_t{1} << 63U, {0, 9}, {1}, "m", "s"};
     const std::string bytes = control::encode(request);
     CHECK(*control::decode_request(bytes) == request);
-    for (size_t length = 0; length < bytes.size(); ++length)
+    for (size_t length = 0; length < bytes.size(); ++length) {
         CHECK_FALSE(control::decode_request(bytes.substr(0, length)));
+    }
     CHECK_FALSE(control::decode_request(bytes + "x"));
     CHECK_FALSE(control::decode_request(std::string(64, '\xff')));
 }

@@ -76,8 +76,9 @@ TEST_CASE("patterns match names, subdomains, ranges and ports") {
     CHECK(matches("::ffff:10.0.0.0/104", "10.1.2.3"));
     CHECK(matches("localhost:80", "[::1]"));
     CHECK_FALSE(matches("localhost", "127.0.0.2"));
-    for (const char* bad : {"*.1.2.3.4", "10/8", "1.2.3.4/", "1.2.3.4/-1", "::/129", "*a.test"})
+    for (const char* bad : {"*.1.2.3.4", "10/8", "1.2.3.4/", "1.2.3.4/-1", "::/129", "*a.test"}) {
         CHECK_FALSE(HostPattern::parse(bad));
+    }
 }
 
 TEST_CASE("a name may lead to private ranges, but not to special addresses") {
@@ -115,13 +116,16 @@ TEST_CASE("parent proxy URLs") {
 }
 
 TEST_CASE("NO_PROXY") {
-    for (const char* list : {"*", "a.test", ".a.test", "*.A.test", "x, test", "x y.a.test:80"})
+    for (const char* list : {"*", "a.test", ".a.test", "*.A.test", "x, test", "x y.a.test:80"}) {
         CHECK(goes_direct(list, "y.a.test"));
+    }
     for (const char* list : {"", "st", "y.a.test:81", ",", "."}) CHECK_FALSE(goes_direct(list, "y.a.test"));
     for (const char* list : {"10.0.0.0/8", "10.1.2.3"}) CHECK(goes_direct(list, "10.1.2.3"));
-    for (const char* list : {"11.0.0.0/", "11.0.0.0/x", "11.0.0.0/33", "11.0.0.0/0x0", "2.3"})
+    for (const char* list : {"11.0.0.0/", "11.0.0.0/x", "11.0.0.0/33", "11.0.0.0/0x0", "2.3"}) {
         CHECK_FALSE(goes_direct(list, "10.1.2.3"));
-    for (const char* list : {"[fd00::1]", "fd00::1", "[fd00::1]:80", "fd00::/8"})
+    }
+    for (const char* list : {"[fd00::1]", "fd00::1", "[fd00::1]:80", "fd00::/8"}) {
         CHECK(goes_direct(list, "[fd00::1]"));
+    }
     for (const char* local : {"localhost", "127.0.0.5", "[::1]"}) CHECK(goes_direct("", local));
 }

@@ -42,8 +42,9 @@ TEST_CASE("broken JSON is refused with its line") {
 
 TEST_CASE("no prefix of a document is taken for one") {
     const std::string whole = R"({"a": [1, {"b": "c\\"}], "d": null})";
-    for (size_t length = 0; length < whole.size(); ++length)
+    for (size_t length = 0; length < whole.size(); ++length) {
         CHECK_FALSE(parse_json(whole.substr(0, length), "f"));
+    }
     CHECK(parse_json(whole, "f"));
 }
 

@@ -44,8 +44,9 @@ TEST_CASE("names match as fnmatch has it") {
         std::string name;
         for (size_t n = random() % 5; n > 0; --n) pattern += pieces.at(random() % pieces.size());
         for (size_t n = random() % 5; n > 0; --n) name += std::string_view("abc.*").at(random() % 5);
-        if (name_matches(pattern, name) != (::fnmatch(pattern.c_str(), name.c_str(), 0) == 0))
+        if (name_matches(pattern, name) != (::fnmatch(pattern.c_str(), name.c_str(), 0) == 0)) {
             FAIL(pattern << " " << name);
+        }
     }
     CHECK(name_matches("caf?", "caf\u00e9"));
     CHECK_FALSE(name_matches("*a*a*a*a*a*a*a*a*a*a*a*a*b", std::string(255, 'a')));

@@ -23,8 +23,9 @@ std::vector<std::string> describe(const Plan& plan) {
                                                      "hide", "freeze", "substitute", "folder",    "link"};
     std::vector<std::string> lines;
     if (plan.root != View::nothing) lines.emplace_back(plan.root == View::writable ? "write /" : "read /");
-    for (const Step& step : plan.steps)
+    for (const Step& step : plan.steps) {
         lines.push_back(concat(verbs.at(static_cast<size_t>(step.kind)), " ", step.path));
+    }
     for (const std::string& pin : plan.pins) lines.push_back(concat("pin ", pin));
     return lines;
 }

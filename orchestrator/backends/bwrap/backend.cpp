@@ -96,8 +96,9 @@ public:
             throw Failure("cannot start the sandbox: ",
                           complaint.empty() ? "bwrap gave no reason" : complaint, advice_for(complaint));
         }
-        if (first->type != control::Type::ready || first->fds.size() != 2)
+        if (first->type != control::Type::ready || first->fds.size() != 2) {
             throw Failure("cannot start the sandbox: ", first->text);
+        }
         if (is_our_own(first->fds[0], "/proc/self/ns/mnt") ||
             (plan_.own_network && is_our_own(first->fds[1], "/proc/self/ns/net"))) {
             throw Failure(

@@ -221,8 +221,9 @@ Status unless_vanished(const std::string& path, Action action) {
 Status furnish(int mount_namespace, const Plan& plan) {
     Furnisher furnisher;
     TRY(furnisher.enter(mount_namespace, plan));
-    for (const Step& step : plan.steps)
+    for (const Step& step : plan.steps) {
         TRY(unless_vanished(step.path, [&] { return furnisher.apply(step); }));
+    }
     for (const std::string& pin : plan.pins) TRY(unless_vanished(pin, [&] { return furnisher.pin(pin); }));
     return furnisher.finish(plan);
 }

@@ -18,8 +18,9 @@ struct Option {
 Status set_attributes(int mount, unsigned flags, uint64_t added) {
     mount_attr attributes{};
     attributes.attr_set = added;
-    if (::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes) == 0)
+    if (::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes) == 0) {
         return {};
+    }
     return os_error("mount_setattr", errno == ENOSYS ? ", which needs Linux 5.12" : "");
 }
 

@@ -112,8 +112,9 @@ private:
         }
         const Decision decision = policy_->rules.decide(path);
         const PathRule* denial = decision.hidden_by;
-        if (denial == nullptr && point.ruled && is_within(path, "/proc") && shown == View::read_only)
+        if (denial == nullptr && point.ruled && is_within(path, "/proc") && shown == View::read_only) {
             add(Kind::freeze, path);
+        }
         return denial != nullptr && denial->path == path ? change_view(path, shown, View::nothing) : shown;
     }
 
@@ -175,9 +176,9 @@ private:
         for (const std::string& path : policy_->missing) {
             // If the parent is out of reach, so is whatever appears in it.
             const Decision around = policy_->rules.decide(parent_of(path));
-            const bool hidden = policy_->rules.decide(path).hidden_by != nullptr;
-            if (around.write || (around.read && hidden))
+            if (around.write || (around.read && policy_->rules.decide(path).hidden_by != nullptr)) {
                 gaps.push_back(concat(quote(path), " is denied but does not exist, so it is not guarded"));
+            }
         }
         for (const std::string& path : policy_->hard_linked) {
             gaps.push_back(concat(quote(path), " has other hard links, which are not guarded"));

@@ -42,8 +42,9 @@ std::string folder_name_for(const std::string& workspace) {
     std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
     name += '-';
     constexpr std::string_view hex = "0123456789abcdef";
-    for (const unsigned char byte : std::span(digest).first(16))
+    for (const unsigned char byte : std::span(digest).first(16)) {
         name += concat(hex[byte >> 4U], hex[byte & 0xfU]);
+    }
     return name;
 }
 
@@ -51,8 +52,9 @@ Status make_folders(const std::string& canonical) {
     Fd folder = TRY(open_exact(AT_FDCWD, "/"));
     for (const std::string_view name : split(canonical, '/')) {
         const std::string next(name);
-        if (::mkdirat(folder.get(), next.c_str(), 0700) != 0 && errno != EEXIST)
+        if (::mkdirat(folder.get(), next.c_str(), 0700) != 0 && errno != EEXIST) {
             return os_error("cannot make ", quote(canonical));
+        }
         folder = TRY(open_exact(folder.get(), next));
     }
     return {};
@@ -63,8 +65,9 @@ Result<std::string> prepare_folder(const Survey& survey) {
     if (caches.empty()) return error("there is no home folder");
     const Location location = locate(join_path(caches, folder_name_for(survey.caller->workspace)));
     for (const Link& link : location.links) {
-        if (survey.granted.decide(link.path).write)
+        if (survey.granted.decide(link.path).write) {
             return error(quote(link.path), " is a link inside a writable tree");
+        }
     }
     const PathRule* denial = survey.written.decide(location.path).write_denied_by;
     if (denial != nullptr) return error(denial->origin, " denies writing there");
@@ -87,10 +90,12 @@ void discover_caches(const Survey& survey, const Environment& inherited, Finding
         findings.notices.push_back(
             concat("package caches last for this run only: ", prepared.failure().message));
     }
-    for (const auto& [name, subfolder] : cache_variables)
+    for (const auto& [name, subfolder] : cache_variables) {
         findings.environment.emplace(name, join_path(folder, subfolder));
-    if (inherited.contains("NPM_CONFIG_CACHE"))
+    }
+    if (inherited.contains("NPM_CONFIG_CACHE")) {
         findings.environment["NPM_CONFIG_CACHE"] = join_path(folder, "npm");
+    }
 
     // Maven's launcher splits its options at spaces, and has no quoting.
     const std::string repository = join_path(contains(folder, ' ') ? temporary_caches : folder, "maven");

@@ -65,16 +65,18 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
 }  // namespace
 
 std::vector<std::string> global_git_configs(const Caller& caller) {
-    if (const auto chosen = caller.variable("GIT_CONFIG_GLOBAL"))
+    if (const auto chosen = caller.variable("GIT_CONFIG_GLOBAL")) {
         return {join_path(caller.workspace, *chosen)};
+    }
     if (caller.home.empty()) return {};
     return {join_path(caller.home, ".gitconfig"), join_path(caller.config_home(), "git/config")};
 }
 
 void discover_git_settings(const Survey& survey, Findings& findings) {
     std::set<std::string> seen;
-    for (const std::string& path : global_git_configs(*survey.caller))
+    for (const std::string& path : global_git_configs(*survey.caller)) {
         open_config(path, survey, seen, findings);
+    }
     if (survey.caller->home.empty()) return;
     for (const char* name : {"git/ignore", "git/attributes"}) {
         findings.allow.push_back(

@@ -20,8 +20,9 @@ std::optional<Location> pointed_at(const std::string& file, std::string_view pre
 // agrees. The `commondir` file is not consulted: the path itself says where the common folder is.
 std::optional<std::string> common_folder_of(const std::string& pointer, const Survey& survey) {
     const std::optional<Location> entry = pointed_at(pointer, "gitdir:");
-    if (!entry || entry->kind != FileKind::folder || base_name(parent_of(entry->path)) != "worktrees")
+    if (!entry || entry->kind != FileKind::folder || base_name(parent_of(entry->path)) != "worktrees") {
         return {};
+    }
     if (survey.in_writable_tree(*entry) || is_within(entry->path, parent_of(pointer))) return {};
     const std::string back_pointer = join_path(entry->path, "gitdir");
     const std::optional<Location> back = pointed_at(back_pointer, "");
@@ -39,8 +40,9 @@ std::optional<std::string> git_folder_of(const std::string& tree, const Survey& 
     std::string dot_git = join_path(tree, ".git");
     struct stat status{};
     // git itself distrusts another user's repository.
-    if (::lstat(dot_git.c_str(), &status) != 0 || (status.st_uid != ::geteuid() && ::geteuid() != 0))
+    if (::lstat(dot_git.c_str(), &status) != 0 || (status.st_uid != ::geteuid() && ::geteuid() != 0)) {
         return {};
+    }
     if (S_ISREG(status.st_mode)) return common_folder_of(dot_git, survey);
     if (S_ISDIR(status.st_mode) && is_git_folder(dot_git)) return dot_git;
     return {};

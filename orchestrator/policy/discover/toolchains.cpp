@@ -86,8 +86,9 @@ private:
         for (const std::string& name : table_.root()["credentials"].texts()) {
             for (const std::string& installation : installations) {
                 const std::string path = join_path(installation, name);
-                if (exists(path))
+                if (exists(path)) {
                     findings_->deny.push_back({path, Access::read, std::string(origins::toolchain)});
+                }
             }
         }
     }

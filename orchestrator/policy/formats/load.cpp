@@ -60,8 +60,9 @@ void note_file(const Source& source, PolicySpec& spec) {
     const auto has_login = [](const Json& url) {
         return contains(url.text, '@') || url.find("base64") != nullptr;
     };
-    if (parent != nullptr && std::ranges::any_of(parent->items, has_login))
+    if (parent != nullptr && std::ranges::any_of(parent->items, has_login)) {
         spec.secret_files.push_back(source.path);
+    }
 }
 
 void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
@@ -70,8 +71,9 @@ void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
     const Field root = document.root();
     if (const Field extends = root["extends"]) {
         const std::string name = extends.text();
-        if (spec.files.size() > extends_limit)
+        if (spec.files.size() > extends_limit) {
             extends.reject(concat("goes in a circle, or deeper than ", extends_limit, " files"));
+        }
         or_throw(document.status());
         const bool is_piped = is_within(source.path, "/dev") || is_within(source.path, "/proc");
         const std::string_view folder =

@@ -19,15 +19,18 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
     read_rules(field["deny"], spec.deny);
     constexpr std::array<Named<std::string_view>, 3> may_be_private{
         {{"/tmp", "/tmp"}, {"/var/tmp", "/var/tmp"}, {"/dev/shm", "/dev/shm"}}};
-    for (const Field& entry : field["private"].elements())
+    for (const Field& entry : field["private"].elements()) {
         spec.private_folders.emplace(entry.choice(may_be_private));
-    for (const Field& entry : field["discover"].elements())
+    }
+    for (const Field& entry : field["discover"].elements()) {
         spec.discover.insert(entry.choice(discovery_names));
+    }
     if (const Field allowed = field["allowGitConfig"]) spec.allow_git_config = allowed.boolean();
 
     constexpr std::array<Named<bool>, 2> guards{{{"mounts", true}, {"broker", false}}};
-    if (!field["guard"].choice(guards))
+    if (!field["guard"].choice(guards)) {
         field["guard"].reject(R"(is "broker", which this release of cordon lacks)");
+    }
 }
 
 void read_environment(const Field& field, EnvironmentRules& rules) {
@@ -37,8 +40,9 @@ void read_environment(const Field& field, EnvironmentRules& rules) {
     if (const Field values = field["withholdSecretValues"]) rules.withhold_secret_values = values.boolean();
     for (const Field& variable : field["set"].members()) {
         const std::string_view name = variable.key();
-        if (name.empty() || contains(name, '=') || contains(name, '\0'))
+        if (name.empty() || contains(name, '=') || contains(name, '\0')) {
             variable.reject("is not a variable's name");
+        }
         rules.set[std::string(name)] = variable.text();
     }
 }

@@ -26,10 +26,12 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
     for (const Field& entry : field["allowRead"].elements()) {
         spec.allow.emplace_back(read_path(entry, Access::execute)).origin += allow_read_origin;
     }
-    for (const Field& entry : field["allowWrite"].elements())
+    for (const Field& entry : field["allowWrite"].elements()) {
         spec.allow.push_back(read_path(entry, Access::readwriteexecute));
-    for (const Field& entry : field["denyWrite"].elements())
+    }
+    for (const Field& entry : field["denyWrite"].elements()) {
         spec.deny.push_back(read_path(entry, Access::write));
+    }
     spec.allow_git_config = field["allowGitConfig"].boolean();
     refuse_if_used(field["disabled"], "is refused: cordon has no off switch");
     refuse_if_used(field["askRead"]);
@@ -37,8 +39,9 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
 
 void read_credential_mode(const Field& entry, std::string_view subject) {
     constexpr std::array<Named<bool>, 2> modes{{{"deny", true}, {"mask", false}}};
-    if (!entry.required("mode").choice(modes))
+    if (!entry.required("mode").choice(modes)) {
         entry["mode"].reject(R"(is "mask", which this release of cordon lacks)");
+    }
     entry.only({subject, "mode"});
 }
 
@@ -52,8 +55,9 @@ void read_credentials(const Field& field, PolicySpec& spec) {
         read_credential_mode(entry, "path");
         spec.deny.push_back(read_path(entry.required("path"), Access::read));
     }
-    for (const std::string_view key : {"allowPlaintextInject", "awsPairs", "sigv4"})
+    for (const std::string_view key : {"allowPlaintextInject", "awsPairs", "sigv4"}) {
         refuse_if_used(field[key]);
+    }
 }
 
 }  // namespace
@@ -87,8 +91,9 @@ void read_srt(const Field& root, PolicySpec& spec) {
     root["git"].only({"safeDirectories"});
     spec.git_safe_directories = root["git"]["safeDirectories"].texts();
     spec.bwrap_path = root["bwrapPath"].text();
-    if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/'))
+    if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/')) {
         root["bwrapPath"].reject("must be an absolute path");
+    }
     spec.protected_depth =
         std::max<size_t>(spec.protected_depth, root["mandatoryDenySearchDepth"].integer(1, 10));
     refuse_if_used(root["allowNestedUserNamespaces"]);

@@ -1,0 +1,30 @@
+#include "orchestrator/policy/command_environment.hpp"
+
+#include "orchestrator/policy/clients.hpp"
+#include "orchestrator/policy/environment.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+
+void finish_environment(const PolicySpec& spec, Policy& policy) {
+    Environment& environment = policy.environment;
+    if (environment.contains("PWD")) environment["PWD"] = policy.workspace;
+    for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
+        const auto folder = environment.find(name);
+        if (folder == environment.end() || !spec.private_folders.contains("/tmp")) continue;
+        if (!policy.rules.decide(locate(join_path(policy.workspace, folder->second)).path).write) {
+            folder->second = "/tmp";
+        }
+    }
+    set_proxy_variables(policy.network, environment);
+    // As root, tar insists on restoring owners, which takes a capability.
+    if (policy.caller_is_root && environment.contains("PATH")) {
+        environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");
+    }
+    for (const auto& [name, value] : spec.environment.set) environment[name] = value;
+    for (const std::string& folder : spec.git_safe_directories) {
+        add_git_setting(environment, "safe.directory", folder);
+    }
+}
+
+}  // namespace cordon
