@@ -40,16 +40,18 @@ struct Operand {
     std::string_view parent() const { return std::string_view(path).substr(0, path.rfind('/') + 1); }
 };
 
-std::optional<Operand> read_operand(int process, int folder, uint64_t address) {
+std::optional<Operand> read_operand(int process, uint32_t pid, int folder, uint64_t address) {
     const Fd memory(::openat(process, "mem", O_RDONLY | O_CLOEXEC));
     std::string path(PATH_MAX, '\0');
     const ssize_t count = ::pread(memory.get(), path.data(), path.size(), static_cast<off_t>(address));
     const size_t length = path.find('\0');
-    // In our hands, /proc/self would be the wrong process.
-    if (count <= 0 || length == 0 || length >= static_cast<size_t>(count) || path.starts_with("/proc/")) {
-        return {};
-    }
+    if (count <= 0 || length == 0 || length >= static_cast<size_t>(count)) return {};
     path.resize(length);
+    // In our hands, these would name our own descriptors.
+    for (const std::string_view own : {"/proc/self/fd/", "/dev/fd/"}) {
+        if (path.starts_with(own)) path = concat("/proc/", pid, "/fd/", path.substr(own.size()));
+    }
+    if (path.starts_with("/proc/self/") || path.starts_with("/proc/thread-self/")) return {};
     const std::string start = folder == AT_FDCWD || path.starts_with('/') ? "cwd" : concat("fd/", folder);
     Fd opened(::openat(process, start.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!opened) return {};
@@ -64,8 +66,9 @@ std::optional<int> perform(int listener, int proc, seccomp_notif& request) {
     const auto& arguments = request.data.args;
     const int from_folder = call->has_folders ? static_cast<int>(arguments[0]) : AT_FDCWD;
     const int to_folder = call->has_folders ? static_cast<int>(arguments[2]) : AT_FDCWD;
-    const auto from = read_operand(process.get(), from_folder, arguments[call->has_folders ? 1 : 0]);
-    const auto to = read_operand(process.get(), to_folder, arguments[call->has_folders ? 3 : 1]);
+    const auto from =
+        read_operand(process.get(), request.pid, from_folder, arguments[call->has_folders ? 1 : 0]);
+    const auto to = read_operand(process.get(), request.pid, to_folder, arguments[call->has_folders ? 3 : 1]);
     if (!from || !to || (from_folder == to_folder && from->parent() == to->parent())) return {};
     if (::syscall(SYS_ioctl, listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &request.id) != 0) return {};
     const long result = ::syscall(call->performed_by, from->folder.get(), from->path.c_str(),

@@ -74,7 +74,8 @@ public:
             if (fd != STDERR_FILENO) point_at_null(fd);
         }
         RunResult result = co_await job.attend(run.get());
-        co_await sandbox->close(run->left_nothing());
+        const bool was_cut_short = result.kill_reason || result.signal != 0;
+        co_await sandbox->close(run->left_nothing(), std::chrono::seconds(was_cut_short ? 1 : 15));
         sandbox->complete(result, options_->argv);
         if (terminal_) terminal_->pause();
 

@@ -79,35 +79,33 @@ Task<> Network::listen() {
     };
     for (const uint16_t port : policy_.published) {
         std::vector<Fd> sockets = co_await listeners(port, false, true);
-        // That the server inside is not up yet is nothing to tell the user about.
-        for (Fd& socket : sockets) server_->forward(std::move(socket), port, inside, "");
+        for (Fd& socket : sockets) server_->publish(std::move(socket), port, inside);
     }
     if (policy_.mode != NetworkMode::filtered) co_return;
 
-    for (const uint16_t port : policy_.forwarded_ports()) {
-        std::vector<Fd> sockets = co_await listeners(port, true, true);
+    const std::vector<Target> forwarded = policy_.forwarded();
+    for (const Target& target : forwarded) {
+        std::vector<Fd> sockets = co_await listeners(target.port, true, true);
         for (Fd& socket : sockets) {
-            server_->forward_through_gate(std::move(socket), {*Host::parse("localhost"), port});
+            server_->forward_through_gate(std::move(socket), target);
         }
     }
     std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
     std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
     if (policy_.own_http_proxy != 0) {
-        server_->forward(std::move(http.front()), policy_.own_http_proxy, proxy::host_socket,
-                         "your HTTP proxy");
+        server_->forward_to_own_proxy(std::move(http.front()), policy_.own_http_proxy, "HTTP");
     } else {
         server_->proxy_http(std::move(http.front()));
     }
     if (policy_.own_socks_proxy != 0) {
-        server_->forward(std::move(socks.front()), policy_.own_socks_proxy, proxy::host_socket,
-                         "your SOCKS proxy");
+        server_->forward_to_own_proxy(std::move(socks.front()), policy_.own_socks_proxy, "SOCKS");
     } else {
         server_->proxy_socks(std::move(socks.front()));
     }
 }
 
-Task<> Network::drain() {
-    return server_->drain();
+Task<> Network::drain(std::chrono::seconds limit) {
+    return server_->drain(limit);
 }
 
 std::vector<std::string> network_gaps(const NetworkPolicy& policy) {

@@ -25,7 +25,7 @@ public:
     // Throws if a port cannot be had.
     Task<> listen();
     // For once the commands are gone: what they sent last is still passed on.
-    Task<> drain();
+    Task<> drain(std::chrono::seconds limit);
 
 private:
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);

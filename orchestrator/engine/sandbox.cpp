@@ -40,9 +40,9 @@ Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec 
     }
 }
 
-Task<> Sandbox::close(bool known_empty) {
+Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
     if (!known_empty) co_await enclosure_->close();
-    if (network_) co_await network_->drain();
+    if (network_) co_await network_->drain(patience_with_peers);
     network_.reset();
 }
 

@@ -21,7 +21,7 @@ public:
     Task<std::unique_ptr<Run>> start(Command command);
     // Returns once every process inside is gone, and what they sent last has been passed on. The kernel
     // takes milliseconds to dismantle namespaces, which need not be waited for if they are `known_empty`.
-    Task<> close(bool known_empty);
+    Task<> close(bool known_empty, std::chrono::seconds patience_with_peers);
     // Adds what the sandbox as a whole has seen and left unguarded.
     void complete(RunResult& result, const std::vector<std::string>& argv) const;
 

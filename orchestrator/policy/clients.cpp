@@ -39,19 +39,57 @@ void add_ssh_file(const std::string& path, std::vector<Substitute>& copies) {
     }
 }
 
-void remove_logins(const ParentProxies& parents, Environment& environment) {
-    for (const std::optional<ParentProxy>* parent : {&parents.http, &parents.https}) {
-        if (!*parent || (*parent)->login.empty()) continue;
-        std::erase_if(environment, [&](const auto& variable) {
-            return variable.second.find((*parent)->written_login + "@") != std::string::npos;
-        });
+// The caller's own count too, even if the policy names other parents or none.
+std::vector<ParentProxy> parents_with_logins(const NetworkPolicy& network, const Caller& caller) {
+    std::vector<ParentProxy> all;
+    if (network.mode == NetworkMode::unrestricted) return all;
+    for (const char* name : {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"}) {
+        if (const auto url = caller.variable(name)) all.push_back(*ParentProxy::parse(*url));
     }
+    if (network.parents) {
+        all.push_back(network.parents->http.value_or(ParentProxy()));
+        all.push_back(network.parents->https.value_or(ParentProxy()));
+    }
+    std::erase_if(all, [](const ParentProxy& parent) { return parent.login.empty(); });
+    return all;
+}
+
+// A password can be a common word, so it counts only in a URL or as an option's whole value.
+bool gives_away(std::string_view word, const ParentProxy& parent) {
+    const std::string password = parent.login.substr(parent.login.find(':') + 1);
+    return word.find(parent.written_login + "@") != std::string_view::npos ||
+           (!password.empty() && (word == password || word.ends_with("=" + password))) ||
+           ascii_lower(word).find("proxypassword=") != std::string::npos;
+}
+
+void remove_login(const ParentProxy& parent, Environment& environment) {
+    for (auto variable = environment.begin(); variable != environment.end();) {
+        std::vector<std::string_view> words = split(variable->second, ' ');
+        const bool changed =
+            std::erase_if(words, [&](std::string_view word) { return gives_away(word, parent); }) > 0;
+        if (changed) variable->second = join(words, " ");
+        variable = changed && words.empty() ? environment.erase(variable) : std::next(variable);
+    }
+}
+
+// Those that cordon does not replace would name a proxy that is out of reach.
+bool is_proxy_setting(std::string_view lower_name) {
+    return contains(std::array{"grpc_proxy", "rsync_proxy", "npm_config_proxy", "npm_config_https_proxy",
+                               "npm_config_noproxy", "yarn_http_proxy", "yarn_https_proxy",
+                               "global_agent_http_proxy", "global_agent_https_proxy"},
+                    lower_name);
 }
 
 }  // namespace
 
 void resolve_network(NetworkPolicy& network, const Caller& caller) {
-    std::set<uint16_t> taken = network.forwarded_ports();
+    if (network.mode == NetworkMode::unrestricted &&
+        !(network.denied.empty() && network.denied_addresses.empty())) {
+        throw Failure(
+            R"("network": "unrestricted" cannot enforce the denied hosts that the policy inherits)");
+    }
+    std::set<uint16_t> taken;
+    for (const Target& target : network.forwarded()) taken.insert(target.port);
     for (const uint16_t port : network.published) {
         if (taken.insert(port).second) continue;
         throw Failure("port ", port,
@@ -66,15 +104,16 @@ void resolve_network(NetworkPolicy& network, const Caller& caller) {
     if (!network.parents && !network.allowed.empty()) network.parents = ParentProxies::of(caller);
 }
 
-void set_proxy_variables(const NetworkPolicy& network, Environment& environment) {
+void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Environment& environment) {
     if (network.mode == NetworkMode::unrestricted) return;
     const bool is_filtered = network.mode == NetworkMode::filtered;
+    for (const ParentProxy& parent : parents_with_logins(network, caller)) remove_login(parent, environment);
     std::erase_if(environment, [&](const auto& variable) {
-        return ascii_lower(variable.first).ends_with("_proxy") &&
-               (is_filtered || contains(variable.second, '@'));
+        const std::string name = ascii_lower(variable.first);
+        return (is_filtered && is_proxy_setting(name)) ||
+               (name.ends_with("_proxy") && contains(variable.second, '@'));
     });
     if (!is_filtered) return;
-    if (network.parents) remove_logins(*network.parents, environment);
 
     const auto set = [&](std::initializer_list<const char*> names, const std::string& value) {
         for (const char* name : names) environment[name] = value;
@@ -83,12 +122,12 @@ void set_proxy_variables(const NetworkPolicy& network, Environment& environment)
     const std::string http = concat("http://127.0.0.1:", network.http_port);
     set({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, http);
     // These beat a proxy in the tool's own settings, which is out of reach from inside.
-    set({"npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY"}, http);
+    set({"npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "PIP_PROXY"}, http);
     add_git_setting(environment, "http.proxy", http);
     // With socks5h the proxy looks names up, as nothing inside can.
     set({"socks_proxy", "SOCKS_PROXY", "ftp_proxy", "FTP_PROXY"},
         concat("socks5h://127.0.0.1:", network.socks_port));
-    set({"no_proxy", "NO_PROXY"}, "localhost,127.0.0.1,::1");
+    set({"no_proxy", "NO_PROXY"}, "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8");
     set({"NODE_USE_ENV_PROXY"}, "1");
 
     // With -F, ssh skips the system's settings.
@@ -109,6 +148,42 @@ std::vector<Substitute> ssh_settings(const NetworkPolicy& network) {
                                          ssh_proxy_command(network), "\n");
     }
     return copies;
+}
+
+std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller) {
+    std::vector<PathRule> files;
+    const std::vector<ParentProxy> parents = parents_with_logins(network, caller);
+    if (parents.empty()) return files;
+    std::vector<Glob> usual_places;
+    for (const char* pattern :
+         {"environment", "environment.d/*", "profile", "profile.d/*", "apt/apt.conf", "apt/apt.conf.d/*",
+          "dnf/dnf.conf", "gitconfig", "npmrc", "pip.conf", "wgetrc"}) {
+        usual_places.push_back({"/etc", pattern});
+    }
+    for (const GlobMatch& match : walk(usual_places, {})) {
+        const std::string text = read_small_file(match.path).value_or("");
+        const auto is_in_text = [&](const ParentProxy& parent) {
+            return text.find(parent.written_login + "@") != std::string::npos;
+        };
+        if (std::ranges::any_of(parents, is_in_text)) {
+            files.push_back({match.path, Access::read, std::string(origins::protection)});
+        }
+    }
+    return files;
+}
+
+std::vector<std::string> network_notices(const NetworkPolicy& network, const Caller& caller,
+                                         const Environment& given) {
+    std::vector<std::string> notices;
+    if (network.mode != NetworkMode::unrestricted) return notices;
+    if (!network.allowed.empty()) {
+        notices.emplace_back("the network is unrestricted, so allowing a host limits nothing");
+    }
+    for (const char* name : {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"}) {
+        if (!contains(caller.variable(name).value_or(""), '@') || given.contains(name)) continue;
+        notices.push_back(concat("$", name, " holds a login and is withheld; pass it with --env ", name));
+    }
+    return notices;
 }
 
 std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller) {

@@ -9,10 +9,17 @@ namespace cordon {
 void resolve_network(NetworkPolicy& network, const Caller& caller);
 
 // Removes the caller's proxy settings and passwords, and points clients at the proxies.
-void set_proxy_variables(const NetworkPolicy& network, Environment& environment);
+void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Environment& environment);
 
 // Copies of the system's ssh settings, which ssh would otherwise refuse, with a way to the proxy added.
 std::vector<Substitute> ssh_settings(const NetworkPolicy& network);
+
+// Denials for the system's settings files that spell out a parent proxy's login.
+std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller);
+
+// Settings that will not do what the user may expect.
+std::vector<std::string> network_notices(const NetworkPolicy& network, const Caller& caller,
+                                         const Environment& given);
 
 // The certificate bundles that the caller's variables name, and the resolver's settings where needed.
 std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller);

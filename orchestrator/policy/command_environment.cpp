@@ -6,7 +6,7 @@
 
 namespace cordon {
 
-void finish_environment(const PolicySpec& spec, Policy& policy) {
+void finish_environment(const PolicySpec& spec, const Caller& caller, Policy& policy) {
     Environment& environment = policy.environment;
     if (environment.contains("PWD")) environment["PWD"] = policy.workspace;
     for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
@@ -16,7 +16,7 @@ void finish_environment(const PolicySpec& spec, Policy& policy) {
             folder->second = "/tmp";
         }
     }
-    set_proxy_variables(policy.network, environment);
+    set_proxy_variables(policy.network, caller, environment);
     // As root, tar insists on restoring owners, which takes a capability.
     if (policy.caller_is_root && environment.contains("PATH")) {
         environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");

@@ -2,12 +2,21 @@
 
 namespace cordon {
 
-std::set<uint16_t> NetworkPolicy::forwarded_ports() const {
-    std::set<uint16_t> ports;
+std::vector<Target> NetworkPolicy::forwarded() const {
+    std::vector<Target> targets;
     for (const HostRule& rule : allowed) {
-        if (rule.pattern.is_local() && rule.pattern.port != 0) ports.insert(rule.pattern.port);
+        const HostPattern& pattern = rule.pattern;
+        // A connection to a port does not say which name was meant, so one that the rule matches stands in.
+        const std::string name =
+            pattern.kind == HostPattern::Kind::subdomains ? "any." + pattern.name : pattern.name;
+        const Host host = *Host::parse(pattern.is_local() ? "localhost" : name);
+        if (pattern.port == 0 || !host.is_localhost() ||
+            std::ranges::count(targets, pattern.port, &Target::port) > 0) {
+            continue;
+        }
+        targets.push_back({host, pattern.port});
     }
-    return ports;
+    return targets;
 }
 
 Result<HostRule> parse_allowed_host(std::string_view text) {

@@ -31,7 +31,7 @@ struct NetworkPolicy {
     uint16_t socks_port = 0;
 
     // The host's loopback ports that appear on the sandbox's.
-    std::set<uint16_t> forwarded_ports() const;
+    std::vector<Target> forwarded() const;
 };
 
 // The pattern, unless it is malformed or would allow every host.

@@ -30,7 +30,6 @@ struct ParentProxies {
 
     // Null for a direct connection. This picks a route and never grants access.
     const ParentProxy* route(const Target& target, Traffic traffic) const;
-    bool has_login() const { return (http && !http->login.empty()) || (https && !https->login.empty()); }
 };
 
 }  // namespace cordon

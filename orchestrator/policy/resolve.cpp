@@ -57,7 +57,9 @@ public:
         policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
-        finish_environment(*spec_, policy_);
+        finish_environment(*spec_, *caller_, policy_);
+        std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
+                          std::back_inserter(policy_.notices));
         warn_root_of_foreign_workspace();
         return std::move(policy_);
     }
@@ -177,6 +179,8 @@ private:
             policy_.network.mode == NetworkMode::unrestricted) {
             std::ranges::move(network_files(policy_.network, *caller_), std::back_inserter(findings.allow));
         }
+        std::ranges::move(files_with_proxy_logins(policy_.network, *caller_),
+                          std::back_inserter(findings.deny));
         std::ranges::move(ssh_settings(policy_.network), std::back_inserter(findings.substitutes));
         std::erase_if(findings.allow,
                       [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });

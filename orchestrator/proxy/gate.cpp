@@ -11,7 +11,7 @@ constexpr size_t negotiation_limit = size_t{16} * 1024;
 Task<http::Head> negotiate(Stream* parent, std::string request) {
     co_await parent->write(std::move(request));
     for (int answers = 0; answers < 4; ++answers) {
-        http::Parser parser = http::Parser::for_response(true, negotiation_limit);
+        http::Parser parser = http::Parser::for_tunnel_answer(negotiation_limit);
         std::optional<http::Head> head = parser.take_head(parent->received);
         while (!head) {
             const bool open = co_await parent->fill();
@@ -49,7 +49,7 @@ Route Gate::admit(const Result<Target>& parsed, std::string_view asked, Traffic 
 
 Task<std::unique_ptr<Stream>> Gate::connect_directly(Target target, Scope scope) {
     std::vector<Address> addresses = co_await resolver_.resolve(target.host, scope);
-    const std::vector<Address> own = own_addresses();
+    const std::vector<AddressRange> own = own_addresses();
     std::optional<Denial> denial;
     std::erase_if(addresses, [&](const Address& address) {
         std::optional<Denial> verdict = judge_address(policy_, target, address, own);

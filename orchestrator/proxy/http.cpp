@@ -69,6 +69,7 @@ private:
         std::optional<Head> request = co_await next_request(&parser);
         session_->deadline.cancel();
         if (!request) co_return false;
+        session_->set_sending(true);
         request_ = std::move(*request);
         if (request_.method != "CONNECT") co_return co_await forward(&parser);
 
@@ -98,16 +99,14 @@ private:
     }
 
     // Whether an earlier request's connection is being used again.
-    Task<bool> reach(Route route, bool is_https) {
-        // A parent that read a WebSocket handshake itself might not leave the connection to the two ends.
-        const bool needs_tunnel = is_https || (http::asks_for_upgrade(request_) &&
-                                               contains(request_.tokens("upgrade"), "websocket"));
-        const ParentProxy* reader = needs_tunnel ? nullptr : route.parent;
+    Task<bool> reach(Route route, Traffic traffic, bool is_https) {
+        const ParentProxy* reader = traffic == Traffic::tunnel ? nullptr : route.parent;
         if (reader != nullptr && contains(std::array{"trace", "track"}, ascii_lower(request_.method))) {
             throw BadMessage(405, "TRACE would echo the parent proxy's login");
         }
-        const bool same_way =
-            server_ && route == route_ && is_https == is_https_ && reader == reading_parent_;
+        // A parent may stop reading after one request and pass the next, login and all, to the origin.
+        const bool same_way = server_ && route == route_ && is_https == is_https_ && reader == nullptr &&
+                              reading_parent_ == nullptr;
         if (same_way && server_->received.empty() && !server_->socket().shows(POLLIN)) co_return true;
         server_.reset();
         route_ = route;
@@ -119,9 +118,13 @@ private:
 
     Task<bool> forward(Parser* parser) {
         const http::Url url = http::Url::of(request_);
-        const Route route = gate_->admit(Target::parse(url.authority, url.default_port()), url.authority,
-                                         url.is_https ? Traffic::tunnel : Traffic::plain_http);
-        is_reused_ = co_await reach(route, url.is_https);
+        // A parent that read a WebSocket handshake itself might not leave the connection to the two ends.
+        const bool is_websocket =
+            http::asks_for_upgrade(request_) && contains(request_.tokens("upgrade"), "websocket");
+        const Traffic traffic = url.is_https || is_websocket ? Traffic::tunnel : Traffic::plain_http;
+        const Route route =
+            gate_->admit(Target::parse(url.authority, url.default_port()), url.authority, traffic);
+        is_reused_ = co_await reach(route, traffic, url.is_https);
         upload_failure_ = nullptr;
         is_uploaded_ = false;
         std::string head = http::request_for_upstream(request_, url, route.target, reading_parent_);
@@ -157,6 +160,7 @@ private:
             // If it is the server that stopped reading, its answer says why.
             if (client_->shows(0)) server_->socket().close();
         }
+        session_->set_sending(false);
         if (!is_responding_) session_->watch_for_hang_up(half_closed_patience);
     }
 

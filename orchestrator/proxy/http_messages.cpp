@@ -103,7 +103,7 @@ std::string request_for_upstream(const Head& request, const Url& url, const Targ
     std::string text = concat(request.method, " ", where, " HTTP/1.1\r\n", line("Host", host),
                               end_to_end_lines(request, true, request.is_http10 ? "expect" : ""));
     if (parent != nullptr) {
-        text += login_line(*parent);
+        text += login_line(*parent) + line("Connection", "close");
     } else if (asks_for_upgrade(request)) {
         text += line("Connection", "Upgrade") + lines_named(request, "upgrade");
     }

@@ -22,6 +22,7 @@ public:
     int bad_status;
     size_t limit;
     size_t searched = 0;  // of the buffer, for the end of the head
+    bool status_only = false;
     bool in_body = false;
     Head head;
     std::string body;
@@ -92,6 +93,9 @@ void check_framing(const Head& head, int bad_status) {
     }
     if (head.is_http10) throw BadMessage(bad_status, "HTTP/1.0 has no Transfer-Encoding");
     const std::vector<std::string> codings = head.tokens("transfer-encoding");
+    if (head.status == 0 && codings.size() > 1) {
+        throw BadMessage(bad_status, "a request's only coding may be chunked");
+    }
     const bool has_body = head.status == 0 || head.framing != Framing::none;
     if (std::ranges::count(codings, "chunked") != 1 || codings.back() != "chunked" ||
         (has_body && head.framing != Framing::chunked)) {
@@ -148,8 +152,14 @@ Parser Parser::for_request() {
     return Parser(std::make_unique<BeastState<true>>(false, head_limit));
 }
 
-Parser Parser::for_response(bool has_no_body, size_t limit) {
-    return Parser(std::make_unique<BeastState<false>>(has_no_body, limit));
+Parser Parser::for_response(bool answers_head) {
+    return Parser(std::make_unique<BeastState<false>>(answers_head, head_limit));
+}
+
+Parser Parser::for_tunnel_answer(size_t limit) {
+    Parser parser(std::make_unique<BeastState<false>>(true, limit));
+    parser.state_->status_only = true;
+    return parser;
 }
 
 std::optional<Head> Parser::take_head(std::string& buffer) {
@@ -168,8 +178,9 @@ std::optional<Head> Parser::take_head(std::string& buffer) {
     state.searched = buffer.size() - std::min<size_t>(buffer.size(), 2);
     if (end == std::string_view::npos) return std::nullopt;
 
-    const std::string bytes =
-        is_request ? buffer.substr(0, end) : tidy_response_head(std::string_view(buffer).substr(0, end));
+    std::string bytes =
+        state.status_only ? buffer.substr(0, buffer.find('\n')) + "\n\n" : buffer.substr(0, end);
+    if (!is_request) bytes = tidy_response_head(bytes);
     beast::error_code failure;
     if (state.feed(bytes, failure) != bytes.size() || failure) {
         throw BadMessage(state.bad_status, "malformed head: ", failure.message());

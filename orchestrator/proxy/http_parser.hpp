@@ -50,8 +50,9 @@ struct Head {
 class Parser {
 public:
     static Parser for_request();
-    // A response to HEAD or CONNECT has no body, whatever its headers say.
-    static Parser for_response(bool has_no_body, size_t limit = head_limit);
+    static Parser for_response(bool answers_head);
+    // Only its status counts, whatever its headers say of a body.
+    static Parser for_tunnel_answer(size_t limit);
 
     Parser(Parser&&) noexcept;
     ~Parser();

@@ -25,6 +25,6 @@ private:
 };
 
 // Those of every interface, now.
-std::vector<Address> own_addresses();
+std::vector<AddressRange> own_addresses();
 
 }  // namespace cordon::proxy

@@ -1,5 +1,7 @@
 #include "orchestrator/proxy/server.hpp"
 
+#include <poll.h>
+
 #include "orchestrator/proxy/http_messages.hpp"
 #include "orchestrator/proxy/sockets.hpp"
 
@@ -47,23 +49,49 @@ void Server::forward_through_gate(Fd listener, const Target& target) {
     });
 }
 
-void Server::forward(Fd listener, uint16_t port, const SocketSource& source, const std::string& purpose) {
-    listen(std::move(listener), [this, port, source, purpose](Session* session) {
-        return relay_to(session, dial(loop_, loopback_addresses(), port, session->upstream, source),
-                        [this, port, purpose](const Refusal& refusal) {
-                            const Observer& observer = gate_.observer();
-                            (purpose.empty() ? observer.trace : observer.warn)(
-                                concat("cannot reach ", purpose, purpose.empty() ? "" : " on ", "port ", port,
-                                       ": ", refusal.what()));
-                        });
+void Server::forward_to_own_proxy(Fd listener, uint16_t port, std::string_view protocol) {
+    const std::string complaint = concat("cannot reach your ", protocol, " proxy on port ", port, ": ");
+    listen(std::move(listener), [this, port, complaint](Session* session) {
+        return relay_to(
+            session, dial(loop_, loopback_addresses(), port, session->upstream, host_socket),
+            [this, complaint](const Refusal& refusal) { gate_.observer().warn(complaint + refusal.what()); });
     });
 }
 
-void Server::listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full) {
+void Server::publish(Fd listener, uint16_t port, const SocketSource& inside) {
+    Listener& added = listen(std::move(listener), [this, port, inside](Session* session) {
+        // That the server inside is not up yet is nothing to warn of.
+        return relay_to(session, dial(loop_, loopback_addresses(), port, session->upstream, inside),
+                        [this, port](const Refusal& refusal) {
+                            gate_.observer().trace(concat("published port ", port, ": ", refusal.what()));
+                        });
+    });
+    added.is_inside = false;
+}
+
+Server::Listener& Server::listen(Fd listener, std::function<Task<>(Session*)> serve,
+                                 std::string answer_when_full) {
     Listener& added = listeners_.emplace_back(Listener{std::make_unique<Watched>(*loop_, std::move(listener)),
-                                                       std::move(serve), std::move(answer_when_full),
+                                                       std::move(serve), std::move(answer_when_full), true,
                                                        std::make_unique<Alarm>(*loop_)});
     added.socket->whenever_readable([this, &added] { accept_all(added); });
+    return added;
+}
+
+// A client that has left looks like one that only closed its sending side, so its session lasts for as
+// long as a quiet server keeps it. Those give way when room is needed.
+bool Server::make_room() {
+    if (sessions_.size() < most_connections) return true;
+    std::erase_if(sessions_, [](Session* session) {
+        const bool is_spare = !session->is_sending() && session->client.shows(POLLRDHUP);
+        if (is_spare) session->abort();
+        return is_spare;
+    });
+    return sessions_.size() < most_connections;
+}
+
+bool Server::any_is_sending() const {
+    return std::ranges::any_of(sessions_, &Session::is_sending);
 }
 
 void Server::accept_all(Listener& listener) {
@@ -85,7 +113,7 @@ void Server::accept_all(Listener& listener) {
 }
 
 void Server::start_session(const Listener& listener, Fd accepted) {
-    if (sessions_.size() >= most_connections) {
+    if (!make_room()) {
         gate_.observer().denied("limit", "another connection",
                                 {concat("a sandbox can have ", most_connections, " at once"), {}});
         ::send(accepted.get(), listener.answer_when_full.data(), listener.answer_when_full.size(),
@@ -93,15 +121,14 @@ void Server::start_session(const Listener& listener, Fd accepted) {
         ::shutdown(accepted.get(), SHUT_WR);
         return;
     }
-    auto session = std::make_shared<Session>(*loop_, std::move(accepted), [this] {
-        if (--uploading_ == 0) drained_.cancel();
+    auto session = std::make_shared<Session>(*loop_, std::move(accepted), listener.is_inside, [this] {
+        if (is_draining_ && !any_is_sending()) drained_.cancel();
     });
-    ++uploading_;
     sessions_.insert(session.get());
     asio::co_spawn(
         *loop_, listener.serve(session.get()),
         [self = shared_from_this(), session](const std::exception_ptr& failure) {
-            session->end_upload();
+            session->set_sending(false);
             session->abort();
             self->sessions_.erase(session.get());
             try {
@@ -114,13 +141,19 @@ void Server::start_session(const Listener& listener, Fd accepted) {
         });
 }
 
-Task<> Server::drain() {
-    for (Listener& listener : listeners_) accept_all(listener);
+Task<> Server::drain(std::chrono::seconds limit) {
+    for (Listener& listener : listeners_) {
+        if (listener.is_inside) accept_all(listener);
+    }
     listeners_.clear();
-    if (uploading_ == 0) co_return;
-    drained_.expires_after(1s);
-    boost::system::error_code ignored;
-    co_await drained_.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+    is_draining_ = true;
+    drained_.expires_after(limit);
+    boost::system::error_code cancelled;
+    if (any_is_sending()) co_await drained_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    if (!cancelled && any_is_sending()) {
+        gate_.observer().warn(concat("a peer did not take all that the command sent within ", limit.count(),
+                                     " s, and was reset"));
+    }
 }
 
 void Server::close() {

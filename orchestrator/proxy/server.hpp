@@ -18,11 +18,13 @@ public:
     void proxy_socks(Fd listener);
     // To `target`, if the policy allows it.
     void forward_through_gate(Fd listener, const Target& target);
-    // To a loopback port, in the namespace of `source`. `purpose` names it if it cannot be reached.
-    void forward(Fd listener, uint16_t port, const SocketSource& source, const std::string& purpose);
+    // To the user's own proxy on the host's loopback.
+    void forward_to_own_proxy(Fd listener, uint16_t port, std::string_view protocol);
+    // From the host's loopback to the sandbox's, whose sockets `inside` makes.
+    void publish(Fd listener, uint16_t port, const SocketSource& inside);
 
-    // For once the commands are gone: passes on what they sent last, for at most a second.
-    Task<> drain();
+    // For once the commands are gone: passes on what they sent last, as the kernel would have.
+    Task<> drain(std::chrono::seconds limit);
     void close();
 
 private:
@@ -30,10 +32,13 @@ private:
         std::unique_ptr<Watched> socket;
         std::function<Task<>(Session*)> serve;
         std::string answer_when_full;
+        bool is_inside = true;
         std::unique_ptr<Alarm> retry;
     };
 
-    void listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});
+    Listener& listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});
+    bool make_room();
+    bool any_is_sending() const;
     void accept_all(Listener& listener);
     void start_session(const Listener& listener, Fd accepted);
 
@@ -41,7 +46,7 @@ private:
     Gate gate_;
     std::list<Listener> listeners_;
     std::set<Session*> sessions_;
-    size_t uploading_ = 0;
+    bool is_draining_ = false;
     asio::steady_timer drained_;
 };
 

@@ -11,33 +11,37 @@ using namespace std::chrono_literals;
 
 constexpr auto farewell_limit = 2s;
 
-Task<> carry(Session* session, Stream* from, Stream* to) {
+}  // namespace
+
+Session::Session(asio::io_context& event_loop, Fd accepted, bool client_is_inside,
+                 std::function<void()> on_sent)
+    : loop(&event_loop),
+      client(event_loop, std::move(accepted), whole),
+      deadline(event_loop),
+      hang_up_watch(event_loop),
+      client_is_inside_(client_is_inside),
+      on_sent_(std::move(on_sent)) {}
+
+void Session::abort() const {
+    // A part must not pass for the whole.
+    if (is_sending_ && outer_end_ != nullptr) outer_end_->reset();
+    upstream.abort();
+    whole.abort();
+}
+
+void Session::set_sending(bool sending) {
+    if (std::exchange(is_sending_, sending) && !sending) on_sent_();
+}
+
+Task<> Session::carry(Stream* from, Stream* to) {
     const PumpEnd end = co_await pump(from, to);
-    if (from == &session->client) session->end_upload();
+    if ((from == &client) == client_is_inside_) set_sending(false);
     if (end == PumpEnd::source_broke) {
         to->socket().reset();
         from->socket().close();
     }
     // What the other side sent before it left may still be on its way.
-    if (end == PumpEnd::sink_broke) session->set_deadline(farewell_limit);
-}
-
-}  // namespace
-
-Session::Session(asio::io_context& event_loop, Fd accepted, std::function<void()> on_upload_end)
-    : loop(&event_loop),
-      client(event_loop, std::move(accepted), whole),
-      deadline(event_loop),
-      hang_up_watch(event_loop),
-      on_upload_end_(std::move(on_upload_end)) {}
-
-void Session::abort() const {
-    upstream.abort();
-    whole.abort();
-}
-
-void Session::end_upload() {
-    if (const std::function<void()> tell = std::exchange(on_upload_end_, nullptr)) tell();
+    if (end == PumpEnd::sink_broke) set_deadline(farewell_limit);
 }
 
 void Session::set_deadline(std::chrono::seconds limit) {
@@ -69,13 +73,16 @@ Task<std::unique_ptr<Stream>> Session::await_connection(Task<std::unique_ptr<Str
 Task<> Session::relay(Stream* server) {
     deadline.cancel();
     hang_up_watch.cancel();
-    Sibling upload(*loop, carry(this, &client, server));
-    co_await carry(this, server, &client);
+    set_sending(true);
+    outer_end_ = client_is_inside_ ? &server->socket() : &client;
+    Sibling upload(*loop, carry(&client, server));
+    co_await carry(server, &client);
     co_await upload.join();
+    outer_end_ = nullptr;
 }
 
 Task<> Session::say_farewell(std::string bytes) {
-    end_upload();
+    set_sending(false);
     upstream.abort();
     if (!bytes.empty()) set_deadline(handshake_limit);
     co_await client.write(std::move(bytes));

@@ -9,7 +9,7 @@ inline constexpr std::chrono::seconds handshake_limit(30);
 
 class Session {
 public:
-    Session(asio::io_context& event_loop, Fd accepted, std::function<void()> on_upload_end);
+    Session(asio::io_context& event_loop, Fd accepted, bool client_is_inside, std::function<void()> on_sent);
 
     // Runs `connecting`, which works in `upstream`, for at most 30 seconds and only while the client stays.
     Task<std::unique_ptr<Stream>> await_connection(Task<std::unique_ptr<Stream>> connecting);
@@ -26,8 +26,10 @@ public:
 
     void set_deadline(std::chrono::seconds limit);
     void abort() const;
-    // All that the client sent has been passed on.
-    void end_upload();
+
+    // Whether something that the sandbox sent may not have been passed on yet.
+    bool is_sending() const { return is_sending_; }
+    void set_sending(bool sending);
 
     asio::io_context* loop;
     Scope whole;
@@ -37,7 +39,12 @@ public:
     Alarm hang_up_watch;
 
 private:
-    std::function<void()> on_upload_end_;
+    Task<> carry(Stream* from, Stream* to);
+
+    bool client_is_inside_;
+    bool is_sending_ = true;
+    std::function<void()> on_sent_;
+    Socket* outer_end_ = nullptr;  // while relaying
 };
 
 Task<> serve_http(Session* session, Gate* gate);

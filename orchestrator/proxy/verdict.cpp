@@ -65,7 +65,7 @@ std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& ta
 }
 
 std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
-                                    std::span<const Address> own) {
+                                    std::span<const AddressRange> own) {
     const Target literal{Host(address), target.port};
     const std::string prefix = target.host.address() ? "" : concat("resolves to ", address.text(), ": ");
     if (const std::optional<Denial> denial = denied_by_rule(policy, literal)) {
@@ -79,7 +79,8 @@ std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& t
     }
     const std::string hint = allow_flag(literal.host, target.port);
     for (const Address& meaning : meanings_of(address)) {
-        if (kind != AddressClass::ordinary || contains(own, meaning)) {
+        if (kind != AddressClass::ordinary ||
+            std::ranges::any_of(own, [&](const AddressRange& range) { return range.holds(meaning); })) {
             return Denial{concat(prefix, describe(kind), " addresses must be allowed one by one"), hint};
         }
         for (const AddressRange& range : policy.denied_addresses) {

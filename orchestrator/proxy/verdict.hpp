@@ -17,6 +17,6 @@ std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& ta
 
 // For each address that an allowed target leads to. `own` are this host's.
 std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
-                                    std::span<const Address> own);
+                                    std::span<const AddressRange> own);
 
 }  // namespace cordon::proxy

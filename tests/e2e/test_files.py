@@ -26,6 +26,7 @@ def test_renames_and_links_across_folders_keep_their_meaning(box):
 import errno, os
 os.rename('a/f', 'b/f')
 os.link('f', 'g', src_dir_fd=os.open('b', os.O_RDONLY))
+os.link(f"/proc/self/fd/{os.open('a', os.O_TMPFILE | os.O_WRONLY)}", 'b/t', src_dir_fd=0, follow_symlinks=True)
 for source, target, code in [('a/f', 'b/h', errno.ENOENT), ('g', 'ro/g', errno.EXDEV), ('a', 'b/a', errno.EBUSY)]:
     try: os.rename(source, target)
     except OSError as error: assert error.errno == code, error
@@ -224,3 +225,20 @@ def test_what_mounts_cannot_guard_is_listed(user):
     gaps = "\n".join(user.report("true", "--deny-write", "absent", "--deny-write", "*.lock")["enforcement"]["gaps"])
     assert "protected names" in gaps and f"{user.work}/absent" in gaps and "*.lock" in gaps
     assert user.report("true", "--policy", "read-only")["enforcement"]["gaps"] == []
+
+
+def test_a_guard_that_misses_a_moving_path_is_listed(user):
+    user.host("mkdir a; echo s3cret > a/key")
+    user.start(["python3", "-c", "import os\nwhile True: os.rename('a', 'b'); os.rename('b', 'a')"])
+    for _ in range(40):
+        done = user.sh("cat ?/key ?/key ?/key", "--deny-read", "a/key", "--report", "../r.json")
+        assert "s3cret" not in done.stdout or "not guarded" in (user.home / "r.json").read_text()
+
+
+@pytest.mark.parametrize("flags", ["--allow-read ../data", "--allow-read /"])
+def test_what_the_host_mounts_later_is_not_writable_inside(user, flags):
+    user.host("mkdir -p ../data/m; mkfifo up go")
+    script = f"""mount --make-rshared /
+        {user.cordon} run {flags} -c 'echo > up; read x < go; chmod 777 ../data/m' &
+        read x < up; mount -t tmpfs -o mode=700 t ../data/m; echo > go; wait; stat -c %a ../data/m"""
+    assert user.run(["unshare", "--map-root-user", "--mount", "sh", "-c", script]).stdout == "700\n"

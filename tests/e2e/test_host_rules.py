@@ -158,3 +158,10 @@ def test_denials_are_bounded_escaped_and_can_be_ignored(user, net):
 @pytest.mark.parametrize("host", ["*", "https://a.test", "a.test/path", "a.*.test", "a.test:0", "10.0.0.0/33", ".test"])
 def test_a_malformed_rule_runs_nothing(user, host):
     assert "not a host rule" in user.refuses("--allow-host", host)
+
+
+def test_an_inherited_denial_outlasts_a_change_of_mode(user, net):
+    base = user.put("../base.json", {"extends": "development", "network": {"deniedDomains": ["no.test"]}})
+    flags = [*user.policy(extends=base, network="none"), "--allow-host", "*.test"]
+    assert reachable(user, "plain", ["ok.test", "no.test"], *flags) == ["ok.test"]
+    assert "cannot enforce" in user.refuses(*user.policy(extends=base, network="unrestricted"))

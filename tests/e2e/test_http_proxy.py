@@ -5,7 +5,7 @@ import json
 
 import pytest
 from machine import eventually
-from world import CLOSED, ECHO, FLOOD, SCRIPTED
+from world import CLOSED, ECHO, FLOOD, LATE, SCRIPTED
 
 OK = ("--allow-host", "ok.test", "--allow-host", "*.ok.test")
 SCRIPT = f"http://s.ok.test:{SCRIPTED}/"
@@ -54,6 +54,7 @@ def test_large_bodies_stream_after_100_continue(user, net, how):
     "Content-Length: 1\r\nContent-Length: 2\r\n\r\nab",
     "Content-Length: +1\r\n\r\na",
     "Transfer-Encoding: gzip\r\n\r\n",
+    "Transfer-Encoding: identity, chunked\r\n\r\n0\r\n\r\n",
     "Transfer-Encoding: chunked, gzip\r\n\r\n0\r\n\r\n",
     "Transfer-Encoding : chunked\r\n\r\n0\r\n\r\n",
     "Transfer-Encoding: chunked\r\n\r\n0\r\nContent-Length: 1\r\n\r\n",
@@ -167,3 +168,26 @@ def test_stalled_handshakes_end(user, net):
     user.env["https_proxy"] = f"ok.test:{SCRIPTED}"
     seen = user.python(code, *OK)
     assert seen.startswith("'' HTTP/1.1 504") and "parent proxy" in seen
+
+
+def test_what_a_command_sent_before_it_exited_all_arrives(user, net):
+    code = f"""
+        sock, sent = tunnel("ok.test:{LATE}"), 0
+        sock.settimeout(0.3)
+        try:
+            while True: sent += sock.send(bytes(1 << 20))
+        except TimeoutError: print(sent)
+    """
+    sent = user.python(code, *OK)
+    eventually(lambda: net.seen("late") == [sent], "every byte has arrived")
+
+
+def test_clients_that_left_a_quiet_server_give_up_their_places(user, net):
+    net.script("s.ok.test", "HTTP/1.1 200 OK\r\n\r\nevent+hang")
+    code = rf"""
+        for _ in range(1100):
+            with dial() as sock:
+                sock.sendall(b"GET {SCRIPT} HTTP/1.1\r\n\r\n")
+                assert sock.recv(999).endswith(b"event")
+    """
+    user.python(code, *OK)

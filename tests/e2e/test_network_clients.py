@@ -107,7 +107,7 @@ def test_a_denial_beats_a_localhost_port(user, net):
 def test_a_server_inside_is_reached_inside_without_the_proxy(user, net):
     user.put("page", "served")
     script = f"python3 -m http.server -b 127.0.0.1 {LOCAL_PORT} 2>/dev/null >&2 &" \
-             f"until curl -sf http://localhost:{LOCAL_PORT}/page; do sleep .05; done"
+             f"until curl -sf http://0.0.0.0:{LOCAL_PORT}/page; do sleep .05; done"
     assert user.works(script, *ALLOW, "--timeout", "60s") == "served"
 
 
@@ -137,3 +137,7 @@ def test_the_users_own_proxies_replace_cordons(user, net):
     assert "httpProxyPort" in str(user.report("true", *flags)["enforcement"]["gaps"])
     dead = user.policy(network={"httpProxyPort": 9})
     assert "your HTTP proxy" in user.fails("curl -sf http://no.test/", *dead).stderr
+
+
+def test_a_name_beneath_localhost_is_forwarded_too(user, net):
+    user.works(f"curl -sf http://app.localhost:{LOCAL_PORT}/", "--allow-host", f"app.localhost:{LOCAL_PORT}")

@@ -71,6 +71,7 @@ def test_a_407_to_a_plain_request_is_named_and_not_passed_on(user, net):
 @pytest.mark.parametrize("reply, result", [
     ("HTTP/1.0 299\r\nContent-Length: 9\r\n\r\nbanner+echo", "banner-ping"),
     ("HTTP/1.1 200 OK\r\nX: " + "x" * 17_000 + "\r\n\r\n", "larger than 16 KiB"),
+    ("HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\nhi+echo", "hi-ping"),
     ("HTTP/1.1 200 O", "closed the connection"),
     ("HTTP/1.1 503 Busy\r\n\r\nhunter2", "answered 503"),
 ])
@@ -97,14 +98,15 @@ def test_a_client_that_leaves_cancels_its_dial(user, net):
 
 
 def test_the_password_reaches_neither_the_sandbox_nor_any_output(user, net):
-    user.env.update(https_proxy=URL, npm_config_proxy=URL, SOME_OPTIONS=f"--proxy {URL}")
+    user.env.update(https_proxy=URL, npm_config_proxy=URL, SOME_OPTIONS=f"--proxy {URL}",
+                    JAVA_TOOL_OPTIONS="-Dhttp.proxyPassword=hunter2 -Dkept", TRUST_PROXY="1")
     settings = user.put("settings.json", {"network": {"allowedDomains": ["*.ok.test"], "parentProxy": {"http": URL}}})
     script = "cat settings.json /proc/*/environ /proc/*/cmdline; curl -sv http://a.ok.test/;" \
              "curl -si -X TRACE -H 'Max-Forwards: 0' http://a.ok.test/"
     done = user.sh(script, "--settings", settings, "--debug", "--report", "../r.json")
     shown = user.run([user.cordon, "policy", "show", "--settings", settings])
     everything = "".join([done.stdout, done.stderr, shown.stdout, (user.home / "r.json").read_text()])
-    assert "Host: a.ok.test" in everything and " 405 " in everything
+    assert all(kept in everything for kept in ("Host: a.ok.test", " 405 ", "=-Dkept", "TRUST_PROXY=1"))
     assert "hunter2" not in everything and base64.b64encode(LOGIN.encode()).decode()[:16] not in everything
 
 
@@ -113,3 +115,18 @@ def test_other_schemes_are_a_clear_error(user):
     message = user.refuses("--allow-host", "ok.test")
     assert "$https_proxy" in message and "socks5" in message and "hunter2" not in message
     user.works("true")
+
+
+def test_a_second_request_never_carries_the_login_past_the_parent(user, net):
+    net.script("a.ok.test", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n+echo")
+    url = f"http://a.ok.test:{SCRIPTED}/"
+    assert user.works(f"curl -sf {url} {url}", *parent(user, http=URL)) == ""
+    assert net.seen_by_parent() == [f"GET {url}"] * 2
+
+
+def test_a_system_file_that_holds_the_login_is_hidden(user):
+    user.put("../environment", f"http_proxy={URL}")
+    outer = ["bwrap", "--dev-bind", "/", "/", "--bind", f"{user.home}/environment", "/etc/profile"]
+    assert "hunter2" in user.run([*outer, *user.boxed("cat", "/etc/profile")]).stdout
+    user.env["http_proxy"] = URL
+    assert "denied" in user.run([*outer, *user.boxed("cat", "/etc/profile")]).stderr

@@ -6,6 +6,7 @@ loopback service there, and origins on `far`. What they see is appended to FOLDE
 
 import ctypes
 import hashlib
+import resource
 import socket
 import socketserver
 import ssl
@@ -18,7 +19,8 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 NEAR, FAR, FAR6, SILENT6 = "192.0.2.1", "192.0.2.2", "2001:db8::2", "2001:db8::dead"
-LOCAL_PORT, ECHO, SCRIPTED, TLS_PARENT, PARENT, FLOOD, SINK, CLOSED = 8000, 7000, 7001, 3129, 3128, 7002, 7003, 7009
+LOCAL_PORT, PARENT, TLS_PARENT = 8000, 3128, 3129
+ECHO, SCRIPTED, FLOOD, SINK, LATE, CLOSED = range(7000, 7006)
 ADDRESSES = {"loop": ["127.0.0.1"], "own": [NEAR], "six": [FAR6], "both": [SILENT6, FAR], "mixed": ["127.0.0.1", FAR]}
 CLONE_NEWNET = 0x40000000
 
@@ -131,6 +133,14 @@ class Sink(socketserver.StreamRequestHandler):
         note("sunk", self.rfile.read().decode())
 
 
+class Late(socketserver.StreamRequestHandler):
+    """Starts to read only after two seconds, and notes how much arrives."""
+
+    def handle(self):
+        time.sleep(2)
+        note("late", len(self.rfile.read()))
+
+
 class TlsParent(socketserver.BaseRequestHandler):
     """TLS in front of the real parent proxy, with one thread for both directions."""
 
@@ -176,12 +186,13 @@ def make_far_side():
     sh(f"ip link add far type veth peer name near netns 1; ip addr add {FAR}/24 dev far;"
        f"ip addr add {FAR6}/64 dev far nodad; ip link set far up; ip link set lo up")
     for port, handler in ((80, Origin), (ECHO, Echo), (SCRIPTED, Scripted), (FLOOD, Flood), (SINK, Sink),
-                          (TLS_PARENT, TlsParent)):
+                          (LATE, Late), (TLS_PARENT, TlsParent)):
         serve(TcpServer(("::", port), handler))
     subprocess.Popen(["sh", Path(sys.argv[1]) / "far.sh"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
 def main():
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     folder = Path(sys.argv[1])
     for name in ("resolv.conf", "hosts", "passwd"):
         sh(f"mount --bind {folder}/{name} /etc/{name}")

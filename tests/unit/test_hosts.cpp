@@ -28,7 +28,7 @@ bool may_lead_to(const char* address, const Lines& allowed = {}, const Lines& de
     NetworkPolicy policy;
     for (const std::string& text : allowed) policy.allowed.push_back(*parse_allowed_host(text));
     for (const std::string& text : denied) policy.denied.push_back(*parse_allowed_host(text));
-    const std::array own{Address::parse("10.1.1.1").value()};
+    const std::array own{AddressRange::parse("10.1.1.0/24").value()};
     return !proxy::judge_address(policy, target("a.test"), Address::parse(address).value(), own);
 }
 

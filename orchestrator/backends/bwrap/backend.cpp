@@ -105,7 +105,8 @@ public:
                 "cannot start the sandbox: bwrap did not make the namespaces that it was asked for");
         }
         complaints_.reset();
-        co_await furnisher_->furnish(first->fds[0].get());
+        const std::string vanished = co_await furnisher_->furnish(first->fds[0].get());
+        if (!vanished.empty()) plan_.gaps.push_back("vanished during start-up, so not guarded: " + vanished);
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {

@@ -55,6 +55,7 @@ public:
         host_ = TRY(open_exact(AT_FDCWD, "/"));
         TRY(switch_to(sandbox_namespace_));
         root_ = TRY(open_exact(AT_FDCWD, "/"));
+        if (plan.root != View::nothing) TRY(make_private(root_.get()));
         ::umask(0);
 
         scratch_ = TRY(new_tmpfs("0755"));
@@ -200,32 +201,37 @@ private:
     size_t made_ = 0;
 };
 
-// What has vanished is neither granted nor in need of a guard. It is tried again first, since a file
-// that an editor replaces vanishes only for the descriptor that was just opened.
+// Whether the path was still there. It is tried again first, since a file that an editor replaces
+// vanishes only for the descriptor that was just opened.
 template <typename Action>
-Status unless_vanished(const std::string& path, Action action) {
+Result<bool> unless_vanished(const std::string& path, Action action) {
     for (int attempt = 0; attempt < 3; ++attempt) {
         const Status status = action();
-        if (status) break;
+        if (status) return true;
         const Error cause = status.failure();
         if (cause.number == ENOENT || cause.number == ENOTDIR) continue;
         const std::string_view hint =
             cause.number == ENOSPC ? "; there are too many mounts, so deny whole folders" : "";
         return Error{concat("cannot mount ", quote(path), ": ", cause.message, hint), cause.number};
     }
-    return {};
+    return false;
 }
 
 }  // namespace
 
-Status furnish(int mount_namespace, const Plan& plan) {
+Result<std::vector<std::string>> furnish(int mount_namespace, const Plan& plan) {
     Furnisher furnisher;
     TRY(furnisher.enter(mount_namespace, plan));
+    std::vector<std::string> unguarded;
     for (const Step& step : plan.steps) {
-        TRY(unless_vanished(step.path, [&] { return furnisher.apply(step); }));
+        const bool done = TRY(unless_vanished(step.path, [&] { return furnisher.apply(step); }));
+        if (!done && step.is_guard()) unguarded.push_back(step.path);
     }
-    for (const std::string& pin : plan.pins) TRY(unless_vanished(pin, [&] { return furnisher.pin(pin); }));
-    return furnisher.finish(plan);
+    for (const std::string& pin : plan.pins) {
+        if (!TRY(unless_vanished(pin, [&] { return furnisher.pin(pin); }))) unguarded.push_back(pin);
+    }
+    TRY(furnisher.finish(plan));
+    return unguarded;
 }
 
 }  // namespace cordon::bwrap

@@ -7,6 +7,7 @@ namespace cordon::bwrap {
 
 // Enters the namespace for good, so it is for a forked child. An error with ELOOP means that a link
 // has appeared on a planned path.
-Status furnish(int mount_namespace, const Plan& plan);
+// Returns the paths that could not be guarded because they had vanished.
+Result<std::vector<std::string>> furnish(int mount_namespace, const Plan& plan);
 
 }  // namespace cordon::bwrap

@@ -12,9 +12,13 @@ Status serve(int channel, const Plan& plan) {
     if (!close_descriptors_except(std::array{channel})) return os_error("cannot close descriptors");
     const std::optional<control::Message> order = TRY(control::receive(channel));
     if (!order || order->fds.empty()) return {};
-    const Status done = furnish(order->fds.front().get(), plan);
-    return control::send(channel, done ? Type::ready : Type::failed, done.failure().number,
-                         done.failure().message);
+    const Result<std::vector<std::string>> unguarded = furnish(order->fds.front().get(), plan);
+    if (!unguarded) {
+        return control::send(channel, Type::failed, unguarded.failure().number, unguarded.failure().message);
+    }
+    std::vector<std::string> quoted;
+    std::ranges::transform(*unguarded, std::back_inserter(quoted), quote);
+    return control::send(channel, Type::ready, 0, join(quoted, ", "));
 }
 
 }  // namespace
@@ -25,11 +29,11 @@ FurnisherProcess::FurnisherProcess(asio::io_context& loop, const Plan& plan) {
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-Task<> FurnisherProcess::furnish(int mount_namespace) {
+Task<std::string> FurnisherProcess::furnish(int mount_namespace) {
     const std::array passed{mount_namespace};
     or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
     const std::optional<control::Message> answer = co_await receive(channel_.get());
-    if (answer && answer->type == Type::ready) co_return;
+    if (answer && answer->type == Type::ready) co_return answer->text;
     const std::string message =
         concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");
     if (answer && answer->number == ELOOP) throw StalePolicy(message);

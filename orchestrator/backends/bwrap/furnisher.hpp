@@ -11,7 +11,8 @@ public:
     FurnisherProcess(asio::io_context& loop, const Plan& plan);
 
     // Throws StalePolicy if a link has appeared on a planned path.
-    Task<> furnish(int mount_namespace);
+    // Returns a list of the paths that vanished before they could be guarded.
+    Task<std::string> furnish(int mount_namespace);
 
 private:
     std::unique_ptr<Child> child_;

@@ -18,6 +18,8 @@ struct Option {
 Status set_attributes(int mount, unsigned flags, uint64_t added) {
     mount_attr attributes{};
     attributes.attr_set = added;
+    // What the host mounts later would otherwise arrive without these attributes.
+    attributes.propagation = MS_PRIVATE;
     if (::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes) == 0) {
         return {};
     }
@@ -65,6 +67,10 @@ Result<Fd> new_devpts() {
 Status attach(int tree, int place) {
     const unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
     return ::syscall(SYS_move_mount, tree, "", place, "", flags) == 0 ? Status() : os_error("move_mount");
+}
+
+Status make_private(int mount) {
+    return set_attributes(mount, recursive, 0);
 }
 
 Status make_read_only(int mount) {

@@ -17,6 +17,8 @@ Result<Fd> new_tmpfs(const char* mode);
 Result<Fd> new_devpts();
 
 Status attach(int tree, int place);
+// Cuts it and all beneath it off from mounts that the host makes later, as every tree here is.
+Status make_private(int mount);
 // This one mount, not those beneath it.
 Status make_read_only(int mount);
 

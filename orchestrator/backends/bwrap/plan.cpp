@@ -136,15 +136,11 @@ private:
             }
         };
         for (const Step& step : plan_.steps) {
-            if (is_guard(step)) pin_upwards(parent_of(step.path));
+            if (step.is_guard()) pin_upwards(parent_of(step.path));
         }
         for (const std::string& link : policy_->fixed_links) pin_upwards(link);
         // Children first, since a pin covers what is beneath it.
         plan_.pins.assign(pins.rbegin(), pins.rend());
-    }
-
-    static bool is_guard(const Step& step) {
-        return step.kind == Kind::hide || step.kind == Kind::freeze || step.kind == Kind::substitute;
     }
 
     void list_gaps() {

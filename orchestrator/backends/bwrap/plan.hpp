@@ -27,6 +27,8 @@ struct Step {
     Kind kind;
     std::string path;
     std::string text;
+
+    bool is_guard() const { return kind == Kind::hide || kind == Kind::freeze || kind == Kind::substitute; }
 };
 
 enum class View : uint8_t { nothing, private_folder, read_only, writable };

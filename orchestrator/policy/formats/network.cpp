@@ -83,7 +83,8 @@ void read_native_network(const Field& field, NetworkPolicy& network) {
     }
     constexpr std::array<Named<NetworkMode>, 2> modes{
         {{"none", NetworkMode::none}, {"unrestricted", NetworkMode::unrestricted}}};
-    network = {field.choice(modes)};
+    // What was allowed is replaced, but no denial is ever lost.
+    network = {field.choice(modes), {}, std::move(network.denied), std::move(network.denied_addresses)};
 }
 
 void read_srt_network(const Field& field, NetworkPolicy& network) {
