@@ -64,6 +64,7 @@ engine = static_library(
   'engine',
   'backends/bwrap/backend.cpp',
   'backends/bwrap/furnisher.cpp',
+  'backends/bwrap/launch.cpp',
   'backends/choose.cpp',
   'backends/supervised.cpp',
   'cli/job.cpp',

@@ -8,7 +8,7 @@ std::unique_ptr<Backend> choose_backend(asio::io_context& loop, const PolicySpec
         throw Failure(
             R"("namespaces.net" is required, but an unrestricted network is the host's own; drop one)");
     }
-    return make_bwrap_backend(loop, spec.bwrap_path, caller);
+    return make_bwrap_backend(loop, spec, caller);
 }
 
 }  // namespace cordon

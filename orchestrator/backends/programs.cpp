@@ -1,5 +1,6 @@
 #include "orchestrator/backends/programs.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "orchestrator/support/failure.hpp"
@@ -51,6 +52,12 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
     add_search_path(candidates, caller, policy, "sandbox-helper");
     return first_trusted(candidates, policy,
                          "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
+}
+
+bool is_the_systems_bwrap(const std::string& canonical) {
+    struct stat status{};
+    return base_name(canonical) == "bwrap" && ::stat(canonical.c_str(), &status) == 0 && status.st_uid == 0 &&
+           ::geteuid() != 0 && ::access(canonical.c_str(), W_OK) != 0;
 }
 
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {

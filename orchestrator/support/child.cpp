@@ -84,7 +84,9 @@ Task<int> Child::wait() {
 }
 
 void Child::kill() const {
-    if (!status_) ::kill(pid_, SIGKILL);
+    if (status_) return;
+    // Its group too, if it leads one: a bwrap that is killed early leaves a child waiting for it.
+    if (::kill(-pid_, SIGKILL) != 0) ::kill(pid_, SIGKILL);
 }
 
 int Child::reap() {

@@ -3,18 +3,19 @@
 
 namespace cordon::bwrap {
 
-std::vector<std::string> arguments(const Plan& plan, int helper_fd) {
+std::vector<std::string> arguments(View root, bool own_network, int helper_fd, int gate_fd) {
     std::vector<std::string> all;
     const auto add = [&](std::initializer_list<std::string_view> words) {
         all.insert(all.end(), words.begin(), words.end());
     };
     add({"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"});
-    if (plan.own_network) add({"--unshare-net"});
+    if (own_network) add({"--unshare-net"});
     add({"--as-pid-1", "--new-session", "--die-with-parent", "--cap-drop", "ALL"});
-    if (plan.root != View::nothing) add({plan.root == View::writable ? "--bind" : "--ro-bind", "/", "/"});
+    if (root != View::nothing) add({root == View::writable ? "--bind" : "--ro-bind", "/", "/"});
     add({"--proc", "/proc", "--tmpfs", "/dev", "--dir", staging_folder, "--chdir", "/"});
     // A copy, so that no command can reach the installed helper through /proc/self/exe.
     add({"--perms", "0555", "--file", concat(helper_fd), helper_inside});
+    add({"--block-fd", concat(gate_fd)});
     return all;
 }
 

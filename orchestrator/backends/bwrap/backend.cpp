@@ -1,59 +1,19 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "orchestrator/backends/bwrap/furnisher.hpp"
-#include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/backends/bwrap/launch.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
-#include "orchestrator/support/child.hpp"
 
 namespace cordon {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int arguments_fd = 5;
-constexpr int helper_fd = 6;
-static_assert(control::policy_fd == 3 && control::channel_fd == 4);
-
-constexpr size_t complaint_limit = size_t{1} << 20U;
 constexpr auto startup_patience = 60s;
 constexpr auto closing_patience = 5s;
-
-Fd open_or_throw(const std::string& path, int flags) {
-    Fd fd(::open(path.c_str(), flags | O_CLOEXEC));
-    if (!fd) throw Failure(os_error("cannot open ", quote(path)));
-    return fd;
-}
-
-std::string content_of(const Fd& memory) {
-    ::lseek(memory.get(), 0, SEEK_SET);
-    return *read_all(memory.get(), complaint_limit);
-}
-
-std::string nul_terminated(const std::vector<std::string>& words) {
-    std::string bytes;
-    for (const std::string& word : words) bytes.append(word).push_back('\0');
-    return bytes;
-}
-
-// Only the advice is chosen by bwrap's words. That it failed is known from the silent channel.
-std::string advice_for(std::string_view complaint) {
-    const auto mentions = [&](std::string_view word) {
-        return complaint.find(word) != std::string_view::npos;
-    };
-    if (mentions("uid map") || mentions("RTM_NEW")) {
-        return "; AppArmor may be restricting user namespaces: load its bwrap-userns-restrict profile";
-    }
-    if (mentions("namespace")) {
-        return "; cordon needs unprivileged user namespaces: check the user.max_user_namespaces and "
-               "kernel.unprivileged_userns_clone sysctls, or the container's seccomp profile";
-    }
-    if (mentions("mount proc")) return "; in a container, /proc must not be masked";
-    return {};
-}
 
 bool is_our_own(const Fd& namespace_fd, const char* own_path) {
     struct stat theirs{};
@@ -64,37 +24,20 @@ bool is_our_own(const Fd& namespace_fd, const char* own_path) {
 
 class BwrapEnclosure final : public Enclosure {
 public:
-    BwrapEnclosure(asio::io_context& loop, const Policy& policy, const std::string& bwrap,
-                   const std::string& helper)
+    BwrapEnclosure(asio::io_context& loop, bwrap::Plan plan, std::unique_ptr<bwrap::Launch> launch)
         : loop_(&loop),
-          plan_(bwrap::make_plan(policy)),
-          complaints_(or_throw(memory_file("bwrap-stderr", ""))),
-          patience_(loop) {
-        control::ChannelPair pair = or_throw(control::make_channel());
-        const Fd null = open_or_throw("/dev/null", O_RDWR);
-        const Fd program = open_or_throw(helper, O_RDONLY);
-        const Fd rules =
-            or_throw(memory_file("cordon-policy", to_text(to_json(bwrap::supervisor_policy(policy)))));
-        const Fd arguments =
-            or_throw(memory_file("bwrap-arguments", nul_terminated(bwrap::arguments(plan_, helper_fd))));
-        bwrap_ = Child::spawn(loop,
-                              {bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
-                               "--supervise", std::string(control::protocol)},
-                              std::array{null.get(), null.get(), complaints_.get(), rules.get(),
-                                         pair.far.get(), arguments.get(), program.get()});
-        channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
-        furnisher_ = std::make_unique<bwrap::FurnisherProcess>(loop, plan_);
-    }
+          plan_(std::move(plan)),
+          launch_(std::move(launch)),
+          furnisher_(loop, plan_),
+          patience_(loop) {}
 
     Task<> await_ready() {
-        patience_.set(startup_patience, [this] { channel_->close(); });
-        const std::optional<control::Message> first = co_await receive(channel_.get());
+        patience_.set(startup_patience, [this] { launch_->channel().close(); });
+        const std::optional<control::Message> first = co_await receive(&launch_->channel());
         patience_.cancel();
         if (!first) {
             co_await close();
-            const std::string complaint(trim(content_of(complaints_)));
-            throw Failure("cannot start the sandbox: ",
-                          complaint.empty() ? "bwrap gave no reason" : complaint, advice_for(complaint));
+            throw Failure("cannot start the sandbox: ", launch_->complaint());
         }
         if (first->type != control::Type::ready || first->fds.size() != 2) {
             throw Failure("cannot start the sandbox: ", first->text);
@@ -104,8 +47,7 @@ public:
             throw Failure(
                 "cannot start the sandbox: bwrap did not make the namespaces that it was asked for");
         }
-        complaints_.reset();
-        const std::string vanished = co_await furnisher_->furnish(first->fds[0].get());
+        const std::string vanished = co_await furnisher_.furnish(first->fds[0].get());
         if (!vanished.empty()) plan_.gaps.push_back("vanished during start-up, so not guarded: " + vanished);
     }
 
@@ -116,17 +58,17 @@ public:
                           .pivot_root = true,
                           .bind_mounts = true,
                           .gaps = plan_.gaps};
-        return start_supervised(loop_, channel_->get(), std::move(command), std::move(outer));
+        return start_supervised(loop_, launch_->channel().get(), std::move(command), std::move(outer));
     }
 
     Task<Result<Fd>> make_socket(int family) override {
-        return request_socket(loop_, channel_.get(), family);
+        return request_socket(loop_, &launch_->channel(), family);
     }
 
     Task<> close() override {
-        channel_->close();
-        patience_.set(closing_patience, [this] { bwrap_->kill(); });
-        co_await bwrap_->wait();
+        launch_->channel().close();
+        patience_.set(closing_patience, [this] { launch_->process().kill(); });
+        co_await launch_->process().wait();
         patience_.cancel();
     }
 
@@ -135,36 +77,66 @@ public:
 private:
     asio::io_context* loop_;
     bwrap::Plan plan_;
-    Fd complaints_;
+    std::unique_ptr<bwrap::Launch> launch_;
+    bwrap::FurnisherProcess furnisher_;
     Alarm patience_;
-    std::unique_ptr<Child> bwrap_;
-    std::unique_ptr<Watched> channel_;
-    std::unique_ptr<bwrap::FurnisherProcess> furnisher_;
 };
 
 class BwrapBackend final : public Backend {
 public:
-    BwrapBackend(asio::io_context& loop, std::string program, Caller caller)
-        : loop_(&loop), program_(std::move(program)), caller_(std::move(caller)) {}
+    BwrapBackend(asio::io_context& loop, const PolicySpec& spec, Caller caller)
+        : loop_(&loop), program_(spec.bwrap_path), caller_(std::move(caller)) {
+        start_ahead(spec);
+    }
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
-        const std::string bwrap = find_bwrap(program_, caller_, *policy);
-        auto enclosure =
-            std::make_unique<BwrapEnclosure>(*loop_, *policy, bwrap, find_helper(caller_, *policy));
+        bwrap::Plan plan = bwrap::make_plan(*policy);
+        bwrap::Recipe recipe;
+        recipe.bwrap = find_bwrap(program_, caller_, *policy);
+        recipe.helper = find_helper(caller_, *policy);
+        recipe.root = plan.root;
+        recipe.own_network = plan.own_network;
+        std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
+        if (!launch || launch->recipe() != recipe) {
+            launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
+        }
+        launch->release(bwrap::supervisor_policy(*policy));
+        auto enclosure = std::make_unique<BwrapEnclosure>(*loop_, std::move(plan), std::move(launch));
         co_await enclosure->await_ready();
         co_return enclosure;
     }
 
 private:
+    // Making the namespaces takes as long as resolving the policy, so the two overlap. The programs are
+    // not vetted yet, so this is only for a bwrap that no command could have written, and for a sandbox
+    // with no files and no network, in which the helper could do nothing even if it were released.
+    void start_ahead(const PolicySpec& spec) {
+        if (spec.network.mode == NetworkMode::unrestricted ||
+            std::ranges::count(spec.allow, "/", &WrittenRule::path) > 0) {
+            return;
+        }
+        try {
+            const Policy unknown;
+            bwrap::Recipe guess{find_bwrap(program_, caller_, unknown), find_helper(caller_, unknown)};
+            if (is_the_systems_bwrap(guess.bwrap)) {
+                started_ahead_ = std::make_unique<bwrap::Launch>(*loop_, std::move(guess));
+            }
+        } catch (const Failure&) {
+            // `open` will meet the same trouble and report it.
+            started_ahead_.reset();
+        }
+    }
+
     asio::io_context* loop_;
     std::string program_;
     Caller caller_;
+    std::unique_ptr<bwrap::Launch> started_ahead_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, std::string program, Caller caller) {
-    return std::make_unique<BwrapBackend>(loop, std::move(program), std::move(caller));
+std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller) {
+    return std::make_unique<BwrapBackend>(loop, spec, std::move(caller));
 }
 
 }  // namespace cordon

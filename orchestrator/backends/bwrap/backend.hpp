@@ -5,7 +5,6 @@
 
 namespace cordon {
 
-// With an empty `program`, bwrap is looked for on the caller's PATH.
-std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, std::string program, Caller caller);
+std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller);
 
 }  // namespace cordon

@@ -44,8 +44,8 @@ struct Plan {
 
 Plan make_plan(const Policy& policy);
 
-// bwrap's options. It copies the helper from `helper_fd`.
-std::vector<std::string> arguments(const Plan& plan, int helper_fd);
+// bwrap's options. It copies the helper from `helper_fd`, and runs it once `gate_fd` is readable.
+std::vector<std::string> arguments(View root, bool own_network, int helper_fd, int gate_fd);
 
 // What the supervisor applies to each command, on top of the mounts.
 HelperPolicy supervisor_policy(const Policy& policy);

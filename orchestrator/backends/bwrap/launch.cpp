@@ -1,0 +1,76 @@
+#include "orchestrator/backends/bwrap/launch.hpp"
+
+#include <fcntl.h>
+
+#include "orchestrator/support/failure.hpp"
+#include "proto/control.hpp"
+
+namespace cordon::bwrap {
+namespace {
+
+static_assert(control::policy_fd == 3 && control::channel_fd == 4);
+constexpr int arguments_fd = 5;
+constexpr int helper_fd = 6;
+constexpr int gate_fd = 7;
+
+Fd open_or_throw(const std::string& path, int flags) {
+    Fd fd(::open(path.c_str(), flags | O_CLOEXEC));
+    if (!fd) throw Failure(os_error("cannot open ", quote(path)));
+    return fd;
+}
+
+// Only the advice is chosen by bwrap's words. That it failed is known from the silent channel.
+std::string advice_for(std::string_view complaint) {
+    const auto mentions = [&](std::string_view word) {
+        return complaint.find(word) != std::string_view::npos;
+    };
+    if (mentions("uid map") || mentions("RTM_NEW")) {
+        return "; AppArmor may be restricting user namespaces: load its bwrap-userns-restrict profile";
+    }
+    if (mentions("namespace")) {
+        return "; cordon needs unprivileged user namespaces: check the user.max_user_namespaces and "
+               "kernel.unprivileged_userns_clone sysctls, or the container's seccomp profile";
+    }
+    if (mentions("mount proc")) return "; in a container, /proc must not be masked";
+    return {};
+}
+
+}  // namespace
+
+Launch::Launch(asio::io_context& loop, Recipe recipe)
+    : recipe_(std::move(recipe)),
+      policy_(or_throw(memory_file("cordon-policy", ""))),
+      complaints_(or_throw(memory_file("bwrap-stderr", ""))),
+      gate_(or_throw(make_pipe())) {
+    std::string words;
+    for (const std::string& word : arguments(recipe_.root, recipe_.own_network, helper_fd, gate_fd)) {
+        words.append(word).push_back('\0');
+    }
+    const Fd options = or_throw(memory_file("bwrap-arguments", words));
+    const Fd null = open_or_throw("/dev/null", O_RDWR);
+    const Fd helper = open_or_throw(recipe_.helper, O_RDONLY);
+    control::ChannelPair pair = or_throw(control::make_channel());
+    process_ = Child::spawn(loop,
+                            {recipe_.bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
+                             "--supervise", std::string(control::protocol)},
+                            std::array{null.get(), null.get(), complaints_.get(), policy_.get(),
+                                       pair.far.get(), options.get(), helper.get(), gate_.reader.get()});
+    channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
+}
+
+void Launch::release(const HelperPolicy& policy) {
+    or_throw(write_all(policy_.get(), to_text(to_json(policy))));
+    if (::lseek(policy_.get(), 0, SEEK_SET) != 0) throw Failure(os_error("lseek"));
+    or_throw(write_all(gate_.writer.get(), "1"));
+    policy_.reset();
+    gate_ = {};
+}
+
+std::string Launch::complaint() const {
+    constexpr size_t limit = size_t{64} * 1024;
+    ::lseek(complaints_.get(), 0, SEEK_SET);
+    const std::string said(trim(*read_all(complaints_.get(), limit)));
+    return said.empty() ? "bwrap gave no reason" : said + advice_for(said);
+}
+
+}  // namespace cordon::bwrap

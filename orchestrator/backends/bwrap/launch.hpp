@@ -1,0 +1,40 @@
+// A bwrap process that makes its namespaces and then waits, before it runs anything, to be released.
+#pragma once
+
+#include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/support/child.hpp"
+
+namespace cordon::bwrap {
+
+// All that bwrap needs to know, which is little enough to be guessed before a policy is resolved.
+struct Recipe {
+    std::string bwrap;
+    std::string helper;
+    View root = View::nothing;
+    bool own_network = true;
+
+    bool operator==(const Recipe&) const = default;
+};
+
+class Launch {
+public:
+    Launch(asio::io_context& loop, Recipe recipe);
+
+    const Recipe& recipe() const { return recipe_; }
+    void release(const HelperPolicy& policy);
+
+    Watched& channel() { return *channel_; }
+    Child& process() { return *process_; }
+    // What bwrap said, and what to do about it.
+    std::string complaint() const;
+
+private:
+    Recipe recipe_;
+    Fd policy_;
+    Fd complaints_;
+    Pipe gate_;
+    std::unique_ptr<Child> process_;  // killed before the gate closes, which would release it
+    std::unique_ptr<Watched> channel_;
+};
+
+}  // namespace cordon::bwrap
