@@ -31,6 +31,7 @@ public:
     int release() { return std::exchange(number_, -1); }
     void reset(int number = -1) {
         const int saved = errno;
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): confused by TRY
         if (number_ >= 0) ::close(number_);
         errno = saved;
         number_ = number;

@@ -19,8 +19,11 @@ constexpr size_t most_kept_fds = 100;
 
 void point_at_null(int fd) {
     Fd null(::open("/dev/null", O_RDWR));
-    if (null.get() == fd) null.release();
-    if (null) ::dup2(null.get(), fd);
+    if (null.get() == fd) {
+        null.release();
+    } else if (null && fd >= 0) {
+        ::dup2(null.get(), fd);
+    }
 }
 
 // To be asked before cordon opens anything of its own, which could take one of these numbers.

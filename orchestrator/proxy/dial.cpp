@@ -61,7 +61,8 @@ public:
         epoll_event event{};
         if (!has_outcome || ::epoll_wait(outcomes_.get(), &event, 1, 0) != 1) co_return Fd();
 
-        const auto attempt = std::ranges::find(attempts_, int{event.data.fd}, &Fd::get);
+        const int decided = event.data.fd;
+        const auto attempt = std::ranges::find(attempts_, decided, &Fd::get);
         Fd socket = std::move(*attempt);
         attempts_.erase(attempt);
         int number = 0;
