@@ -54,7 +54,7 @@ class Network:
             "passwd": f"root:x:0:0::/root:/bin/sh\ntester:x:{NOBODY}:{NOBODY}::{folder}/run:/bin/sh\n",
             "ssh/ssh_config": "Include /etc/ssh/ssh_config.d/*.conf\nHost *\n    BatchMode yes\n",
             "ssh/ssh_config.d/site.conf": "Host forge\n    HostName git.ok.test\n    Port 2222\n    User tester\n",
-            "nginx.conf": f"""daemon off; master_process off; pid {folder}/run/nginx.pid; events {{}}
+            "nginx.conf": f"""daemon off; master_process off; user root root; pid {folder}/run/nginx.pid; events {{}}
                 http {{ access_log off; root {folder}/www;
                     {" ".join(f"{kind}_temp_path {folder}/run/{kind};"
                               for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))}

@@ -76,7 +76,7 @@ def test_refuses_to_run_with_a_raised_identity(user):
         assert user.run([user.helper, "--", "true"]).returncode == 76
         return
     # Without root, file capabilities inside a user namespace raise it instead.
-    script = f"cp {user.helper} h; /sbin/setcap cap_net_raw+ep h; exec setpriv --securebits +noroot ./h -- true"
+    script = f"cp {user.helper} h; /sbin/setcap cap_net_raw+ep h; exec unshare --map-user=1 ./h -- true"
     assert user.run(["unshare", "--map-root-user", "sh", "-ec", script]).returncode == 76
 
 

@@ -50,7 +50,7 @@ def test_an_https_url_sent_to_the_proxy_is_fetched_over_verified_tls(client, net
 
 def test_git_over_https(client, net):
     client.host(f"mkdir ../r; cd ../r; {NEW_REPOSITORY}; git update-server-info; git config --global http.proxy dead:1")
-    subprocess.run(["cp", "-rT", client.home / "r/.git", net.folder / "www/r.git"], check=True)
+    subprocess.run(["cp", "-rTf", client.home / "r/.git", net.folder / "www/r.git"], check=True)
     assert works_only_when_allowed(client, "git clone -q https://a.ok.test/r.git; cat r/a") == "a"
 
 

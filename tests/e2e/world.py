@@ -205,7 +205,9 @@ def main():
     for port in (LOCAL_PORT, 81):
         serve(TcpServer(("::", port), Origin))
     for port in (443, 2222, PARENT):
+        deadline = time.monotonic() + 30
         while socket.socket().connect_ex((FAR, port)):
+            assert time.monotonic() < deadline, f"the server on port {port} did not start"
             time.sleep(0.02)
     print("ready", flush=True)
     sys.stdin.read()
