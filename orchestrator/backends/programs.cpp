@@ -1,6 +1,5 @@
 #include "orchestrator/backends/programs.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "orchestrator/support/failure.hpp"
@@ -8,6 +7,10 @@
 
 namespace cordon {
 namespace {
+
+std::string helper_beside_us() {
+    return join_path(parent_of(locate("/proc/self/exe").path), "sandbox-helper");
+}
 
 std::string first_trusted(const std::vector<std::string>& candidates, const Policy& policy,
                           std::string_view if_absent) {
@@ -46,18 +49,15 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
         return first_trusted({path, join_path(path, "sandbox-helper")}, policy,
                              concat("CORDON_HELPER_PATH is ", quote(*chosen), ", which is not a program"));
     }
-    std::vector<std::string> candidates{
-        join_path(parent_of(locate("/proc/self/exe").path), "sandbox-helper")};
+    std::vector<std::string> candidates{helper_beside_us()};
     if (!caller.home.empty()) candidates.push_back(join_path(caller.home, ".local/bin/sandbox-helper"));
     add_search_path(candidates, caller, policy, "sandbox-helper");
     return first_trusted(candidates, policy,
                          "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
 }
 
-bool is_the_systems_bwrap(const std::string& canonical) {
-    struct stat status{};
-    return base_name(canonical) == "bwrap" && ::stat(canonical.c_str(), &status) == 0 && status.st_uid == 0 &&
-           ::geteuid() != 0 && ::access(canonical.c_str(), W_OK) != 0;
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper) {
+    return bwrap == "/usr/bin/bwrap" && helper == helper_beside_us();
 }
 
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {

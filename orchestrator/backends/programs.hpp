@@ -10,7 +10,7 @@ namespace cordon {
 std::string find_helper(const Caller& caller, const Policy& policy);
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy);
 
-// Root's, and we are not root, so no policy could have let a command write it.
-bool is_the_systems_bwrap(const std::string& canonical);
+// Whoever could have replaced these could have replaced the system's programs, or cordon itself.
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper);
 
 }  // namespace cordon

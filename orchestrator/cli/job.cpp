@@ -74,8 +74,9 @@ uint64_t take_over_signals() {
 Job::Job(asio::io_context& loop, Terminal* terminal, bool has_deadline)
     : terminal_(terminal), has_deadline_(has_deadline), signals_(loop, hold_signals()) {}
 
-Task<RunResult> Job::attend(Run* run) {
+Task<RunResult> Job::attend(Run* run, std::function<void()> hurry) {
     run_ = run;
+    hurry_ = std::move(hurry);
     if (terminal_ != nullptr) {
         terminal_->connect(run->take_terminal());
         terminal_->resume();
@@ -88,11 +89,15 @@ Task<RunResult> Job::attend(Run* run) {
     });
     std::function<void()> stopped = [this] { on_stop(); };
     RunResult result = co_await run->finish(std::move(stopped));
-    signals_.close();
+    run_ = nullptr;
     co_return result;
 }
 
 void Job::forward(int number) {
+    if (run_ == nullptr) {
+        if (contains(std::array{SIGINT, SIGQUIT, SIGTERM, SIGHUP}, number)) hurry_();
+        return;
+    }
     // The command's terminal sends the signal itself.
     if (number == SIGWINCH && terminal_ != nullptr) return terminal_->copy_size();
     if (number == SIGTSTP) stop_wanted_ = true;

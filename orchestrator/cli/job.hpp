@@ -14,7 +14,8 @@ public:
     // From here on, signals are held for the command. `terminal` may be null.
     Job(asio::io_context& loop, Terminal* terminal, bool has_deadline);
 
-    Task<RunResult> attend(Run* run);
+    // After the run, a signal that asks for an end calls `hurry`, for as long as the job lives.
+    Task<RunResult> attend(Run* run, std::function<void()> hurry);
 
 private:
     void forward(int number);
@@ -24,6 +25,7 @@ private:
     bool has_deadline_;
     Watched signals_;
     Run* run_ = nullptr;
+    std::function<void()> hurry_;
     bool stop_wanted_ = false;
 };
 

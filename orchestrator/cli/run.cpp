@@ -76,11 +76,12 @@ public:
         for (const int fd : command_.fds) {
             if (fd != STDERR_FILENO) point_at_null(fd);
         }
-        RunResult result = co_await job.attend(run.get());
+        std::function<void()> hurry = [&] { sandbox->cut_connections(); };
+        RunResult result = co_await job.attend(run.get(), std::move(hurry));
+        if (terminal_) terminal_->pause();
         const bool was_cut_short = result.kill_reason || result.signal != 0;
         co_await sandbox->close(run->left_nothing(), std::chrono::seconds(was_cut_short ? 1 : 15));
         sandbox->complete(result, options_->argv);
-        if (terminal_) terminal_->pause();
 
         const std::string& program = options_->argv.front();
         if (const auto cause = explain_failure(result, program, policy, *caller_)) {

@@ -43,6 +43,10 @@ Network::Network(asio::io_context& loop, const NetworkPolicy& policy,
 }
 
 Network::~Network() {
+    cut_connections();
+}
+
+void Network::cut_connections() {
     server_->close();
 }
 

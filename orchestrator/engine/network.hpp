@@ -27,6 +27,8 @@ public:
     // For once the commands are gone: what they sent last is still passed on.
     Task<> drain(std::chrono::seconds limit);
 
+    void cut_connections();
+
 private:
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);
 

@@ -46,6 +46,10 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     network_.reset();
 }
 
+void Sandbox::cut_connections() {
+    if (network_) network_->cut_connections();
+}
+
 void Sandbox::complete(RunResult& result, const std::vector<std::string>& argv) const {
     log_->report(result, policy_.ignored_violations, join(argv, " "));
     std::ranges::move(network_gaps(policy_.network), std::back_inserter(result.enforcement.gaps));

@@ -22,6 +22,8 @@ public:
     // Returns once every process inside is gone, and what they sent last has been passed on. The kernel
     // takes milliseconds to dismantle namespaces, which need not be waited for if they are `known_empty`.
     Task<> close(bool known_empty, std::chrono::seconds patience_with_peers);
+    // Ends that wait.
+    void cut_connections();
     // Adds what the sandbox as a whole has seen and left unguarded.
     void complete(RunResult& result, const std::vector<std::string>& argv) const;
 

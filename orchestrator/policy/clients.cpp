@@ -54,19 +54,30 @@ std::vector<ParentProxy> parents_with_logins(const NetworkPolicy& network, const
     return all;
 }
 
-// A password can be a common word, so it counts only in a URL or as an option's whole value.
-bool gives_away(std::string_view word, const ParentProxy& parent) {
+// A name without a password also starts e-mail addresses.
+bool spells_out_login(std::string_view text, const ParentProxy& parent) {
+    const std::string_view before = contains(parent.written_login, ':') ? "" : "//";
+    return text.find(concat(before, parent.written_login, "@")) != std::string_view::npos;
+}
+
+// A password can be a common word, so on its own it counts only under a name that says what it is.
+bool gives_away(std::string_view variable, std::string_view word, const ParentProxy& parent) {
+    const size_t equals = word.find('=');
+    const std::string name =
+        ascii_lower(equals == std::string_view::npos ? variable : word.substr(0, equals));
+    const auto named = [&](std::string_view part) { return name.find(part) != std::string::npos; };
     const std::string password = parent.login.substr(parent.login.find(':') + 1);
-    return word.find(parent.written_login + "@") != std::string_view::npos ||
-           (!password.empty() && (word == password || word.ends_with("=" + password))) ||
-           ascii_lower(word).find("proxypassword=") != std::string::npos;
+    const bool is_password = !password.empty() && word.substr(equals + 1) == password;
+    return spells_out_login(word, parent) || named("proxypassword") ||
+           (is_password && (named("proxy") || named("pass")));
 }
 
 void remove_login(const ParentProxy& parent, Environment& environment) {
     for (auto variable = environment.begin(); variable != environment.end();) {
         std::vector<std::string_view> words = split(variable->second, ' ');
-        const bool changed =
-            std::erase_if(words, [&](std::string_view word) { return gives_away(word, parent); }) > 0;
+        const bool changed = std::erase_if(words, [&](std::string_view word) {
+                                 return gives_away(variable->first, word, parent);
+                             }) > 0;
         if (changed) variable->second = join(words, " ");
         variable = changed && words.empty() ? environment.erase(variable) : std::next(variable);
     }
@@ -162,9 +173,7 @@ std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, cons
     }
     for (const GlobMatch& match : walk(usual_places, {})) {
         const std::string text = read_small_file(match.path).value_or("");
-        const auto is_in_text = [&](const ParentProxy& parent) {
-            return text.find(parent.written_login + "@") != std::string::npos;
-        };
+        const auto is_in_text = [&](const ParentProxy& parent) { return spells_out_login(text, parent); };
         if (std::ranges::any_of(parents, is_in_text)) {
             files.push_back({match.path, Access::read, std::string(origins::protection)});
         }

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from machine import eventually
-from world import CLOSED, ECHO, FLOOD, LATE, SCRIPTED
+from world import CLOSED, DEAF, ECHO, FLOOD, LATE, SCRIPTED
 
 OK = ("--allow-host", "ok.test", "--allow-host", "*.ok.test")
 SCRIPT = f"http://s.ok.test:{SCRIPTED}/"
@@ -191,3 +191,13 @@ def test_clients_that_left_a_quiet_server_give_up_their_places(user, net):
                 assert sock.recv(999).endswith(b"event")
     """
     user.python(code, *OK)
+
+
+def test_a_signal_ends_the_wait_for_a_peer_that_does_not_read(user, net):
+    user.put("fill.py", f"from client import *\ns = tunnel('ok.test:{DEAF}')\ns.settimeout(0.5)\n"
+                        "try: s.sendall(bytes(1 << 28))\nexcept TimeoutError: open('full', 'w')")
+    user.python("pass")
+    run = " ".join(user.boxed("--allow-host", "ok.test", "--report", "../r.json", "python3", "fill.py"))
+    done = user.run(["sh", "-c", f"{run} & until [ -e full ]; do sleep .1; done; sleep 1;"
+                                 "kill $!; wait $!"])
+    assert done.returncode == 0 and json.loads((user.home / "r.json").read_text())["warnings"] == []

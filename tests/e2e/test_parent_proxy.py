@@ -130,3 +130,9 @@ def test_a_system_file_that_holds_the_login_is_hidden(user):
     assert "hunter2" in user.run([*outer, *user.boxed("cat", "/etc/profile")]).stdout
     user.env["http_proxy"] = URL
     assert "denied" in user.run([*outer, *user.boxed("cat", "/etc/profile")]).stderr
+
+
+@pytest.mark.parametrize("login", ["ci:ci", "ci"])
+def test_variables_that_merely_resemble_the_login_stay(user, login):
+    user.env.update(http_proxy=f"http://{login}@{FAR}", USER="ci", EMAIL="ci@example.com")
+    assert user.works("echo $USER $EMAIL $http_proxy") == "ci ci@example.com"

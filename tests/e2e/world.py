@@ -20,7 +20,7 @@ from pathlib import Path
 
 NEAR, FAR, FAR6, SILENT6 = "192.0.2.1", "192.0.2.2", "2001:db8::2", "2001:db8::dead"
 LOCAL_PORT, PARENT, TLS_PARENT = 8000, 3128, 3129
-ECHO, SCRIPTED, FLOOD, SINK, LATE, CLOSED = range(7000, 7006)
+ECHO, SCRIPTED, FLOOD, SINK, LATE, DEAF, CLOSED = range(7000, 7007)
 ADDRESSES = {"loop": ["127.0.0.1"], "own": [NEAR], "six": [FAR6], "both": [SILENT6, FAR], "mixed": ["127.0.0.1", FAR]}
 CLONE_NEWNET = 0x40000000
 
@@ -186,7 +186,7 @@ def make_far_side():
     sh(f"ip link add far type veth peer name near netns 1; ip addr add {FAR}/24 dev far;"
        f"ip addr add {FAR6}/64 dev far nodad; ip link set far up; ip link set lo up")
     for port, handler in ((80, Origin), (ECHO, Echo), (SCRIPTED, Scripted), (FLOOD, Flood), (SINK, Sink),
-                          (LATE, Late), (TLS_PARENT, TlsParent)):
+                          (LATE, Late), (DEAF, lambda *_: time.sleep(600)), (TLS_PARENT, TlsParent)):
         serve(TcpServer(("::", port), handler))
     subprocess.Popen(["sh", Path(sys.argv[1]) / "far.sh"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
 

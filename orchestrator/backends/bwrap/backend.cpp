@@ -107,9 +107,8 @@ public:
     }
 
 private:
-    // Making the namespaces takes as long as resolving the policy, so the two overlap. The programs are
-    // not vetted yet, so this is only for a bwrap that no command could have written, and for a sandbox
-    // with no files and no network, in which the helper could do nothing even if it were released.
+    // Making the namespaces takes as long as resolving the policy, so the two overlap. The programs cannot
+    // be held against the policy yet, so only the usual ones start, and only with no files and no network.
     void start_ahead(const PolicySpec& spec) {
         if (spec.network.mode == NetworkMode::unrestricted ||
             std::ranges::count(spec.allow, "/", &WrittenRule::path) > 0) {
@@ -118,7 +117,7 @@ private:
         try {
             const Policy unknown;
             bwrap::Recipe guess{find_bwrap(program_, caller_, unknown), find_helper(caller_, unknown)};
-            if (is_the_systems_bwrap(guess.bwrap)) {
+            if (are_beyond_suspicion(guess.bwrap, guess.helper)) {
                 started_ahead_ = std::make_unique<bwrap::Launch>(*loop_, std::move(guess));
             }
         } catch (const Failure&) {
