@@ -54,6 +54,7 @@ logic = static_library(
   'proxy/sockets.cpp',
   'proxy/socks_messages.cpp',
   'proxy/verdict.cpp',
+  'support/digest.cpp',
   include_directories: root,
   dependencies: [boost, crypto, idn2, unistring],
   link_with: proto,

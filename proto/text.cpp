@@ -82,8 +82,24 @@ bool is_utf8(std::string_view text) {
     return true;
 }
 
+std::string_view whole_characters(std::string_view text) {
+    for (size_t back = 1; back <= std::min<size_t>(text.size(), 3); ++back) {
+        const auto byte = static_cast<uint8_t>(text[text.size() - back]);
+        if ((byte & 0xc0U) == 0x80) continue;
+        const size_t length = byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : byte >= 0xc0 ? 2 : 1;
+        return length > back ? text.substr(0, text.size() - back) : text;
+    }
+    return text;
+}
+
+std::string to_hex(std::string_view bytes) {
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::string hex;
+    for (const unsigned char byte : bytes) hex += concat(digits[byte >> 4U], digits[byte & 0xfU]);
+    return hex;
+}
+
 std::string printable(std::string_view text) {
-    constexpr std::string_view hex = "0123456789abcdef";
     if (std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; })) {
         return std::string(text);
     }
@@ -96,10 +112,7 @@ std::string printable(std::string_view text) {
             safe.append(bytes);
             continue;
         }
-        for (const char byte : bytes) {
-            const auto value = static_cast<uint8_t>(byte);
-            safe += concat("\\x", hex[value >> 4U], hex[value & 0xfU]);
-        }
+        for (const char& byte : bytes) safe += concat("\\x", to_hex({&byte, 1}));
     }
     return safe;
 }

@@ -53,6 +53,8 @@ std::string_view trim(std::string_view text);
 std::string ascii_lower(std::string_view text);
 
 bool is_utf8(std::string_view text);
+// Without the start of a character that was cut off at its end.
+std::string_view whole_characters(std::string_view text);
 
 // Safe for a terminal or a log line: controls, direction overrides and stray bytes become \xNN.
 std::string printable(std::string_view text);
@@ -62,6 +64,7 @@ std::string quote(std::string_view text);
 // `; did you mean "x"?` if one of `known` is close to `word`, else nothing.
 std::string suggestion(std::string_view word, std::span<const std::string_view> known);
 
+std::string to_hex(std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 

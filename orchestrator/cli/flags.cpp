@@ -60,8 +60,9 @@ void add_variable(EnvironmentRules& rules, const std::string& assignment) {
 }  // namespace
 
 PolicySpec build_spec(const PolicyOptions& options, const Caller& caller) {
+    PolicyFiles files;
     PolicySpec spec =
-        options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller);
+        options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller, files);
     add_rules(spec.allow, options.allow_read, Access::execute, "--allow-read");
     add_rules(spec.allow, options.allow_write, Access::readwriteexecute, "--allow-write");
     add_rules(spec.deny, options.deny_read, Access::read, "--deny-read");

@@ -50,7 +50,7 @@ CLI::Option* add_source(CLI::App& app, const std::string& name, Format format, P
 void add_policy_options(CLI::App& app, PolicyOptions& options) {
     CLI::Option* policy = add_source(app, "--policy", Format::native, options,
                                      "development (default), read-only, minimal, or a file");
-    add_source(app, "--settings", Format::srt, options, "A sandbox-runtime settings file")
+    add_source(app, "--settings", Format::settings, options, "A sandbox-runtime settings file")
         ->type_name("FILE")
         ->excludes(policy);
     policy->type_name("NAME|FILE");
@@ -121,8 +121,8 @@ Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
     // A dangling link is a settings file that is broken, not one that is absent.
     const std::string usual = join_path(caller.home, ".srt-settings.json");
     run.policy.source = !caller.home.empty() && exists(usual) ? usual : "";
-    run.policy.format = Format::srt;
-    add_source(app, "-s,--settings", Format::srt, run.policy,
+    run.policy.format = Format::settings;
+    add_source(app, "-s,--settings", Format::settings, run.policy,
                "The settings file (default: ~/.srt-settings.json)");
     app.add_flag("-d,--debug", run.debug, "Show the plan");
     app.set_version_flag("-V,--version", "cordon " CORDON_VERSION);

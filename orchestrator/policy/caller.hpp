@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct Caller {
     std::string workspace;  // canonical
     std::string home;       // as the caller spells it; empty if unknown
     Environment environment;
+    // Variables that were given for this command, and so pass unless the policy withholds them.
+    std::set<std::string> offered;
 
     static Caller of_this_process();
 

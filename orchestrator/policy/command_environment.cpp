@@ -6,9 +6,21 @@
 
 namespace cordon {
 
-void finish_environment(const PolicySpec& spec, const Caller& caller, Policy& policy) {
-    Environment& environment = policy.environment;
-    if (environment.contains("PWD")) environment["PWD"] = policy.workspace;
+Environment passed_variables(const EnvironmentRules& rules, const Caller& caller) {
+    Environment passed = inherited_environment(rules, caller.environment);
+    if (caller.offered.empty()) return passed;
+    EnvironmentRules unless_withheld = rules;
+    unless_withheld.inherit.emplace_back("*");
+    for (const auto& [name, value] : inherited_environment(unless_withheld, caller.environment)) {
+        if (caller.offered.contains(name)) passed[name] = value;
+    }
+    return passed;
+}
+
+Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller) {
+    Environment environment = passed_variables(spec.environment, caller);
+    for (const auto& [name, value] : policy.discovered_variables) environment[name] = value;
+    if (environment.contains("PWD")) environment["PWD"] = caller.workspace;
     for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
         const auto folder = environment.find(name);
         if (folder == environment.end() || !spec.private_folders.contains("/tmp")) continue;
@@ -25,6 +37,7 @@ void finish_environment(const PolicySpec& spec, const Caller& caller, Policy& po
     for (const std::string& folder : spec.git_safe_directories) {
         add_git_setting(environment, "safe.directory", folder);
     }
+    return environment;
 }
 
 }  // namespace cordon

@@ -5,8 +5,11 @@
 
 namespace cordon {
 
-// Fits the inherited and discovered variables to the sandbox that `policy` describes, then applies those
-// that the policy sets.
-void finish_environment(const PolicySpec& spec, const Caller& caller, Policy& policy);
+// Those of the caller's that the rules let through.
+Environment passed_variables(const EnvironmentRules& rules, const Caller& caller);
+
+// Fits the passed and discovered variables to the sandbox that `policy` describes, then applies those
+// that the policy sets. The command starts in the caller's workspace.
+Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller);
 
 }  // namespace cordon

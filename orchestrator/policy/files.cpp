@@ -6,8 +6,6 @@
 
 #include <memory>
 
-#include "proto/fd.hpp"
-
 namespace cordon {
 
 Result<std::vector<FolderEntry>> list_folder(const std::string& path) {
@@ -39,6 +37,19 @@ std::optional<std::string> read_small_file(const std::string& path) {
     const Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     Result<std::string> content = read_all(file.get(), limit);
     return content ? std::optional(std::move(*content)) : std::nullopt;
+}
+
+Result<Fd> make_folders(const std::string& canonical) {
+    if (Result<Fd> present = open_exact(AT_FDCWD, canonical)) return present;
+    Fd folder = TRY(open_exact(AT_FDCWD, "/"));
+    for (const std::string_view name : split(canonical, '/')) {
+        const std::string next(name);
+        if (::mkdirat(folder.get(), next.c_str(), 0700) != 0 && errno != EEXIST) {
+            return os_error("cannot make ", quote(canonical));
+        }
+        folder = TRY(open_exact(folder.get(), next));
+    }
+    return folder;
 }
 
 bool is_same_file(const std::string& left, const std::string& right) {

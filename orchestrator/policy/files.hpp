@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/result.hpp"
+#include "proto/fd.hpp"
 
 namespace cordon {
 
@@ -19,6 +19,9 @@ Result<std::vector<FolderEntry>> list_folder(const std::string& path);
 
 // Nothing unless it is a regular file of at most 4 MiB.
 std::optional<std::string> read_small_file(const std::string& path);
+
+// Makes what is missing, for the user alone, and follows no link. Returns a handle on the last folder.
+Result<Fd> make_folders(const std::string& canonical);
 
 bool is_same_file(const std::string& left, const std::string& right);
 

@@ -55,7 +55,10 @@ struct Policy {
     NetworkPolicy network;
     IgnoredViolations ignored_violations;
     Environment environment;
+    Environment discovered_variables;  // part of `environment`
     std::optional<std::chrono::milliseconds> timeout;
+    Limits limits;
+    CommandRules commands;
     int landlock_abi_cap = highest_landlock_abi;
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why

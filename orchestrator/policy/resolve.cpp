@@ -36,8 +36,11 @@ public:
         resolve_network(policy_.network, caller);
         policy_.ignored_violations = spec.ignored_violations;
         policy_.timeout = spec.timeout;
+        policy_.limits = spec.limits;
+        policy_.commands = spec.commands;
+        policy_.notices = spec.notices;
         policy_.landlock_abi_cap = spec.landlock_abi_cap;
-        policy_.environment = inherited_environment(spec.environment, caller.environment);
+        policy_.environment = passed_variables(spec.environment, caller);
     }
 
     Policy run() {
@@ -57,7 +60,7 @@ public:
         policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
-        finish_environment(*spec_, *caller_, policy_);
+        policy_.environment = command_environment(*spec_, policy_, *caller_);
         std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
                           std::back_inserter(policy_.notices));
         warn_root_of_foreign_workspace();
@@ -191,7 +194,7 @@ private:
         wanted_.insert(wanted_.end(), findings.allow.begin(), findings.allow.end());
         if (!findings.allow.empty()) locate_wanted();
         for (const PathRule& rule : findings.deny) deny(rule.path, rule.access, rule.origin);
-        for (auto& [name, value] : findings.environment) policy_.environment[name] = std::move(value);
+        policy_.discovered_variables = std::move(findings.environment);
         policy_.substitutes = std::move(findings.substitutes);
         std::ranges::move(findings.notices, std::back_inserter(policy_.notices));
         explain_ineffective();

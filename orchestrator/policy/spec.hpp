@@ -36,6 +36,31 @@ struct EnvironmentRules {
     Environment set;
 };
 
+// For a sandbox as a whole.
+struct Limits {
+    std::optional<uint64_t> memory_bytes;
+    std::optional<uint64_t> processes;
+    std::optional<uint64_t> cpu_percent;         // of one core
+    uint64_t output_bytes = uint64_t{1} << 20U;  // of each captured stream
+
+    bool restrict_resources() const { return memory_bytes || processes || cpu_percent; }
+};
+
+inline constexpr uint64_t most_output_bytes = uint64_t{64} << 20U;
+
+struct CommandPattern {
+    std::string text;
+    std::string origin;
+};
+
+struct CommandRules {
+    std::vector<CommandPattern> blocked;
+    std::vector<CommandPattern> excluded;
+    // Set if `allowUnsandboxed` is true: the file that says so, or empty if it was no file.
+    std::optional<std::string> unsandboxed_allowed_by;
+    bool auto_allow = false;
+};
+
 // How the origin of a preset's rule starts, and how that of an srt allowRead entry ends.
 inline constexpr std::string_view preset_origin = "preset ";
 inline constexpr std::string_view allow_read_origin = " (allowRead)";
@@ -60,6 +85,8 @@ struct PolicySpec {
     IgnoredViolations ignored_violations;
     EnvironmentRules environment;
     std::optional<std::chrono::milliseconds> timeout;
+    Limits limits;
+    CommandRules commands;
 
     std::set<std::string> required_namespaces;
     std::string backend = "auto";
@@ -68,7 +95,8 @@ struct PolicySpec {
     int landlock_abi_cap = highest_landlock_abi;
 
     std::vector<std::string> files;         // that this was read from; a command must not change them
-    std::vector<std::string> secret_files;  // those of them that hold a login
+    std::vector<std::string> secret_files;  // to be hidden too, such as those that hold a login
+    std::vector<std::string> notices;       // settings that will not do what the user may expect
 };
 
 }  // namespace cordon

@@ -61,7 +61,7 @@ std::vector<Field> Field::children(Json::Kind kind, std::string_view description
     return all;
 }
 
-std::string Field::text() const {
+std::string Field::bytes() const {
     std::optional<std::string> bytes;
     if (is(Json::Kind::object) && value_->items.size() == 1 && value_->find("base64") != nullptr) {
         bytes = from_base64((*this)["base64"].text());
@@ -69,8 +69,13 @@ std::string Field::text() const {
     } else if (expect(Json::Kind::string, "a string")) {
         bytes = value_->text;
     }
-    if (bytes && contains(*bytes, '\0')) reject("must not hold a NUL");
-    return bytes.value_or("");
+    return std::move(bytes).value_or("");
+}
+
+std::string Field::text() const {
+    std::string content = bytes();
+    if (contains(content, '\0')) reject("must not hold a NUL");
+    return content;
 }
 
 std::vector<std::string> Field::texts() const {

@@ -44,6 +44,8 @@ public:
     explicit operator bool() const { return value_ != nullptr; }
     bool is(Json::Kind kind) const { return value_ != nullptr && value_->kind == kind; }
     std::string_view key() const { return value_ != nullptr ? value_->key : std::string_view(); }
+    // Null if it is absent.
+    const Json* value() const { return value_; }
     // "file:line"
     std::string place() const;
 
@@ -55,7 +57,9 @@ public:
     // An absent field reads as empty, false or zero.
     std::vector<Field> elements() const { return children(Json::Kind::array, "a list"); }
     std::vector<Field> members() const { return children(Json::Kind::object, "an object"); }
-    // A string or {"base64": …}, without NUL.
+    // A string or {"base64": …}.
+    std::string bytes() const;
+    // The same, without NUL.
     std::string text() const;
     std::vector<std::string> texts() const;
     bool boolean() const;

@@ -152,6 +152,8 @@ private:
     Result<Json> convert(ondemand::value value) {
         const std::string_view token = trim(value.raw_json_token());
         const auto offset = static_cast<size_t>(token.data() - text_.data());
+        if (++values_ > json_value_limit)
+            return fault(offset, concat("holds more than ", json_value_limit, " values"));
         Json json;
         double number = 0;
         if (token == "{") {
@@ -179,6 +181,7 @@ private:
     std::string_view name_;
     std::vector<size_t> line_ends_;
     ondemand::document document_;
+    size_t values_ = 0;
 };
 
 }  // namespace

@@ -4,7 +4,6 @@ namespace cordon {
 namespace {
 
 void write_string(std::string& out, std::string_view text) {
-    constexpr std::string_view hex = "0123456789abcdef";
     out += '"';
     for (const char letter : text) {
         const auto code = static_cast<uint8_t>(letter);
@@ -13,7 +12,7 @@ void write_string(std::string& out, std::string_view text) {
         } else if (letter == '\n') {
             out += "\\n";
         } else if (code < 0x20 || code == 0x7f) {
-            out += concat("\\u00", hex[code >> 4U], hex[code & 0xfU]);
+            out += concat("\\u00", to_hex({&letter, 1}));
         } else {
             out += letter;
         }

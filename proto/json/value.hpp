@@ -41,6 +41,8 @@ struct Json {
 };
 
 inline constexpr size_t json_nesting_limit = 32;
+// A value takes fifty times as much memory as its shortest spelling.
+inline constexpr size_t json_value_limit = 500'000;
 
 // Also takes a byte order mark, comments and trailing commas. Duplicate keys are errors.
 // A message starts with "NAME:LINE: ".

@@ -39,6 +39,7 @@ class Machine:
         self.home = folder / "home"
         self.work = self.home / "project"
         self.cordon, self.helper = str(programs / "cordon"), str(programs / "sandbox-helper")
+        self.cordond = str(programs / "cordond")
         self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "xterm"}
         self.started = []
         self.wrapper = []  # put before everything that is run

@@ -1,14 +1,8 @@
 // Package caches of the workspace's own. The user's are trusted by builds outside the sandbox, and
 // another workspace's by builds there, so a command must be able to poison neither.
-
-// The one-shot interface loads OpenSSL's providers first, which takes longer than starting a sandbox.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <fcntl.h>
-#include <openssl/sha.h>
-#include <sys/stat.h>
-
 #include "orchestrator/policy/discover/discover.hpp"
-#include "proto/fd.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/support/digest.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -32,32 +26,9 @@ constexpr std::array<Named<std::string_view>, 12> cache_variables{{
 }};
 
 std::string folder_name_for(const std::string& workspace) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-    SHA256_CTX context;
-    SHA256_Init(&context);
-    SHA256_Update(&context, workspace.data(), workspace.size());
-    SHA256_Final(digest.data(), &context);
-
     std::string name(base_name(workspace).substr(0, 40));
     std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-    name += '-';
-    constexpr std::string_view hex = "0123456789abcdef";
-    for (const unsigned char byte : std::span(digest).first(16)) {
-        name += concat(hex[byte >> 4U], hex[byte & 0xfU]);
-    }
-    return name;
-}
-
-Status make_folders(const std::string& canonical) {
-    Fd folder = TRY(open_exact(AT_FDCWD, "/"));
-    for (const std::string_view name : split(canonical, '/')) {
-        const std::string next(name);
-        if (::mkdirat(folder.get(), next.c_str(), 0700) != 0 && errno != EEXIST) {
-            return os_error("cannot make ", quote(canonical));
-        }
-        folder = TRY(open_exact(folder.get(), next));
-    }
-    return {};
+    return concat(name, "-", sha256_hex(workspace).substr(0, 32));
 }
 
 Result<std::string> prepare_folder(const Survey& survey) {

@@ -6,12 +6,19 @@
 namespace cordon {
 
 enum class Format : uint8_t {
-    native,  // a preset's name, or else a file, with all that it extends
-    srt,     // sandbox-runtime's settings, with its meaning
+    native,    // a preset's name, or else a file, with all that it extends
+    settings,  // another tool's, with that tool's meaning
     by_content,
 };
 
-PolicySpec load_policy(const std::string& name, Format format, const Caller& caller);
+// Files by path. What is here is not read again, and what is read is added, so that a policy can be
+// loaded in one process as another saw it.
+using PolicyFiles = std::map<std::string, std::string>;
+
+PolicySpec load_policy(const std::string& name, Format format, const Caller& caller, PolicyFiles& files);
+
+// One in cordon's format that is not from a file. What it extends is relative to the workspace.
+PolicySpec load_policy(Json document, const std::string& label, const Caller& caller);
 
 // What srt does without a settings file.
 PolicySpec srt_defaults();

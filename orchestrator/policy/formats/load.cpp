@@ -32,7 +32,7 @@ std::string preset_hint(const std::string& name) {
 
 // `wanted_by` is the place of the `extends` that names it, if any.
 Source read_source(const std::string& name, std::string_view folder, bool may_be_preset,
-                   const std::string& wanted_by, const Caller& caller) {
+                   const std::string& wanted_by, const Caller& caller, PolicyFiles& files) {
     const auto* preset = std::ranges::find(presets, name, &Named<std::string_view>::name);
     if (may_be_preset && preset != presets.end()) {
         const std::string label = concat(preset_origin, name);
@@ -42,14 +42,18 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
     const std::string path = in_home ? join_path(caller.home, name.substr(2)) : join_path(folder, name);
     // So that no file's rules can pass for a preset's.
     const std::string label = printable(name.starts_with(preset_origin) ? path : name);
-    const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
-    if (!file) {
-        throw Failure(os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name)).message,
-                      may_be_preset ? preset_hint(name) : "");
+    if (!files.contains(path)) {
+        const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+        if (!file) {
+            throw Failure(
+                os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name)).message,
+                may_be_preset ? preset_hint(name) : "");
+        }
+        Result<std::string> text = read_all(file.get(), file_limit);
+        if (!text) throw Failure(label, " ", text.failure().message);
+        files[path] = std::move(*text);
     }
-    const Result<std::string> text = read_all(file.get(), file_limit);
-    if (!text) throw Failure(label, " ", text.failure().message);
-    return {label, path, or_throw(parse_json(*text, label))};
+    return {label, path, or_throw(parse_json(files[path], label))};
 }
 
 void note_file(const Source& source, PolicySpec& spec) {
@@ -65,7 +69,7 @@ void note_file(const Source& source, PolicySpec& spec) {
     }
 }
 
-void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
+void apply_native(Source source, const Caller& caller, PolicyFiles& files, PolicySpec& spec) {
     note_file(source, spec);
     Document document(std::move(source.root), source.label);
     const Field root = document.root();
@@ -78,7 +82,7 @@ void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
         const bool is_piped = is_within(source.path, "/dev") || is_within(source.path, "/proc");
         const std::string_view folder =
             source.path.empty() || is_piped ? caller.workspace : parent_of(source.path);
-        apply_native(read_source(name, folder, true, extends.place(), caller), caller, spec);
+        apply_native(read_source(name, folder, true, extends.place(), caller, files), caller, files, spec);
     }
     read_native(root, spec);
     or_throw(document.status());
@@ -86,10 +90,17 @@ void apply_native(Source source, const Caller& caller, PolicySpec& spec) {
 
 }  // namespace
 
-PolicySpec load_policy(const std::string& name, Format format, const Caller& caller) {
-    Source source = read_source(name, caller.workspace, format != Format::srt, "", caller);
+PolicySpec load_policy(Json document, const std::string& label, const Caller& caller) {
+    PolicySpec spec;
+    PolicyFiles files;
+    apply_native({label, "", std::move(document)}, caller, files, spec);
+    return spec;
+}
+
+PolicySpec load_policy(const std::string& name, Format format, const Caller& caller, PolicyFiles& files) {
+    Source source = read_source(name, caller.workspace, format != Format::settings, "", caller, files);
     const bool is_srt = looks_like_srt(source.root);
-    if (format == Format::srt || (format == Format::by_content && is_srt)) {
+    if (format == Format::settings || (format == Format::by_content && is_srt)) {
         PolicySpec spec = srt_defaults();
         note_file(source, spec);
         Document document(std::move(source.root), source.label);
@@ -99,7 +110,7 @@ PolicySpec load_policy(const std::string& name, Format format, const Caller& cal
     }
     PolicySpec spec;
     try {
-        apply_native(std::move(source), caller, spec);
+        apply_native(std::move(source), caller, files, spec);
     } catch (const Failure& failure) {
         if (!is_srt) throw;
         throw Failure(failure.what(), " (for srt's settings, use --settings)");

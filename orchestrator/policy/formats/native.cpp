@@ -47,6 +47,20 @@ void read_environment(const Field& field, EnvironmentRules& rules) {
     }
 }
 
+void read_limits(const Field& field, Limits& limits) {
+    field.only({"memoryBytes", "processes", "cpuPercent", "outputBytes"});
+    const auto read = [&](std::string_view key, uint64_t least, uint64_t most,
+                          std::optional<uint64_t>& limit) {
+        if (const Field value = field[key]) {
+            limit = value.is(Json::Kind::null) ? std::nullopt : std::optional(value.integer(least, most));
+        }
+    };
+    read("memoryBytes", uint64_t{1} << 20U, uint64_t{1} << 50U, limits.memory_bytes);
+    read("processes", 1, uint64_t{1} << 22U, limits.processes);
+    read("cpuPercent", 1, 1'000'000, limits.cpu_percent);
+    if (const Field output = field["outputBytes"]) limits.output_bytes = output.integer(0, most_output_bytes);
+}
+
 void read_namespaces(const Field& field, std::set<std::string>& required) {
     field.only({"pid", "net", "mnt", "user"});
     for (const Field& each : field.members()) {
@@ -91,7 +105,8 @@ void read_native(const Field& root, PolicySpec& spec) {
     }
     if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
-    for (const std::string_view key : {"limits", "commands", "secrets"}) refuse_if_used(root[key]);
+    read_limits(root["limits"], spec.limits);
+    for (const std::string_view key : {"commands", "secrets"}) refuse_if_used(root[key]);
 }
 
 }  // namespace cordon

@@ -1,0 +1,37 @@
+// The record of what ran: one JSON line for each run, in the user's state folder.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+#include "proto/fd.hpp"
+
+namespace cordon {
+
+struct AuditRecord {
+    // "run" once it has ended, "refused" if nothing ran, "unsandboxed" before an excluded command starts.
+    std::string event;
+    Json caller;  // {"via": "cli" | "rpc" | "mcp", "pid", "uid"}
+    std::vector<std::string> argv;
+    std::string folder;
+    std::string sandbox;        // a kept one's name
+    std::string policy_digest;  // empty if the policy did not resolve
+    Json result;                // as --report writes it; null unless the event is "run"
+    std::string error;          // why it was refused
+};
+
+// The same for policies that enforce the same, whatever the caller's variables hold.
+std::string policy_digest(const Policy& policy);
+
+class AuditLog {
+public:
+    // Makes the folder, so that a policy resolved afterwards hides it.
+    static Result<AuditLog> open(const Caller& caller);
+
+    // Leaves out what looks secret, and the values of secret variables in `known`.
+    // May wait briefly for other writers; safe on any thread.
+    Status append(const AuditRecord& record, const Environment& known) const;
+
+private:
+    Fd folder_;
+};
+
+}  // namespace cordon
