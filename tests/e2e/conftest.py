@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("machine")
+pytest.register_assert_rewrite("daemon", "machine")
+from daemon import Daemon  # noqa: E402
 from machine import Machine  # noqa: E402
 from network import Network  # noqa: E402
 
@@ -67,3 +68,23 @@ def net(user, started_network):
     """The private network, with `user` moved into it."""
     started_network.move_in(user)
     return started_network
+
+
+@pytest.fixture
+def unstarted_daemon(request, user):
+    if "net" in request.fixturenames:
+        request.getfixturevalue("net")
+    daemon = Daemon(user)
+    yield daemon
+    daemon.end()
+
+
+@pytest.fixture
+def daemon(unstarted_daemon):
+    """A running cordond, which `user` reaches through CORDON_SOCKET. With `net`, it is in the private network."""
+    return unstarted_daemon.start()
+
+
+@pytest.fixture
+def rpc(daemon):
+    return daemon.connect()
