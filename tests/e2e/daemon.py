@@ -234,7 +234,7 @@ class Daemon:
     def count(self, counter):
         return self.call("status")["counters"][counter]
 
-    def signal(self, number):
+    def send_signal(self, number):
         pid = self.process.pid
         if self.machine.wrapper:  # nsenter forks to enter a pid namespace
             pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
@@ -243,7 +243,7 @@ class Daemon:
     def stop(self, number=signal.SIGTERM):
         """Returns the daemon's exit status."""
         if self.process.poll() is None:
-            self.signal(number)
+            self.send_signal(number)
         status, self.process = self.process.wait(PATIENCE), None
         return status
 
