@@ -2,7 +2,8 @@
 # The formatters and linters.
 
 project_files() {
-    find "$checkout" \( -name .git -o -name subprojects -o -path "$checkout/build*" \) -prune -o -type f -print | sort
+    find "$checkout" \( -name .git -o -name node_modules -o -name subprojects -o -path "$checkout/build*" \) -prune \
+        -o -type f -print | sort
 }
 
 # clang cannot read gcc's precompiled headers or some of its flags, and a file that is built against
@@ -13,20 +14,37 @@ write_tidy_database() {
         >"$build/tidy/compile_commands.json"
 }
 
+# eslint looks only at files beneath the folder that it starts in.
+run_eslint() {
+    cp "$checkout/tools/node/eslint.config.mjs" "$build/node"
+    (cd "$checkout" && build/node/node_modules/.bin/eslint --config build/node/eslint.config.mjs --max-warnings 0 "$@")
+}
+
 lint() {
-    local file files=("$@") cpp=() units=() python=() shell=() status=0
+    local file files=("$@") cpp=() units=() python=() typed=() scripts=() shell=() status=0
     if ((${#files[@]} == 0)); then mapfile -t files < <(project_files); fi
     for file in "${files[@]}"; do
         case $file in
         *.cpp) cpp+=("$file") units+=("$file") ;;
         *.hpp) cpp+=("$file") ;;
-        *.py) python+=("$file") ;;
+        *.py)
+            python+=("$file")
+            if [[ $(realpath "$file") != "$checkout"/tests/* ]]; then typed+=("$file"); fi
+            ;;
+        *.ts | *.mjs | *.js) scripts+=("$(realpath "$file")") ;;
         *) if head -n 1 "$file" | grep -qE '^#!.*sh$|^# shellcheck'; then shell+=("$file"); fi ;;
         esac
     done
 
     if ((${#shell[@]})); then shellcheck --external-sources --source-path="$checkout" "${shell[@]}" || status=1; fi
     if ((${#python[@]})); then /usr/bin/flake8 --max-line-length 120 "${python[@]}" || status=1; fi
+    if ((${#typed[@]})); then
+        /usr/bin/mypy --strict --python-version 3.9 --no-error-summary --cache-dir "$build/mypy" "${typed[@]}" || status=1
+    fi
+    if [[ "${scripts[*]} " == *".ts "* ]]; then
+        "$build/node/node_modules/.bin/tsc" --strict --project "$checkout/proto/clients" || status=1
+    fi
+    if ((${#scripts[@]})); then run_eslint "${scripts[@]}" || status=1; fi
     if ((${#cpp[@]})); then clang-format-19 --dry-run --Werror "${cpp[@]}" || status=1; fi
     if ((${#units[@]})); then
         compile generated-headers

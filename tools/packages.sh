@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154 # sourced by ./dev, which sets checkout
-# What a checkout needs from the distribution.
+# shellcheck shell=bash disable=SC2154 # sourced by ./dev, which sets checkout and build
+# What a checkout needs from the distribution and from npm.
 
 # Purpose, Debian package, and a file that shows that it (or something as good) is there.
 # A path is tested as a glob; a bare name is looked for on PATH.
@@ -46,6 +46,7 @@ lint  clang-format-19   clang-format-19
 lint  clang-tidy-19     clang-tidy-19
 lint  shellcheck        shellcheck
 lint  flake8            /usr/bin/flake8
+lint  mypy              /usr/bin/mypy
 END
 }
 
@@ -65,6 +66,23 @@ as_root() {
 
 # usage: need_packages PURPOSE...
 need_packages() {
+    need_debian_packages "$@"
+    if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages; fi
+}
+
+# The copy of the lock file in node_modules shows that an installation was finished, and of what.
+need_node_packages() {
+    local source=$checkout/tools/node target=$build/node
+    if cmp -s "$source/package-lock.json" "$target/node_modules/.installed"; then return; fi
+    say "installing the npm packages into $target"
+    mkdir -p "$target"
+    cp "$source"/package{,-lock}.json "$target"
+    (cd "$target" && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --include=dev --loglevel=error) \
+        >&2 </dev/null || die "could not install the npm packages"
+    cp "$source/package-lock.json" "$target/node_modules/.installed"
+}
+
+need_debian_packages() {
     local purpose package proof missing=()
     while read -r purpose package proof; do
         if [[ " $* " == *" $purpose "* ]] && ! is_present "$proof"; then missing+=("$package"); fi
