@@ -1,0 +1,530 @@
+"""A client for cordond. One file, for Python 3.9 or later; see docs/clients.md and docs/rpc.md.
+
+Text may be given as str, bytes or a path, and comes back as str. Bytes that are not UTF-8 are kept as
+surrogates, so `text.encode(errors="surrogateescape")` gives exactly what the command wrote.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import itertools
+import json
+import os
+import queue
+import socket
+import struct
+import threading
+from concurrent.futures import Future
+from typing import (Any, Callable, Iterable, Iterator, Literal, Mapping, NamedTuple, Optional, Sequence, TypedDict,
+                    Union, cast)
+
+Data = Union[str, bytes]
+Text = Union[str, bytes, "os.PathLike[str]"]
+Input = Union[Data, Iterable[Data]]
+Policy = Union[str, "os.PathLike[str]", Mapping[str, object]]
+Target = Literal["command", "group", "foreground"]
+Ask = Callable[[str], bool]
+"""Is given HOST:PORT, on a thread of its own. Only True allows."""
+
+INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32600, -32601, -32602
+CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT = range(-32000, -32006, -1)
+
+_MESSAGE_BYTES = 16 << 20
+_CHUNK_BYTES = 256 << 10
+_UNREAD_EVENTS = 16
+
+
+class Violation(TypedDict):
+    kind: Literal["read", "write", "network", "socket", "syscall", "command", "limit"]
+    target: str
+    rule: str
+    hint: str
+    count: int
+
+
+class Enforcement(TypedDict):
+    backend: str
+    namespaces: bool
+    pivotRoot: bool
+    bindMounts: bool
+    landlock: bool
+    landlockAbi: int
+    seccomp: bool
+    capDrop: bool
+    limits: Optional[Literal["cgroup", "rlimit"]]
+    gaps: list[str]
+
+
+class Result(TypedDict):
+    exitCode: int
+    signal: Optional[str]
+    durationMs: float
+    cpuMs: float
+    peakMemoryBytes: int
+    killed: bool
+    killReason: Optional[Literal["timeout", "oom", "signal", "cancelled"]]
+    enforcement: Enforcement
+    violations: list[Violation]
+    warnings: list[str]
+    stdout: str
+    stderr: str
+    truncated: bool
+
+
+class Verdict(TypedDict):
+    verdict: Literal["sandboxed", "excluded", "blocked"]
+    reason: str
+    autoAllow: bool
+
+
+class HostRules(TypedDict):
+    allowedDomains: list[str]
+    deniedDomains: list[str]
+
+
+class SandboxInfo(HostRules):
+    sandbox: str
+    named: bool
+    cwd: str
+    runs: int
+    ageMs: int
+    idleMs: Optional[int]
+
+
+class RunInfo(TypedDict):
+    run: int
+    sandbox: Optional[str]
+    argv: list[str]
+    cwd: str
+    callerPid: int
+    ageMs: int
+
+
+class Listing(TypedDict):
+    sandboxes: list[SandboxInfo]
+    runs: list[RunInfo]
+
+
+class Kernel(TypedDict):
+    release: str
+    landlockAbi: int
+    seccomp: bool
+    cgroupControllers: list[str]
+
+
+class Status(TypedDict):
+    version: str
+    pid: int
+    uptimeMs: int
+    surroundings: str
+    kernel: Kernel
+    counters: dict[Literal["connections", "runs", "sandboxes", "runsStarted", "runsRefused", "callersRefused"], int]
+    limits: dict[Literal["messageBytes", "connections", "requestsInFlight", "runs", "sandboxes"], int]
+
+
+class Event(NamedTuple):
+    kind: Literal["stdout", "stderr", "violation", "stopped", "exited"]
+    data: str = ""
+    violation: Optional[Violation] = None
+
+
+class CordonError(Exception):
+    pass
+
+
+class Disconnected(CordonError):
+    """The daemon cannot be reached or trusted, or the connection has ended."""
+
+
+class RpcError(CordonError):
+    """The daemon refused. A command that fails is no error, but a result."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.code})"
+
+
+def socket_path() -> str:
+    if os.environ.get("CORDON_SOCKET"):
+        return os.environ["CORDON_SOCKET"]
+    if os.environ.get("XDG_RUNTIME_DIR"):
+        return os.path.join(os.environ["XDG_RUNTIME_DIR"], "cordon/rpc.sock")
+    raise Disconnected("cannot find cordond: neither CORDON_SOCKET nor XDG_RUNTIME_DIR is set")
+
+
+def _bytes(data: Data) -> bytes:
+    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        value = os.fsencode(value)
+    if isinstance(value, (str, bytes, bytearray)):
+        raw = _bytes(value)
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return {"base64": base64.b64encode(raw).decode()}
+    if isinstance(value, Mapping):
+        return {key: _encode(each) for key, each in value.items()}
+    return [_encode(each) for each in value] if isinstance(value, Sequence) else value
+
+
+def _decode(value: dict[str, Any]) -> object:
+    return base64.b64decode(value["base64"]).decode(errors="surrogateescape") if "base64" in value else value
+
+
+def _spawn(work: Callable[..., object], *args: object) -> None:
+    threading.Thread(target=work, args=args, name="cordon", daemon=True).start()
+
+
+@contextlib.contextmanager
+def _ignoring(*codes: int) -> Iterator[None]:
+    try:
+        yield
+    except RpcError as error:
+        if error.code not in codes:
+            raise
+
+
+def _feed(stdin: Input, write: Callable[[bytes, bool], object]) -> None:
+    """As with a pipe, what the command does not want is dropped."""
+    with _ignoring(NOT_FOUND, CONFLICT, SHUTTING_DOWN):
+        for data in map(_bytes, [stdin] if isinstance(stdin, (str, bytes, bytearray)) else stdin):
+            for start in range(0, len(data), _CHUNK_BYTES):
+                write(data[start:start + _CHUNK_BYTES], False)
+        write(b"", True)
+
+
+class _Connection:
+    def __init__(self, path: str, notify: Callable[[str, Any], None] = lambda method, params: None) -> None:
+        self.asks: dict[int | str, Ask] = {}  # by request id or sandbox
+        self._notify = notify
+        self._ids = itertools.count(1)
+        self._pending: dict[int, Future[Any]] = {}
+        self._failure: CordonError | None = None
+        self._state, self._sending = threading.Lock(), threading.Lock()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(None)
+        try:
+            self._socket.connect(path)
+            _, uid, _ = struct.unpack("iII", self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            if uid != os.geteuid():
+                raise PermissionError(f"it belongs to another user ({uid})")
+        except OSError as error:
+            self._socket.close()
+            raise Disconnected(f"cannot use cordond at {path}: {error}") from error
+        _spawn(self._read)
+
+    def send(self, method: str, params: Mapping[str, object], ask: Ask | None = None) -> tuple[int, Future[Any]]:
+        with self._state:
+            number = next(self._ids)
+        given = {key: _encode(value) for key, value in params.items() if value is not None}
+        request = {"jsonrpc": "2.0", "id": number, "method": method, "params": given}
+        line = json.dumps(request, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+        if len(line) > _MESSAGE_BYTES:  # The daemon's refusal would have no id, and so fail every call.
+            raise RpcError(INVALID_REQUEST, "the request is longer than 16 MiB")
+        answer: Future[Any] = Future()
+        with self._state:
+            if self._failure:
+                raise self._failure.with_traceback(None)
+            self._pending[number] = answer
+            if ask:
+                self.asks[number] = ask
+        with self._sending:
+            try:
+                self._socket.sendall(line, socket.MSG_NOSIGNAL)
+            except ConnectionError:
+                pass  # The reader reports it, after any last words of the daemon's.
+            except BaseException:
+                if not self._failure:
+                    self.close(Disconnected("a request to cordond was cut short"))
+                    raise
+        return number, answer
+
+    def call(self, method: str, **params: object) -> Any:
+        return self.send(method, params)[1].result()
+
+    def close(self, failure: CordonError | None = None) -> None:
+        with self._state:
+            if self._failure:
+                return
+            self._failure = failure or Disconnected("the connection to cordond was closed")
+            pending, self._pending = self._pending, {}
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+        for answer in pending.values():
+            answer.set_exception(self._failure)
+
+    def _read(self) -> None:
+        failure = Disconnected("cordond has gone away")
+        try:
+            with self._socket.makefile("rb") as lines:
+                for line in lines:
+                    if line.endswith(b"\n"):
+                        self._take(json.loads(line, object_hook=_decode))
+        except ConnectionError:
+            pass
+        except Exception as error:
+            failure = Disconnected(f"cannot understand cordond: {error!r}")
+        self.close(failure)
+        with self._sending:
+            self._socket.close()
+
+    def _take(self, message: dict[str, Any]) -> None:
+        if message.get("method") == "ask":
+            params = message["params"]
+            _spawn(self._answer, params, self.asks.get(params.get("sandbox", params.get("request"))))
+        elif "method" in message:
+            self._notify(message["method"], message["params"])
+        elif message["id"] is None:  # There is no telling which call was meant.
+            self.close(RpcError(message["error"]["code"], message["error"]["message"]))
+        else:
+            error = RpcError(message["error"]["code"], message["error"]["message"]) if "error" in message else None
+            with self._state:
+                answer = self._pending.pop(message["id"], None)
+                self.asks.pop(message["id"], None)
+            if answer and error:
+                answer.set_exception(error)
+            elif answer:
+                answer.set_result(message.get("result"))
+
+    def _answer(self, params: dict[str, Any], ask: Ask | None) -> None:
+        allow = False
+        try:
+            allow = ask is not None and ask(params["target"]) is True
+        finally:
+            with contextlib.suppress(CordonError):
+                self.send("answer", {"ask": params["ask"], "allow": allow})
+
+
+def _asking(ask: Ask | None, timeout_ms: int | None) -> object:
+    return None if ask is None else {} if timeout_ms is None else {"timeoutMs": timeout_ms}
+
+
+def _workspace(cwd: Text | None) -> bytes:
+    return os.path.abspath(os.fsencode(cwd or "."))
+
+
+class Client:
+    """A connection, which any number of threads can share. Closing it ends its runs and unnamed sandboxes."""
+
+    def __init__(self, path: Text | None = None) -> None:
+        self.path = socket_path() if path is None else os.fsdecode(path)
+        self._connection = _Connection(self.path)
+        self._streams: set[Run] = set()
+
+    def run(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
+            settings: Text | None = None, env: Mapping[str, Text] | None = None, stdin: Input | None = None,
+            timeout_ms: int | None = None, ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Result:
+        """Runs a command in a fresh sandbox, and waits for it."""
+        return self._run(dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, env=env,
+                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, ask)
+
+    def start(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
+              settings: Text | None = None, env: Mapping[str, Text] | None = None, stdin: Input | None = None,
+              open_stdin: bool = False, timeout_ms: int | None = None, ask: Ask | None = None,
+              ask_timeout_ms: int | None = None) -> Run:
+        """Starts a command and streams its output. `stdin` is fed meanwhile; or use `open_stdin` and `write`."""
+        return Run(self, dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, env=env,
+                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, open_stdin, ask)
+
+    def check(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
+              settings: Text | None = None, env: Mapping[str, Text] | None = None) -> Verdict:
+        return cast(Verdict, self.call("check", argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings,
+                                       env=env))
+
+    def open(self, *, cwd: Text | None = None, policy: Policy | None = None, settings: Text | None = None,
+             env: Mapping[str, Text] | None = None, name: str | None = None, idle_ms: int | None = None,
+             ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Sandbox:
+        opened = self.call("open", cwd=_workspace(cwd), policy=policy, settings=settings, env=env, name=name,
+                           idleMs=idle_ms, ask=_asking(ask, ask_timeout_ms))
+        if ask:
+            self._connection.asks[opened["sandbox"]] = ask
+        return Sandbox(self, opened["sandbox"], opened["warnings"])
+
+    def sandbox(self, name: str) -> Sandbox:
+        """A handle for a sandbox that is open already."""
+        return Sandbox(self, name, [])
+
+    def signal(self, run: int, signal: str | int, target: Target = "command") -> None:
+        self.call("signal", run=run, signal=signal, target=target)
+
+    def cancel(self, run: int) -> None:
+        self.call("cancel", run=run)
+
+    def list(self) -> Listing:
+        return cast(Listing, self.call("list"))
+
+    def status(self) -> Status:
+        return cast(Status, self.call("status"))
+
+    def call(self, method: str, **params: object) -> Any:
+        """Any method, untyped."""
+        return self._connection.call(method, **params)
+
+    def close(self) -> None:
+        self._connection.close()
+        for run in self._streams.copy():
+            run.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, params: dict[str, object], stdin: Input | None, ask: Ask | None = None) -> Result:
+        request, answer = self._connection.send("run", {**params, "openStdin": stdin is not None}, ask)
+        try:
+            if stdin is not None:
+                _feed(stdin, lambda data, close: self.call("write", request=request, data=data, close=close))
+            return cast(Result, answer.result())
+        except BaseException:
+            if not answer.done():  # Ctrl-C, or a fault in `stdin`
+                with contextlib.suppress(CordonError):
+                    self._connection.send("cancel", {"request": request})
+            raise
+
+
+class Run:
+    """A streamed command. Iterate over it for events; while nobody does, it blocks as on a full pipe.
+
+    Its output has a connection of its own, so that leaving it unread holds up nothing else.
+    """
+
+    def __init__(self, client: Client, params: dict[str, object], stdin: Input | None, open_stdin: bool,
+                 ask: Ask | None = None) -> None:
+        self.id: int | None = None  # None if the command never started; `wait` says why
+        self._client = client
+        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(_UNREAD_EVENTS)
+        self._begun = threading.Event()
+        self._closed = False
+        if client._connection._failure:
+            raise client._connection._failure.with_traceback(None)
+        self._connection = _Connection(client.path, self._notified)
+        client._streams.add(self)
+        try:
+            params = {**params, "stream": True, "openStdin": open_stdin or stdin is not None}
+            _, self._answer = self._connection.send("run", params, ask)
+            self._answer.add_done_callback(self._ended)
+            self._begun.wait()
+            if self.id is None:
+                self._answer.result()
+        except BaseException:
+            self.close()
+            raise
+        if stdin is not None:
+            _spawn(self._pump, stdin, open_stdin)
+
+    def __iter__(self) -> Iterator[Event]:
+        while event := self._events.get():
+            self._room.release()
+            yield event
+        self._events.put(None)
+        self._answer.result()
+
+    def wait(self) -> Result:
+        """Discards the events that are still unread."""
+        for _ in self:
+            pass
+        return cast(Result, self._answer.result())
+
+    def write(self, data: Data = b"", *, close: bool = False) -> None:
+        """Returns once the command's stdin has taken it all, which may need its output to be read."""
+        if self.id is None:
+            raise RpcError(NOT_FOUND, "the command never started")
+        raw = _bytes(data)
+        for start in range(0, len(raw) or 1, _CHUNK_BYTES):
+            end = start + _CHUNK_BYTES
+            self._client.call("write", run=self.id, data=raw[start:end], close=close and end >= len(raw))
+
+    def signal(self, signal: str | int, target: Target = "command") -> None:
+        """Like `cancel`, does nothing to a run that is over."""
+        if self.id is not None:
+            with _ignoring(NOT_FOUND):
+                self._client.signal(self.id, signal, target)
+
+    def cancel(self) -> None:
+        if self.id is not None:
+            with _ignoring(NOT_FOUND):
+                self._client.cancel(self.id)
+
+    def close(self) -> None:
+        """Ends the run if it is still going, without a result."""
+        self._closed = True
+        self._room.release()
+        self._connection.close()
+        self._client._streams.discard(self)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _notified(self, method: str, params: Any) -> None:
+        if method == "started":
+            self.id = params["run"]
+            self._begun.set()
+        elif method in ("output", "violation", "stopped", "exited") and not self._closed:
+            self._room.acquire()
+            self._events.put(Event(params.get("stream", method), params.get("data", ""), params.get("violation")))
+
+    def _ended(self, _: object) -> None:
+        self.close()
+        self._events.put(None)
+        self._begun.set()
+
+    def _pump(self, stdin: Input, stay_open: bool) -> None:
+        try:
+            _feed(stdin, lambda data, close: self.write(data, close=close and not stay_open))
+        except Disconnected:
+            pass  # The run's own connection brings its result, or the same news.
+        except Exception as error:
+            failure = CordonError(f"cannot feed stdin: {error!r}")
+            failure.__cause__ = error
+            self._connection.close(failure)
+
+
+class Sandbox:
+    """A kept sandbox. Its runs share /tmp, the loopback and background processes."""
+
+    def __init__(self, client: Client, name: str, warnings: list[str]) -> None:
+        self._client, self.name, self.warnings = client, name, warnings
+
+    def run(self, argv: Sequence[Text], *, cwd: Text | None = None, env: Mapping[str, Text] | None = None,
+            stdin: Input | None = None, timeout_ms: int | None = None) -> Result:
+        return self._client._run(self._params(argv, cwd, env, timeout_ms), stdin)
+
+    def start(self, argv: Sequence[Text], *, cwd: Text | None = None, env: Mapping[str, Text] | None = None,
+              stdin: Input | None = None, open_stdin: bool = False, timeout_ms: int | None = None) -> Run:
+        return Run(self._client, self._params(argv, cwd, env, timeout_ms), stdin, open_stdin)
+
+    def check(self, argv: Sequence[Text]) -> Verdict:
+        return cast(Verdict, self._client.call("check", sandbox=self.name, argv=argv))
+
+    def update(self, *, allowed_domains: Sequence[str] | None = None, denied_domains: Sequence[str] | None = None,
+               add: bool = False) -> HostRules:
+        return cast(HostRules, self._client.call("update", sandbox=self.name, allowedDomains=allowed_domains,
+                                                 deniedDomains=denied_domains, add=add))
+
+    def close(self) -> None:
+        """Returns once its processes are gone. Closing it again does nothing."""
+        with _ignoring(NOT_FOUND):
+            self._client.call("close", sandbox=self.name)
+        self._client._connection.asks.pop(self.name, None)
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _params(self, argv: Sequence[Text], cwd: Text | None, env: object, timeout_ms: int | None) -> dict[str, object]:
+        return dict(sandbox=self.name, argv=argv, cwd=_workspace(cwd) if cwd else None, env=env, timeoutMs=timeout_ms)

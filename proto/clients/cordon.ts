@@ -1,0 +1,567 @@
+// A client for cordond. One file, for Node 18 or later; see docs/clients.md and docs/rpc.md.
+
+import { realpath, stat } from "node:fs/promises";
+import { Socket } from "node:net";
+import { dirname, join, resolve } from "node:path";
+
+/** What is sent. Bytes need not be UTF-8. */
+export type Data = string | Uint8Array;
+/** What comes back: a Buffer only if it is not UTF-8. A command's output is always a Buffer. */
+export type Text = string | Buffer;
+export type Input = Data | Iterable<Data> | AsyncIterable<Data>;
+export type Target = "command" | "group" | "foreground";
+/** Is given HOST:PORT. Only true allows. */
+export type Ask = (target: string) => boolean | Promise<boolean>;
+
+export interface PlaceOptions {
+  cwd?: Data;
+  env?: Record<string, Data>;
+}
+export interface PolicyOptions extends PlaceOptions {
+  policy?: string | object;
+  settings?: Data;
+}
+export interface AskOptions {
+  ask?: Ask;
+  askTimeoutMs?: number;
+}
+export interface RunOptions extends PlaceOptions {
+  stdin?: Input;
+  timeoutMs?: number;
+}
+export interface StartOptions extends RunOptions {
+  /** Keep stdin open, for `write`. */
+  openStdin?: boolean;
+}
+export interface OpenOptions extends PolicyOptions, AskOptions {
+  name?: string;
+  idleMs?: number;
+}
+
+export interface Violation {
+  kind: "read" | "write" | "network" | "socket" | "syscall" | "command" | "limit";
+  target: Text;
+  rule: Text;
+  hint: Text;
+  count: number;
+}
+export interface Enforcement {
+  backend: string;
+  namespaces: boolean;
+  pivotRoot: boolean;
+  bindMounts: boolean;
+  landlock: boolean;
+  landlockAbi: number;
+  seccomp: boolean;
+  capDrop: boolean;
+  limits: "cgroup" | "rlimit" | null;
+  gaps: Text[];
+}
+export interface Result {
+  exitCode: number;
+  signal: string | null;
+  durationMs: number;
+  cpuMs: number;
+  peakMemoryBytes: number;
+  killed: boolean;
+  killReason: "timeout" | "oom" | "signal" | "cancelled" | null;
+  enforcement: Enforcement;
+  violations: Violation[];
+  warnings: Text[];
+  stdout: Buffer;
+  stderr: Buffer;
+  truncated: boolean;
+}
+export interface Verdict {
+  verdict: "sandboxed" | "excluded" | "blocked";
+  reason: Text;
+  autoAllow: boolean;
+}
+export interface HostRules {
+  allowedDomains: Text[];
+  deniedDomains: Text[];
+}
+export interface SandboxInfo extends HostRules {
+  sandbox: string;
+  named: boolean;
+  cwd: Text;
+  runs: number;
+  ageMs: number;
+  idleMs: number | null;
+}
+export interface RunInfo {
+  run: number;
+  sandbox: string | null;
+  argv: Text[];
+  cwd: Text;
+  callerPid: number;
+  ageMs: number;
+}
+export interface Status {
+  version: string;
+  pid: number;
+  uptimeMs: number;
+  surroundings: string;
+  kernel: { release: string; landlockAbi: number; seccomp: boolean; cgroupControllers: string[] };
+  counters: Record<"connections" | "runs" | "sandboxes" | "runsStarted" | "runsRefused" | "callersRefused", number>;
+  limits: Record<"messageBytes" | "connections" | "requestsInFlight" | "runs" | "sandboxes", number>;
+}
+export type RunEvent =
+  | { kind: "stdout" | "stderr"; data: Buffer }
+  | { kind: "violation"; violation: Violation }
+  | { kind: "stopped" | "exited" };
+
+export const Code = {
+  invalidRequest: -32600,
+  noMethod: -32601,
+  invalidParams: -32602,
+  cannotStart: -32000,
+  notFound: -32001,
+  limit: -32002,
+  notOwner: -32003,
+  shuttingDown: -32004,
+  conflict: -32005,
+} as const;
+
+export class CordonError extends Error {
+  override name = "CordonError";
+}
+
+/** The daemon cannot be reached or trusted, or the connection has ended. */
+export class Disconnected extends CordonError {
+  override name = "Disconnected";
+}
+
+/** The daemon refused. A command that fails is no error, but a result. */
+export class RpcError extends CordonError {
+  override name = "RpcError";
+  readonly code: number;
+
+  constructor(code: number, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+const MESSAGE_BYTES = 16 << 20;
+const CHUNK_BYTES = 256 << 10;
+const UNREAD_EVENTS = 16;
+
+type Notification =
+  | { method: "started" | "stopped" | "exited"; params: { run: number } }
+  | { method: "output"; params: { stream: "stdout" | "stderr"; data: Text } }
+  | { method: "violation"; params: { violation: Violation } }
+  | { method: "ask"; params: { ask: number; target: string; request?: number; sandbox?: string } };
+type Message = Notification | { id: number | null; result?: unknown; error?: { code: number; message: string } };
+type Job = StartOptions & PolicyOptions & AskOptions & { argv: readonly Data[]; sandbox?: string };
+
+export function socketPath(): string {
+  if (process.env.CORDON_SOCKET) return process.env.CORDON_SOCKET;
+  if (process.env.XDG_RUNTIME_DIR) return join(process.env.XDG_RUNTIME_DIR, "cordon/rpc.sock");
+  throw new Disconnected("cannot find cordond: neither CORDON_SOCKET nor XDG_RUNTIME_DIR is set");
+}
+
+function encode(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  // The daemon's refusal would have no id, and so fail every call.
+  if ([key, value].some((text) => typeof text === "string" && /\p{Surrogate}/u.test(text))) {
+    throw new TypeError(`${JSON.stringify(key)} holds half a surrogate pair; pass bytes instead`);
+  }
+  const original = this[key];
+  return original instanceof Uint8Array ? base64(original) : value;
+}
+
+function base64(bytes: Uint8Array): { base64: string } {
+  return { base64: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("base64") };
+}
+
+function decode(_key: string, value: unknown): unknown {
+  const encoded = (value as { base64?: unknown } | null)?.base64;
+  return typeof encoded === "string" ? Buffer.from(encoded, "base64") : value;
+}
+
+const toBuffer = (text: Text): Buffer => (typeof text === "string" ? Buffer.from(text) : text);
+const absolute = (cwd: Data = "."): Data => (typeof cwd === "string" ? resolve(cwd) : cwd);
+
+function toResult(answer: unknown): Result {
+  const result = answer as Omit<Result, "stdout" | "stderr"> & Record<"stdout" | "stderr", Text>;
+  return { ...result, stdout: toBuffer(result.stdout), stderr: toBuffer(result.stderr) };
+}
+
+function withAsk({ ask, askTimeoutMs, ...rest }: AskOptions): object {
+  return { ...rest, ask: ask && { timeoutMs: askTimeoutMs } };
+}
+
+function ignoring(...codes: number[]): (error: unknown) => void {
+  return (error) => {
+    if (!(error instanceof RpcError && codes.includes(error.code))) throw error;
+  };
+}
+
+/** Node cannot ask who is at the other end, so the socket must be ours, in a folder that only we can change. */
+async function ownSocket(path: string): Promise<string> {
+  const real = await realpath(path);
+  const [socket, folder] = await Promise.all([stat(real), stat(dirname(real))]);
+  if (socket.uid !== process.geteuid?.()) throw new Error(`it belongs to another user (${socket.uid})`);
+  if (folder.uid !== socket.uid || folder.mode & 0o022) throw new Error("another user can change its folder");
+  return real;
+}
+
+class Connection {
+  readonly socket = new Socket();
+  /** By request id or sandbox. */
+  readonly asks = new Map<number | string | undefined, Ask>();
+  notify?: (notification: Notification) => void;
+  failure?: Error;
+  #pending = new Map<number, { resolve: (result: unknown) => void; reject: (error: Error) => void }>();
+  #lastId = 0;
+
+  static async open(path: string): Promise<Connection> {
+    const connection = new Connection();
+    try {
+      const real = await ownSocket(path);
+      await new Promise<void>((done, fail) => connection.socket.once("error", fail).connect({ path: real }, done));
+    } catch (cause) {
+      throw new Disconnected(`cannot use cordond at ${path}: ${(cause as Error).message}`, { cause });
+    }
+    return connection;
+  }
+
+  private constructor() {
+    // A failed write would destroy the socket before the daemon's last words are read. The reading side reports it.
+    const write = this.socket._write.bind(this.socket);
+    this.socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+    this.socket._writev = undefined;
+
+    let unfinished = "";
+    this.socket.setEncoding("utf8").on("data", (text: string) => {
+      const lines = text.split("\n");
+      lines[0] = unfinished + lines[0];
+      unfinished = lines.pop() ?? "";
+      try {
+        for (const line of lines) this.#take(JSON.parse(line, decode) as Message);
+      } catch (cause) {
+        this.close(new Disconnected(`cannot understand cordond: ${String(cause)}`, { cause }));
+      }
+    });
+    for (const event of ["end", "error"]) {
+      this.socket.on(event, (cause: unknown) => this.close(new Disconnected("cordond has gone away", { cause })));
+    }
+  }
+
+  send(method: string, params: object, ask?: Ask): [number, Promise<unknown>] {
+    if (this.failure) throw this.failure;
+    const id = ++this.#lastId;
+    const line = Buffer.from(JSON.stringify({ jsonrpc: "2.0", id, method, params }, encode) + "\n");
+    if (line.length > MESSAGE_BYTES) throw new RpcError(Code.invalidRequest, "the request is longer than 16 MiB");
+    if (ask) this.asks.set(id, ask);
+    this.socket.write(line);
+    return [id, new Promise((resolve, reject) => this.#pending.set(id, { resolve, reject }))];
+  }
+
+  async call(method: string, params: object): Promise<unknown> {
+    return this.send(method, params)[1];
+  }
+
+  /** Names the run by `request` or `run`. */
+  async write(run: object, data: Data, close: boolean): Promise<void> {
+    const bytes = typeof data === "string" ? Buffer.from(data) : data;
+    for (let start = 0; start < (bytes.length || 1); start += CHUNK_BYTES) {
+      const end = start + CHUNK_BYTES;
+      const piece = base64(bytes.subarray(start, end)); // Saves JSON.stringify a costly Buffer.toJSON.
+      await this.call("write", { ...run, data: piece, close: close && end >= bytes.length });
+    }
+  }
+
+  /** As with a pipe, what the command does not want is dropped. */
+  async feed(run: object, stdin: Input, close: boolean): Promise<void> {
+    try {
+      const pieces = typeof stdin === "string" || stdin instanceof Uint8Array ? [stdin] : stdin;
+      for await (const data of pieces) await this.write(run, data, false);
+      if (close) await this.write(run, "", true);
+    } catch (error) {
+      if (error !== this.failure) ignoring(Code.notFound, Code.conflict, Code.shuttingDown)(error);
+    }
+  }
+
+  close(failure: Error = new Disconnected("the connection to cordond was closed")): void {
+    this.failure ??= failure;
+    this.socket.destroy();
+    for (const { reject } of this.#pending.values()) reject(this.failure);
+    this.#pending.clear();
+  }
+
+  #take(message: Message): void {
+    if ("method" in message) {
+      if (message.method === "ask") void this.#answer(message.params);
+      else this.notify?.(message);
+      return;
+    }
+    const error = message.error && new RpcError(message.error.code, message.error.message);
+    if (message.id === null) return this.close(error); // There is no telling which call was meant.
+    const pending = this.#pending.get(message.id);
+    this.#pending.delete(message.id);
+    this.asks.delete(message.id);
+    if (error) pending?.reject(error);
+    else pending?.resolve(message.result);
+  }
+
+  async #answer({ ask, target, request, sandbox }: (Notification & { method: "ask" })["params"]): Promise<void> {
+    let allow = false;
+    try {
+      allow = (await this.asks.get(sandbox ?? request)?.(target)) === true;
+    } catch (error) {
+      process.emitWarning(`cordon denies ${target}, since ask threw ${String(error)}`);
+    }
+    await this.call("answer", { ask, allow }).catch(() => undefined);
+  }
+}
+
+/** What a client shares with its sandboxes and runs. */
+class Session {
+  readonly streams = new Set<Connection>();
+  readonly path: string;
+  readonly main: Connection;
+
+  constructor(path: string, main: Connection) {
+    this.path = path;
+    this.main = main;
+  }
+
+  async run({ stdin, ...job }: Job): Promise<Result> {
+    const [request, answer] = this.main.send("run", { ...withAsk(job), openStdin: stdin !== undefined }, job.ask);
+    const feeding = stdin === undefined ? answer : this.main.feed({ request }, stdin, true).then(
+      () => answer,
+      async (cause: unknown) => {
+        this.main.call("cancel", { request }).catch(() => undefined);
+        return Promise.reject(new CordonError(`cannot feed stdin: ${String(cause)}`, { cause }));
+      },
+    );
+    return toResult(await Promise.race([answer, feeding]));
+  }
+
+  async start({ stdin, openStdin = false, ...job }: Job): Promise<Run> {
+    if (this.main.failure) throw this.main.failure;
+    const stream = await Connection.open(this.path);
+    const end = (): void => {
+      stream.close();
+      this.streams.delete(stream);
+    };
+    try {
+      if (this.main.failure) stream.close(this.main.failure);
+      this.streams.add(stream);
+      const params = { ...withAsk(job), stream: true, openStdin: openStdin || stdin !== undefined };
+      const result = stream.send("run", params, job.ask)[1].then(toResult).finally(end);
+      const run = await Run.begin(this.main, stream, result);
+      if (stdin !== undefined && run.id !== undefined) {
+        this.main.feed({ run: run.id }, stdin, !openStdin).catch((cause: unknown) => {
+          stream.close(new CordonError(`cannot feed stdin: ${String(cause)}`, { cause }));
+        });
+      }
+      return run;
+    } catch (error) {
+      end();
+      throw error;
+    }
+  }
+}
+
+/** A connection, for any number of calls at once. Closing it ends its runs and unnamed sandboxes. */
+export class Client {
+  #session: Session;
+
+  static async connect(path?: string): Promise<Client> {
+    path ??= socketPath();
+    return new Client(new Session(path, await Connection.open(path)));
+  }
+
+  private constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** Runs a command in a fresh sandbox, and waits for it. */
+  run(argv: readonly Data[], options: RunOptions & PolicyOptions & AskOptions = {}): Promise<Result> {
+    return this.#session.run({ ...options, argv, cwd: absolute(options.cwd) });
+  }
+
+  /** Starts a command and streams its output. `stdin` is fed meanwhile; or use `openStdin` and `write`. */
+  start(argv: readonly Data[], options: StartOptions & PolicyOptions & AskOptions = {}): Promise<Run> {
+    return this.#session.start({ ...options, argv, cwd: absolute(options.cwd) });
+  }
+
+  check(argv: readonly Data[], options: PolicyOptions = {}): Promise<Verdict> {
+    return this.call("check", { ...options, argv, cwd: absolute(options.cwd) }) as Promise<Verdict>;
+  }
+
+  async open(options: OpenOptions = {}): Promise<Sandbox> {
+    const params = { ...withAsk(options), cwd: absolute(options.cwd) };
+    const { sandbox, warnings } = (await this.call("open", params)) as { sandbox: string; warnings: Text[] };
+    if (options.ask) this.#session.main.asks.set(sandbox, options.ask);
+    return new Sandbox(this.#session, sandbox, warnings);
+  }
+
+  /** A handle for a sandbox that is open already. */
+  sandbox(name: string): Sandbox {
+    return new Sandbox(this.#session, name, []);
+  }
+
+  async signal(run: number, signal: string | number, target: Target = "command"): Promise<void> {
+    await this.call("signal", { run, signal, target });
+  }
+
+  async cancel(run: number): Promise<void> {
+    await this.call("cancel", { run });
+  }
+
+  list(): Promise<{ sandboxes: SandboxInfo[]; runs: RunInfo[] }> {
+    return this.call("list") as ReturnType<Client["list"]>;
+  }
+
+  status(): Promise<Status> {
+    return this.call("status") as Promise<Status>;
+  }
+
+  /** Any method, untyped. */
+  call(method: string, params: object = {}): Promise<unknown> {
+    return this.#session.main.call(method, params);
+  }
+
+  close(): void {
+    for (const connection of [this.#session.main, ...this.#session.streams]) connection.close();
+  }
+}
+
+/**
+ * A streamed command. Iterate over it for events; while nobody does, it blocks as on a full pipe.
+ * Its output has a connection of its own, so that leaving it unread holds up nothing else.
+ */
+class Run implements AsyncIterable<RunEvent> {
+  /** Undefined if the command never started; `wait` says why. */
+  id?: number;
+  #main: Connection;
+  #stream: Connection;
+  #result: Promise<Result>;
+  #events: RunEvent[] = [];
+  #waiting: (() => void)[] = [];
+  #ended = false;
+
+  static async begin(main: Connection, stream: Connection, result: Promise<Result>): Promise<Run> {
+    const run = new Run(main, stream, result);
+    while (run.id === undefined && !run.#ended) await run.#change();
+    if (run.id === undefined) await result;
+    return run;
+  }
+
+  private constructor(main: Connection, stream: Connection, result: Promise<Result>) {
+    this.#main = main;
+    this.#stream = stream;
+    this.#result = result;
+    stream.notify = ({ method, params }) => {
+      if (method === "started") this.id = params.run;
+      else if (method === "output") this.#events.push({ kind: params.stream, data: toBuffer(params.data) });
+      else if (method === "violation") this.#events.push({ kind: method, violation: params.violation });
+      else if (method === "stopped" || method === "exited") this.#events.push({ kind: method });
+      if (this.#events.length >= UNREAD_EVENTS) stream.socket.pause();
+      this.#wake();
+    };
+    const end = (): void => {
+      this.#ended = true;
+      this.#wake();
+    };
+    result.then(end, end);
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterator<RunEvent> {
+    for (;;) {
+      const event = this.#events.shift();
+      if (event) {
+        yield event;
+      } else if (this.#ended) {
+        return void (await this.#result);
+      } else {
+        this.#stream.socket.resume();
+        await this.#change();
+      }
+    }
+  }
+
+  /** Discards the events that are still unread. */
+  async wait(): Promise<Result> {
+    const events = this[Symbol.asyncIterator]();
+    while (!(await events.next()).done);
+    return this.#result;
+  }
+
+  /** Resolves once the command's stdin has taken it all, which may need its output to be read. Await each in turn. */
+  async write(data: Data, { close = false } = {}): Promise<void> {
+    if (this.id === undefined) throw new RpcError(Code.notFound, "the command never started");
+    await this.#main.write({ run: this.id }, data, close);
+  }
+
+  /** Like `cancel`, does nothing to a run that is over. */
+  signal(signal: string | number, target: Target = "command"): Promise<void> {
+    return this.#control("signal", { signal, target });
+  }
+
+  cancel(): Promise<void> {
+    return this.#control("cancel", {});
+  }
+
+  /** Ends the run if it is still going, without a result. */
+  close(): void {
+    this.#stream.close();
+  }
+
+  async #control(method: string, params: object): Promise<void> {
+    if (this.id === undefined) return;
+    await this.#main.call(method, { ...params, run: this.id }).catch(ignoring(Code.notFound));
+  }
+
+  #change(): Promise<void> {
+    return new Promise((wake) => this.#waiting.push(wake));
+  }
+
+  #wake(): void {
+    for (const wake of this.#waiting.splice(0)) wake();
+  }
+}
+
+/** A kept sandbox. Its runs share /tmp, the loopback and background processes. */
+class Sandbox {
+  readonly name: string;
+  readonly warnings: Text[];
+  #session: Session;
+
+  constructor(session: Session, name: string, warnings: Text[]) {
+    this.#session = session;
+    this.name = name;
+    this.warnings = warnings;
+  }
+
+  run(argv: readonly Data[], options: RunOptions = {}): Promise<Result> {
+    return this.#session.run(this.#job(argv, options));
+  }
+
+  start(argv: readonly Data[], options: StartOptions = {}): Promise<Run> {
+    return this.#session.start(this.#job(argv, options));
+  }
+
+  check(argv: readonly Data[]): Promise<Verdict> {
+    return this.#session.main.call("check", { sandbox: this.name, argv }) as Promise<Verdict>;
+  }
+
+  update(rules: { allowedDomains?: string[]; deniedDomains?: string[]; add?: boolean }): Promise<HostRules> {
+    return this.#session.main.call("update", { ...rules, sandbox: this.name }) as Promise<HostRules>;
+  }
+
+  /** Resolves once its processes are gone. Closing it again does nothing. */
+  async close(): Promise<void> {
+    await this.#session.main.call("close", { sandbox: this.name }).catch(ignoring(Code.notFound));
+    this.#session.main.asks.delete(this.name);
+  }
+
+  #job(argv: readonly Data[], options: StartOptions): Job {
+    return { ...options, argv, sandbox: this.name, cwd: options.cwd ? absolute(options.cwd) : undefined };
+  }
+}
+
+export type { Run, Sandbox };
