@@ -1,0 +1,145 @@
+#include "orchestrator/trust/audit_files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string file_name(size_t age) {
+    return age == 0 ? "audit.jsonl" : concat("audit.jsonl.", age);
+}
+
+Result<Fd> open_own_file(int folder, const std::string& name, int flags, struct stat& status) {
+    Fd file(::openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600));
+    if (!file && errno != ELOOP) return os_error("cannot open ", name);
+    if (file && ::fstat(file.get(), &status) != 0) return os_error("cannot examine ", name);
+    if (!file || !S_ISREG(status.st_mode) || status.st_nlink > 1 || status.st_uid != ::geteuid()) {
+        return error(name, " is a link, or not a regular file of yours; move it away");
+    }
+    return file;
+}
+
+// flock has no timeout, and an alarm would reach the whole process.
+Status lock(int file, Clock::time_point deadline) {
+    constexpr std::chrono::microseconds longest_pause(5000);
+    for (std::chrono::microseconds pause(50); ::flock(file, LOCK_EX | LOCK_NB) != 0;
+         pause = std::min(2 * pause, longest_pause)) {
+        if (errno != EWOULDBLOCK) return os_error("cannot lock ", file_name(0));
+        if (Clock::now() >= deadline) return error("another process keeps ", file_name(0), " locked");
+        std::this_thread::sleep_for(pause);
+    }
+    return {};
+}
+
+// Returns the size that is left.
+Result<size_t> cut_torn_tail(int file, size_t size) {
+    std::array<char, 512> chunk{};
+    size_t whole = size;
+    while (whole > 0) {
+        const size_t length = std::min(whole, chunk.size());
+        whole -= length;
+        if (::pread(file, chunk.data(), length, static_cast<off_t>(whole)) != static_cast<ssize_t>(length)) {
+            return error("cannot read the end of ", file_name(0));
+        }
+        const size_t newline = std::string_view(chunk.data(), length).rfind('\n');
+        if (newline == std::string_view::npos) continue;
+        whole += newline + 1;
+        break;
+    }
+    if (whole < size && ::ftruncate(file, static_cast<off_t>(whole)) != 0) {
+        return os_error("cannot repair ", file_name(0));
+    }
+    return whole;
+}
+
+// The current file moves last: until then, its lock keeps other writers out.
+Status rotate(int folder) {
+    for (size_t age = audit_files_kept - 1; age > 0; --age) {
+        if (::renameat(folder, file_name(age - 1).c_str(), folder, file_name(age).c_str()) != 0 &&
+            errno != ENOENT) {
+            return os_error("cannot rotate ", file_name(age - 1));
+        }
+    }
+    return {};
+}
+
+Status write_whole(int file, size_t size, std::string_view line) {
+    // A write that starts beyond `ulimit -f` would kill the process.
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size >= limit.rlim_cur) {
+        return error(file_name(0), " has reached the file size limit");
+    }
+    const ssize_t count = ::write(file, line.data(), line.size());
+    if (count == static_cast<ssize_t>(line.size())) return {};
+    if (count < 0) return os_error("cannot write ", file_name(0));
+    if (::ftruncate(file, static_cast<off_t>(size)) != 0) return os_error("cannot repair ", file_name(0));
+    return error("there is no room for another line in ", file_name(0));
+}
+
+// False if the file has been rotated, here or by the writer that was waited for.
+Result<bool> append_locked(int folder, int file, const struct stat& opened, std::string_view line,
+                           size_t file_bytes) {
+    struct stat named{};
+    if (::fstatat(folder, file_name(0).c_str(), &named, AT_SYMLINK_NOFOLLOW) != 0 ||
+        named.st_dev != opened.st_dev || named.st_ino != opened.st_ino) {
+        return false;
+    }
+    if ((named.st_mode & 07777U) != 0600 && ::fchmod(file, 0600) != 0) {
+        return os_error("cannot make ", file_name(0), " private");
+    }
+    const size_t size = TRY(cut_torn_tail(file, static_cast<size_t>(named.st_size)));
+    const bool fits = size == 0 || size + line.size() <= file_bytes;
+    TRY(fits ? write_whole(file, size, line) : rotate(folder));
+    return fits;
+}
+
+}  // namespace
+
+Result<std::string> audit_folder(const Caller& caller) {
+    const std::string state = caller.state_home();
+    if (state.empty()) return error("the audit log has no folder; set HOME or XDG_STATE_HOME");
+    return join_path(state, "cordon");
+}
+
+Status append_audit_line(int folder, std::string_view line, const AuditLimits& limits) {
+    const Clock::time_point deadline = Clock::now() + limits.patience;
+    // Even a writer that has used up its time gets to start the file after the one it rotated.
+    for (size_t attempt = 0; attempt < 2 || Clock::now() < deadline; ++attempt) {
+        // Opened anew each time, since threads that shared a descriptor would share its lock.
+        struct stat opened{};
+        const Fd file = TRY(open_own_file(folder, file_name(0), O_RDWR | O_APPEND | O_CREAT, opened));
+        TRY(lock(file.get(), deadline));
+        const Result<bool> written = append_locked(folder, file.get(), opened, line, limits.file_bytes);
+        // Closing is not enough if another thread has forked meanwhile.
+        ::flock(file.get(), LOCK_UN);
+        if (TRY(written)) return {};
+    }
+    return error(file_name(0), " keeps being replaced");
+}
+
+// Files only ever get older, so in this order a rotation can show one twice but never hide one.
+Result<std::vector<AuditFile>> open_audit_files(int folder) {
+    std::vector<AuditFile> files;
+    std::vector<ino_t> seen;
+    for (size_t age = 0; age < audit_files_kept; ++age) {
+        struct stat status{};
+        Result<Fd> file = open_own_file(folder, file_name(age), O_RDONLY, status);
+        if (!file && file.failure().number != ENOENT) return file.failure();
+        if (!file || contains(seen, status.st_ino)) continue;
+        seen.push_back(status.st_ino);
+        files.push_back({file_name(age), std::move(*file)});
+    }
+    return files;
+}
+
+}  // namespace cordon

@@ -1,0 +1,96 @@
+// A short name for all that a policy enforces.
+#include "orchestrator/support/digest.hpp"
+#include "orchestrator/trust/audit.hpp"
+
+namespace cordon {
+namespace {
+
+// A set, since neither order nor repetition changes what is enforced.
+class Facts {
+public:
+    template <typename... Parts>
+    void add(std::string_view kind, const Parts&... parts) {
+        facts_.push_back(concat(kind, " ", parts...));
+    }
+
+    void add_rules(std::string_view kind, const std::vector<PathRule>& rules) {
+        for (const PathRule& rule : rules) add(kind, name_of(access_names, rule.access), " ", rule.path);
+    }
+
+    std::string canonical_text() {
+        std::ranges::sort(facts_);
+        facts_.erase(std::ranges::unique(facts_).begin(), facts_.end());
+        std::string text;
+        // With its length, no path can pass for two facts.
+        for (const std::string& fact : facts_) text.append(concat(fact.size(), ":")).append(fact);
+        return text;
+    }
+
+private:
+    std::vector<std::string> facts_;
+};
+
+void add_files(Facts& facts, const Policy& policy) {
+    facts.add_rules("allow", policy.rules.allow());
+    facts.add_rules("deny", policy.rules.deny());
+    facts.add_rules("private", policy.private_folders);
+    facts.add_rules("device", policy.devices);
+    for (const std::string& glob : policy.denied_globs) facts.add("glob", glob);
+    for (const std::string& link : policy.fixed_links) facts.add("fixed-link", link);
+    for (const Substitute& substitute : policy.substitutes) facts.add("substitute", substitute.path);
+    facts.add("protected-depth", policy.protected_depth);
+    facts.add("landlock-abi", policy.landlock_abi_cap);
+}
+
+void add_network(Facts& facts, const NetworkPolicy& network) {
+    constexpr std::array<Named<NetworkMode>, 3> mode_names{{
+        {"none", NetworkMode::none},
+        {"filtered", NetworkMode::filtered},
+        {"unrestricted", NetworkMode::unrestricted},
+    }};
+    facts.add("network", name_of(mode_names, network.mode));
+    for (const HostRule& rule : network.allowed) facts.add("allow-host", rule.pattern.text());
+    for (const HostRule& rule : network.denied) facts.add("deny-host", rule.pattern.text());
+    for (const AddressRange& range : network.denied_addresses) facts.add("deny-address", range.text());
+    for (const uint16_t port : network.published) facts.add("publish", port);
+    facts.add("own-proxies", network.own_http_proxy, " ", network.own_socks_proxy);
+    if (network.all_unix_sockets) facts.add("unix-sockets");
+    if (const auto& parents = network.parents) {
+        if (parents->http) facts.add("http-parent", parents->http->text());
+        if (parents->https) facts.add("https-parent", parents->https->text());
+        if (parents->http || parents->https) facts.add("no-proxy", parents->no_proxy);
+    }
+}
+
+void add_limits(Facts& facts, const Policy& policy) {
+    const Limits& limits = policy.limits;
+    if (limits.memory_bytes) facts.add("memory", *limits.memory_bytes);
+    if (limits.processes) facts.add("processes", *limits.processes);
+    if (limits.cpu_percent) facts.add("cpu", *limits.cpu_percent);
+    facts.add("output", limits.output_bytes);
+    if (policy.timeout) facts.add("timeout", policy.timeout->count());
+}
+
+void add_commands(Facts& facts, const CommandRules& commands) {
+    for (const CommandPattern& pattern : commands.blocked) facts.add("blocked", pattern.text);
+    for (const CommandPattern& pattern : commands.excluded) facts.add("excluded", pattern.text);
+    if (commands.unsandboxed_allowed_by) facts.add("unsandboxed");
+    if (commands.auto_allow) facts.add("auto-allow");
+}
+
+}  // namespace
+
+std::string policy_digest(const Policy& policy) {
+    Facts facts;
+    add_files(facts, policy);
+    add_network(facts, policy.network);
+    add_limits(facts, policy);
+    add_commands(facts, policy.commands);
+    for (const std::string& name : policy.syscalls.allow) facts.add("syscall", name);
+    if (policy.syscalls.default_deny) facts.add("default-deny");
+    facts.add("on-violation", name_of(on_violation_names, policy.syscalls.on_violation));
+    for (const auto& [name, value] : policy.environment) facts.add("variable", name);
+    return "sha256:" + sha256_hex(facts.canonical_text());
+}
+
+}  // namespace cordon
