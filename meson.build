@@ -27,6 +27,8 @@ simdjson_source = simdjson.get_variable('source')
 simdjson_include = simdjson.get_variable('include')
 
 subdir('policies')
+subdir('packaging')
+alias_target('generated-headers', syscall_groups, policy_data, units)
 subdir('proto')
 subdir('native-helper')
 subdir('orchestrator')

@@ -20,5 +20,4 @@ policy_data = custom_target(
   capture: true,
 )
 
-alias_target('generated-headers', syscall_groups, policy_data)
 install_data('policy.schema.json', install_dir: get_option('datadir') / 'cordon')

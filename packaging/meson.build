@@ -1,0 +1,24 @@
+units = custom_target(
+  input: ['cordond.service.in', 'cordond.socket'],
+  output: 'units.hpp',
+  command: [embed, '@INPUT@'],
+  capture: true,
+)
+
+# systemd searches lib only under these two. Elsewhere, as in ~/.local, it follows the XDG data folders.
+prefix = get_option('prefix')
+unit_folder = (prefix in ['/usr', '/usr/local'] ? 'lib' : get_option('datadir')) / 'systemd/user'
+
+# Quoted as in cli/service.cpp.
+daemon_word = prefix / get_option('bindir') / 'cordond'
+if daemon_word.contains(' ') or daemon_word.contains('%') or daemon_word.contains('$')
+  daemon_word = '":@0@"'.format(daemon_word.replace('%', '%%'))
+endif
+
+configure_file(
+  input: 'cordond.service.in',
+  output: 'cordond.service',
+  configuration: {'cordond': daemon_word},
+  install_dir: unit_folder,
+)
+install_data('cordond.socket', install_dir: unit_folder)
