@@ -98,11 +98,14 @@ engine = static_library(
 
 cordon = executable(
   'cordon',
+  units,
   'cli/flags.cpp',
+  'cli/log.cpp',
   'cli/main.cpp',
   'cli/options.cpp',
   'cli/policy.cpp',
   'cli/report.cpp',
+  'cli/service.cpp',
   'cli/summary.cpp',
   'cli/terminal.cpp',
   'support/log.cpp',

@@ -73,6 +73,24 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
         ->type_name("N");
 }
 
+const CLI::App& add_log(CLI::App& app, LogOptions& options) {
+    CLI::App& log_app = *app.add_subcommand("log", "Show what has run, oldest first");
+    log_app.add_option("-n", options.count, "Only the last N records")
+        ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""))
+        ->type_name("N");
+    log_app.add_flag("--json", options.as_json, "Print each record in full, as a line of JSON");
+    return log_app;
+}
+
+const CLI::App& add_service(CLI::App& app, ServiceOptions& options) {
+    CLI::App& service_app = *app.add_subcommand("service", "Set cordond up as a systemd user service");
+    service_app.require_subcommand(1);
+    service_app.add_subcommand("install", "Write and enable the units; a running daemon is restarted")
+        ->callback([&options] { options.install = true; });
+    service_app.add_subcommand("uninstall", "Stop the daemon and remove the units");
+    return service_app;
+}
+
 // Takes the command off the end, so that CLI11 never sees, and cannot reinterpret, a word of it.
 std::vector<std::string> take_command(const CLI::App& app, std::vector<std::string>& words,
                                       size_t first_option) {
@@ -170,10 +188,17 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     CLI::App& check_app = *policy_app.add_subcommand("check", "Check a policy or an srt settings file");
     add_source(check_app, "FILE", Format::by_content, check.policy, "The file")->required();
 
+    LogOptions log;
+    const CLI::App& log_app = add_log(app, log);
+    ServiceOptions service;
+    const CLI::App& service_app = add_service(app, service);
+
     if (words.size() > 1 && words[1] == "run") run.argv = take_command(run_app, words, 2);
     if (!parse(app, words)) return Done();
     if (show_app.parsed()) return show;
     if (check_app.parsed()) return check;
+    if (log_app.parsed()) return log;
+    if (service_app.parsed()) return service;
     settle_command(run, *shell, script);
     return run;
 }

@@ -37,10 +37,19 @@ struct CheckOptions {
     PolicyOptions policy;
 };
 
+struct LogOptions {
+    size_t count = SIZE_MAX;  // of the newest records
+    bool as_json = false;
+};
+
+struct ServiceOptions {
+    bool install = false;  // or else uninstall
+};
+
 // Help or the version was asked for, and printed.
 struct Done {};
 
-using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions>;
+using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions, LogOptions, ServiceOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
@@ -51,5 +60,7 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller);
 int execute(const RunOptions& options, const Caller& caller);
 int execute(const ShowOptions& options, const Caller& caller);
 int execute(const CheckOptions& options, const Caller& caller);
+int execute(const LogOptions& options, const Caller& caller);
+int execute(const ServiceOptions& options, const Caller& caller);
 
 }  // namespace cordon::cli
