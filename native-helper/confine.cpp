@@ -11,7 +11,8 @@ namespace cordon::helper {
 namespace {
 
 Status apply_landlock(const Confinement& confinement) {
-    landlock::Ruleset ruleset = TRY(landlock::Ruleset::create(confinement.landlock_abi));
+    landlock::Ruleset ruleset =
+        TRY(landlock::Ruleset::create(confinement.landlock_abi, confinement.keeps_signals_in));
     for (const PathRule& rule : confinement.allow) TRY(ruleset.allow(rule));
     for (const FdMapping& descriptor : confinement.descriptors) TRY(ruleset.allow_reopening(descriptor.from));
     // Many tools list the folders above the workspace, which then hold only what was granted.
@@ -20,6 +21,14 @@ Status apply_landlock(const Confinement& confinement) {
 }
 
 }  // namespace
+
+Status hand_over(Confinement& confinement) {
+    if (!remap_descriptors(confinement.descriptors)) return os_error("cannot arrange the descriptors");
+    for (int resource = 0; const rlimit& limit : confinement.resource_limits) {
+        if (::setrlimit(resource++, &limit) != 0) return os_error("cannot set a resource limit");
+    }
+    return {};
+}
 
 std::optional<Failure> confine(Confinement& confinement, uint32_t& applied) {
     if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
@@ -31,9 +40,7 @@ std::optional<Failure> confine(Confinement& confinement, uint32_t& applied) {
         }
         applied |= control::landlock;
     }
-    if (!remap_descriptors(confinement.descriptors)) {
-        return Failure{Stage::exec, os_error("cannot arrange the descriptors")};
-    }
+    if (const Status done = hand_over(confinement); !done) return Failure{Stage::exec, done.failure()};
     if (const Status done = drop_capabilities(); !done) return Failure{Stage::capabilities, done.failure()};
     applied |= control::no_capabilities;
 

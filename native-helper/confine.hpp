@@ -1,6 +1,8 @@
 // Applies every kernel layer to the calling process, in the one order that is safe.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <optional>
 
 #include "native-helper/failure.hpp"
@@ -16,7 +18,12 @@ struct Confinement {
     bool mounts_hide_the_rest = false;
     std::vector<FdMapping> descriptors;  // all others are closed
     seccomp::Program filter;
+    std::vector<rlimit> resource_limits;  // for each resource in turn
+    bool keeps_signals_in = true;
 };
+
+// The part that a command outside every sandbox needs too: its descriptors and resource limits.
+Status hand_over(Confinement& confinement);
 
 // Adds a control::Layer bit to `applied` as each takes hold. On success the filter is in force, so the
 // caller may only exec, write and exit.

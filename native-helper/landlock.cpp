@@ -48,9 +48,9 @@ uint64_t rights_for(Access access, bool is_folder, int abi) {
     return rights & handled_rights(abi);
 }
 
-Result<Ruleset> Ruleset::create(int abi) {
+Result<Ruleset> Ruleset::create(int abi, bool keeps_signals_in) {
     const RulesetAttributes attributes{handled_rights(abi), 0,
-                                       abi >= first_abi_with_scopes ? scope_signals : 0};
+                                       keeps_signals_in && abi >= first_abi_with_scopes ? scope_signals : 0};
     Ruleset made;
     made.abi_ = abi;
     made.ruleset_.reset(

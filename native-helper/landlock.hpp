@@ -32,7 +32,7 @@ uint64_t rights_for(Access access, bool is_folder, int abi);
 
 class Ruleset {
 public:
-    static Result<Ruleset> create(int abi);
+    static Result<Ruleset> create(int abi, bool keeps_signals_in);
 
     // `rule.path` is canonical. One that is gone, or has become a link, grants nothing.
     Status allow(const PathRule& rule);

@@ -31,8 +31,10 @@ int run(const std::vector<std::string>& words) {
     }
     if (words.size() == 1 && words[0] == "--help") return print(usage);
     if (words.size() == 1 && words[0] == "--version") return print("sandbox-helper " CORDON_VERSION);
-    if (words.size() == 2 && words[0] == "--supervise") {
-        if (words[1] == control::protocol) return supervise();
+    if (words.size() == 2 && (words[0] == "--supervise" || words[0] == "--supervise-excluded")) {
+        if (words[1] == control::protocol) {
+            return supervise(words[0] == "--supervise" ? Confining::yes : Confining::no);
+        }
         return fail({Stage::usage, error("belongs to another release than cordon; install them together")});
     }
 

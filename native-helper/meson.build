@@ -9,10 +9,12 @@ helper_sources = helper_logic + files(
   'main.cpp',
   'musl/runtime.cpp',
   'standalone.cpp',
+  'supervisor/children.cpp',
   'supervisor/command.cpp',
   'supervisor/events.cpp',
   'supervisor/reaper.cpp',
   'supervisor/renamer.cpp',
+  'supervisor/resources.cpp',
   'supervisor/supervisor.cpp',
   'supervisor/terminal.cpp',
 )

@@ -19,8 +19,11 @@ logic = static_library(
   'backends/bwrap/furnish.cpp',
   'backends/bwrap/mounts.cpp',
   'backends/programs.cpp',
+  'engine/allowance.cpp',
+  'engine/cgroup.cpp',
   'engine/explain.cpp',
   'engine/result.cpp',
+  'engine/summary.cpp',
   'engine/violations.cpp',
   'policy/address.cpp',
   'policy/caller.cpp',
@@ -34,6 +37,7 @@ logic = static_library(
   'policy/environment.cpp',
   'policy/expand.cpp',
   'policy/files.cpp',
+  'policy/flags.cpp',
   'policy/formats/load.cpp',
   'policy/formats/native.cpp',
   'policy/formats/network.cpp',
@@ -54,6 +58,11 @@ logic = static_library(
   'proxy/sockets.cpp',
   'proxy/socks_messages.cpp',
   'proxy/verdict.cpp',
+  'rpc/handover.cpp',
+  'rpc/lines.cpp',
+  'rpc/messages.cpp',
+  'rpc/owner.cpp',
+  'rpc/sockets.cpp',
   'support/digest.cpp',
   'trust/audit.cpp',
   'trust/audit_files.cpp',
@@ -65,7 +74,7 @@ logic = static_library(
   link_with: proto,
 )
 
-# Waits.
+# Waits. The front ends' waiting parts are here too, to share the precompiled header.
 engine = static_library(
   'engine',
   'backends/bwrap/backend.cpp',
@@ -73,11 +82,23 @@ engine = static_library(
   'backends/bwrap/launch.cpp',
   'backends/choose.cpp',
   'backends/supervised.cpp',
+  'backends/unconfined.cpp',
+  'cli/client.cpp',
   'cli/job.cpp',
+  'cli/mcp.cpp',
   'cli/run.cpp',
+  'cli/sandboxes.cpp',
+  'daemon/methods.cpp',
+  'daemon/parameters.cpp',
+  'daemon/runs.cpp',
+  'daemon/sandboxes.cpp',
+  'daemon/server.cpp',
+  'engine/engine.cpp',
+  'engine/execution.cpp',
   'engine/network.cpp',
   'engine/run.cpp',
   'engine/sandbox.cpp',
+  'engine/streams.cpp',
   'proxy/dial.cpp',
   'proxy/gate.cpp',
   'proxy/http.cpp',
@@ -88,6 +109,8 @@ engine = static_library(
   'proxy/socks.cpp',
   'proxy/stream.cpp',
   'proxy/tls.cpp',
+  'rpc/connection.cpp',
+  'rpc/wire.cpp',
   'support/async.cpp',
   'support/child.cpp',
   cpp_pch: 'pch/precompiled.hpp',
@@ -96,22 +119,33 @@ engine = static_library(
   link_with: logic,
 )
 
+log = static_library('log', 'support/log.cpp', include_directories: root, dependencies: spdlog)
+static_runtime = ['-static-libstdc++', '-static-libgcc']
+
 cordon = executable(
   'cordon',
   units,
-  'cli/flags.cpp',
   'cli/log.cpp',
   'cli/main.cpp',
   'cli/options.cpp',
   'cli/policy.cpp',
   'cli/report.cpp',
   'cli/service.cpp',
-  'cli/summary.cpp',
   'cli/terminal.cpp',
-  'support/log.cpp',
   include_directories: root,
-  dependencies: [cli11, spdlog, threads],
-  link_with: engine,
-  link_args: ['-static-libstdc++', '-static-libgcc'],
+  dependencies: [cli11, threads],
+  link_with: [engine, log],
+  link_args: static_runtime,
+  install: true,
+)
+
+cordond = executable(
+  'cordond',
+  'daemon/listener.cpp',
+  'daemon/main.cpp',
+  include_directories: root,
+  dependencies: threads,
+  link_with: [engine, log],
+  link_args: static_runtime,
   install: true,
 )

@@ -2,16 +2,14 @@
 
 #include <sys/socket.h>
 
+#include "proto/passing.hpp"
+
 namespace cordon::control {
 namespace {
 
 struct Header {
     Type type;
     int32_t number;
-};
-
-struct alignas(cmsghdr) Ancillary {
-    std::array<char, CMSG_SPACE(fd_limit * sizeof(int))> bytes{};
 };
 
 class Writer {
@@ -77,19 +75,14 @@ void each_field(Codec& codec, AnyRequest& request) {
     codec.field(request.terminal_fds);
     codec.field(request.terminal_modes);
     codec.field(request.terminal_size);
-}
-
-std::vector<Fd> take_descriptors(msghdr& header) {
-    std::vector<Fd> fds;
-    // One sendmsg yields at most one block of rights, and no other kind is asked for.
-    const cmsghdr* block = CMSG_FIRSTHDR(&header);
-    if (block == nullptr || block->cmsg_level != SOL_SOCKET || block->cmsg_type != SCM_RIGHTS) return fds;
-    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= block->cmsg_len; at += sizeof(int)) {
-        int number = -1;
-        std::memcpy(&number, CMSG_DATA(block) + at, sizeof number);
-        fds.emplace_back(number);
-    }
-    return fds;
+    codec.field(request.resource_limits);
+    codec.field(request.niceness);
+    codec.field(request.affinity);
+    codec.field(request.most_memory);
+    codec.field(request.most_processes);
+    codec.field(request.most_cpu_seconds);
+    codec.field(request.has_cgroup);
+    codec.field(request.may_signal_other_runs);
 }
 
 }  // namespace
@@ -103,55 +96,22 @@ Result<ChannelPair> make_channel() {
 }
 
 Status send(int channel, Type type, int32_t number, std::string_view text, std::span<const int> fds) {
-    if (fds.size() > fd_limit) return error("more than ", fd_limit, " descriptors cannot be passed");
-    Header start{type, number};
-    std::string body(text.substr(0, text_limit));
-    std::array<iovec, 2> parts{{{&start, sizeof start}, {body.data(), body.size()}}};
-    Ancillary ancillary;
-    msghdr header{};
-    header.msg_iov = parts.data();
-    header.msg_iovlen = parts.size();
-    if (!fds.empty()) {
-        header.msg_control = &ancillary;
-        header.msg_controllen = CMSG_SPACE(fds.size_bytes());
-        auto* block = reinterpret_cast<cmsghdr*>(&ancillary);
-        block->cmsg_level = SOL_SOCKET;
-        block->cmsg_type = SCM_RIGHTS;
-        block->cmsg_len = CMSG_LEN(fds.size_bytes());
-        std::memcpy(CMSG_DATA(block), fds.data(), fds.size_bytes());
-    }
-    while (::sendmsg(channel, &header, MSG_NOSIGNAL) < 0) {
-        if (errno != EINTR) return os_error("cannot send a control message");
-    }
+    const Header start{type, number};
+    const std::string_view head(reinterpret_cast<const char*>(&start), sizeof start);
+    TRY(send_passing(channel, concat(head, text.substr(0, text_limit)), fds));
     return {};
 }
 
 Result<std::optional<Message>> receive(int channel) {
     Header start{};
-    std::array<char, text_limit> body;
-    std::array<iovec, 2> parts{{{&start, sizeof start}, {body.data(), body.size()}}};
-    Ancillary ancillary;
-    msghdr header{};
-    header.msg_iov = parts.data();
-    header.msg_iovlen = parts.size();
-    header.msg_control = &ancillary;
-    header.msg_controllen = sizeof ancillary;
-    ssize_t length = 0;
-    while ((length = ::recvmsg(channel, &header, MSG_CMSG_CLOEXEC)) < 0) {
-        // A peer that closed with messages unread is reported once, ahead of what it had sent.
-        if (errno != EINTR && errno != ECONNRESET) return os_error("cannot receive a control message");
-    }
-    std::vector<Fd> fds = take_descriptors(header);
-    if (length == 0) return std::optional<Message>();
-    const auto size = static_cast<size_t>(length);
-    if ((header.msg_flags & MSG_CTRUNC) != 0) {
-        return error("too many open files to receive a control message");
-    }
-    if (size < sizeof start || (header.msg_flags & MSG_TRUNC) != 0 || start.type > Type::kill_tree) {
-        return error("a control message is malformed");
-    }
+    std::array<char, sizeof start + text_limit> bytes;
+    std::vector<Fd> fds;
+    const size_t size = TRY(receive_passed(channel, bytes, fds));
+    if (size == 0) return std::optional<Message>();
+    std::memcpy(&start, bytes.data(), std::min(size, sizeof start));
+    if (size < sizeof start || start.type > Type::kill_tree) return error("a control message is malformed");
     return std::optional(
-        Message{start.type, start.number, {body.data(), size - sizeof start}, std::move(fds)});
+        Message{start.type, start.number, {&bytes[sizeof start], size - sizeof start}, std::move(fds)});
 }
 
 std::string encode(const Request& request) {
@@ -164,7 +124,7 @@ Result<Request> decode_request(std::string_view bytes) {
     Request request;
     Reader reader(bytes);
     each_field(reader, request);
-    if (!reader.took_exactly_all() || request.argv.empty()) return error("a run request is malformed");
+    if (!reader.took_exactly_all()) return error("a run request is malformed");
     return request;
 }
 

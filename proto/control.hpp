@@ -14,7 +14,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "1";
+inline constexpr std::string_view protocol = "2";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -24,7 +24,7 @@ inline constexpr size_t policy_limit = size_t{16} << 20U;
 enum class Type : uint32_t {
     // On the sandbox's channel.
     ready,  // to the engine: passes the mount and network namespaces
-    run,    // to the supervisor: passes the run's channel, the Request, then its descriptors
+    run,    // to the supervisor: passes the run's channel, the Request, its descriptors, its cgroup
 
     make_socket,  // to the supervisor: number is the family; passes a channel for the answer
 
@@ -38,7 +38,7 @@ enum class Type : uint32_t {
     started,      // number is Layer bits and text the Landlock ABI; passes the terminal's master, if any
     exec_failed,  // number is errno
     stopped,      // number is the signal
-    exited,       // number is the raw wait status
+    exited,       // number is the raw wait status; text is CPU microseconds and peak bytes
     tree_ended,   // like exited, and nothing that the command started is left
 
     // On a run's channel, to the run.
@@ -65,7 +65,6 @@ struct Message {
 };
 
 inline constexpr size_t text_limit = 4096;
-inline constexpr size_t fd_limit = 128;
 
 struct ChannelPair {
     Fd near;
@@ -90,6 +89,17 @@ struct Request {
     std::vector<int> terminal_fds;  // the numbers that get a new terminal
     std::string terminal_modes;     // a struct termios, which glibc and musl lay out alike
     std::string terminal_size;      // a struct winsize; empty if the command gets no terminal
+
+    std::vector<uint64_t> resource_limits;  // soft and hard, for each resource in turn
+    int32_t niceness = 0;
+    std::string affinity;  // a cpu_set_t
+
+    // The policy's limits where no cgroup holds them; 0 for none.
+    uint64_t most_memory = 0;
+    uint64_t most_processes = 0;
+    uint64_t most_cpu_seconds = 0;
+    bool has_cgroup = false;  // an open cgroup.procs is passed last
+    bool may_signal_other_runs = false;
 
     bool operator==(const Request&) const = default;
 };

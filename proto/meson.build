@@ -6,6 +6,7 @@ proto_sources = [syscall_groups] + files(
   'json/field.cpp',
   'json/parse.cpp',
   'json/value.cpp',
+  'passing.cpp',
   'rules/glob.cpp',
   'rules/links.cpp',
   'rules/path_rules.cpp',

@@ -14,8 +14,9 @@ struct Launch {
     Fd rename_listener;
 };
 
-// Returns once the child has called exec or given up. `terminal` is negative without one.
-Result<Launch> launch_command(const HelperPolicy& policy, const control::Request& request,
-                              std::vector<FdMapping> descriptors, int terminal);
+// Returns once the child has called exec or given up. `terminal` and `cgroup` are negative without one, and
+// `policy` is null for an excluded command.
+Result<Launch> launch_command(const HelperPolicy* policy, const control::Request& request,
+                              std::vector<FdMapping> descriptors, int terminal, int cgroup);
 
 }  // namespace cordon::helper

@@ -1,14 +1,12 @@
 #include "native-helper/supervisor/reaper.hpp"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstdlib>
-#include <memory>
 
+#include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/command.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/renamer.hpp"
@@ -19,34 +17,25 @@ namespace {
 
 using control::Type;
 
-pid_t parent_of_process(int proc, std::string_view pid) {
-    const Fd file(::openat(proc, concat(pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
-    const Result<std::string> stat = read_all(file.get(), 4096);
-    // "PID (NAME) STATE PARENT", where the command chooses NAME.
-    const size_t name_end = stat ? stat->rfind(") ") : std::string::npos;
-    if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
-    return static_cast<pid_t>(std::strtol(stat->c_str() + name_end + 4, nullptr, 10));
-}
-
-// Only children, whose pids cannot be reused before we reap them. Theirs become ours as they die.
-void kill_children(int proc) {
-    const int own = ::openat(proc, ".", O_RDONLY | O_CLOEXEC);
-    if (own < 0) return;
-    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(own), ::closedir);
-    while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-        const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
-        if (pid > 0 && parent_of_process(proc, entry->d_name) == ::getpid()) ::kill(pid, SIGKILL);
-    }
+// Of the processes that have ended and were waited for.
+std::string usage_so_far() {
+    rusage usage{};
+    ::getrusage(RUSAGE_CHILDREN, &usage);
+    const auto microseconds = [](const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
+    return concat(microseconds(usage.ru_utime) + microseconds(usage.ru_stime), " ", usage.ru_maxrss * 1024);
 }
 
 class Reaper {
 public:
     Reaper(int channel, int proc) : channel_(channel), proc_(proc) {}
 
-    Status start(const HelperPolicy& policy, std::vector<Fd> fds) {
+    Status start(const HelperPolicy* policy, std::vector<Fd> fds) {
         const std::string bytes = TRY(read_all(fds[1].get(), control::request_limit));
         const control::Request request = TRY(control::decode_request(bytes));
-        if (request.passed_fds.size() != fds.size() - 2) return error("a run request lacks its descriptors");
+        if (request.argv.empty()) return error("a run request lacks its command");
+        if (request.passed_fds.size() + (request.has_cgroup ? 3 : 2) != fds.size()) {
+            return error("a run request lacks its descriptors");
+        }
         if (::setsid() < 0 || ::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) {
             return os_error("cannot become the run's reaper");
         }
@@ -60,7 +49,10 @@ public:
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
-        Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get()));
+        Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get(),
+                                           request.has_cgroup ? fds.back().get() : -1));
+        // A pipe must close when the command closes it.
+        fds.clear();
         rename_listener_ = std::move(launch.rename_listener);
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
@@ -95,7 +87,8 @@ private:
         }
         const bool any_left = pid == 0;
         if (exit_status) {
-            (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status);
+            (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status,
+                                usage_so_far());
         }
         return any_left;
     }
@@ -128,7 +121,7 @@ private:
 
 }  // namespace
 
-void serve_run(const HelperPolicy& policy, int proc, std::vector<Fd> fds) {
+void serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds) {
     const Fd channel = std::move(fds.front());
     Reaper reaper(channel.get(), proc);
     if (const Status started = reaper.start(policy, std::move(fds)); !started) {

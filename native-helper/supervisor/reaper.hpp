@@ -8,6 +8,6 @@
 namespace cordon::helper {
 
 // `fds` are those of a `run` message, and `proc` is the /proc folder. Returns once the tree is gone.
-void serve_run(const HelperPolicy& policy, int proc, std::vector<Fd> fds);
+void serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds);
 
 }  // namespace cordon::helper

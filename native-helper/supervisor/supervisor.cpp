@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/reaper.hpp"
 
@@ -30,35 +31,82 @@ Status announce() {
     return control::send(channel_fd, Type::ready, 0, {}, std::array{mounts.get(), network.get()});
 }
 
-void fork_reaper(const HelperPolicy& policy, int proc, std::vector<Fd> fds) {
-    const pid_t pid = ::fork();
-    if (pid == 0) {
-        ::close(channel_fd);
-        serve_run(policy, proc, std::move(fds));
-        ::_exit(0);
-    }
-    if (pid < 0) (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);
-}
-
 void hand_out_socket(int family, int channel) {
     const Fd made(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const std::array passed{made.get()};
     (void)control::send(channel, Type::socket, made ? 0 : errno, {}, std::span(passed).first(made ? 1 : 0));
 }
 
-void reap() {
-    int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-        // Below Landlock ABI 6 a command can stop its reaper.
-        if (WIFSTOPPED(status)) ::kill(pid, SIGCONT);
-    }
-}
+class Supervisor {
+public:
+    // `policy` is null for excluded commands.
+    Supervisor(const HelperPolicy* policy, int proc) : policy_(policy), proc_(proc) {}
 
-Status serve() {
+    Status serve(Events& events) {
+        for (;;) {
+            const bool has_message = TRY(events.wait(channel_fd)).channel;
+            reap();
+            if (!has_message) continue;
+            std::optional<control::Message> message = TRY(control::receive(channel_fd));
+            if (!message) return {};
+            if (message->type == Type::make_socket && message->fds.size() == 1) {
+                hand_out_socket(message->number, message->fds.front().get());
+            } else if (message->type == Type::run && message->fds.size() >= 2) {
+                fork_reaper(std::move(message->fds));
+            } else {
+                return error("unexpected control message");
+            }
+        }
+    }
+
+    // What pid 1 does by exiting.
+    void end_all() const {
+        while (kill_children(proc_) && ::wait(nullptr) > 0) {
+        }
+    }
+
+private:
+    void fork_reaper(std::vector<Fd> fds) {
+        const pid_t pid = ::fork();
+        if (pid == 0) {
+            ::close(channel_fd);
+            serve_run(policy_, proc_, std::move(fds));
+            ::_exit(0);
+        }
+        if (pid > 0) return reapers_.push_back(pid);
+        (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);
+    }
+
+    // Unless Landlock keeps its signals in, a command can stop its reaper, or kill it and so become ours.
+    void reap() {
+        int status = 0;
+        for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+            if (WIFSTOPPED(status)) {
+                ::kill(pid, SIGCONT);
+            } else if (std::erase(reapers_, pid) > 0 && status != 0) {
+                has_orphans_ = true;
+            }
+        }
+        if (has_orphans_) has_orphans_ = kill_children(proc_, reapers_);
+    }
+
+    const HelperPolicy* policy_;
+    int proc_;
+    std::vector<pid_t> reapers_;
+    bool has_orphans_ = false;
+};
+
+Result<HelperPolicy> read_policy() {
     if (::getpid() != 1) return error("--supervise is for pid 1 of a sandbox");
     const std::string text = TRY(read_all(control::policy_fd, control::policy_limit));
-    const HelperPolicy policy = TRY(parse_helper_policy(text, "the sandbox's policy"));
+    HelperPolicy policy = TRY(parse_helper_policy(text, "the sandbox's policy"));
     if (!policy.deny.empty()) return error("a supervisor cannot enforce denials; the mounts must");
+    return policy;
+}
+
+Status serve(Confining confining) {
+    const HelperPolicy policy = confining == Confining::yes ? TRY(read_policy()) : HelperPolicy();
+    if (::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) return os_error("cannot become a reaper");
     // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
     if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
         !close_descriptors_except(std::array{0, 1, 2, channel_fd})) {
@@ -69,26 +117,16 @@ Status serve() {
     Events events = TRY(Events::create());
     TRY(announce());
 
-    for (;;) {
-        const bool has_message = TRY(events.wait(channel_fd)).channel;
-        reap();
-        if (!has_message) continue;
-        std::optional<control::Message> message = TRY(control::receive(channel_fd));
-        if (!message) return {};
-        if (message->type == Type::make_socket && message->fds.size() == 1) {
-            hand_out_socket(message->number, message->fds.front().get());
-        } else if (message->type == Type::run && message->fds.size() >= 2) {
-            fork_reaper(policy, proc.get(), std::move(message->fds));
-        } else {
-            return error("unexpected control message");
-        }
-    }
+    Supervisor supervisor(confining == Confining::yes ? &policy : nullptr, proc.get());
+    Status served = supervisor.serve(events);
+    if (::getpid() != 1) supervisor.end_all();
+    return served;
 }
 
 }  // namespace
 
-int supervise() {
-    const Status served = serve();
+int supervise(Confining confining) {
+    const Status served = serve(confining);
     if (served) return 0;
     if (!control::send(channel_fd, Type::failed, 0, served.failure().message)) {
         (void)write_all(STDERR_FILENO, concat("sandbox-helper: ", served.failure().message, "\n"));

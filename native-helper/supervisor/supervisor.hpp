@@ -3,8 +3,11 @@
 
 namespace cordon::helper {
 
-// Reads its policy from control::policy_fd and serves control::channel_fd. Returns an exit code once
-// the channel closes; exiting then ends every process in the sandbox.
-int supervise();
+// Excluded commands are started and reaped like any other, with no policy and no sandbox.
+enum class Confining : bool { no, yes };
+
+// Reads its policy from control::policy_fd and serves control::channel_fd. Once the channel closes it ends
+// every process that it is responsible for, and returns an exit code.
+int supervise(Confining confining);
 
 }  // namespace cordon::helper

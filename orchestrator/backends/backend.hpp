@@ -11,10 +11,15 @@ namespace cordon {
 
 struct Command {
     control::Request request;
-    std::vector<int> fds;  // one for each of request.passed_fds; borrowed until the command has started
+    std::vector<Fd> fds;  // one for each of request.passed_fds, then the cgroup
 };
 
 enum class SignalTarget : uint8_t { command, group, foreground };
+inline constexpr std::array<Named<SignalTarget>, 3> signal_target_names{{
+    {"command", SignalTarget::command},
+    {"group", SignalTarget::group},
+    {"foreground", SignalTarget::foreground},
+}};
 
 struct ProcessEvent {
     enum class Kind : uint8_t {
@@ -26,14 +31,7 @@ struct ProcessEvent {
     };
     Kind kind = Kind::gone;
     int value = 0;
-};
-
-class Interface {
-public:
-    Interface() = default;
-    Interface(const Interface&) = delete;
-    Interface& operator=(const Interface&) = delete;
-    virtual ~Interface() = default;
+    Usage usage;  // with an exit
 };
 
 // One confined command and all that it starts. Destroying it kills them.
@@ -59,6 +57,8 @@ public:
     virtual Task<Result<Fd>> make_socket(int family) = 0;
     // Returns once every process inside is gone.
     virtual Task<> close() = 0;
+    // Returns once it has closed or died.
+    virtual Task<> ended() = 0;
     // How it was set up, a line for each step.
     virtual std::vector<std::string> describe() const = 0;
 };
@@ -74,6 +74,10 @@ public:
     // The policy must outlive the enclosure. Throws if any layer cannot be set up.
     virtual Task<std::unique_ptr<Enclosure>> open(const Policy* policy) = 0;
 };
+
+// For an excluded command. `policy` only says which helper can be trusted.
+Task<std::unique_ptr<Enclosure>> open_unconfined(asio::io_context* loop, const Policy* policy,
+                                                 const Caller* caller);
 
 // Never one that would enforce less than `spec` requires.
 std::unique_ptr<Backend> choose_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller);

@@ -1,6 +1,8 @@
 // What held for a run, as measured by the processes that applied it.
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,7 +17,13 @@ struct Enforcement {
     int landlock_abi = 0;
     bool seccomp = false;
     bool capability_drop = false;
+    std::string limits;             // "cgroup" or "rlimit"; empty if the policy has none
     std::vector<std::string> gaps;  // what the policy asks for and nothing guards
+};
+
+struct Usage {
+    std::chrono::microseconds cpu{};
+    uint64_t peak_memory = 0;
 };
 
 }  // namespace cordon

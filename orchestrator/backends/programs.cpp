@@ -8,8 +8,8 @@
 namespace cordon {
 namespace {
 
-std::string helper_beside_us() {
-    return join_path(parent_of(locate("/proc/self/exe").path), "sandbox-helper");
+std::string helper_beside_cordon(const Caller& caller) {
+    return join_path(caller.program_folder, "sandbox-helper");
 }
 
 std::string first_trusted(const std::vector<std::string>& candidates, const Policy& policy,
@@ -49,15 +49,15 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
         return first_trusted({path, join_path(path, "sandbox-helper")}, policy,
                              concat("CORDON_HELPER_PATH is ", quote(*chosen), ", which is not a program"));
     }
-    std::vector<std::string> candidates{helper_beside_us()};
+    std::vector<std::string> candidates{helper_beside_cordon(caller)};
     if (!caller.home.empty()) candidates.push_back(join_path(caller.home, ".local/bin/sandbox-helper"));
     add_search_path(candidates, caller, policy, "sandbox-helper");
     return first_trusted(candidates, policy,
                          "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
 }
 
-bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper) {
-    return bwrap == "/usr/bin/bwrap" && helper == helper_beside_us();
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const Caller& caller) {
+    return bwrap == "/usr/bin/bwrap" && helper == helper_beside_cordon(caller);
 }
 
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {

@@ -11,6 +11,6 @@ std::string find_helper(const Caller& caller, const Policy& policy);
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy);
 
 // Whoever could have replaced these could have replaced the system's programs, or cordon itself.
-bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper);
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const Caller& caller);
 
 }  // namespace cordon

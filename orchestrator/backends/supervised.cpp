@@ -9,9 +9,28 @@ namespace {
 
 using control::Type;
 
-bool is_named_file(int fd) {
+bool is_named_file(const Fd& fd) {
     struct stat status{};
-    return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0;
+    return ::fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0;
+}
+
+Usage parse_usage(std::string_view text) {
+    std::array<uint64_t, 2> numbers{};
+    const std::vector<std::string_view> words = split(text, ' ');
+    for (size_t i = 0; i < std::min(words.size(), numbers.size()); ++i) {
+        std::from_chars(words[i].begin(), words[i].end(), numbers.at(i));
+    }
+    return {std::chrono::microseconds(numbers[0]), numbers[1]};
+}
+
+// A burst of requests can fill the channel.
+Task<Status> send_patiently(Watched* channel, Type type, int number, std::vector<int> fds) {
+    for (;;) {
+        const bool open = co_await channel->writable();
+        if (!open) co_return error("the sandbox is closed");
+        Status sent = control::send(channel->get(), type, number, "", fds);
+        if (sent.failure().number != EAGAIN) co_return sent;
+    }
 }
 
 class SupervisedProcess final : public Process {
@@ -25,7 +44,7 @@ public:
         if (!first || first->type != Type::started) {
             throw Failure("the sandbox ended before the command started");
         }
-        record_layers(*first);
+        if (enforcement_.backend != no_backend) record_layers(*first);
         if (!first->fds.empty()) terminal_ = std::move(first->fds.front());
     }
 
@@ -38,6 +57,7 @@ public:
         ProcessEvent event;
         if (!message) co_return event;
         event.value = message->number;
+        event.usage = parse_usage(message->text);
         if (message->type == Type::exec_failed) event.kind = Kind::exec_failed;
         if (message->type == Type::stopped) event.kind = Kind::stopped;
         if (message->type == Type::exited) event.kind = Kind::exited;
@@ -94,8 +114,8 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
 
 Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family) {
     control::ChannelPair pair = or_throw(control::make_channel());
-    const std::array passed{pair.far.get()};
-    const Status asked = control::send(channel->get(), Type::make_socket, family, "", passed);
+    const std::vector passed{pair.far.get()};
+    const Status asked = co_await send_patiently(channel, Type::make_socket, family, passed);
     if (!asked) co_return asked.failure();
     pair.far.reset();
     Watched answers(*loop, std::move(pair.near));
@@ -105,17 +125,18 @@ Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int fa
     co_return os_error("cannot make a socket in the sandbox");
 }
 
-Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
+Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched* channel, Command command,
                                                 Enforcement outer) {
-    if (std::ranges::any_of(command.fds, is_named_file)) {
+    if (std::ranges::any_of(std::span(command.fds).first(command.request.passed_fds.size()), is_named_file)) {
         outer.gaps.emplace_back(
             "the mode and times of an inherited file can be changed through its descriptor");
     }
     control::ChannelPair pair = or_throw(control::make_channel());
     Fd request = or_throw(memory_file("cordon-request", control::encode(command.request)));
-    command.fds.insert(command.fds.begin(), request.get());
-    command.fds.insert(command.fds.begin(), pair.far.get());
-    or_throw(control::send(channel, Type::run, 0, "", command.fds));
+    std::vector passed{pair.far.get(), request.get()};
+    std::ranges::transform(command.fds, std::back_inserter(passed), &Fd::get);
+    or_throw(co_await send_patiently(channel, Type::run, 0, std::move(passed)));
+    command.fds.clear();
     pair.far.reset();
     request.reset();
 

@@ -6,13 +6,15 @@
 
 namespace cordon {
 
+inline constexpr std::string_view no_backend = "none";
+
 // Nothing once the channel has closed.
 Task<std::optional<control::Message>> receive(Watched* channel);
 
 Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family);
 
 // `outer` is what the layers around the supervisor enforce; the run adds its own.
-Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, int channel, Command command,
+Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched* channel, Command command,
                                                 Enforcement outer);
 
 }  // namespace cordon

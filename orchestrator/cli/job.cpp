@@ -34,7 +34,7 @@ sigset_t only(int number) {
 }
 
 // Lets a signal that is otherwise held take its default effect on `pid`, which includes this process.
-void deliver(pid_t pid, int number) {
+void let_through(pid_t pid, int number) {
     const sigset_t set = only(number);
     ::kill(pid, number);
     ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
@@ -71,37 +71,32 @@ uint64_t take_over_signals() {
     return ignored;
 }
 
-Job::Job(asio::io_context& loop, Terminal* terminal, bool has_deadline)
-    : terminal_(terminal), has_deadline_(has_deadline), signals_(loop, hold_signals()) {}
-
-Task<RunResult> Job::attend(Run* run, std::function<void()> hurry) {
-    run_ = run;
-    hurry_ = std::move(hurry);
-    if (terminal_ != nullptr) {
-        terminal_->connect(run->take_terminal());
-        terminal_->resume();
-    }
+Job::Job(asio::io_context& loop, Terminal* terminal, Deliver deliver)
+    : terminal_(terminal), deliver_(std::move(deliver)), signals_(loop, hold_signals()) {
     signals_.whenever_readable([this] {
         signalfd_siginfo received{};
         while (::read(signals_.get(), &received, sizeof received) > 0) {
             forward(static_cast<int>(received.ssi_signo));
         }
     });
-    std::function<void()> stopped = [this] { on_stop(); };
-    RunResult result = co_await run->finish(std::move(stopped));
-    run_ = nullptr;
-    co_return result;
+}
+
+void Job::on_start(Fd commands_terminal, bool has_deadline) {
+    has_deadline_ = has_deadline;
+    if (terminal_ == nullptr) return;
+    terminal_->connect(std::move(commands_terminal));
+    terminal_->resume();
+}
+
+void Job::on_exit() {
+    if (terminal_ != nullptr) terminal_->pause();
 }
 
 void Job::forward(int number) {
-    if (run_ == nullptr) {
-        if (contains(std::array{SIGINT, SIGQUIT, SIGTERM, SIGHUP}, number)) hurry_();
-        return;
-    }
     // The command's terminal sends the signal itself.
     if (number == SIGWINCH && terminal_ != nullptr) return terminal_->copy_size();
     if (number == SIGTSTP) stop_wanted_ = true;
-    run_->signal(number, std::ranges::find(routes, number, &Route::number)->target);
+    deliver_(number, std::ranges::find(routes, number, &Route::number)->target);
 }
 
 // A stopped cordon enforces no deadline, and a stopped process group may hold the caller. So a command
@@ -113,17 +108,17 @@ void Job::on_stop() {
 
     if (terminal_ != nullptr) terminal_->pause();
     // A raw terminal did not tell the rest of the job.
-    deliver(typed ? 0 : ::getpid(), SIGTSTP);
+    let_through(typed ? 0 : ::getpid(), SIGTSTP);
     if (terminal_ != nullptr) terminal_->resume();
     // If we were continued, the signal is waiting to be forwarded; an orphaned group never stopped.
     sigset_t pending;
     if (::sigpending(&pending) != 0 || ::sigismember(&pending, SIGCONT) != 1) {
-        run_->signal(SIGCONT, SignalTarget::group);
+        deliver_(SIGCONT, SignalTarget::group);
     }
 }
 
 void pass_on_interrupt() {
-    if (::getsid(0) != ::getpid()) deliver(::getpid(), SIGINT);
+    if (::getsid(0) != ::getpid()) let_through(::getpid(), SIGINT);
 }
 
 }  // namespace cordon::cli

@@ -1,8 +1,8 @@
 // Makes cordon stand in for the command towards its caller: signals go in, stops come out.
 #pragma once
 
+#include "orchestrator/backends/backend.hpp"
 #include "orchestrator/cli/terminal.hpp"
-#include "orchestrator/engine/run.hpp"
 
 namespace cordon::cli {
 
@@ -11,21 +11,22 @@ uint64_t take_over_signals();
 
 class Job {
 public:
-    // From here on, signals are held for the command. `terminal` may be null.
-    Job(asio::io_context& loop, Terminal* terminal, bool has_deadline);
+    using Deliver = std::function<void(int number, SignalTarget target)>;
 
-    // After the run, a signal that asks for an end calls `hurry`, for as long as the job lives.
-    Task<RunResult> attend(Run* run, std::function<void()> hurry);
+    // From here on, signals go to `deliver`. `terminal` may be null.
+    Job(asio::io_context& loop, Terminal* terminal, Deliver deliver);
+
+    void on_start(Fd commands_terminal, bool has_deadline);
+    void on_stop();
+    void on_exit();
 
 private:
     void forward(int number);
-    void on_stop();
 
     Terminal* terminal_;
-    bool has_deadline_;
+    Deliver deliver_;
     Watched signals_;
-    Run* run_ = nullptr;
-    std::function<void()> hurry_;
+    bool has_deadline_ = false;
     bool stop_wanted_ = false;
 };
 

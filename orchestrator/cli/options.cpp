@@ -19,7 +19,7 @@ Examples:
   cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
 
 Exit status: the command's own; 128+n for signal n; 124 timeout; 125 cordon failed and
-nothing ran; 126 not executable; 127 not found.)";
+nothing ran; 126 blocked or not executable; 127 not found.)";
 
 // One value each time, taken as it stands: CLI11 would read `[a,b]` as a list.
 void add_repeatable(CLI::App& app, const std::string& name, const std::string& type,
@@ -50,7 +50,8 @@ CLI::Option* add_source(CLI::App& app, const std::string& name, Format format, P
 void add_policy_options(CLI::App& app, PolicyOptions& options) {
     CLI::Option* policy = add_source(app, "--policy", Format::native, options,
                                      "development (default), read-only, minimal, or a file");
-    add_source(app, "--settings", Format::settings, options, "A sandbox-runtime settings file")
+    add_source(app, "--settings", Format::settings, options,
+               "sandbox-runtime's, Claude Code's or Clawdius's settings")
         ->type_name("FILE")
         ->excludes(policy);
     policy->type_name("NAME|FILE");
@@ -71,24 +72,6 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
            "Act as on a kernel with at most this Landlock ABI")
         ->check(CLI::Range(0, highest_landlock_abi))
         ->type_name("N");
-}
-
-const CLI::App& add_log(CLI::App& app, LogOptions& options) {
-    CLI::App& log_app = *app.add_subcommand("log", "Show what has run, oldest first");
-    log_app.add_option("-n", options.count, "Only the last N records")
-        ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""))
-        ->type_name("N");
-    log_app.add_flag("--json", options.as_json, "Print each record in full, as a line of JSON");
-    return log_app;
-}
-
-const CLI::App& add_service(CLI::App& app, ServiceOptions& options) {
-    CLI::App& service_app = *app.add_subcommand("service", "Set cordond up as a systemd user service");
-    service_app.require_subcommand(1);
-    service_app.add_subcommand("install", "Write and enable the units; a running daemon is restarted")
-        ->callback([&options] { options.install = true; });
-    service_app.add_subcommand("uninstall", "Stop the daemon and remove the units");
-    return service_app;
 }
 
 // Takes the command off the end, so that CLI11 never sees, and cannot reinterpret, a word of it.
@@ -121,15 +104,109 @@ bool parse(CLI::App& app, const std::vector<std::string>& words) {
     }
 }
 
-void settle_command(RunOptions& run, const CLI::Option& shell_option, const std::string& script) {
-    if (shell_option.count() > 0) {
-        if (!run.argv.empty()) {
-            throw Failure("-c takes the whole command as one string, but ", quote(run.argv.front()),
+void settle_command(std::vector<std::string>& argv, const CLI::App& app, const std::string& script) {
+    if (app.count("-c") > 0) {
+        if (!argv.empty()) {
+            throw Failure("-c takes the whole command as one string, but ", quote(argv.front()),
                           " follows it");
         }
-        run.argv = {exists("/bin/bash") ? "/bin/bash" : "/bin/sh", "-c", "--", script};
+        argv = shell_command(script);
     }
-    if (run.argv.empty()) throw Failure("no command to run; try: cordon run -- make");
+    if (argv.empty()) throw Failure("no command to run; try: cordon run -- make");
+}
+
+CLI::App& add_run(CLI::App& app, RunOptions& run, std::string& script) {
+    CLI::App& run_app =
+        *app.add_subcommand("run", "Run a command in a sandbox: cordon run [OPTIONS] [--] COMMAND [ARG...]");
+    add_policy_options(run_app, run.policy);
+    run_app.add_option("-c", script, "Run this through the shell")->type_name("STRING");
+    run_app.add_option("--keep-fd", run.keep_fds, "Pass this descriptor on")
+        ->allow_extra_args(false)
+        ->type_name("N");
+    run_app.add_option("--report", run.report, "Write the result here, as JSON")->type_name("FILE");
+    CLI::Option* kept =
+        run_app.add_option("--in", run.sandbox, "Run in this kept sandbox")->type_name("NAME");
+    run_app.add_flag("--no-daemon", run.no_daemon, "Host the engine in this process")->excludes(kept);
+    run_app.add_flag("--quiet", run.quiet, "Do not summarise denials");
+    run_app.add_flag("--debug", run.debug, "Show the plan and each decision");
+    run_app.footer(run_examples);
+    return run_app;
+}
+
+// Neither an empty name nor a flag that would go unheeded may pass silently.
+void settle_kept_sandbox(const CLI::App& run_app, const RunOptions& run) {
+    if (run_app.count("--in") == 0) return;
+    if (run.sandbox.empty()) throw Failure("--in needs a sandbox's name");
+    // A cap on Landlock can only weaken, so it may be left unheeded.
+    const PolicyOptions heeded{.variables = run.policy.variables,
+                               .timeout = run.policy.timeout,
+                               .landlock_abi = run.policy.landlock_abi};
+    if (run.policy != heeded || run_app.count("--policy") > 0) {
+        throw Failure(
+            "a kept sandbox's policy is set by `cordon open`, so only --timeout and --env go with --in; "
+            "change its hosts with `cordon update`");
+    }
+}
+
+// Each subcommand that is given leaves its options in `chosen`.
+template <typename Own>
+std::pair<CLI::App*, Own*> add_command(CLI::App& app, Options& chosen, const std::string& name,
+                                       const std::string& help) {
+    const auto own = std::make_shared<Own>();
+    return {app.add_subcommand(name, help)->callback([own, &chosen] { chosen = *own; }), own.get()};
+}
+
+void add_policy_commands(CLI::App& app, Options& chosen) {
+    CLI::App& policy_app = *app.add_subcommand("policy", "Look at a policy without running anything");
+    policy_app.require_subcommand(1);
+    const auto [show_app, show] =
+        add_command<ShowOptions>(policy_app, chosen, "show", "Print the policy as it resolves here");
+    add_policy_options(*show_app, show->policy);
+    show_app->add_flag("--helper", show->for_helper, "Print the form that sandbox-helper reads");
+    const auto [check_app, check] =
+        add_command<CheckOptions>(policy_app, chosen, "check", "Check a policy or a settings file");
+    add_source(*check_app, "FILE", Format::by_content, check->policy, "The file")->required();
+}
+
+void add_daemon_commands(CLI::App& app, Options& chosen) {
+    const auto [open_app, open] =
+        add_command<OpenOptions>(app, chosen, "open", "Keep a sandbox for this folder, for run --in");
+    open_app->add_option("NAME", open->name, "Its name")->required();
+    open_app->add_option("--idle", open->idle, "Close it after this long without a run (default: 1h)")
+        ->type_name("TIME");
+    add_policy_options(*open_app, open->policy);
+
+    const auto [update_app, update] =
+        add_command<UpdateOptions>(app, chosen, "update", "Add host rules to a kept sandbox");
+    update_app->add_option("NAME", update->name, "Its name")->required();
+    add_repeatable(*update_app, "--allow-host", "HOST[:PORT]", update->allowed, "Allow this");
+    add_repeatable(*update_app, "--deny-host", "HOST[:PORT]", update->denied,
+                   "Deny this, and cut its connections");
+
+    const auto [close_app, close] =
+        add_command<CloseOptions>(app, chosen, "close", "End a kept sandbox and all in it");
+    close_app->add_option("NAME", close->name, "Its name")->required();
+    const auto [ps_app, ps] = add_command<PsOptions>(app, chosen, "ps", "List kept sandboxes and runs");
+    ps_app->add_flag("--json", ps->as_json, "Print JSON");
+    add_command<StatusOptions>(app, chosen, "status", "Describe the daemon, as JSON");
+}
+
+void add_log(CLI::App& app, Options& chosen) {
+    const auto [log_app, log] =
+        add_command<LogOptions>(app, chosen, "log", "Show what has run, oldest first");
+    log_app->add_option("-n", log->count, "Only the last N records")
+        ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""))
+        ->type_name("N");
+    log_app->add_flag("--json", log->as_json, "Print each record in full, as a line of JSON");
+}
+
+void add_service(CLI::App& app, Options& chosen) {
+    CLI::App& service_app = *app.add_subcommand("service", "Set cordond up as a systemd user service");
+    service_app.require_subcommand(1);
+    add_command<ServiceOptions>(service_app, chosen, "install",
+                                "Write and enable the units; a running daemon is restarted")
+        .second->install = true;
+    add_command<ServiceOptions>(service_app, chosen, "uninstall", "Stop the daemon and remove the units");
 }
 
 Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
@@ -144,14 +221,18 @@ Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
                "The settings file (default: ~/.srt-settings.json)");
     app.add_flag("-d,--debug", run.debug, "Show the plan");
     app.set_version_flag("-V,--version", "cordon " CORDON_VERSION);
-    const CLI::Option* shell = app.add_option("-c", script, "Run this through the shell");
+    app.add_option("-c", script, "Run this through the shell");
     run.argv = take_command(app, words, 1);
     if (!parse(app, words)) return Done();
-    settle_command(run, *shell, script);
+    settle_command(run.argv, app, script);
     return run;
 }
 
 }  // namespace
+
+std::vector<std::string> shell_command(const std::string& script) {
+    return {exists("/bin/bash") ? "/bin/bash" : "/bin/sh", "-c", "--", script};
+}
 
 Options parse_options(std::vector<std::string> words, const Caller& caller) {
     if (words.empty()) throw Failure("started without a name");
@@ -164,43 +245,39 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
 
     RunOptions run;
     std::string script;
-    CLI::App& run_app =
-        *app.add_subcommand("run", "Run a command in a sandbox: cordon run [OPTIONS] [--] COMMAND [ARG...]");
-    add_policy_options(run_app, run.policy);
-    const CLI::Option* shell =
-        run_app.add_option("-c", script, "Run this through the shell")->type_name("STRING");
-    run_app.add_option("--keep-fd", run.keep_fds, "Pass this descriptor on")
-        ->allow_extra_args(false)
-        ->type_name("N");
-    run_app.add_option("--report", run.report, "Write the result here, as JSON")->type_name("FILE");
-    run_app.add_flag("--no-daemon")->description("Host the engine in this process");
-    run_app.add_flag("--quiet", run.quiet, "Do not summarise denials");
-    run_app.add_flag("--debug", run.debug, "Show the plan and each decision");
-    run_app.footer(run_examples);
+    const CLI::App& run_app = add_run(app, run, script);
+    if (words.size() > 1 && words[1] == "run") {
+        run.argv = take_command(run_app, words, 2);
+        if (!parse(app, words)) return Done();
+        settle_command(run.argv, run_app, script);
+        settle_kept_sandbox(run_app, run);
+        return run;
+    }
 
-    CLI::App& policy_app = *app.add_subcommand("policy", "Look at a policy without running anything");
-    policy_app.require_subcommand(1);
-    ShowOptions show;
-    CLI::App& show_app = *policy_app.add_subcommand("show", "Print the policy as it resolves here");
-    add_policy_options(show_app, show.policy);
-    show_app.add_flag("--helper", show.for_helper, "Print the form that sandbox-helper reads");
-    CheckOptions check;
-    CLI::App& check_app = *policy_app.add_subcommand("check", "Check a policy or an srt settings file");
-    add_source(check_app, "FILE", Format::by_content, check.policy, "The file")->required();
+    // Only now, so that they cost a run no time.
+    Options chosen;
+    const auto [check_app, check] = add_command<CommandCheckOptions>(
+        app, chosen, "check", "Say whether a command would be sandboxed, excluded or blocked");
+    add_policy_options(*check_app, check->policy);
+    check_app->add_option("-c", script, "A command for the shell")->type_name("STRING");
+    check_app->add_flag("--json", check->as_json, "Print JSON");
+    add_policy_commands(app, chosen);
+    add_daemon_commands(app, chosen);
+    const auto [mcp_app, mcp] =
+        add_command<McpOptions>(app, chosen, "mcp", "Serve a run tool to an MCP client over stdio");
+    add_policy_options(*mcp_app, mcp->policy);
+    add_log(app, chosen);
+    add_service(app, chosen);
 
-    LogOptions log;
-    const CLI::App& log_app = add_log(app, log);
-    ServiceOptions service;
-    const CLI::App& service_app = add_service(app, service);
-
-    if (words.size() > 1 && words[1] == "run") run.argv = take_command(run_app, words, 2);
+    if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);
     if (!parse(app, words)) return Done();
-    if (show_app.parsed()) return show;
-    if (check_app.parsed()) return check;
-    if (log_app.parsed()) return log;
-    if (service_app.parsed()) return service;
-    settle_command(run, *shell, script);
-    return run;
+    if (auto* command = std::get_if<CommandCheckOptions>(&chosen)) {
+        settle_command(command->argv, *check_app, script);
+    }
+    if (std::holds_alternative<Done>(chosen)) {
+        throw Failure("options go after the subcommand; see cordon --help");
+    }
+    return chosen;
 }
 
 }  // namespace cordon::cli

@@ -6,24 +6,17 @@
 #include <variant>
 #include <vector>
 
-#include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/flags.hpp"
 
 namespace cordon::cli {
-
-struct PolicyOptions {
-    std::string source = "development";  // empty for srt's defaults
-    Format format = Format::native;
-    std::vector<std::string> allow_read, allow_write, deny_read, deny_write, variables, hosts, published;
-    std::optional<std::string> timeout;
-    std::optional<std::string> backend;
-    std::optional<int> landlock_abi;
-};
 
 struct RunOptions {
     PolicyOptions policy;
     std::vector<std::string> argv;
     std::vector<int> keep_fds;
     std::string report;
+    std::string sandbox;  // a kept one
+    bool no_daemon = false;
     bool quiet = false;
     bool debug = false;
 };
@@ -34,6 +27,37 @@ struct ShowOptions {
 };
 
 struct CheckOptions {
+    PolicyOptions policy;
+};
+
+struct CommandCheckOptions {
+    PolicyOptions policy;
+    std::vector<std::string> argv;
+    bool as_json = false;
+};
+
+struct OpenOptions {
+    PolicyOptions policy;
+    std::string name;
+    std::optional<std::string> idle;
+};
+
+struct CloseOptions {
+    std::string name;
+};
+
+struct UpdateOptions {
+    std::string name;
+    std::vector<std::string> allowed, denied;
+};
+
+struct PsOptions {
+    bool as_json = false;
+};
+
+struct StatusOptions {};
+
+struct McpOptions {
     PolicyOptions policy;
 };
 
@@ -49,17 +73,25 @@ struct ServiceOptions {
 // Help or the version was asked for, and printed.
 struct Done {};
 
-using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions, LogOptions, ServiceOptions>;
+using Options =
+    std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, OpenOptions, CloseOptions,
+                 UpdateOptions, PsOptions, StatusOptions, McpOptions, LogOptions, ServiceOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
 
-// The chosen preset or file, with the flags added.
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller);
+std::vector<std::string> shell_command(const std::string& script);
 
 int execute(const RunOptions& options, const Caller& caller);
 int execute(const ShowOptions& options, const Caller& caller);
 int execute(const CheckOptions& options, const Caller& caller);
+int execute(const CommandCheckOptions& options, const Caller& caller);
+int execute(const OpenOptions& options, const Caller& caller);
+int execute(const CloseOptions& options, const Caller& caller);
+int execute(const UpdateOptions& options, const Caller& caller);
+int execute(const PsOptions& options, const Caller& caller);
+int execute(const McpOptions& options, const Caller& caller);
+int execute(StatusOptions nothing, const Caller& caller);
 int execute(const LogOptions& options, const Caller& caller);
 int execute(const ServiceOptions& options, const Caller& caller);
 

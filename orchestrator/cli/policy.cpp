@@ -1,6 +1,7 @@
-// cordon policy show, cordon policy check.
+// cordon policy show, cordon policy check, cordon check.
 #include "orchestrator/backends/bwrap/plan.hpp"
 #include "orchestrator/cli/options.hpp"
+#include "orchestrator/engine/summary.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
@@ -9,7 +10,8 @@
 namespace cordon::cli {
 
 int execute(const ShowOptions& options, const Caller& caller) {
-    const PolicySpec spec = build_spec(options.policy, caller);
+    PolicyFiles files;
+    const PolicySpec spec = build_spec(options.policy, caller, files);
     const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     if (!options.for_helper) {
@@ -28,11 +30,23 @@ int execute(const ShowOptions& options, const Caller& caller) {
 }
 
 int execute(const CheckOptions& options, const Caller& caller) {
-    const Policy policy = resolve(build_spec(options.policy, caller), caller);
+    PolicyFiles files;
+    const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     std::string text = concat(printable(options.policy.source), ": ok\n");
     for (const std::string& gap : bwrap::make_plan(policy).gaps) text += concat("gap: ", gap, "\n");
     or_throw(write_all(STDOUT_FILENO, text));
+    return 0;
+}
+
+int execute(const CommandCheckOptions& options, const Caller& caller) {
+    PolicyFiles files;
+    const CommandVerdict verdict =
+        judge_command(options.argv, resolve(build_spec(options.policy, caller, files), caller), caller);
+    const std::string plain = concat(name_of(verdict_names, verdict.kind), verdict.reason.empty() ? "" : " (",
+                                     printable(verdict.reason), verdict.reason.empty() ? "" : ")",
+                                     verdict.may_skip_prompt ? " and needs no prompt" : "");
+    or_throw(write_all(STDOUT_FILENO, (options.as_json ? to_text(to_json(verdict)) : plain) + "\n"));
     return 0;
 }
 

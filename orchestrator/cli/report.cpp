@@ -41,8 +41,8 @@ Report::Report(const std::string& name, PolicySpec& spec, const Caller& caller) 
     spec.files.push_back(path);
 }
 
-Status Report::write(const RunResult& result) {
-    return write_all(file_.get(), to_text(to_json(result), JsonLayout::indented) + "\n");
+Status Report::write(const Json& result) {
+    return write_all(file_.get(), to_text(result, JsonLayout::indented) + "\n");
 }
 
 }  // namespace cordon::cli

@@ -1,7 +1,6 @@
 // The file that --report names.
 #pragma once
 
-#include "orchestrator/engine/result.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "proto/fd.hpp"
 
@@ -14,7 +13,7 @@ public:
     // Creates the file, and adds it to those that `spec` protects.
     Report(const std::string& name, PolicySpec& spec, const Caller& caller);
 
-    Status write(const RunResult& result);
+    Status write(const Json& result);
 
 private:
     Fd file_;

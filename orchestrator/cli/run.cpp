@@ -1,19 +1,21 @@
 // cordon run.
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <csignal>
 
+#include "orchestrator/cli/client.hpp"
 #include "orchestrator/cli/job.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/report.hpp"
-#include "orchestrator/cli/summary.hpp"
-#include "orchestrator/engine/explain.hpp"
-#include "orchestrator/engine/sandbox.hpp"
+#include "orchestrator/engine/execution.hpp"
+#include "orchestrator/engine/summary.hpp"
+#include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
 
 namespace cordon::cli {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr size_t most_kept_fds = 100;
 
@@ -46,79 +48,207 @@ std::vector<int> descriptors_to_pass(const std::vector<int>& kept) {
     return fds;
 }
 
-class OneOffRun {
+// In a kept sandbox a variable is offered, and the policy has the last word.
+void offer_variables(const std::vector<std::string>& assignments, Caller& caller) {
+    for (const std::string& assignment : assignments) {
+        const std::string name = assignment.substr(0, assignment.find('='));
+        if (name != assignment) caller.environment[name] = assignment.substr(name.size() + 1);
+        if (caller.environment.contains(name)) caller.offered.insert(name);
+    }
+}
+
+struct Outcome {
+    Json result;
+    std::vector<std::string> summary;
+};
+
+class RunCommand {
 public:
-    OneOffRun(const RunOptions& options, const Caller& caller) : options_(&options), caller_(&caller) {
-        command_.fds = descriptors_to_pass(options.keep_fds);
-        control::Request& request = command_.request;
-        request.argv = options.argv;
+    RunCommand(const RunOptions& options, const Caller& caller)
+        : options_(&options),
+          handover_{
+              .policy = options.policy, .caller = caller, .debug = options.debug, .quiet = options.quiet} {
+        control::Request& request = handover_.request = inheritance_of_this_process();
+        request.passed_fds = descriptors_to_pass(options.keep_fds);
         request.ignored_signals = take_over_signals();
-        request.umask = ::umask(0);
-        ::umask(request.umask);
         terminal_ = Terminal::find();
         if (terminal_) terminal_->describe(request);
-        std::erase_if(command_.fds, [&](int fd) { return contains(request.terminal_fds, fd); });
-        request.passed_fds = command_.fds;
+        std::erase_if(request.passed_fds, [&](int fd) { return contains(request.terminal_fds, fd); });
+
+        spec_ = handover_.record_policy();
+        if (!options.sandbox.empty()) offer_variables(options.policy.variables, handover_.caller);
+        if (options.report.empty()) return;
+        report_.emplace(options.report, spec_, caller);
+        handover_.note_files_of(spec_);
     }
 
-    Task<int> perform(asio::io_context* loop, PolicySpec spec) {
-        std::optional<Report> report;
-        if (!options_->report.empty()) report.emplace(options_->report, spec, *caller_);
-        const std::unique_ptr<Sandbox> sandbox =
-            co_await Sandbox::open(loop, std::move(spec), *caller_, log::debug);
-        const Policy& policy = sandbox->policy();
-        for (const std::string& notice : policy.notices) log::notice(notice);
-        if (options_->debug) show_plan(policy, sandbox->describe());
-
-        Job job(*loop, terminal_.get(), policy.timeout.has_value());
-        const std::unique_ptr<Run> run = co_await sandbox->start(command_);
-        // Whoever is at a pipe's other end must see it close when the command closes it.
-        for (const int fd : command_.fds) {
-            if (fd != STDERR_FILENO) point_at_null(fd);
-        }
-        std::function<void()> hurry = [&] { sandbox->cut_connections(); };
-        RunResult result = co_await job.attend(run.get(), std::move(hurry));
+    Task<int> perform(asio::io_context* loop) {
+        loop_ = loop;
+        std::optional<Outcome> outcome = co_await through_daemon();
+        if (!outcome) outcome = co_await in_this_process();
+        job_.reset();
         if (terminal_) terminal_->pause();
-        const bool was_cut_short = result.kill_reason || result.signal != 0;
-        co_await sandbox->close(run->left_nothing(), std::chrono::seconds(was_cut_short ? 1 : 15));
-        sandbox->complete(result, options_->argv);
-
-        const std::string& program = options_->argv.front();
-        if (const auto cause = explain_failure(result, program, policy, *caller_)) {
-            result.violations.push_back(*cause);
-        }
-        summarise(result, program, policy, options_->quiet);
+        for (const std::string& line : outcome->summary) log::notice(line);
         // The command has run, so its status stands whatever becomes of the report.
-        const Status reported = report ? report->write(result) : Status();
+        const Status reported = report_ && outcome->result.find("enforcement") != nullptr
+                                    ? report_->write(outcome->result)
+                                    : Status();
         if (!reported) log::notice(concat("--report: ", reported.failure().message));
-        if (result.signal == SIGINT && terminal_) pass_on_interrupt();
-        co_return result.exit_code;
+
+        Document document(std::move(outcome->result), "the result");
+        const Field signal = document.root()["signal"];
+        if (terminal_ && signal.is(Json::Kind::string) && signal.text() == "SIGINT") pass_on_interrupt();
+        const uint64_t exit_code = document.root().required("exitCode").integer(0, UINT8_MAX);
+        or_throw(document.status());
+        co_return static_cast<int>(exit_code);
     }
 
 private:
+    std::vector<Fd> copies_of_descriptors() const {
+        std::vector<Fd> copies;
+        for (const int fd : handover_.request.passed_fds) {
+            if (!copies.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, 3))) {
+                throw Failure(os_error("cannot copy a descriptor"));
+            }
+        }
+        return copies;
+    }
+
+    void on_start(Fd terminal, bool has_deadline) {
+        has_started_ = true;
+        // Whoever is at a pipe's other end must see it close when the command closes it.
+        for (const int fd : handover_.request.passed_fds) {
+            if (fd != STDERR_FILENO) point_at_null(fd);
+        }
+        job_->on_start(std::move(terminal), has_deadline);
+    }
+
+    Task<Outcome> in_this_process() {
+        Engine engine(*loop_, Engine::Serving::one_run);
+        Order order;
+        order.command.request = handover_.request;
+        order.command.request.argv = options_->argv;
+        order.command.fds = copies_of_descriptors();
+        order.blueprint.load = [this] { return spec_; };
+        order.blueprint.caller = order.blueprint.audited_as = handover_.caller;
+        order.blueprint.trace = log::debug;
+        order.requester = describe_requester("cli", ::getpid());
+
+        std::optional<Execution> execution;
+        RunObserver observer;
+        observer.notice = log::notice;
+        if (options_->debug) observer.debug = log::debug;
+        // Until then a signal has its usual effect, which also ends a long search of the workspace.
+        observer.starting = [&](const Policy&) {
+            job_.emplace(*loop_, terminal_.get(),
+                         [&](int number, SignalTarget target) { execution->signal(number, target); });
+        };
+        observer.started = [this](Fd terminal, auto timeout) {
+            on_start(std::move(terminal), timeout.has_value());
+        };
+        observer.stopped = [this] { job_->on_stop(); };
+        observer.exited = [this] { job_->on_exit(); };
+        execution.emplace(engine, std::move(order), std::move(observer));
+        const Deferred before_the_execution_goes([this] { job_.reset(); });
+        const RunResult result = co_await execution->perform();
+        co_return Outcome{to_json(result), summarise(result, options_->quiet)};
+    }
+
+    // Nothing if the command is to be run here instead.
+    Task<std::optional<Outcome>> through_daemon() {
+        const bool needs_daemon = !options_->sandbox.empty();
+        // An excluded command should have all that its caller has, which a service does not.
+        if (options_->no_daemon || (!needs_daemon && spec_.commands.unsandboxed_allowed_by)) {
+            co_return std::nullopt;
+        }
+        std::unique_ptr<Client> client;
+        try {
+            if (needs_daemon) {
+                client = co_await require_daemon(loop_, &handover_.caller);
+            } else {
+                client = co_await Client::connect(loop_, &handover_.caller, 3s);
+            }
+            client->require_same_surroundings();
+        } catch (const Failure& cause) {
+            if (needs_daemon) throw;
+            log::debug(concat("without cordond: ", cause.what()));
+            co_return std::nullopt;
+        }
+        log::debug("through cordond");
+        const Deferred before_the_client_goes([this] { job_.reset(); });
+        try {
+            co_return co_await call(client.get());
+        } catch (const rpc::Fault& fault) {
+            const bool is_busy = fault.code() == rpc::Code::limit || fault.code() == rpc::Code::shutting_down;
+            if (needs_daemon || !is_busy) throw;
+            log::debug(concat("without cordond: ", fault.what()));
+            co_return std::nullopt;
+        } catch (const DaemonGone&) {
+            if (!has_started_) throw;
+        }
+        Outcome killed{Json::object().set("exitCode", Json::integer(exit_codes::signalled + SIGKILL))};
+        killed.summary.emplace_back("cordond died, and the command with it");
+        co_return killed;
+    }
+
+    Task<Outcome> call(Client* client) {
+        job_.emplace(*loop_, terminal_.get(), [client](int number, SignalTarget target) {
+            client->notify("signal", Json::object()
+                                         .set("signal", Json::integer(number))
+                                         .set("target", Json::bytes(name_of(signal_target_names, target))));
+        });
+        Client::Listener listener = [this, client](std::string_view event, const Field& params) {
+            on_notification(*client, event, params);
+        };
+        std::string method = "run";
+        Outcome outcome;
+        outcome.result = co_await client->call(std::move(method), parameters(), copies_of_descriptors(),
+                                               std::move(listener));
+        Document document(outcome.result, "the result");
+        outcome.summary = document.root()["summary"].texts();
+        std::erase_if(outcome.result.items, [](const Json& member) {
+            return contains(std::array{"summary", "stdout", "stderr", "truncated"}, member.key);
+        });
+        co_return outcome;
+    }
+
+    Json parameters() const {
+        Json params = Json::object();
+        params.set("argv", Json::list(options_->argv))
+            .set("stream", Json::boolean(true))
+            .set("cli", to_json(handover_));
+        if (options_->sandbox.empty()) return params;
+        if (spec_.timeout) params.set("timeoutMs", Json::integer(spec_.timeout->count()));
+        return std::move(params).set("sandbox", Json::bytes(options_->sandbox));
+    }
+
+    void on_notification(Client& client, std::string_view event, const Field& params) {
+        if (event == "log") (params["debug"].boolean() ? log::debug : log::notice)(params["text"].bytes());
+        if (event == "stopped") job_->on_stop();
+        if (event == "exited") job_->on_exit();
+        if (event != "started") return;
+        std::vector<Fd> passed = client.take_descriptors();
+        on_start(passed.empty() ? Fd() : std::move(passed.front()),
+                 params["timeoutMs"].is(Json::Kind::number));
+    }
+
     const RunOptions* options_;
-    const Caller* caller_;
-    Command command_;
+    rpc::Handover handover_;
+    PolicySpec spec_;
+    std::optional<Report> report_;
     std::unique_ptr<Terminal> terminal_;
+    asio::io_context* loop_ = nullptr;
+    std::optional<Job> job_;
+    bool has_started_ = false;
 };
 
 }  // namespace
 
 int execute(const RunOptions& options, const Caller& caller) {
     log::set_debug(options.debug);
-    OneOffRun run(options, caller);
-    PolicySpec spec = build_spec(options.policy, caller);
-
+    RunCommand command(options, caller);
     asio::io_context loop(1);
-    int status = exit_codes::own_failure;
-    asio::co_spawn(loop, run.perform(&loop, std::move(spec)),
-                   [&](const std::exception_ptr& failure, int exit_code) {
-                       if (failure) std::rethrow_exception(failure);
-                       status = exit_code;
-                       loop.stop();
-                   });
-    loop.run();
-    return status;
+    return run_to_end(loop, command.perform(&loop));
 }
 
 }  // namespace cordon::cli

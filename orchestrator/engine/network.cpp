@@ -1,28 +1,18 @@
 #include "orchestrator/engine/network.hpp"
 
-#include <sys/resource.h>
-
 #include "orchestrator/proxy/server.hpp"
 #include "orchestrator/proxy/sockets.hpp"
 
 namespace cordon {
 namespace {
 
-proxy::Observer observer_for(const std::shared_ptr<ViolationLog>& log, const Trace& trace) {
-    return {[log, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
+proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace,
+                             const Asker& ask) {
+    return {[audience, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
                 trace(concat("denied: ", target, " (", denial.rule, ")"));
-                log->add({std::string(kind), target, denial.rule, denial.hint});
+                audience->add({std::string(kind), target, denial.rule, denial.hint});
             },
-            [log](const std::string& message) { log->warn(message); }, trace};
-}
-
-// A sandbox may have more connections than the usual soft limit has descriptors. Its supervisor is
-// running by now, so commands keep the caller's limit.
-void raise_descriptor_limit() {
-    rlimit limit{};
-    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
+            [audience](const std::string& message) { audience->warn(message); }, trace, ask};
 }
 
 Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
@@ -34,13 +24,11 @@ Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
 }  // namespace
 
 Network::Network(asio::io_context& loop, const NetworkPolicy& policy,
-                 const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<ViolationLog>& log,
-                 const Trace& trace)
+                 const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
+                 const Trace& trace, const Asker& ask)
     : policy_(policy),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(loop, policy, observer_for(log, trace))) {
-    raise_descriptor_limit();
-}
+      server_(std::make_shared<proxy::Server>(loop, policy, observer_for(audience, trace, ask))) {}
 
 Network::~Network() {
     cut_connections();
@@ -87,13 +75,7 @@ Task<> Network::listen() {
     }
     if (policy_.mode != NetworkMode::filtered) co_return;
 
-    const std::vector<Target> forwarded = policy_.forwarded();
-    for (const Target& target : forwarded) {
-        std::vector<Fd> sockets = co_await listeners(target.port, true, true);
-        for (Fd& socket : sockets) {
-            server_->forward_through_gate(std::move(socket), target);
-        }
-    }
+    co_await forward_local_ports();
     std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
     std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
     if (policy_.own_http_proxy != 0) {
@@ -106,6 +88,23 @@ Task<> Network::listen() {
     } else {
         server_->proxy_socks(std::move(socks.front()));
     }
+}
+
+Task<> Network::forward_local_ports() {
+    const std::vector<Target> wanted = policy_.forwarded();
+    std::erase_if(forwarded_, [&](const Target& target) { return !contains(wanted, target); });
+    for (const Target& target : wanted) {
+        if (contains(forwarded_, target)) continue;
+        std::vector<Fd> sockets = co_await listeners(target.port, true, true);
+        for (Fd& socket : sockets) server_->forward_through_gate(std::move(socket), target);
+        forwarded_.push_back(target);
+    }
+}
+
+Task<> Network::set_rules(NetworkPolicy policy) {
+    policy_ = std::move(policy);
+    server_->set_rules(policy_);
+    return forward_local_ports();
 }
 
 Task<> Network::drain(std::chrono::seconds limit) {

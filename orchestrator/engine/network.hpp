@@ -12,10 +12,13 @@ class Server;
 
 using Trace = std::function<void(std::string_view)>;
 
+// Whether an unlisted HOST:PORT may be reached; nothing if no answer came. It does not throw.
+using Asker = std::function<Task<std::optional<bool>>(std::string target)>;
+
 class Network {
 public:
     Network(asio::io_context& loop, const NetworkPolicy& policy, const std::shared_ptr<Enclosure>& enclosure,
-            const std::shared_ptr<ViolationLog>& log, const Trace& trace);
+            const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
@@ -24,17 +27,21 @@ public:
 
     // Throws if a port cannot be had.
     Task<> listen();
+    // The rules hold at once. Throws if a newly allowed localhost port cannot be had.
+    Task<> set_rules(NetworkPolicy policy);
     // For once the commands are gone: what they sent last is still passed on.
     Task<> drain(std::chrono::seconds limit);
 
     void cut_connections();
 
 private:
+    Task<> forward_local_ports();
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);
 
     NetworkPolicy policy_;
     std::shared_ptr<Enclosure> enclosure_;
     std::shared_ptr<proxy::Server> server_;
+    std::vector<Target> forwarded_;
 };
 
 // What the user's own proxies leave to them.

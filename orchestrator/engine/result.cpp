@@ -1,5 +1,6 @@
 #include "orchestrator/engine/result.hpp"
 
+#include <array>
 #include <csignal>
 #include <cstring>
 
@@ -16,16 +17,8 @@ Json to_json(const Enforcement& enforcement) {
         .set("landlockAbi", Json::integer(enforcement.landlock_abi))
         .set("seccomp", Json::boolean(enforcement.seccomp))
         .set("capDrop", Json::boolean(enforcement.capability_drop))
+        .set("limits", enforcement.limits.empty() ? Json() : Json::bytes(enforcement.limits))
         .set("gaps", Json::list(enforcement.gaps));
-}
-
-Json to_json(const Violation& violation) {
-    return Json::object()
-        .set("kind", Json::bytes(violation.kind))
-        .set("target", Json::bytes(violation.target))
-        .set("rule", Json::bytes(violation.rule))
-        .set("hint", Json::bytes(violation.hint))
-        .set("count", Json::integer(static_cast<int64_t>(violation.count)));
 }
 
 Json in_milliseconds(std::chrono::steady_clock::duration duration) {
@@ -40,17 +33,27 @@ std::string signal_name(int number) {
     return number >= SIGRTMIN ? concat("SIGRTMIN+", number - SIGRTMIN) : concat("SIG", number);
 }
 
+Json to_json(const Violation& violation) {
+    return Json::object()
+        .set("kind", Json::bytes(violation.kind))
+        .set("target", Json::bytes(violation.target))
+        .set("rule", Json::bytes(violation.rule))
+        .set("hint", Json::bytes(violation.hint))
+        .set("count", Json::integer(static_cast<int64_t>(violation.count)));
+}
+
 Json to_json(const RunResult& result) {
     Json violations = Json::array();
     for (const Violation& violation : result.violations) violations.add(to_json(violation));
+    constexpr std::array<std::string_view, 4> reasons{"timeout", "oom", "signal", "cancelled"};
     Json reason;
-    if (result.kill_reason) {
-        reason = Json::bytes(*result.kill_reason == KillReason::timeout ? "timeout" : "signal");
-    }
+    if (result.kill_reason) reason = Json::bytes(reasons.at(static_cast<size_t>(*result.kill_reason)));
     return Json::object()
         .set("exitCode", Json::integer(result.exit_code))
         .set("signal", result.signal != 0 ? Json::bytes(signal_name(result.signal)) : Json())
         .set("durationMs", in_milliseconds(result.duration))
+        .set("cpuMs", in_milliseconds(result.usage.cpu))
+        .set("peakMemoryBytes", Json::integer(static_cast<int64_t>(result.usage.peak_memory)))
         .set("killed", Json::boolean(result.kill_reason.has_value()))
         .set("killReason", std::move(reason))
         .set("enforcement", to_json(result.enforcement))

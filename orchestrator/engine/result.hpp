@@ -17,7 +17,7 @@ inline constexpr int not_found = 127;
 inline constexpr int signalled = 128;
 }  // namespace exit_codes
 
-enum class KillReason : uint8_t { timeout, signal };
+enum class KillReason : uint8_t { timeout, oom, signal, cancelled };
 
 struct Violation {
     std::string kind;
@@ -32,6 +32,8 @@ struct RunResult {
     int signal = 0;      // that ended the command
     int exec_errno = 0;  // if it never started
     std::chrono::steady_clock::duration duration{};
+    std::optional<std::chrono::milliseconds> timeout;
+    Usage usage;
     std::optional<KillReason> kill_reason;
     Enforcement enforcement;
     std::vector<Violation> violations;
@@ -39,6 +41,7 @@ struct RunResult {
 };
 
 std::string signal_name(int number);
+Json to_json(const Violation& violation);
 Json to_json(const RunResult& result);
 
 }  // namespace cordon

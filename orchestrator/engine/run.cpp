@@ -8,12 +8,13 @@ namespace cordon {
 namespace {
 
 constexpr std::chrono::seconds grace(1);
+constexpr std::chrono::seconds patience_with_killing(3);
 
 }  // namespace
 
 Run::Run(asio::io_context& loop, std::unique_ptr<Process> process,
-         std::optional<std::chrono::milliseconds> timeout)
-    : process_(std::move(process)), alarm_(loop) {
+         std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<Allowance> allowance)
+    : allowance_(std::move(allowance)), process_(std::move(process)), alarm_(loop) {
     if (!timeout) return;
     alarm_.set(*timeout, [this] {
         result_.kill_reason = KillReason::timeout;
@@ -30,11 +31,36 @@ void Run::end_tree() {
     if (std::exchange(ending_, true)) return;
     process_->signal(SIGTERM, SignalTarget::group);
     process_->signal(SIGCONT, SignalTarget::group);
-    alarm_.set(grace, [this] {
-        process_->kill_tree();
-        // A tree that forks faster than it can be killed ends with its sandbox.
-        alarm_.set(grace, [this] { process_->abandon(); });
+    alarm_.set(grace, [this] { kill_tree(); });
+}
+
+void Run::kill_tree() {
+    ending_ = true;
+    if (allowance_) allowance_->kill_all();
+    process_->kill_tree();
+    // A tree that forks faster than it can be killed ends with its sandbox.
+    alarm_.set(patience_with_killing, [this] {
+        is_out_of_hand_ = true;
+        process_->abandon();
     });
+}
+
+void Run::cancel(Haste haste) {
+    if (!result_.kill_reason) result_.kill_reason = KillReason::cancelled;
+    if (haste == Haste::at_once) return kill_tree();
+    end_tree();
+}
+
+Task<> Run::outlast_leftovers() {
+    try {
+        for (bool is_gone = left_nothing_; !is_gone;) {
+            const ProcessEvent event = co_await process_->next_event();
+            is_gone = event.kind == ProcessEvent::Kind::gone;
+        }
+    } catch (const Failure&) {
+        // A reaper that cannot be understood is let go of, which ends its tree.
+        co_return;
+    }
 }
 
 void Run::record_exit(int status) {
@@ -53,15 +79,20 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
     for (;;) {
         const ProcessEvent event = co_await process_->next_event();
         if (event.kind == Kind::gone) break;
-        if (event.kind == Kind::stopped && !ending_) on_stop();
+        if (event.kind == Kind::stopped && !ending_ && on_stop) on_stop();
         if (event.kind == Kind::exec_failed) {
             result_.exec_errno = event.value;
             const bool is_absent = event.value == ENOENT || event.value == ENOTDIR;
             status = W_EXITCODE(is_absent ? exit_codes::not_found : exit_codes::not_executable, 0);
             break;
         }
-        if (event.kind == Kind::stopped) continue;
+        if (event.kind == Kind::stopped) {
+            // A command can stop and go on as fast as it likes.
+            co_await give_way();
+            continue;
+        }
         status = event.value;
+        result_.usage = event.usage;
         left_nothing_ = event.kind == Kind::tree_ended;
         if (left_nothing_) break;
         // The sender may have meant the whole group, which then gets its chance to clean up.
@@ -72,6 +103,7 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
     record_exit(status);
     result_.duration = std::chrono::steady_clock::now() - started_;
     result_.enforcement = process_->enforcement();
+    if (allowance_) allowance_->account(result_);
     co_return result_;
 }
 

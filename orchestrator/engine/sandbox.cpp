@@ -2,6 +2,10 @@
 
 #include <sys/stat.h>
 
+#include "orchestrator/policy/clients.hpp"
+#include "orchestrator/policy/command_environment.hpp"
+#include "orchestrator/trust/audit.hpp"
+
 namespace cordon {
 namespace {
 
@@ -11,7 +15,7 @@ constexpr int most_attempts = 8;
 void refuse_host_folders(const Command& command) {
     for (size_t i = 0; i < command.fds.size(); ++i) {
         struct stat status{};
-        if (::fstat(command.fds[i], &status) == 0 && S_ISDIR(status.st_mode)) {
+        if (::fstat(command.fds[i].get(), &status) == 0 && S_ISDIR(status.st_mode)) {
             throw Failure("descriptor ", command.request.passed_fds[i],
                           " is a folder, which would lead out of the sandbox; ",
                           "use --allow-read or --allow-write");
@@ -19,18 +23,59 @@ void refuse_host_folders(const Command& command) {
     }
 }
 
+template <typename Work>
+auto blaming_the_policy(const Work& work) {
+    try {
+        return work();
+    } catch (const Failure& failure) {
+        throw BadPolicy(failure.what());
+    }
+}
+
+Task<PolicySpec> load_spec(Engine* engine, const Blueprint* blueprint, Scope scope) {
+    auto work = [load = blueprint->load, audited_as = blueprint->audited_as] {
+        // Only what exists can be hidden. Trouble with the log is reported when it is written.
+        std::ignore = AuditLog::open(audited_as);
+        return blaming_the_policy(load);
+    };
+    PolicySpec spec = co_await engine->compute(std::move(work), std::move(scope));
+    spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
+    spec.network.can_grow = blueprint->is_kept || blueprint->ask != nullptr;
+    co_return spec;
+}
+
+Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Caller& caller, const Scope& scope) {
+    auto work = [spec, caller] { return blaming_the_policy([&] { return resolve(spec, caller); }); };
+    return engine->compute(std::move(work), scope);
+}
+
 }  // namespace
 
-Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec spec, Caller caller,
-                                             Trace trace) {
-    const std::unique_ptr<Backend> backend = choose_backend(*loop, spec, caller);
+Task<Policy> resolve_only(Engine* engine, Blueprint blueprint) {
+    const Scope whole;
+    const PolicySpec spec = co_await load_spec(engine, &blueprint, whole);
+    co_return co_await resolve_spec(engine, spec, blueprint.caller, whole);
+}
+
+Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
+    asio::io_context& loop = engine->loop();
+    const PolicySpec spec = co_await load_spec(engine, &blueprint, scope);
+    SandboxLimits limits{spec.limits, nullptr, spec.limits};
+    if (const cgroup::Delegation* delegation =
+            spec.limits.restrict_resources() ? engine->delegation() : nullptr) {
+        limits.group = delegation->make_sandbox(limits.left_to_rlimits);
+    }
+    const std::unique_ptr<Backend> backend = choose_backend(loop, spec, blueprint.caller);
     for (int attempt = 1;; ++attempt) {
-        auto sandbox = std::make_unique<Sandbox>(*loop, resolve(spec, caller));
+        Policy policy = co_await resolve_spec(engine, spec, blueprint.caller, scope);
+        auto sandbox = std::make_shared<Sandbox>(loop, blueprint, spec, std::move(policy));
+        sandbox->limits_ = limits;
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
             if (Network::is_needed(sandbox->policy_.network)) {
-                sandbox->network_ = std::make_unique<Network>(*loop, sandbox->policy_.network,
-                                                              sandbox->enclosure_, sandbox->log_, trace);
+                sandbox->network_ =
+                    std::make_unique<Network>(loop, sandbox->policy_.network, sandbox->enclosure_,
+                                              sandbox->audience_, blueprint.trace, blueprint.ask);
                 co_await sandbox->network_->listen();
             }
             co_return sandbox;
@@ -40,29 +85,50 @@ Task<std::unique_ptr<Sandbox>> Sandbox::open(asio::io_context* loop, PolicySpec 
     }
 }
 
+Sandbox::Sandbox(asio::io_context& loop, Blueprint blueprint, PolicySpec spec, Policy policy)
+    : loop_(&loop),
+      blueprint_(std::move(blueprint)),
+      spec_(std::move(spec)),
+      policy_(std::move(policy)),
+      digest_(policy_digest(policy_)) {}
+
+Environment Sandbox::environment_for(const Caller& caller) const {
+    return command_environment(spec_, policy_, caller);
+}
+
+Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,
+                                          std::shared_ptr<ViolationLog> log) {
+    refuse_host_folders(command);
+    auto allowance = std::make_unique<Allowance>(limits_, timeout);
+    allowance->impose(command.request, command.fds);
+    command.request.may_signal_other_runs = blueprint_.is_kept;
+    audience_->join(log);
+    std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
+    co_return std::make_shared<Run>(*loop_, std::move(process), timeout, std::move(allowance));
+}
+
+Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {
+    if (policy_.network.mode != NetworkMode::filtered) {
+        throw BadPolicy("the sandbox's network is unrestricted, so it has no host rules");
+    }
+    NetworkPolicy changed = policy_.network;
+    changed.allowed = std::move(allowed);
+    changed.denied = std::move(denied);
+    NetworkPolicy trial = changed;
+    blaming_the_policy([&] { resolve_network(trial, blueprint_.caller); });
+    policy_.network = changed;
+    digest_ = policy_digest(policy_);
+    co_await network_->set_rules(std::move(changed));
+}
+
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
     if (!known_empty) co_await enclosure_->close();
     if (network_) co_await network_->drain(patience_with_peers);
-    network_.reset();
+    cut_connections();
 }
 
 void Sandbox::cut_connections() {
     if (network_) network_->cut_connections();
-}
-
-void Sandbox::complete(RunResult& result, const std::vector<std::string>& argv) const {
-    log_->report(result, policy_.ignored_violations, join(argv, " "));
-    std::ranges::move(network_gaps(policy_.network), std::back_inserter(result.enforcement.gaps));
-}
-
-Task<std::unique_ptr<Run>> Sandbox::start(Command command) {
-    refuse_host_folders(command);
-    command.request.folder = policy_.workspace;
-    for (const auto& [name, value] : policy_.environment) {
-        command.request.environment.push_back(concat(name, "=", value));
-    }
-    std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
-    co_return std::make_unique<Run>(*loop_, std::move(process), policy_.timeout);
 }
 
 }  // namespace cordon

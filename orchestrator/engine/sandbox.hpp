@@ -1,36 +1,60 @@
 // A policy in force, in which commands can be run. A one-off run opens one, uses it once and closes it.
 #pragma once
 
+#include "orchestrator/engine/engine.hpp"
 #include "orchestrator/engine/network.hpp"
 #include "orchestrator/engine/run.hpp"
 
 namespace cordon {
 
+// All that a sandbox is made from.
+struct Blueprint {
+    std::function<PolicySpec()> load;  // may block, and is called on any thread
+    Caller caller;
+    Caller audited_as;  // whose audit log gets its runs
+    Trace trace = [](std::string_view) {};
+    Asker ask;  // may be null
+    bool is_kept = false;
+};
+
+// Without starting anything. Throws BadPolicy.
+Task<Policy> resolve_only(Engine* engine, Blueprint blueprint);
+
 class Sandbox {
 public:
-    // Resolves the policy and sets up every layer, or throws. `trace` hears of each decision.
-    static Task<std::unique_ptr<Sandbox>> open(asio::io_context* loop, PolicySpec spec, Caller caller,
-                                               Trace trace);
+    // Resolves the policy and sets up every layer, or throws. Aborting `scope` gives up on a slow policy.
+    static Task<std::shared_ptr<Sandbox>> open(Engine* engine, Blueprint blueprint, Scope scope);
 
-    Sandbox(asio::io_context& loop, Policy policy) : loop_(&loop), policy_(std::move(policy)) {}
+    Sandbox(asio::io_context& loop, Blueprint blueprint, PolicySpec spec, Policy policy);
 
     const Policy& policy() const { return policy_; }
+    const std::string& digest() const { return digest_; }
+    const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
+    // What the policy lets through of a later caller's variables.
+    Environment environment_for(const Caller& caller) const;
 
-    // The policy supplies the environment, the folder and the timeout.
-    Task<std::unique_ptr<Run>> start(Command command);
+    // `log` hears of denials for as long as it lives.
+    Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,
+                                     std::shared_ptr<ViolationLog> log);
+    Task<> set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
+
     // Returns once every process inside is gone, and what they sent last has been passed on. The kernel
     // takes milliseconds to dismantle namespaces, which need not be waited for if they are `known_empty`.
     Task<> close(bool known_empty, std::chrono::seconds patience_with_peers);
     // Ends that wait.
     void cut_connections();
-    // Adds what the sandbox as a whole has seen and left unguarded.
-    void complete(RunResult& result, const std::vector<std::string>& argv) const;
+    // Returns once it has closed or died.
+    Task<> ended() { return enclosure_->ended(); }
 
 private:
     asio::io_context* loop_;
+    Blueprint blueprint_;
+    PolicySpec spec_;
     Policy policy_;
-    std::shared_ptr<ViolationLog> log_ = std::make_shared<ViolationLog>();
+    std::string digest_;
+    SandboxLimits limits_;
+    std::shared_ptr<Audience> audience_ = std::make_shared<Audience>();
     std::shared_ptr<Enclosure> enclosure_;
     std::unique_ptr<Network> network_;
 };

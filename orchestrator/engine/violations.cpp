@@ -6,27 +6,34 @@ namespace {
 constexpr size_t most_violations = 256;
 constexpr size_t most_warnings = 8;
 
-bool is_ignored(const Violation& violation, const IgnoredViolations& ignored, std::string_view command) {
-    return std::ranges::any_of(ignored, [&](const auto& entry) {
-        const auto& [in_command, in_target] = entry;
-        return (in_command == "*" || command.find(in_command) != std::string_view::npos) &&
-               violation.target.find(in_target) != std::string::npos;
-    });
-}
-
 }  // namespace
 
+ViolationLog::ViolationLog(const IgnoredViolations& ignored, std::string_view command,
+                           std::function<void(const Violation&)> on_first)
+    : on_first_(std::move(on_first)) {
+    for (const auto& [in_command, in_target] : ignored) {
+        if (in_command == "*" || command.find(in_command) != std::string_view::npos) {
+            ignored_targets_.push_back(in_target);
+        }
+    }
+}
+
 void ViolationLog::add(Violation violation) {
+    const auto is_in_target = [&](const std::string& text) {
+        return violation.target.find(text) != std::string::npos;
+    };
+    if (std::ranges::any_of(ignored_targets_, is_in_target)) return;
     const auto known = std::ranges::find_if(violations_, [&](const Violation& other) {
         return other.target == violation.target && other.kind == violation.kind &&
                other.rule == violation.rule;
     });
     if (known != violations_.end()) {
-        ++known->count;
+        known->count += violation.count;
     } else if (violations_.size() < most_violations) {
+        if (on_first_) on_first_(violation);
         violations_.push_back(std::move(violation));
     } else {
-        ++dropped_;
+        dropped_ += violation.count;
     }
 }
 
@@ -34,16 +41,39 @@ void ViolationLog::warn(const std::string& message) {
     if (warnings_.size() < most_warnings && !contains(warnings_, message)) warnings_.push_back(message);
 }
 
-void ViolationLog::report(RunResult& result, const IgnoredViolations& ignored,
-                          std::string_view command) const {
-    std::ranges::copy_if(violations_, std::back_inserter(result.violations), [&](const Violation& violation) {
-        return !is_ignored(violation, ignored, command);
-    });
+void ViolationLog::report(RunResult& result) const {
+    result.violations.insert(result.violations.end(), violations_.begin(), violations_.end());
     if (dropped_ > 0) {
         result.violations.push_back(
             {"limit", "further targets", concat("only ", most_violations, " are recorded"), {}, dropped_});
     }
-    result.warnings = warnings_;
+    result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
+}
+
+void Audience::join(const std::shared_ptr<ViolationLog>& log) {
+    RunResult backlog;
+    std::exchange(*unheard_, {}).report(backlog);
+    for (Violation& violation : backlog.violations) log->add(std::move(violation));
+    for (const std::string& warning : backlog.warnings) log->warn(warning);
+    std::erase_if(logs_, std::mem_fn(&std::weak_ptr<ViolationLog>::expired));
+    logs_.push_back(log);
+}
+
+std::vector<std::shared_ptr<ViolationLog>> Audience::listening() {
+    std::vector<std::shared_ptr<ViolationLog>> all;
+    for (const std::weak_ptr<ViolationLog>& each : logs_) {
+        if (std::shared_ptr<ViolationLog> log = each.lock()) all.push_back(std::move(log));
+    }
+    if (all.empty()) all.push_back(unheard_);
+    return all;
+}
+
+void Audience::add(const Violation& violation) {
+    for (const std::shared_ptr<ViolationLog>& log : listening()) log->add(violation);
+}
+
+void Audience::warn(const std::string& message) {
+    for (const std::shared_ptr<ViolationLog>& log : listening()) log->warn(message);
 }
 
 }  // namespace cordon

@@ -7,9 +7,24 @@
 #include <climits>
 
 #include "orchestrator/support/failure.hpp"
+#include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
+
+void add_entry(Environment& environment, std::string_view entry) {
+    const size_t equals = entry.find('=');
+    if (equals != std::string_view::npos) {
+        environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
+}
+
+std::vector<std::string> entries_of(const Environment& environment) {
+    std::vector<std::string> entries;
+    entries.reserve(environment.size());
+    for (const auto& [name, value] : environment) entries.push_back(concat(name, "=", value));
+    return entries;
+}
 
 Caller Caller::of_this_process() {
     Caller caller;
@@ -18,13 +33,8 @@ Caller Caller::of_this_process() {
         throw Failure(os_error("cannot find the current folder"));
     }
     caller.workspace = folder.data();
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        const size_t equals = text.find('=');
-        if (equals != std::string_view::npos) {
-            caller.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-        }
-    }
+    caller.program_folder = parent_of(locate("/proc/self/exe").path);
+    for (char** entry = environ; *entry != nullptr; ++entry) add_entry(caller.environment, *entry);
     caller.home = caller.variable("HOME").value_or("");
     if (!caller.home.starts_with('/')) {
         const passwd* account = ::getpwuid(::getuid());
@@ -46,6 +56,11 @@ std::vector<std::string> Caller::search_path() const {
         if (entry.starts_with('/') && !contains(folders, entry)) folders.emplace_back(entry);
     }
     return folders;
+}
+
+std::string Caller::socket_path() const {
+    if (const auto chosen = variable("CORDON_SOCKET")) return join_path(workspace, *chosen);
+    return runtime_folder().empty() ? "" : join_path(runtime_folder(), "cordon/rpc.sock");
 }
 
 std::string Caller::xdg_folder(std::string_view name, std::string_view in_home) const {

@@ -11,10 +11,15 @@ namespace cordon {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
+// An entry without = is left out.
+void add_entry(Environment& environment, std::string_view entry);
+std::vector<std::string> entries_of(const Environment& environment);
+
 struct Caller {
     std::string workspace;  // canonical
     std::string home;       // as the caller spells it; empty if unknown
     Environment environment;
+    std::string program_folder;  // where its cordon is installed
     // Variables that were given for this command, and so pass unless the policy withholds them.
     std::set<std::string> offered;
 
@@ -31,6 +36,9 @@ struct Caller {
     std::string state_home() const { return xdg_folder("XDG_STATE_HOME", ".local/state"); }
     std::string data_home() const { return xdg_folder("XDG_DATA_HOME", ".local/share"); }
     std::string runtime_folder() const { return xdg_folder("XDG_RUNTIME_DIR", ""); }
+
+    // Where cordond listens; empty if there is no telling.
+    std::string socket_path() const;
 
 private:
     std::string xdg_folder(std::string_view name, std::string_view in_home) const;

@@ -106,13 +106,16 @@ void resolve_network(NetworkPolicy& network, const Caller& caller) {
         throw Failure("port ", port,
                       " cannot be both published and allowed on localhost: each would lead to the other");
     }
+    if (network.can_grow && network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
     if (network.mode != NetworkMode::filtered) return;
     uint16_t port = first_proxy_port;
     for (uint16_t* chosen : {&network.http_port, &network.socks_port}) {
         while (taken.contains(port)) ++port;
         *chosen = port++;
     }
-    if (!network.parents && !network.allowed.empty()) network.parents = ParentProxies::of(caller);
+    if (!network.parents && (!network.allowed.empty() || network.can_grow)) {
+        network.parents = ParentProxies::of(caller);
+    }
 }
 
 void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Environment& environment) {

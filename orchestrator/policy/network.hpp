@@ -25,6 +25,8 @@ struct NetworkPolicy {
     uint16_t own_socks_proxy = 0;
     std::set<uint16_t> published;
     bool all_unix_sockets = false;
+    // Hosts may be allowed later, so the proxies run even if none is yet.
+    bool can_grow = false;
 
     // Where the proxies listen inside. Set when the policy is resolved.
     uint16_t http_port = 0;

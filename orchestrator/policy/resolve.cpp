@@ -291,7 +291,13 @@ private:
             }
             fix_links(at.links);
         }
-        for (const std::string& path : found.hidden) deny(path, Access::read, origins::protection);
+        for (const std::string& path : found.hidden) {
+            // A mask would be the only thing to show in a private folder.
+            const PathRule* cover = before.decide(path).hidden_by;
+            const bool is_covered = cover != nullptr && cover->origin == origins::private_folder &&
+                                    !before.allows_beneath(path) && locate(path).path == path;
+            if (!is_covered) deny(path, Access::read, origins::protection);
+        }
         policy_.has_writable_repository = found.has_writable_repository;
         policy_.fixed_links.insert(found.links.begin(), found.links.end());
     }

@@ -6,6 +6,8 @@
 namespace cordon::proxy {
 namespace {
 
+constexpr size_t most_questions = 16;
+constexpr size_t most_declined = 4096;
 constexpr size_t negotiation_limit = size_t{16} * 1024;
 
 Task<http::Head> negotiate(Stream* parent, std::string request) {
@@ -31,10 +33,37 @@ void Gate::deny(const std::string& target, const Denial& denial) const {
                   denial.hint.empty() ? "" : "; allow with ", denial.hint);
 }
 
-Route Gate::admit(const Result<Target>& parsed, std::string_view asked, Traffic traffic) const {
+void Gate::set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {
+    policy_.allowed = std::move(allowed);
+    policy_.denied = std::move(denied);
+    declined_.clear();
+}
+
+// A yes becomes a rule, so that all other checks apply as usual.
+Task<> Gate::consult(Target target) {
+    const std::string name = target.text();
+    if (being_asked_.contains(name)) {
+        while (being_asked_.contains(name)) co_await answered_.wait();
+        co_return;
+    }
+    const Result<HostRule> rule = parse_allowed_host(name);
+    if (!rule || declined_.contains(name) || being_asked_.size() >= most_questions) co_return;
+    being_asked_.insert(name);
+    const std::optional<bool> answer = co_await observer_.ask(name);
+    being_asked_.erase(name);
+    answered_.announce();
+    if (answer == true) policy_.allowed.push_back(*rule);
+    if (answer == false && declined_.size() < most_declined) declined_.insert(name);
+}
+
+Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic) {
     if (!parsed) deny(quote(asked), {concat("not a valid host: ", parsed.failure().message), {}});
     const Target& target = *parsed;
     std::optional<Denial> denial = judge_target(policy_, target);
+    if (denial && denial->is_unlisted && observer_.ask) {
+        co_await consult(target);
+        denial = judge_target(policy_, target);
+    }
     // A parent would dial an address on our behalf, so it is vetted whichever way it goes.
     if (!denial && target.host.address()) {
         denial = judge_address(policy_, target, *target.host.address(), own_addresses());
@@ -44,7 +73,7 @@ Route Gate::admit(const Result<Target>& parsed, std::string_view asked, Traffic 
     const ParentProxy* parent = policy_.parents ? policy_.parents->route(target, traffic) : nullptr;
     observer_.trace(
         concat("allowed: connect to ", target.text(), parent != nullptr ? " through " + parent->text() : ""));
-    return {target, parent};
+    co_return Route{target, parent};
 }
 
 Task<std::unique_ptr<Stream>> Gate::connect_directly(Target target, Scope scope) {

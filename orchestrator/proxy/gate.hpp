@@ -12,6 +12,8 @@ struct Observer {
     // Trouble that only the user can mend, and that most clients would hide.
     std::function<void(const std::string&)> warn;
     std::function<void(const std::string&)> trace;
+    // If set, decides on hosts that no rule names. Nothing if no answer came.
+    std::function<Task<std::optional<bool>>(std::string target)> ask;
 };
 
 struct Route {
@@ -24,12 +26,16 @@ struct Route {
 class Gate {
 public:
     Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer)
-        : loop_(&loop), policy_(std::move(policy)), observer_(std::move(observer)), resolver_(loop) {}
+        : loop_(&loop),
+          policy_(std::move(policy)),
+          observer_(std::move(observer)),
+          resolver_(loop),
+          answered_(loop) {}
 
     // All of these throw Refusal, and tell the observer of denials.
 
     // `parsed` is what was made of the text that the client `asked` for. Looks nothing up.
-    Route admit(const Result<Target>& parsed, std::string_view asked, Traffic traffic) const;
+    Task<Route> admit(Result<Target> parsed, std::string asked, Traffic traffic);
     // To the route's parent if it has one, or else to a vetted address of its target.
     Task<std::unique_ptr<Stream>> connect(Route route, Scope scope);
     // To the target, through the parent if there is one.
@@ -39,10 +45,14 @@ public:
     [[noreturn]] void blame_parent(const ParentProxy& parent, Cause cause, std::string_view complaint) const;
     void check_login_was_accepted(const ParentProxy& parent, const http::Head& response) const;
 
+    // Forgets what was answered.
+    void set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
+    const NetworkPolicy& policy() const { return policy_; }
     const Observer& observer() const { return observer_; }
 
 private:
     [[noreturn]] void deny(const std::string& target, const Denial& denial) const;
+    Task<> consult(Target target);
     Task<std::unique_ptr<Stream>> connect_directly(Target target, Scope scope);
     Task<std::unique_ptr<Stream>> connect_to_parent(const ParentProxy* parent, Scope scope);
 
@@ -50,6 +60,9 @@ private:
     NetworkPolicy policy_;
     Observer observer_;
     Resolver resolver_;
+    std::set<std::string> being_asked_;
+    std::set<std::string> declined_;
+    Change answered_;
 };
 
 }  // namespace cordon::proxy

@@ -74,7 +74,8 @@ private:
         if (request_.method != "CONNECT") co_return co_await forward(&parser);
 
         if (request_.framing != Framing::none) throw BadMessage(400, "CONNECT has no body");
-        const Route route = gate_->admit(Target::parse(request_.target), request_.target, Traffic::tunnel);
+        const Route route =
+            co_await session_->admit(gate_, Target::parse(request_.target), request_.target, Traffic::tunnel);
         server_ = co_await session_->await_connection(gate_->tunnel(route, session_->upstream));
         co_await switch_to_tunnel(std::string(http::tunnel_open));
         co_return false;
@@ -122,8 +123,8 @@ private:
         const bool is_websocket =
             http::asks_for_upgrade(request_) && contains(request_.tokens("upgrade"), "websocket");
         const Traffic traffic = url.is_https || is_websocket ? Traffic::tunnel : Traffic::plain_http;
-        const Route route =
-            gate_->admit(Target::parse(url.authority, url.default_port()), url.authority, traffic);
+        const Route route = co_await session_->admit(gate_, Target::parse(url.authority, url.default_port()),
+                                                     std::string(url.authority), traffic);
         is_reused_ = co_await reach(route, traffic, url.is_https);
         upload_failure_ = nullptr;
         is_uploaded_ = false;

@@ -23,9 +23,10 @@ Task<> relay_to(Session* session, Task<std::unique_ptr<Stream>> connecting,
     co_await session->relay(server.get());
 }
 
-Task<std::unique_ptr<Stream>> admit_and_tunnel(Gate* gate, Target target, Scope scope) {
-    const Route route = gate->admit(target, "", Traffic::tunnel);
-    co_return co_await gate->tunnel(route, std::move(scope));
+Task<std::unique_ptr<Stream>> admit_and_tunnel(Session* session, Gate* gate, Target target) {
+    session->target = target;
+    const Route route = co_await gate->admit(target, target.text(), Traffic::tunnel);
+    co_return co_await gate->tunnel(route, session->upstream);
 }
 
 }  // namespace
@@ -41,11 +42,30 @@ void Server::proxy_socks(Fd listener) {
 }
 
 void Server::forward_through_gate(Fd listener, const Target& target) {
-    listen(std::move(listener), [this, target](Session* session) {
-        return relay_to(session, admit_and_tunnel(&gate_, target, session->upstream),
-                        [this](const Refusal& refusal) {
-                            if (refusal.cause() != Cause::denied) gate_.observer().warn(refusal.what());
-                        });
+    Listener& added = listen(std::move(listener), [this, target](Session* session) {
+        return relay_to(session, admit_and_tunnel(session, &gate_, target), [this](const Refusal& refusal) {
+            if (refusal.cause() != Cause::denied) gate_.observer().warn(refusal.what());
+        });
+    });
+    added.forwards_to = target;
+}
+
+void Server::set_rules(const NetworkPolicy& policy) {
+    // Which addresses a session's name led to is not kept.
+    const bool denies_new_address = std::ranges::any_of(policy.denied, [&](const HostRule& rule) {
+        const auto is_same = [&](const HostRule& old) { return old.pattern.text() == rule.pattern.text(); };
+        return rule.pattern.kind == HostPattern::Kind::addresses &&
+               std::ranges::none_of(gate_.policy().denied, is_same);
+    });
+    gate_.set_rules(policy.allowed, policy.denied);
+    for (const Session* session : sessions_) {
+        if (session->target && (denies_new_address || judge_target(policy, *session->target))) {
+            session->abort();
+        }
+    }
+    const std::vector<Target> forwarded = policy.forwarded();
+    std::erase_if(listeners_, [&](const Listener& listener) {
+        return listener.forwards_to && !contains(forwarded, *listener.forwards_to);
     });
 }
 

@@ -23,6 +23,9 @@ public:
     // From the host's loopback to the sandbox's, whose sockets `inside` makes.
     void publish(Fd listener, uint16_t port, const SocketSource& inside);
 
+    // Takes on the allowed and denied hosts of `policy`, and ends what they no longer allow.
+    void set_rules(const NetworkPolicy& policy);
+
     // For once the commands are gone: passes on what they sent last, as the kernel would have.
     Task<> drain(std::chrono::seconds limit);
     void close();
@@ -34,6 +37,7 @@ private:
         std::string answer_when_full;
         bool is_inside = true;
         std::unique_ptr<Alarm> retry;
+        std::optional<Target> forwards_to;
     };
 
     Listener& listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});

@@ -57,6 +57,14 @@ void Session::watch_for_hang_up(std::chrono::seconds patience) {
     });
 }
 
+Task<Route> Session::admit(Gate* gate, Result<Target> parsed, std::string asked, Traffic traffic) {
+    // A question has a deadline of its own.
+    deadline.cancel();
+    Route route = co_await gate->admit(std::move(parsed), std::move(asked), traffic);
+    target = route.target;
+    co_return route;
+}
+
 Task<std::unique_ptr<Stream>> Session::await_connection(Task<std::unique_ptr<Stream>> connecting) {
     deadline.set(handshake_limit, [this] { upstream.abort(); });
     watch_for_hang_up(0s);

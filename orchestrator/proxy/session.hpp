@@ -11,6 +11,9 @@ class Session {
 public:
     Session(asio::io_context& event_loop, Fd accepted, bool client_is_inside, std::function<void()> on_sent);
 
+    // Notes the target, so that a change of rules can end the session.
+    Task<Route> admit(Gate* gate, Result<Target> parsed, std::string asked, Traffic traffic);
+
     // Runs `connecting`, which works in `upstream`, for at most 30 seconds and only while the client stays.
     Task<std::unique_ptr<Stream>> await_connection(Task<std::unique_ptr<Stream>> connecting);
 
@@ -37,6 +40,7 @@ public:
     Socket client;
     Alarm deadline;
     Alarm hang_up_watch;
+    std::optional<Target> target;
 
 private:
     Task<> carry(Stream* from, Stream* to);

@@ -32,8 +32,8 @@ Task<> serve_socks(Session* session, Gate* gate) {
     std::unique_ptr<Stream> server;
     try {
         if (reply == socks::Reply::succeeded) {
-            const Route route =
-                gate->admit(target_of(request), concat(request.host, ":", request.port), Traffic::tunnel);
+            const Route route = co_await session->admit(
+                gate, target_of(request), concat(request.host, ":", request.port), Traffic::tunnel);
             server = co_await session->await_connection(gate->tunnel(route, session->upstream));
         }
     } catch (const Refusal& refusal) {

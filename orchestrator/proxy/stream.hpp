@@ -3,7 +3,6 @@
 
 #include "orchestrator/policy/hosts.hpp"
 #include "orchestrator/proxy/refusal.hpp"
-#include "orchestrator/proxy/scope.hpp"
 #include "orchestrator/support/async.hpp"
 
 namespace cordon::proxy {
@@ -16,13 +15,8 @@ public:
 
 class Socket;
 
-class Stream {
+class Stream : public Interface {
 public:
-    Stream() = default;
-    Stream(const Stream&) = delete;
-    Stream& operator=(const Stream&) = delete;
-    virtual ~Stream() = default;
-
     // Adds to `received`. False at the end of input.
     virtual Task<bool> fill() = 0;
     virtual Task<> write(std::string bytes) = 0;

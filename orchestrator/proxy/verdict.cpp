@@ -61,7 +61,7 @@ std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& ta
                             [&](const HostRule& rule) { return rule.pattern.matches(target); })) {
         return std::nullopt;
     }
-    return Denial{"not in allowedDomains", allow_flag(target.host, target.port)};
+    return Denial{"not in allowedDomains", allow_flag(target.host, target.port), true};
 }
 
 std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,

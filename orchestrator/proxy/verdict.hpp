@@ -9,7 +9,8 @@ namespace cordon::proxy {
 
 struct Denial {
     std::string rule;
-    std::string hint;  // the flag that would allow it, if one can
+    std::string hint;          // the flag that would allow it, if one can
+    bool is_unlisted = false;  // no rule names the host
 };
 
 // Before any lookup: deny rules, then allow rules.

@@ -1,22 +1,40 @@
 #include "orchestrator/support/async.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <boost/asio/post.hpp>
+#include <thread>
 
 namespace cordon {
 
 Watched::Watched(asio::io_context& loop, Fd fd) : descriptor_(loop) {
     descriptor_.assign(fd.get());
     fd.release();
+    descriptor_.native_non_blocking(true);
 }
 
 Task<bool> Watched::readable() {
+    return shows(POLLIN, asio::posix::descriptor_base::wait_read);
+}
+
+Task<bool> Watched::writable() {
+    return shows(POLLOUT, asio::posix::descriptor_base::wait_write);
+}
+
+Task<bool> Watched::hung_up() {
+    return shows(0, asio::posix::descriptor_base::wait_error);
+}
+
+Task<bool> Watched::shows(short events, asio::posix::descriptor_base::wait_type kind) {
     while (descriptor_.is_open()) {
         // Asio can wake a waiter for an event that an earlier read has already used up.
-        pollfd now{get(), POLLIN, 0};
+        pollfd now{get(), events, 0};
         if (::poll(&now, 1, 0) > 0) co_return true;
         boost::system::error_code failure;
-        co_await descriptor_.async_wait(asio::posix::descriptor_base::wait_read,
-                                        asio::redirect_error(asio::use_awaitable, failure));
+        co_await descriptor_.async_wait(kind, asio::redirect_error(asio::use_awaitable, failure));
         if (failure) break;
     }
     co_return false;
@@ -42,10 +60,72 @@ void Watched::wait_for_callback() {
         });
 }
 
+void Watched::when_writable(std::function<void()> callback) {
+    write_callback_ = std::make_shared<std::function<void()>>(std::move(callback));
+    descriptor_.async_wait(asio::posix::descriptor_base::wait_write,
+                           [wanted = std::weak_ptr(write_callback_)](const boost::system::error_code&) {
+                               if (const auto call = wanted.lock()) (*call)();
+                           });
+}
+
 void Watched::close() {
     callback_.reset();
+    write_callback_.reset();
     boost::system::error_code ignored;
     std::ignore = descriptor_.close(ignored);
+}
+
+Task<> Change::wait() {
+    boost::system::error_code cancelled;
+    co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+}
+
+Task<> give_way() {
+    const auto executor = co_await asio::this_coro::executor;
+    co_await asio::post(executor, asio::use_awaitable);
+}
+
+void detach(asio::io_context& loop, Task<> task) {
+    asio::co_spawn(loop, std::move(task), [](const std::exception_ptr& failure) {
+        if (failure) std::rethrow_exception(failure);
+    });
+}
+
+int run_to_end(asio::io_context& loop, Task<int> task) {
+    std::optional<int> outcome;
+    asio::co_spawn(loop, std::move(task), [&](const std::exception_ptr& failure, int value) {
+        if (failure) std::rethrow_exception(failure);
+        outcome = value;
+        loop.stop();
+    });
+    loop.run();
+    return outcome.value();
+}
+
+Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope scope) {
+    struct State {
+        Fd finished{::eventfd(0, EFD_CLOEXEC)};
+        std::atomic<bool> done = false;
+        std::exception_ptr failure;
+    };
+    const auto state = std::make_shared<State>();
+    Fd watched(::fcntl(state->finished.get(), F_DUPFD_CLOEXEC, 0));
+    if (!watched) throw Failure("too many files are open");
+    Watched finished(*loop, std::move(watched));
+    std::thread([state, job = std::move(work)] {
+        try {
+            job();
+        } catch (const std::exception&) {
+            state->failure = std::current_exception();
+        }
+        state->done = true;
+        ::eventfd_write(state->finished.get(), 1);
+    }).detach();
+
+    const Scope::Hook hook(scope, [&] { finished.close(); });
+    co_await finished.readable();
+    if (!state->done) throw Interrupted("interrupted");
+    if (state->failure) std::rethrow_exception(state->failure);
 }
 
 Sibling::Sibling(asio::io_context& loop, Task<> task)

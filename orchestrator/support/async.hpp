@@ -11,6 +11,8 @@
 #include <functional>
 #include <memory>
 
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/scope.hpp"
 #include "proto/fd.hpp"
 
 namespace cordon {
@@ -20,26 +22,73 @@ namespace asio = boost::asio;
 template <typename T = void>
 using Task = asio::awaitable<T>;
 
+// A base for classes that are used through pointers.
+class Interface {
+public:
+    Interface() = default;
+    Interface(const Interface&) = delete;
+    Interface& operator=(const Interface&) = delete;
+    virtual ~Interface() = default;
+};
+
 // A descriptor to wait on. It becomes non-blocking, so it must not be shared with another process.
 class Watched {
 public:
     Watched(asio::io_context& loop, Fd fd);
 
     int get() { return descriptor_.native_handle(); }
+    bool is_open() const { return descriptor_.is_open(); }
     // False once closed, or if interrupted.
     Task<bool> readable();
+    Task<bool> writable();
+    // The other end is closed altogether, not only for sending.
+    Task<bool> hung_up();
     void interrupt();
     // Calls back each time, until closed or destroyed.
     void whenever_readable(std::function<void()> callback);
+    // Calls back once, unless closed or destroyed first.
+    void when_writable(std::function<void()> callback);
     void stop_calling_back() { callback_.reset(); }
     void close();
 
 private:
+    Task<bool> shows(short events, asio::posix::descriptor_base::wait_type kind);
     void wait_for_callback();
 
     asio::posix::stream_descriptor descriptor_;
     std::shared_ptr<std::function<void()>> callback_;
+    std::shared_ptr<std::function<void()>> write_callback_;
 };
+
+// Wakes those who wait for some state to change. They must look at the state again.
+class Change {
+public:
+    explicit Change(asio::io_context& loop) : timer_(loop, asio::steady_timer::time_point::max()) {}
+
+    Task<> wait();
+    void announce() { timer_.cancel(); }
+
+private:
+    asio::steady_timer timer_;
+};
+
+// Lets everything else that is ready have its turn.
+Task<> give_way();
+
+// For a task that nobody waits for. It must deal with its own errors: one that escapes ends the program.
+void detach(asio::io_context& loop, Task<> task);
+
+// Runs the loop until the task is done, and rethrows what it threw.
+int run_to_end(asio::io_context& loop, Task<int> task);
+
+class Interrupted : public Failure {
+public:
+    using Failure::Failure;
+};
+
+// Runs `work` on a thread of its own, and rethrows what it threw. If `scope` is aborted this throws
+// Interrupted and leaves the thread running, so `work` must own all that it touches.
+Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope scope);
 
 // A task that runs beside the one that started it. That one must join it before leaving, also on failure.
 class Sibling {

@@ -83,6 +83,13 @@ Task<int> Child::wait() {
     co_return reap();
 }
 
+void Child::reap_when_done() {
+    exit_->whenever_readable([this] {
+        reap();
+        exit_->close();
+    });
+}
+
 void Child::kill() const {
     if (status_) return;
     // Its group too, if it leads one: a bwrap that is killed early leaves a child waiting for it.

@@ -23,6 +23,8 @@ public:
     // The raw wait status.
     Task<int> wait();
     void kill() const;
+    // For one whose status nobody wants, so that it does not linger.
+    void reap_when_done();
 
 private:
     int reap();

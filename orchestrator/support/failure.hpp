@@ -15,6 +15,12 @@ public:
     explicit Failure(const Error& cause) : std::runtime_error(cause.message) {}
 };
 
+// The mistake is the caller's: the policy cannot be read, or cannot be met here.
+class BadPolicy : public Failure {
+public:
+    using Failure::Failure;
+};
+
 template <typename T>
 T or_throw(Result<T> result) {
     if (!result) throw Failure(result.failure());

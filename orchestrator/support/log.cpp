@@ -19,6 +19,10 @@ spdlog::logger& logger() {
 
 }  // namespace
 
+void set_name(std::string_view program) {
+    logger().set_pattern(concat(program, ": %v"));
+}
+
 void set_debug(bool enabled) {
     if (enabled) logger().set_level(spdlog::level::debug);
 }

@@ -5,6 +5,7 @@
 
 namespace cordon::log {
 
+void set_name(std::string_view program);
 void set_debug(bool enabled);
 
 // Whatever a message holds, it comes out as one line of plain text.

@@ -58,7 +58,7 @@ public:
                           .pivot_root = true,
                           .bind_mounts = true,
                           .gaps = plan_.gaps};
-        return start_supervised(loop_, launch_->channel().get(), std::move(command), std::move(outer));
+        return start_supervised(loop_, &launch_->channel(), std::move(command), std::move(outer));
     }
 
     Task<Result<Fd>> make_socket(int family) override {
@@ -71,6 +71,8 @@ public:
         co_await launch_->process().wait();
         patience_.cancel();
     }
+
+    Task<> ended() override { co_await launch_->process().wait(); }
 
     std::vector<std::string> describe() const override { return bwrap::describe(plan_); }
 
@@ -117,7 +119,7 @@ private:
         try {
             const Policy unknown;
             bwrap::Recipe guess{find_bwrap(program_, caller_, unknown), find_helper(caller_, unknown)};
-            if (are_beyond_suspicion(guess.bwrap, guess.helper)) {
+            if (are_beyond_suspicion(guess.bwrap, guess.helper, caller_)) {
                 started_ahead_ = std::make_unique<bwrap::Launch>(*loop_, std::move(guess));
             }
         } catch (const Failure&) {

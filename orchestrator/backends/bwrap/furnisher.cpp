@@ -33,6 +33,8 @@ Task<std::string> FurnisherProcess::furnish(int mount_namespace) {
     const std::array passed{mount_namespace};
     or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
     const std::optional<control::Message> answer = co_await receive(channel_.get());
+    child_->reap_when_done();
+    channel_.reset();
     if (answer && answer->type == Type::ready) co_return answer->text;
     const std::string message =
         concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");

@@ -1,25 +1,11 @@
-// Policy flags, added to a policy.
+#include "orchestrator/policy/flags.hpp"
+
 #include <charconv>
 
-#include "orchestrator/cli/options.hpp"
 #include "orchestrator/support/failure.hpp"
 
-namespace cordon::cli {
+namespace cordon {
 namespace {
-
-std::chrono::milliseconds parse_timeout(std::string_view text) {
-    constexpr std::array<Named<double>, 5> units{
-        {{"ms", 1}, {"s", 1e3}, {"", 1e3}, {"m", 60e3}, {"h", 3600e3}}};
-    double amount = 0;
-    const auto [end, failure] = std::from_chars(text.begin(), text.end(), amount, std::chars_format::fixed);
-    const auto* unit = std::ranges::find(units, std::string_view(end, text.end()), &Named<double>::name);
-    const double length = failure == std::errc() && unit != units.end() ? amount * unit->value : 0;
-    if (length >= 1 && length <= static_cast<double>(longest_timeout.count())) {
-        return std::chrono::milliseconds(static_cast<int64_t>(length));
-    }
-    throw Failure("--timeout ", quote(text),
-                  " is not a time between 1ms and a year, such as 500ms, 30s, 5m or 1h");
-}
 
 void add_rules(std::vector<WrittenRule>& rules, const std::vector<std::string>& paths, Access access,
                const char* flag) {
@@ -59,8 +45,21 @@ void add_variable(EnvironmentRules& rules, const std::string& assignment) {
 
 }  // namespace
 
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller) {
-    PolicyFiles files;
+std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view text) {
+    constexpr std::array<Named<double>, 5> units{
+        {{"ms", 1}, {"s", 1e3}, {"", 1e3}, {"m", 60e3}, {"h", 3600e3}}};
+    double amount = 0;
+    const auto [end, failure] = std::from_chars(text.begin(), text.end(), amount, std::chars_format::fixed);
+    const auto* unit = std::ranges::find(units, std::string_view(end, text.end()), &Named<double>::name);
+    const double length = failure == std::errc() && unit != units.end() ? amount * unit->value : 0;
+    if (length >= 1 && length <= static_cast<double>(longest_timeout.count())) {
+        return std::chrono::milliseconds(static_cast<int64_t>(length));
+    }
+    throw Failure(flag, " ", quote(text),
+                  " is not a time between 1ms and a year, such as 500ms, 30s, 5m or 1h");
+}
+
+PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files) {
     PolicySpec spec =
         options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller, files);
     add_rules(spec.allow, options.allow_read, Access::execute, "--allow-read");
@@ -69,7 +68,7 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller) {
     add_rules(spec.deny, options.deny_write, Access::write, "--deny-write");
     for (const std::string& assignment : options.variables) add_variable(spec.environment, assignment);
     add_network_flags(options, spec.network);
-    if (options.timeout) spec.timeout = parse_timeout(*options.timeout);
+    if (options.timeout) spec.timeout = parse_duration("--timeout", *options.timeout);
     if (options.landlock_abi) spec.landlock_abi_cap = *options.landlock_abi;
     if (options.backend) {
         if (std::ranges::count(backend_names, *options.backend, &Named<std::string_view>::name) == 0) {
@@ -81,4 +80,4 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller) {
     return spec;
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon

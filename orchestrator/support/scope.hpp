@@ -1,4 +1,4 @@
-// Interrupts a piece of work by closing whatever it is waiting on.
+// Callbacks that are tied to a piece of work.
 #pragma once
 
 #include <functional>
@@ -6,8 +6,9 @@
 #include <memory>
 #include <utility>
 
-namespace cordon::proxy {
+namespace cordon {
 
+// Interrupts the work by closing whatever it is waiting on.
 class Scope {
     struct State {
         bool aborted = false;
@@ -42,4 +43,16 @@ private:
     std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-}  // namespace cordon::proxy
+// Calls back when it goes out of scope.
+class Deferred {
+public:
+    explicit Deferred(std::function<void()> callback) : callback_(std::move(callback)) {}
+    Deferred(const Deferred&) = delete;
+    Deferred& operator=(const Deferred&) = delete;
+    ~Deferred() { callback_(); }
+
+private:
+    std::function<void()> callback_;
+};
+
+}  // namespace cordon

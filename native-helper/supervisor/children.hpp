@@ -1,0 +1,14 @@
+// Ends a tree from its root, a subreaper.
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+
+namespace cordon::helper {
+
+// Kills this process's children but for `spared`, and their process groups. Their own children become ours
+// as they die, so it is called again until it returns false. `proc` is the /proc folder.
+bool kill_children(int proc, std::span<const pid_t> spared = {});
+
+}  // namespace cordon::helper

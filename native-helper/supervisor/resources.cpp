@@ -1,0 +1,66 @@
+#include "native-helper/supervisor/resources.hpp"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+namespace cordon::helper {
+namespace {
+
+// The supervisor and the reaper count too.
+constexpr rlim_t own_processes = 2;
+
+// The kernel exempts the real root, whom a user namespace makes hard to tell from a mapped one.
+bool process_limit_binds() {
+    if (::getuid() != 0) return true;
+    rlimit before{};
+    ::getrlimit(RLIMIT_NPROC, &before);
+    const rlimit none{0, before.rlim_max};
+    ::setrlimit(RLIMIT_NPROC, &none);
+    const pid_t pid = ::fork();
+    if (pid == 0) ::_exit(0);
+    ::setrlimit(RLIMIT_NPROC, &before);
+    if (pid > 0) ::waitpid(pid, nullptr, 0);
+    return pid < 0;
+}
+
+}  // namespace
+
+Result<std::vector<rlimit>> resource_limits_for(const control::Request& request) {
+    std::vector<rlimit> limits(RLIM_NLIMITS);
+    const auto lower = [&](size_t resource, rlim_t most) {
+        rlimit& limit = limits[resource];
+        limit = {std::min(limit.rlim_cur, most), std::min(limit.rlim_max, most)};
+    };
+    for (size_t resource = 0; resource < limits.size(); ++resource) {
+        if (::getrlimit(static_cast<int>(resource), &limits[resource]) != 0) return os_error("getrlimit");
+        if (2 * resource + 1 >= request.resource_limits.size()) continue;
+        const rlim_t own_most = limits[resource].rlim_max;
+        limits[resource] = {request.resource_limits[2 * resource], request.resource_limits[2 * resource + 1]};
+        lower(resource, own_most);
+    }
+    // Not the address space, of which runtimes reserve far more than they use.
+    if (request.most_memory != 0) lower(RLIMIT_DATA, request.most_memory);
+    if (request.most_cpu_seconds != 0) lower(RLIMIT_CPU, request.most_cpu_seconds);
+    if (request.most_processes != 0) {
+        if (!process_limit_binds()) {
+            return error(R"("limits.processes" does not bind root without a delegated cgroup; )",
+                         "run as an ordinary user, or through the systemd service");
+        }
+        lower(RLIMIT_NPROC, request.most_processes + own_processes);
+    }
+    return limits;
+}
+
+Status take_callers_share(const control::Request& request, int cgroup) {
+    if (cgroup >= 0 && ::write(cgroup, "0", 1) != 1) return os_error("cannot join the run's cgroup");
+    // Where the caller has more than the engine, the command makes do with the engine's.
+    ::setpriority(PRIO_PROCESS, 0, request.niceness);
+    if (!request.affinity.empty()) {
+        cpu_set_t allowed{};
+        request.affinity.copy(reinterpret_cast<char*>(&allowed), sizeof allowed);
+        ::sched_setaffinity(0, sizeof allowed, &allowed);
+    }
+    return {};
+}
+
+}  // namespace cordon::helper

@@ -1,0 +1,36 @@
+// All that a client can ask for. proto/openrpc.json describes the same methods.
+#pragma once
+
+#include "orchestrator/daemon/daemon.hpp"
+#include "orchestrator/rpc/handover.hpp"
+
+namespace cordon::daemon {
+
+Task<Json> dispatch(Daemon* daemon, std::shared_ptr<Client> client, rpc::Request request);
+
+// runs.cpp
+Task<Json> run(Call* call);
+Task<Json> write(Call* call);
+Task<Json> signal(Call* call);
+Task<Json> cancel(Call* call);
+
+// sandboxes.cpp
+Task<Json> open(Call* call);
+Task<Json> update(Call* call);
+Task<Json> close(Call* call);
+// One without runs waits to be closed.
+void count_run(Daemon* daemon, const std::shared_ptr<KeptSandbox>& kept, int change);
+Task<> close_sandbox(Daemon* daemon, std::shared_ptr<KeptSandbox> kept);
+void add_host_rules(Json& description, const NetworkPolicy& network);
+
+// parameters.cpp
+std::vector<std::string> read_argv(Call& call);
+std::optional<std::chrono::milliseconds> read_duration(const Field& field);
+// Each is null without its parameter.
+std::shared_ptr<KeptSandbox> read_sandbox(Call& call);
+std::shared_ptr<rpc::Handover> read_cli(Call& call);
+Asker read_asker(Call& call, const Json& about, uint64_t run);
+// From `cli`, or else `cwd`, `env`, and `policy` or `settings`; in a kept sandbox, only the caller.
+Blueprint read_blueprint(Call& call, const KeptSandbox* kept, const std::shared_ptr<rpc::Handover>& handover);
+
+}  // namespace cordon::daemon

@@ -1,0 +1,156 @@
+// The parameters that several methods share.
+#include "orchestrator/daemon/methods.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::daemon {
+namespace {
+
+constexpr std::array<std::string_view, 12> base_variables{"HOME",
+                                                          "PATH",
+                                                          "USER",
+                                                          "LOGNAME",
+                                                          "SHELL",
+                                                          "LANG",
+                                                          "TZ",
+                                                          "XDG_CACHE_HOME",
+                                                          "XDG_CONFIG_HOME",
+                                                          "XDG_DATA_HOME",
+                                                          "XDG_STATE_HOME",
+                                                          "XDG_RUNTIME_DIR"};
+
+Caller base_caller(const Caller& daemon) {
+    Caller caller = daemon;
+    std::erase_if(caller.environment, [](const auto& variable) {
+        return !contains(base_variables, variable.first) && variable.first != "CORDON_HELPER_PATH";
+    });
+    return caller;
+}
+
+void read_variables(const Field& field, Caller& caller) {
+    for (const Field& variable : field.members()) {
+        const std::string name(variable.key());
+        if (name.empty() || contains(name, '=') || contains(name, '\0')) {
+            variable.reject("is not a variable's name");
+        }
+        // The helper runs unconfined, so only whoever starts the daemon chooses it.
+        if (name == "CORDON_HELPER_PATH") continue;
+        caller.environment[name] = variable.text();
+        caller.offered.insert(name);
+    }
+}
+
+std::function<PolicySpec()> read_policy(const Field& params, const Caller& caller) {
+    const Field policy = params["policy"];
+    if (policy && params["settings"]) params["settings"].reject(R"(cannot go with "policy")");
+    if (policy.is(Json::Kind::object)) {
+        return [document = *policy.value(), caller] { return load_policy(document, "policy", caller); };
+    }
+    const Field source = policy ? policy : params["settings"];
+    const std::string name = source ? source.text() : "development";
+    if (name.empty()) source.reject("is empty");
+    return [name, format = source && !policy ? Format::settings : Format::native, caller] {
+        PolicyFiles files;
+        return load_policy(name, format, caller, files);
+    };
+}
+
+Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json params,
+                              std::chrono::milliseconds patience, uint64_t run) {
+    const std::shared_ptr<Client> client = whom.lock();
+    if (!client || !client->is_here() || client->is_congested()) co_return std::nullopt;
+    asio::io_context& loop = daemon->engine.loop();
+    const uint64_t number = ++daemon->last_number;
+    const auto question = std::make_shared<Question>(Question{.settled = Change(loop), .run = run});
+    client->questions[number] = question;
+    params.set("ask", Json::integer(static_cast<int64_t>(number)))
+        .set("timeoutMs", Json::integer(patience.count()));
+    client->connection->notify("ask", std::move(params));
+
+    Alarm deadline(loop);
+    deadline.set(patience, [&] { question->close(); });
+    while (question->is_open) co_await question->settled.wait();
+    client->questions.erase(number);
+    co_return question->answer;
+}
+
+}  // namespace
+
+std::vector<std::string> read_argv(Call& call) {
+    std::vector<std::string> argv = call.params.root().required("argv").texts();
+    if (argv.empty()) call.params["argv"].reject("must name a command");
+    return argv;
+}
+
+std::optional<std::chrono::milliseconds> read_duration(const Field& field) {
+    if (!field) return std::nullopt;
+    return std::chrono::milliseconds(field.integer(1, longest_timeout.count()));
+}
+
+std::shared_ptr<KeptSandbox> read_sandbox(Call& call) {
+    const Field id = call.params["sandbox"];
+    if (!id) return nullptr;
+    for (const std::string_view key : {"policy", "settings", "ask"}) {
+        if (call.params[key]) {
+            call.params[key].reject(R"(cannot go with "sandbox", whose own was set by "open")");
+        }
+    }
+    const std::string name = id.text();
+    call.params.verify();
+    const auto found = call.daemon->sandboxes.find(name);
+    if (found == call.daemon->sandboxes.end() || !found->second->sandbox) {
+        throw rpc::Fault(rpc::Code::not_found, "there is no sandbox ", quote(name),
+                         "; it may have been closed");
+    }
+    return found->second;
+}
+
+Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
+                         const std::shared_ptr<rpc::Handover>& handover) {
+    Blueprint blueprint;
+    const Field params = call.params.root();
+    if (handover) {
+        call.params.verify();
+        blueprint.caller = blueprint.audited_as = handover->caller;
+        blueprint.load = [handover] { return handover->replay_policy(); };
+        return blueprint;
+    }
+    Caller& caller = blueprint.caller;
+    caller = kept != nullptr ? kept->sandbox->blueprint().caller : base_caller(call.daemon->self);
+    blueprint.audited_as = call.daemon->self;
+    if (kept == nullptr || params["cwd"]) {
+        caller.workspace = params.required("cwd").text();
+        if (!caller.workspace.starts_with('/')) params["cwd"].reject("must be an absolute path");
+    }
+    read_variables(params["env"], caller);
+    call.params.verify();
+    // A kept sandbox has folders of its own, so there it is looked for inside.
+    if (kept == nullptr) {
+        const Location folder = locate(caller.workspace);
+        if (folder.kind != FileKind::folder) {
+            params["cwd"].reject(concat(quote(caller.workspace), " is not a folder"));
+        }
+        caller.workspace = folder.path;
+        blueprint.load = read_policy(params, caller);
+    }
+    call.params.verify();
+    return blueprint;
+}
+
+std::shared_ptr<rpc::Handover> read_cli(Call& call) {
+    const Field cli = call.params["cli"];
+    return cli ? std::make_shared<rpc::Handover>(rpc::read_handover(cli)) : nullptr;
+}
+
+Asker read_asker(Call& call, const Json& about, uint64_t run) {
+    const Field field = call.params["ask"];
+    if (!field) return nullptr;
+    field.only({"timeoutMs"});
+    const std::chrono::milliseconds patience(field["timeoutMs"] ? field["timeoutMs"].integer(1, 600'000)
+                                                                : 30'000);
+    return [daemon = call.daemon, client = std::weak_ptr(call.client), about, patience,
+            run](const std::string& target) {
+        return ask(daemon, client, Json(about).set("target", Json::bytes(target)), patience, run);
+    };
+}
+
+}  // namespace cordon::daemon

@@ -1,0 +1,236 @@
+// The methods about runs.
+#include <csignal>
+
+#include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/engine/summary.hpp"
+
+namespace cordon::daemon {
+namespace {
+
+using rpc::Code;
+using rpc::Fault;
+
+Json about(const ActiveRun& run) {
+    return Json::object()
+        .set("request", run.request)
+        .set("run", Json::integer(static_cast<int64_t>(run.number)));
+}
+
+void tell(const ActiveRun& run, std::string_view method, Json params, std::vector<Fd> descriptors = {}) {
+    run.client->connection->notify(method, std::move(params), std::move(descriptors));
+}
+
+Task<> resume_when_read(std::shared_ptr<ActiveRun> run) {
+    co_await run->client->connection->wire().drained_to(rpc::congested / 2);
+    run->streams->resume();
+}
+
+Streams::Sink stream_to_client(Daemon* daemon, const std::shared_ptr<ActiveRun>& owner) {
+    return [daemon, weak = std::weak_ptr(owner)](std::string_view stream, std::string_view data) {
+        const std::shared_ptr<ActiveRun> run = weak.lock();
+        tell(*run, "output", about(*run).set("stream", Json::bytes(stream)).set("data", Json::bytes(data)));
+        if (!run->client->is_congested()) return true;
+        detach(daemon->engine.loop(), resume_when_read(run));
+        return false;
+    };
+}
+
+// The sandbox may call these after the run is over.
+std::function<void(std::string_view)> log_to_client(const std::shared_ptr<ActiveRun>& owner, bool is_debug) {
+    return [weak = std::weak_ptr(owner), is_debug](std::string_view text) {
+        const std::shared_ptr<ActiveRun> run = weak.lock();
+        if (!run || run->client->connection->wire().unsent() > rpc::unread_limit) return;
+        tell(*run, "log", about(*run).set("debug", Json::boolean(is_debug)).set("text", Json::bytes(text)));
+    };
+}
+
+RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed) {
+    RunObserver observer;
+    observer.started = [daemon, run, is_streamed](Fd terminal,
+                                                  std::optional<std::chrono::milliseconds> timeout) {
+        ++daemon->runs_started;
+        std::vector<Fd> passed;
+        if (terminal) passed.push_back(std::move(terminal));
+        if (is_streamed) {
+            tell(*run, "started",
+                 about(*run).set("timeoutMs", timeout ? Json::integer(timeout->count()) : Json()),
+                 std::move(passed));
+        }
+        if (run->streams) run->streams->resume();
+    };
+    observer.starting = [run](const Policy& policy) {
+        if (run->streams) run->streams->set_limit(policy.limits.output_bytes);
+    };
+    observer.exited = [run, is_streamed] {
+        for (const auto& [number, question] : run->client->questions) {
+            if (question->run == run->number) question->close();
+        }
+        if (is_streamed) tell(*run, "exited", about(*run));
+    };
+    if (!is_streamed) return observer;
+    observer.violation = [run](const Violation& violation) {
+        tell(*run, "violation", about(*run).set("violation", to_json(violation)));
+    };
+    observer.stopped = [run] {
+        if (!run->client->is_congested()) tell(*run, "stopped", about(*run));
+    };
+    return observer;
+}
+
+void take_descriptors(Call& call, const rpc::Handover& handover, Order& order) {
+    order.command.request = handover.request;
+    order.command.request.environment.clear();
+    order.command.fds = call.client->connection->wire().take_descriptors();
+    if (order.command.fds.size() != handover.request.passed_fds.size()) {
+        throw Fault(Code::bad_parameter, R"("cli" came without its descriptors)");
+    }
+    if (!order.kept) return;
+    // A kept sandbox's mounts were made before the report was named.
+    for (const std::string& file : handover.protected_files) {
+        if (order.kept->policy().rules.decide(locate(file).path).write) {
+            throw Fault(Code::bad_parameter, "commands in this sandbox could change ", quote(file),
+                        "; put the report outside its writable folders");
+        }
+    }
+}
+
+void make_streams(Call& call, const std::shared_ptr<ActiveRun>& run, Command& command) {
+    const bool is_streamed = call.params["stream"].boolean();
+    const bool stays_open = call.params["openStdin"].boolean();
+    const std::string input = call.params["stdin"].bytes();
+    call.params.verify();
+    run->streams = std::make_unique<Streams>(call.daemon->engine.loop(), command,
+                                             is_streamed ? stream_to_client(call.daemon, run) : nullptr);
+    run->streams->feed(input, !stays_open);
+}
+
+std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handover>& handover) {
+    Daemon& daemon = *call.daemon;
+    auto run =
+        std::make_shared<ActiveRun>(ActiveRun{++daemon.last_number, call.client, call.id, read_argv(call)});
+    run->kept = read_sandbox(call);
+
+    Order order;
+    order.timeout = read_duration(call.params["timeoutMs"]);
+    order.blueprint = read_blueprint(call, run->kept.get(), handover);
+    order.blueprint.ask = read_asker(call, about(*run), run->number);
+    order.kept = run->kept ? run->kept->sandbox : nullptr;
+    order.kept_name = run->kept ? run->kept->id : "";
+    order.is_unattended = !handover;
+    order.requester = describe_requester(handover ? "cli" : "rpc", call.client->pid);
+    order.command.request = daemon.inheritance;
+    run->folder = order.blueprint.caller.workspace;
+    RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean());
+    call.params.verify();
+    if (daemon.runs.size() >= limits::runs) {
+        throw Fault(Code::limit, "cordond can have ", limits::runs, " runs at once");
+    }
+
+    if (handover) {
+        take_descriptors(call, *handover, order);
+        observer.notice = log_to_client(run, false);
+        if (handover->debug) observer.debug = order.blueprint.trace = log_to_client(run, true);
+    } else {
+        make_streams(call, run, order.command);
+    }
+    order.command.request.argv = run->argv;
+    run->execution = std::make_unique<Execution>(daemon.engine, std::move(order), std::move(observer));
+    return run;
+}
+
+std::shared_ptr<ActiveRun> find_run(Call& call) {
+    const Field request = call.params["request"];
+    const Field number = call.params["run"];
+    if (static_cast<bool>(request) == static_cast<bool>(number)) {
+        call.params.root().reject(R"(must have either "request" or "run")");
+    }
+    const uint64_t wanted = number.integer(0, INT64_MAX);
+    call.params.verify();
+    for (const auto& [each, run] : call.daemon->runs) {
+        const bool is_named = request && run->client == call.client &&
+                              run->request.kind == request.value()->kind &&
+                              run->request.text == request.value()->text;
+        if (is_named || each == wanted) return run;
+    }
+    throw Fault(Code::not_found, "there is no such run; it may have ended");
+}
+
+int read_signal(const Field& field) {
+    if (!field.is(Json::Kind::string)) return static_cast<int>(field.integer(1, SIGRTMAX));
+    const std::string name = field.text();
+    for (int number = 1; number <= SIGRTMAX; ++number) {
+        if (signal_name(number) == name || signal_name(number) == "SIG" + name) return number;
+    }
+    field.reject(concat("is ", quote(name), R"(, which is no signal's name, such as "SIGINT")"));
+    return 0;
+}
+
+}  // namespace
+
+Task<Json> run(Call* call) {
+    call->params.root().only({"argv", "cwd", "policy", "settings", "sandbox", "env", "stdin", "openStdin",
+                              "timeoutMs", "stream", "ask", "cli"});
+    Daemon* daemon = call->daemon;
+    const std::shared_ptr<rpc::Handover> handover = read_cli(*call);
+    std::shared_ptr<ActiveRun> active;
+    Json answer;
+    const Deferred forget([&] {
+        if (answer.kind == Json::Kind::null) ++daemon->runs_refused;
+        if (!active) return;
+        daemon->runs.erase(active->number);
+        if (active->kept) count_run(daemon, active->kept, -1);
+        if (active->streams) active->streams->close();
+        // A write that is still waiting must not keep the sandbox alive.
+        active->execution.reset();
+        daemon->changed.announce();
+    });
+    active = prepare(*call, handover);
+    daemon->runs[active->number] = active;
+    if (active->kept) count_run(daemon, active->kept, 1);
+
+    const RunResult result = co_await active->execution->perform();
+    answer = to_json(result);
+    if (active->streams) active->streams->finish(answer);
+    if (handover) {
+        answer.set("stdout", Json::bytes(""))
+            .set("stderr", Json::bytes(""))
+            .set("truncated", Json::boolean(false));
+        answer.set("summary", Json::list(summarise(result, handover->quiet)));
+    }
+    co_return std::exchange(answer, Json::object());
+}
+
+Task<Json> write(Call* call) {
+    call->params.root().only({"request", "run", "data", "close"});
+    const std::string data = call->params["data"].bytes();
+    const bool is_last = call->params["close"].boolean();
+    const std::shared_ptr<ActiveRun> active = find_run(*call);
+    Streams* streams = active->streams.get();
+    if (streams == nullptr || !streams->takes_input()) {
+        throw Fault(Code::conflict, R"(the run's stdin is closed; "openStdin" keeps it open)");
+    }
+    if (streams->unread_input() + data.size() > limits::unread_input) {
+        throw Fault(Code::limit, "the command has not read ", streams->unread_input(),
+                    " bytes; await each write");
+    }
+    streams->feed(data, is_last);
+    const bool was_taken = co_await streams->fed();
+    if (!was_taken) throw Fault(Code::conflict, "the run's stdin closed before it took everything");
+    co_return Json::object();
+}
+
+Task<Json> signal(Call* call) {
+    call->params.root().only({"request", "run", "signal", "target"});
+    const int number = read_signal(call->params.root().required("signal"));
+    const SignalTarget target = call->params["target"].choice(signal_target_names);
+    find_run(*call)->execution->signal(number, target);
+    co_return Json::object();
+}
+
+Task<Json> cancel(Call* call) {
+    call->params.root().only({"request", "run"});
+    find_run(*call)->execution->cancel(Haste::with_grace);
+    co_return Json::object();
+}
+
+}  // namespace cordon::daemon

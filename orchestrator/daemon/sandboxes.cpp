@@ -1,0 +1,163 @@
+// The methods about kept sandboxes.
+#include <sys/random.h>
+
+#include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/support/log.hpp"
+
+namespace cordon::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+using rpc::Code;
+using rpc::Fault;
+
+constexpr std::chrono::milliseconds usual_idle_limit = 1h;
+
+std::string read_name(const Field& field) {
+    constexpr size_t longest = 64;
+    std::string name = field.text();
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+    const auto is_allowed = [&](char letter) {
+        return is_plain(letter) || contains(std::string_view("._-"), letter);
+    };
+    if (name.empty() || name.size() > longest || !is_plain(name.front()) ||
+        !std::ranges::all_of(name, is_allowed)) {
+        field.reject(
+            "must be up to 64 letters, digits, dots, dashes and underscores, and start with a letter or "
+            "digit");
+    }
+    return name;
+}
+
+// Unlike any name, and unlike those that an earlier daemon gave to sandboxes with other policies.
+std::string random_id() {
+    std::string bytes(8, '\0');
+    if (::getrandom(bytes.data(), bytes.size(), 0) < 0) throw Failure(os_error("getrandom"));
+    return "_" + to_hex(bytes);
+}
+
+bool is_listed(const Daemon& daemon, const std::shared_ptr<KeptSandbox>& kept) {
+    const auto found = daemon.sandboxes.find(kept->id);
+    return found != daemon.sandboxes.end() && found->second == kept;
+}
+
+Task<> forget_when_dead(Daemon* daemon, std::shared_ptr<KeptSandbox> kept) {
+    co_await kept->sandbox->ended();
+    if (!is_listed(*daemon, kept)) co_return;
+    log::notice(concat("sandbox ", kept->id, " has died"));
+    co_await close_sandbox(daemon, kept);
+}
+
+std::vector<HostRule> read_rules(const Field& field, std::vector<HostRule> present, bool adds, bool allows) {
+    if (!field) return present;
+    std::vector<HostRule> rules = adds ? present : std::vector<HostRule>();
+    for (const Field& entry : field.elements()) {
+        const Result<HostPattern> pattern = HostPattern::parse(entry.text());
+        Result<HostRule> rule = pattern ? Result<HostRule>(HostRule{*pattern, {}}) : pattern.failure();
+        if (allows) rule = parse_allowed_host(entry.text());
+        if (!rule) entry.reject(concat("is not a host rule: ", rule.failure().message));
+        rules.push_back(*rule);
+    }
+    std::set<std::string> seen;
+    std::erase_if(rules, [&](const HostRule& rule) { return !seen.insert(rule.pattern.text()).second; });
+    return rules;
+}
+
+std::shared_ptr<KeptSandbox> required_sandbox(Call& call) {
+    call.params.root().required("sandbox");
+    call.params.verify();
+    return read_sandbox(call);
+}
+
+}  // namespace
+
+void count_run(Daemon* daemon, const std::shared_ptr<KeptSandbox>& kept, int change) {
+    kept->runs += static_cast<size_t>(change);
+    if (kept->runs > 0 || !kept->idle_limit || !is_listed(*daemon, kept)) return kept->idle.cancel();
+    kept->idle.set(*kept->idle_limit, [daemon, weak = std::weak_ptr(kept)] {
+        detach(daemon->engine.loop(), close_sandbox(daemon, weak.lock()));
+    });
+}
+
+Task<> close_sandbox(Daemon* daemon, std::shared_ptr<KeptSandbox> kept) {
+    if (is_listed(*daemon, kept)) daemon->sandboxes.erase(kept->id);
+    kept->idle.cancel();
+    kept->opening.abort();
+    for (const auto& [number, run] : daemon->runs) {
+        if (run->kept == kept) run->execution->cancel(Haste::at_once);
+    }
+    ++daemon->sandboxes_closing;
+    if (kept->sandbox) co_await kept->sandbox->close(false, 1s);
+    --daemon->sandboxes_closing;
+    daemon->changed.announce();
+}
+
+void add_host_rules(Json& description, const NetworkPolicy& network) {
+    const auto texts = [](const std::vector<HostRule>& rules) {
+        Json all = Json::array();
+        for (const HostRule& rule : rules) all.add(Json::bytes(rule.pattern.text()));
+        return all;
+    };
+    description.set("allowedDomains", texts(network.allowed)).set("deniedDomains", texts(network.denied));
+}
+
+Task<Json> open(Call* call) {
+    Daemon* daemon = call->daemon;
+    const Field params = call->params.root();
+    params.only({"cwd", "policy", "settings", "env", "name", "idleMs", "ask", "cli"});
+    const auto kept = std::make_shared<KeptSandbox>(daemon->engine.loop());
+    kept->id = params["name"] ? read_name(params["name"]) : random_id();
+    kept->owner = params["name"] ? nullptr : call->client;
+    kept->idle_limit = read_duration(params["idleMs"]);
+    if (!kept->owner && !kept->idle_limit) kept->idle_limit = usual_idle_limit;
+    Blueprint blueprint = read_blueprint(*call, nullptr, read_cli(*call));
+    blueprint.is_kept = true;
+    blueprint.ask = read_asker(*call, Json::object().set("sandbox", Json::bytes(kept->id)), 0);
+    call->params.verify();
+
+    if (daemon->sandboxes.size() >= limits::sandboxes) {
+        throw Fault(Code::limit, "cordond can keep ", limits::sandboxes, " sandboxes; close some");
+    }
+    if (!daemon->sandboxes.emplace(kept->id, kept).second) {
+        throw Fault(Code::conflict, "there already is a sandbox ", quote(kept->id), "; close it first");
+    }
+    const Deferred free_the_name([&] {
+        if (!kept->sandbox && is_listed(*daemon, kept)) daemon->sandboxes.erase(kept->id);
+    });
+    std::shared_ptr<Sandbox> sandbox =
+        co_await Sandbox::open(&daemon->engine, std::move(blueprint), kept->opening);
+    if (kept->opening.aborted()) {
+        co_await sandbox->close(false, 0s);
+        throw Fault(Code::shutting_down, "the sandbox was closed while it opened");
+    }
+    kept->sandbox = std::move(sandbox);
+    count_run(daemon, kept, 0);
+    detach(daemon->engine.loop(), forget_when_dead(daemon, kept));
+    co_return Json::object()
+        .set("sandbox", Json::bytes(kept->id))
+        .set("warnings", Json::list(kept->sandbox->policy().notices));
+}
+
+Task<Json> update(Call* call) {
+    const Field params = call->params.root();
+    params.only({"sandbox", "allowedDomains", "deniedDomains", "add"});
+    const std::shared_ptr<Sandbox> sandbox = required_sandbox(*call)->sandbox;
+    const NetworkPolicy& network = sandbox->policy().network;
+    const bool adds = params["add"].boolean();
+    std::vector<HostRule> allowed = read_rules(params["allowedDomains"], network.allowed, adds, true);
+    std::vector<HostRule> denied = read_rules(params["deniedDomains"], network.denied, adds, false);
+    call->params.verify();
+    co_await sandbox->set_host_rules(std::move(allowed), std::move(denied));
+    Json rules = Json::object();
+    add_host_rules(rules, network);
+    co_return rules;
+}
+
+Task<Json> close(Call* call) {
+    call->params.root().only({"sandbox"});
+    std::shared_ptr<KeptSandbox> kept = required_sandbox(*call);
+    co_await close_sandbox(call->daemon, std::move(kept));
+    co_return Json::object();
+}
+
+}  // namespace cordon::daemon

@@ -1,0 +1,224 @@
+#include "orchestrator/daemon/server.hpp"
+
+#include <malloc.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/rpc/owner.hpp"
+#include "orchestrator/support/log.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Longer than a run can take to die, and shorter than systemd waits.
+constexpr auto stopping_patience = 8s;
+
+// systemd's filters for this unit are not on the user's other processes, so they must not raise the bar.
+rpc::Standing owners_standing(bool is_under_systemd) {
+    rpc::Standing own = or_throw(rpc::Standing::of("self"));
+    const Result<rpc::Standing> manager = rpc::Standing::of(concat(::getppid()));
+    if (is_under_systemd && manager) {
+        own.seccomp_filters = std::min(own.seccomp_filters, manager->seccomp_filters);
+    }
+    return own;
+}
+
+Fd hold_stop_signals() {
+    sigset_t signals;
+    ::sigemptyset(&signals);
+    for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+        struct sigaction action{};
+        // As under nohup.
+        const bool is_ignored =
+            number == SIGHUP && ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+        if (!is_ignored) ::sigaddset(&signals, number);
+    }
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
+    if (!fd) throw Failure(os_error("signalfd"));
+    return fd;
+}
+
+class Server {
+public:
+    Server(asio::io_context& loop, Listener& listener)
+        : daemon_(loop),
+          listener_(&listener),
+          owner_(owners_standing(listener.is_under_systemd())),
+          signals_(loop, hold_stop_signals()),
+          socket_(loop, listener.take_socket()),
+          retry_(loop) {
+        daemon_.engine.own_paths = {listener.path()};
+        if (const std::string state = daemon_.self.state_home(); !state.empty()) {
+            daemon_.engine.own_paths.push_back(join_path(state, "cordon"));
+        }
+    }
+
+    Task<int> run() {
+        // systemd must not be told that we are ready before we have left the cgroup's root.
+        const bool has_cgroup = daemon_.engine.delegation() != nullptr;
+        accept_from_now_on();
+        detach(daemon_.engine.loop(), give_memory_back());
+        log::notice(
+            concat("listening at ", listener_->path(), "; limits use ", has_cgroup ? "cgroups" : "rlimits"));
+        listener_->tell_systemd("READY=1");
+        co_await signals_.readable();
+
+        listener_->tell_systemd("STOPPING=1");
+        co_await stop();
+        co_return 0;
+    }
+
+private:
+    void accept_from_now_on() {
+        socket_.whenever_readable([this] {
+            Fd accepted(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+            if (accepted) return admit(std::move(accepted));
+            if (errno == EAGAIN || errno == ECONNABORTED) return;
+            // The connection stays queued, so asking again at once would spin.
+            log::notice(os_error("cannot accept a connection").message);
+            socket_.stop_calling_back();
+            retry_.set(1s, [this] { accept_from_now_on(); });
+        });
+    }
+
+    void admit(Fd socket) {
+        const Result<pid_t> pid = rpc::verify_owner(socket.get(), owner_);
+        const auto connection = std::make_shared<rpc::Connection>(daemon_.engine.loop(), std::move(socket));
+        if (pid && daemon_.clients.size() < limits::connections) {
+            const auto client = std::make_shared<Client>(Client{connection, *pid});
+            daemon_.clients.insert(client);
+            return detach(daemon_.engine.loop(), attend(client));
+        }
+        const std::string reason =
+            pid ? concat("cordond can have ", limits::connections, " connections at once")
+                : concat("the caller is refused: ", pid.failure().message);
+        ++daemon_.callers_refused;
+        log::debug(reason);
+        detach(daemon_.engine.loop(),
+               turn_away(connection, pid ? rpc::Code::limit : rpc::Code::not_the_owner, reason));
+    }
+
+    // Most clients send before they read, and would die of a closed socket without seeing why.
+    Task<> turn_away(std::shared_ptr<rpc::Connection> connection, rpc::Code code, std::string reason) {
+        constexpr size_t most_lingering = 64;
+        connection->wire().send(rpc::error_message(Json(), code, reason));
+        if (lingering_ >= most_lingering) co_return;
+        ++lingering_;
+        Alarm deadline(daemon_.engine.loop());
+        deadline.set(1s, [&] { connection->wire().close(); });
+        connection->wire().finish_sending();
+        co_await connection->wire().hung_up();
+        --lingering_;
+    }
+
+    Task<> attend(std::shared_ptr<Client> client) {
+        Sibling departure(daemon_.engine.loop(), clear_up_after(client));
+        rpc::Connection::Handler handler = [this, client](rpc::Request request) {
+            return dispatch(&daemon_, client, std::move(request));
+        };
+        try {
+            co_await client->connection->take_requests(std::move(handler));
+            // No more input can come for its runs, nor answers to its questions.
+            for (const auto& [number, run] : daemon_.runs) {
+                if (run->client == client && run->streams && run->streams->takes_input()) {
+                    run->streams->feed("", true);
+                }
+            }
+            co_await client->connection->settled();
+        } catch (const std::exception& failure) {
+            log::notice(concat("dropping pid ", client->pid, ": ", failure.what()));
+        }
+        client->connection->wire().close();
+        co_await departure.join();
+        daemon_.clients.erase(client);
+        daemon_.changed.announce();
+    }
+
+    Task<> clear_up_after(std::shared_ptr<Client> client) {
+        co_await client->connection->wire().hung_up();
+        client->connection->wire().close();
+        for (const auto& [number, question] : client->questions) question->close();
+        for (const auto& [number, run] : daemon_.runs) {
+            if (run->client == client) run->execution->cancel(Haste::at_once);
+        }
+        close_sandboxes(client.get());
+    }
+
+    // Those of one client, or all.
+    void close_sandboxes(const Client* owner) {
+        for (const auto& [id, kept] : std::map(daemon_.sandboxes)) {
+            if (owner == nullptr || kept->owner.get() == owner) {
+                detach(daemon_.engine.loop(), close_sandbox(&daemon_, kept));
+            }
+        }
+    }
+
+    // The allocator would keep a burst's memory for the rest of the day.
+    Task<> give_memory_back() {
+        Alarm lull(daemon_.engine.loop());
+        for (;;) {
+            co_await daemon_.changed.wait();
+            lull.set(300ms, [] { ::malloc_trim(0); });
+        }
+    }
+
+    Task<> stop() {
+        daemon_.is_stopping = true;
+        retry_.cancel();
+        socket_.close();
+        listener_->withdraw();
+        Alarm patience(daemon_.engine.loop());
+        bool is_late = false;
+        patience.set(stopping_patience, [&] {
+            is_late = true;
+            daemon_.changed.announce();
+        });
+        for (const auto& [number, run] : daemon_.runs) run->execution->cancel(Haste::with_grace);
+        while (!daemon_.runs.empty() && !is_late) co_await daemon_.changed.wait();
+        close_sandboxes(nullptr);
+        for (const std::shared_ptr<Client>& client : daemon_.clients) {
+            detach(daemon_.engine.loop(), see_off(client));
+        }
+        const auto is_busy = [&] {
+            return !daemon_.clients.empty() || !daemon_.sandboxes.empty() || daemon_.sandboxes_closing > 0;
+        };
+        while (is_busy() && !is_late) co_await daemon_.changed.wait();
+    }
+
+    Task<> see_off(std::shared_ptr<Client> client) {
+        Alarm patience(daemon_.engine.loop());
+        patience.set(2s, [&] { client->connection->wire().close(); });
+        co_await client->connection->settled();
+        client->connection->wire().close();
+    }
+
+    Daemon daemon_;
+    Listener* listener_;
+    rpc::Standing owner_;
+    Watched signals_;
+    Watched socket_;
+    Alarm retry_;
+    size_t lingering_ = 0;
+};
+
+}  // namespace
+
+void serve(Listener& listener) {
+    // Each thread's own arena would be memory that is never given back.
+    ::mallopt(M_ARENA_MAX, 1);
+    std::ignore = ::signal(SIGPIPE, SIG_IGN);
+    std::ignore = ::signal(SIGCHLD, SIG_DFL);
+    asio::io_context loop(1);
+    Server server(loop, listener);
+    // A thread may still be stuck on a file system or a name, and must not see anything destroyed.
+    ::_exit(run_to_end(loop, server.run()));
+}
+
+}  // namespace cordon::daemon

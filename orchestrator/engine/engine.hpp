@@ -1,0 +1,44 @@
+// What all the sandboxes of one process share.
+#pragma once
+
+#include "orchestrator/engine/cgroup.hpp"
+#include "orchestrator/support/async.hpp"
+#include "proto/control.hpp"
+
+namespace cordon {
+
+// What a child of this process would inherit from it, as the start of a Request.
+control::Request inheritance_of_this_process();
+
+class Engine {
+public:
+    enum class Serving : uint8_t { one_run, many_runs };
+
+    // Raises the descriptor limit, so take the inheritance first.
+    Engine(asio::io_context& loop, Serving serving);
+
+    asio::io_context& loop() const { return *loop_; }
+    bool serves_one_run() const { return serving_ == Serving::one_run; }
+    // Null if there is none. The first call must come before any child is started.
+    const cgroup::Delegation* delegation();
+
+    // For work that may block, such as on the file system. It must own all that it touches.
+    template <typename Work>
+    Task<std::invoke_result_t<Work>> compute(Work work, Scope scope = {}) {
+        if (serves_one_run()) co_return work();
+        auto outcome = std::make_shared<std::invoke_result_t<Work>>();
+        std::function<void()> job = [outcome, task = std::move(work)] { *outcome = task(); };
+        co_await run_on_thread(loop_, std::move(job), std::move(scope));
+        co_return std::move(*outcome);
+    }
+
+    // Hidden in every sandbox, whatever its caller's variables say.
+    std::vector<std::string> own_paths;
+
+private:
+    asio::io_context* loop_;
+    Serving serving_;
+    std::optional<std::unique_ptr<cgroup::Delegation>> delegation_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,223 @@
+#include "orchestrator/engine/execution.hpp"
+
+#include <csignal>
+
+#include "orchestrator/engine/explain.hpp"
+#include "orchestrator/engine/summary.hpp"
+#include "orchestrator/trust/audit.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool asks_for_an_end(int number) {
+    return contains(std::array{SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGKILL}, number);
+}
+
+Task<> linger(std::shared_ptr<Run> run) {
+    co_await run->outlast_leftovers();
+}
+
+}  // namespace
+
+Json describe_requester(std::string_view via, pid_t pid) {
+    return Json::object()
+        .set("via", Json::bytes(via))
+        .set("pid", Json::integer(pid))
+        .set("uid", Json::integer(::geteuid()));
+}
+
+Execution::Execution(Engine& engine, Order order, RunObserver observer)
+    : engine_(&engine),
+      order_(std::move(order)),
+      observer_(std::move(observer)),
+      argv_(order_.command.request.argv),
+      sandbox_(order_.kept) {}
+
+Task<RunResult> Execution::perform() {
+    std::exception_ptr failure;
+    std::string refusal;
+    try {
+        co_await carry_out();
+    } catch (const std::exception& cause) {
+        if (!preparing_.aborted()) failure = std::current_exception();
+        refusal = cause.what();
+    }
+    has_exited_ = true;
+    order_.command.fds.clear();
+    co_await wind_up();
+
+    std::string event = failure ? "refused" : "run";
+    const Status recorded = co_await record(std::move(event), failure ? refusal : std::string());
+    if (failure) std::rethrow_exception(failure);
+    if (!recorded) result_.warnings.push_back(concat("not in the audit log: ", recorded.failure().message));
+    co_return std::move(result_);
+}
+
+Task<> Execution::carry_out() {
+    if (!sandbox_) {
+        sandbox_ = co_await Sandbox::open(engine_, order_.blueprint, preparing_);
+        for (const std::string& notice : sandbox_->policy().notices) notify(notice);
+    }
+    const Policy& policy = sandbox_->policy();
+    if (observer_.debug) {
+        for (const std::string& line : describe_plan(policy, sandbox_->describe())) observer_.debug(line);
+    }
+    log_ = std::make_shared<ViolationLog>(policy.ignored_violations, join(argv_, " "), observer_.violation);
+    choose_timeout();
+
+    CommandVerdict verdict = judge_command(argv_, policy, sandbox_->blueprint().caller);
+    if (verdict.kind == CommandVerdict::Kind::blocked) {
+        result_.exit_code = exit_codes::not_executable;
+        result_.violations.push_back({"command", quote(join(argv_, " ")), verdict.reason, {}});
+        if (observer_.violation) observer_.violation(result_.violations.back());
+        co_return;
+    }
+    if (preparing_.aborted()) co_return;
+    if (observer_.starting) observer_.starting(policy);
+    order_.command.request.folder = order_.blueprint.caller.workspace;
+    if (verdict.kind == CommandVerdict::Kind::excluded) {
+        co_await start_outside(std::move(verdict));
+    } else {
+        if (!verdict.reason.empty()) notify(verdict.reason);
+        co_await start_inside();
+    }
+    co_await attend();
+}
+
+void Execution::choose_timeout() {
+    timeout_ = sandbox_->policy().timeout;
+    if (order_.timeout) timeout_ = std::min(*order_.timeout, timeout_.value_or(*order_.timeout));
+    if (!timeout_ && order_.is_unattended) timeout_ = unattended_timeout;
+}
+
+Task<> Execution::start_inside() {
+    const Caller& caller = order_.blueprint.caller;
+    const Environment environment =
+        order_.kept ? sandbox_->environment_for(caller) : sandbox_->policy().environment;
+    std::vector<std::string> withheld;
+    std::ranges::copy_if(caller.offered, std::back_inserter(withheld),
+                         [&](const std::string& name) { return !environment.contains(name); });
+    if (!withheld.empty()) {
+        notify(concat("the policy withholds ", join(withheld, ", "),
+                      R"(; to pass one, name it in "env.inherit")"));
+    }
+    order_.command.request.environment = entries_of(environment);
+    run_ = co_await sandbox_->start(std::move(order_.command), timeout_, log_);
+}
+
+Task<> Execution::start_outside(CommandVerdict verdict) {
+    std::string event = "unsandboxed";
+    const Status recorded = co_await record(std::move(event), std::string());
+    if (!recorded) {
+        throw Failure("an excluded command must be audited, but ", recorded.failure().message);
+    }
+    notify(concat("running ", quote(verdict.argv.front()), " outside the sandbox: ", verdict.reason));
+    control::Request& request = order_.command.request;
+    request.argv = std::move(verdict.argv);
+    request.environment = entries_of(verdict.environment);
+    // A later caller of a kept sandbox does not get to choose where on the host it runs.
+    const std::string& workspace = sandbox_->policy().workspace;
+    request.folder = locate(request.folder).path;
+    if (!is_within(request.folder, workspace)) request.folder = workspace;
+    outside_ = co_await open_unconfined(&engine_->loop(), &sandbox_->policy(), &sandbox_->blueprint().caller);
+    std::unique_ptr<Process> process = co_await outside_->start(std::move(order_.command));
+    run_ = std::make_shared<Run>(engine_->loop(), std::move(process), timeout_, nullptr);
+}
+
+Task<> Execution::attend() {
+    if (observer_.started) observer_.started(run_->take_terminal(), timeout_);
+    if (result_.kill_reason == KillReason::cancelled) run_->cancel(Haste::at_once);
+    for (const auto& [number, target] : early_signals_) run_->signal(number, target);
+    result_ = co_await run_->finish(observer_.stopped);
+    result_.timeout = timeout_;
+    if (observer_.exited) observer_.exited();
+    if (outside_) co_return;
+
+    const Policy& policy = sandbox_->policy();
+    std::ranges::move(network_gaps(policy.network), std::back_inserter(result_.enforcement.gaps));
+    if (auto cause = explain_failure(result_, argv_.front(), policy, order_.blueprint.caller)) {
+        log_->add(std::move(*cause));
+    }
+}
+
+Task<> Execution::wind_up() {
+    if (outside_) co_await outside_->close();
+    if (sandbox_ && !order_.kept) {
+        const bool is_empty = run_ && run_->left_nothing() && engine_->serves_one_run();
+        co_await sandbox_->close(is_empty, result_.kill_reason || result_.signal != 0 ? 1s : 15s);
+    } else if (run_ && run_->is_out_of_hand()) {
+        notices_.emplace_back(
+            "the sandbox was closed, since this run's processes could not be ended otherwise");
+        co_await sandbox_->close(false, 1s);
+    } else if (run_) {
+        detach(engine_->loop(), linger(run_));
+    }
+    if (result_.exec_errno != 0) notices_.push_back(describe_exec_failure(argv_.front(), result_.exec_errno));
+    result_.warnings = std::move(notices_);
+    if (log_) std::exchange(log_, nullptr)->report(result_);
+    if (observer_.debug) {
+        for (const std::string& gap : result_.enforcement.gaps) observer_.debug(concat("gap: ", gap));
+    }
+}
+
+Task<Status> Execution::record(std::string event, std::string refusal) {
+    AuditRecord entry;
+    if (event == "run") entry.result = to_json(result_);
+    entry.event = std::move(event);
+    entry.caller = order_.requester;
+    entry.argv = argv_;
+    entry.folder = order_.blueprint.caller.workspace;
+    entry.sandbox = order_.kept_name;
+    entry.policy_digest = sandbox_ ? sandbox_->digest() : "";
+    entry.error = std::move(refusal);
+    const Blueprint& blueprint = sandbox_ ? sandbox_->blueprint() : order_.blueprint;
+    Environment known = order_.blueprint.caller.environment;
+    if (sandbox_) known.insert(sandbox_->policy().environment.begin(), sandbox_->policy().environment.end());
+    auto work = [line = std::move(entry), owner = blueprint.audited_as, variables = std::move(known)] {
+        const Result<AuditLog> log = AuditLog::open(owner);
+        return log ? log->append(line, variables) : Status(log.failure());
+    };
+    try {
+        co_return co_await engine_->compute(std::move(work));
+    } catch (const std::exception& failure) {
+        co_return error(failure.what());
+    }
+}
+
+void Execution::signal(int number, SignalTarget target) {
+    if (has_exited_) {
+        if (asks_for_an_end(number) && sandbox_ && !order_.kept) sandbox_->cut_connections();
+    } else if (run_) {
+        run_->signal(number, target);
+    } else {
+        const std::pair early(number, target);
+        if (!contains(early_signals_, early)) early_signals_.push_back(early);
+        const uint64_t bit = uint64_t{1} << static_cast<unsigned>(number - 1);
+        if (asks_for_an_end(number) && (order_.command.request.ignored_signals & bit) == 0) {
+            end_before_start(KillReason::signal, number);
+        }
+    }
+}
+
+void Execution::cancel(Haste haste) {
+    if (has_exited_) return signal(SIGTERM, SignalTarget::command);
+    if (run_) return run_->cancel(haste);
+    end_before_start(KillReason::cancelled, SIGTERM);
+}
+
+void Execution::end_before_start(KillReason reason, int number) {
+    result_.kill_reason = reason;
+    result_.signal = number;
+    result_.exit_code = exit_codes::signalled + number;
+    preparing_.abort();
+}
+
+void Execution::notify(const std::string& text) {
+    if (observer_.notice) return observer_.notice(text);
+    notices_.push_back(text);
+}
+
+}  // namespace cordon

@@ -1,0 +1,124 @@
+#include "orchestrator/engine/streams.hpp"
+
+#include <sys/ioctl.h>
+
+namespace cordon {
+namespace {
+
+using Buffer = std::array<char, size_t{64} * 1024>;
+
+// Gives the command one end of a new pipe, and returns the other.
+Fd connect(Command& command, int number) {
+    Pipe pipe = or_throw(make_pipe());
+    const bool is_input = number == STDIN_FILENO;
+    command.request.passed_fds.push_back(number);
+    command.fds.push_back(std::move(is_input ? pipe.reader : pipe.writer));
+    return std::move(is_input ? pipe.writer : pipe.reader);
+}
+
+// A server left running in a kept sandbox would die of a closed pipe.
+Task<> discard(std::shared_ptr<Watched> pipe) {
+    static Buffer waste;
+    for (;;) {
+        const bool open = co_await pipe->readable();
+        if (!open || ::read(pipe->get(), waste.data(), waste.size()) == 0) co_return;
+        co_await give_way();
+    }
+}
+
+}  // namespace
+
+Streams::Streams(asio::io_context& loop, Command& command, Sink sink)
+    : loop_(&loop),
+      sink_(std::move(sink)),
+      stdin_(loop, connect(command, STDIN_FILENO)),
+      outputs_{{{"stdout", std::make_shared<Watched>(loop, connect(command, STDOUT_FILENO))},
+                {"stderr", std::make_shared<Watched>(loop, connect(command, STDERR_FILENO))}}},
+      progress_(loop) {}
+
+void Streams::resume() {
+    if (!std::exchange(is_paused_, false) || is_closed_) return;
+    for (Output& output : outputs_) {
+        if (output.pipe->is_open()) output.pipe->whenever_readable([this, &output] { take(output); });
+    }
+}
+
+size_t Streams::take(Output& output) {
+    Buffer buffer;
+    const ssize_t count = ::read(output.pipe->get(), buffer.data(), buffer.size());
+    if (count == 0) output.pipe->close();
+    if (count <= 0) return 0;
+    const std::string_view data(buffer.data(), static_cast<size_t>(count));
+    if (!sink_) {
+        const size_t room = limit_ - output.kept.size();
+        output.kept += data.substr(0, room);
+        output.is_cut = output.is_cut || data.size() > room;
+        return data.size();
+    }
+    output.kept += data;
+    const std::string_view whole = whole_characters(output.kept);
+    if (!whole.empty() && !sink_(output.name, whole)) {
+        is_paused_ = true;
+        for (const Output& each : outputs_) each.pipe->stop_calling_back();
+    }
+    output.kept.erase(0, whole.size());
+    return data.size();
+}
+
+void Streams::feed(std::string_view data, bool is_last) {
+    const bool is_writing = unread_input() > 0;
+    input_.erase(0, std::exchange(input_taken_, 0));
+    input_ += data;
+    total_fed_ += data.size();
+    is_input_complete_ = is_last;
+    if (!is_writing) write_input();
+}
+
+void Streams::write_input() {
+    const ssize_t count =
+        unread_input() > 0 ? ::write(stdin_.get(), &input_[input_taken_], unread_input()) : 0;
+    const bool is_broken = count < 0 && errno != EAGAIN;
+    input_taken_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
+    if (is_broken || (unread_input() == 0 && is_input_complete_)) {
+        stdin_.close();
+    } else if (unread_input() > 0) {
+        stdin_.when_writable([this] { write_input(); });
+    }
+    progress_.announce();
+}
+
+Task<bool> Streams::fed() {
+    const uint64_t wanted = total_fed_;
+    while (total_fed_ - unread_input() < wanted) {
+        if (!stdin_.is_open()) co_return false;
+        co_await progress_.wait();
+    }
+    co_return true;
+}
+
+void Streams::finish(Json& result) {
+    for (Output& output : outputs_) {
+        // Only what is there now, since leftovers may never stop writing.
+        int waiting = 0;
+        if (output.pipe->is_open()) ::ioctl(output.pipe->get(), FIONREAD, &waiting);
+        for (size_t taken = 1; waiting > 0 && taken > 0; waiting -= static_cast<int>(taken)) {
+            taken = take(output);
+        }
+        if (sink_ && !output.kept.empty()) sink_(output.name, std::exchange(output.kept, {}));
+        const std::string_view whole = whole_characters(output.kept);
+        result.set(output.name, Json::bytes(output.is_cut && is_utf8(whole) ? whole : output.kept));
+    }
+    result.set("truncated", Json::boolean(std::ranges::any_of(outputs_, &Output::is_cut)));
+}
+
+void Streams::close() {
+    is_closed_ = true;
+    stdin_.close();
+    progress_.announce();
+    for (const Output& output : outputs_) {
+        output.pipe->stop_calling_back();
+        if (output.pipe->is_open()) detach(*loop_, discard(output.pipe));
+    }
+}
+
+}  // namespace cordon

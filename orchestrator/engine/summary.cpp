@@ -1,0 +1,66 @@
+#include "orchestrator/engine/summary.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr size_t most_lines = 8;
+
+std::string describe(const Violation& violation) {
+    const std::string_view action = violation.kind == "network"   ? "connect to "
+                                    : violation.kind == "read"    ? "read "
+                                    : violation.kind == "command" ? "run "
+                                                                  : "";
+    return concat("denied: ", action, violation.target, " (", violation.rule, ")",
+                  violation.count > 1 ? concat(", ", violation.count, " times") : "",
+                  violation.hint.empty() ? "" : "; allow with ", violation.hint);
+}
+
+}  // namespace
+
+std::vector<std::string> describe_plan(const Policy& policy, const std::vector<std::string>& steps) {
+    std::vector<std::string> lines;
+    const auto show = [&](std::string_view verb, const PathRule& rule) {
+        lines.push_back(
+            concat(verb, name_of(access_names, rule.access), " ", rule.path, " (", rule.origin, ")"));
+    };
+    for (const PathRule& rule : policy.rules.allow()) show("allow ", rule);
+    for (const PathRule& rule : policy.rules.deny()) {
+        if (!policy.missing.contains(rule.path)) show("deny ", rule);
+    }
+    lines.insert(lines.end(), steps.begin(), steps.end());
+    return lines;
+}
+
+std::string describe_exec_failure(const std::string& program, int exec_errno) {
+    const bool unknown = exec_errno == ENOENT && !contains(program, '/');
+    return concat("cannot run ", quote(program), ": ",
+                  unknown ? "command not found" : std::strerror(exec_errno));
+}
+
+Json to_json(const CommandVerdict& verdict) {
+    return Json::object()
+        .set("verdict", Json::bytes(name_of(verdict_names, verdict.kind)))
+        .set("reason", Json::bytes(verdict.reason))
+        .set("autoAllow", Json::boolean(verdict.may_skip_prompt));
+}
+
+std::vector<std::string> summarise(const RunResult& result, bool quiet) {
+    std::vector<std::string> lines = result.warnings;
+    if (result.kill_reason == KillReason::cancelled) lines.emplace_back("the run was cancelled");
+    if (result.kill_reason == KillReason::timeout && result.timeout && !quiet) {
+        lines.push_back(
+            concat("timed out after ", result.timeout->count(), " ms; allow more with --timeout"));
+    }
+    const size_t shown = std::min(result.violations.size(), most_lines);
+    for (const Violation& violation : std::span(result.violations).first(shown)) {
+        // A blocked command has printed nothing of its own.
+        if (!quiet || violation.kind == "command") lines.push_back(describe(violation));
+    }
+    if (shown < result.violations.size() && !quiet) {
+        lines.push_back(
+            concat("and ", result.violations.size() - shown, " more denials; list them with --report FILE"));
+    }
+    return lines;
+}
+
+}  // namespace cordon

@@ -1,0 +1,24 @@
+// A policy as a command line gives it: a preset or file, and flags that add to it.
+#pragma once
+
+#include "orchestrator/policy/formats/formats.hpp"
+
+namespace cordon {
+
+// A new member must be added to rpc/handover.cpp too.
+struct PolicyOptions {
+    std::string source = "development";  // empty for srt's defaults
+    Format format = Format::native;
+    std::vector<std::string> allow_read, allow_write, deny_read, deny_write, variables, hosts, published;
+    std::optional<std::string> timeout;
+    std::optional<std::string> backend;
+    std::optional<int> landlock_abi;
+
+    bool operator==(const PolicyOptions&) const = default;
+};
+
+// Both throw on a mistake.
+PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files);
+std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view text);
+
+}  // namespace cordon

@@ -1,0 +1,18 @@
+// Bytes and descriptors together, over a unix socket.
+#pragma once
+
+#include <vector>
+
+#include "proto/fd.hpp"
+
+namespace cordon {
+
+inline constexpr size_t most_passed_fds = 128;
+
+// Returns how many bytes went. The descriptors go with the first.
+Result<size_t> send_passing(int socket, std::string_view bytes, std::span<const int> fds);
+
+// Returns how many bytes came, and adds to `fds`. A packet that does not fit is EMSGSIZE.
+Result<size_t> receive_passed(int socket, std::span<char> buffer, std::vector<Fd>& fds);
+
+}  // namespace cordon
