@@ -10,6 +10,8 @@ spdlog = declare_dependency(
   compile_args: '-DFMT_HEADER_ONLY',
 )
 
+toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(includes: true)
+
 # Decides; no event loop.
 logic = static_library(
   'logic',
@@ -26,22 +28,29 @@ logic = static_library(
   'engine/summary.cpp',
   'engine/violations.cpp',
   'policy/address.cpp',
+  'policy/blocked_pattern.cpp',
   'policy/caller.cpp',
   'policy/clients.cpp',
   'policy/command_environment.cpp',
+  'policy/commands.cpp',
   'policy/discover/caches.cpp',
   'policy/discover/git_settings.cpp',
   'policy/discover/repository.cpp',
   'policy/discover/survey.cpp',
   'policy/discover/toolchains.cpp',
   'policy/environment.cpp',
+  'policy/exclusion.cpp',
   'policy/expand.cpp',
   'policy/files.cpp',
   'policy/flags.cpp',
+  'policy/formats/claude.cpp',
+  'policy/formats/clawdius.cpp',
+  'policy/formats/commands.cpp',
   'policy/formats/load.cpp',
   'policy/formats/native.cpp',
   'policy/formats/network.cpp',
   'policy/formats/srt.cpp',
+  'policy/formats/toml.cpp',
   'policy/git_config.cpp',
   'policy/hosts.cpp',
   'policy/mount_table.cpp',
@@ -50,6 +59,9 @@ logic = static_library(
   'policy/policy.cpp',
   'policy/protected_names.cpp',
   'policy/resolve.cpp',
+  'policy/shell/plain_words.cpp',
+  'policy/shell/script.cpp',
+  'policy/shell/wrappers.cpp',
   'policy/show.cpp',
   'policy/special_paths.cpp',
   'policy/walk.cpp',
@@ -70,7 +82,7 @@ logic = static_library(
   'trust/policy_digest.cpp',
   'trust/redact.cpp',
   include_directories: root,
-  dependencies: [boost, crypto, idn2, unistring],
+  dependencies: [boost, crypto, idn2, toml, unistring],
   link_with: proto,
 )
 

@@ -18,6 +18,7 @@ build libcli11-dev      /usr/include/CLI/CLI.hpp
 build libssl-dev        /usr/include/openssl/ssl.h
 build libidn2-dev       /usr/include/idn2.h
 build libunistring-dev  /usr/include/unistr.h
+build libtomlplusplus-dev /usr/include/toml++/toml.h
 build make              make
 test  catch2            /usr/include/catch2
 test  libseccomp-dev    /usr/include/seccomp.h

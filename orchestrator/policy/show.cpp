@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "orchestrator/policy/exclusion.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -95,6 +96,29 @@ Json network_json(const NetworkPolicy& network) {
         .set("allowAllUnixSockets", Json::boolean(network.all_unix_sockets));
 }
 
+Json limits_json(const Limits& limits) {
+    Json json = Json::object();
+    const auto add = [&](std::string_view key, std::optional<uint64_t> limit) {
+        if (limit) json.set(key, Json::integer(static_cast<int64_t>(*limit)));
+    };
+    add("memoryBytes", limits.memory_bytes);
+    add("processes", limits.processes);
+    add("cpuPercent", limits.cpu_percent);
+    add("outputBytes", limits.output_bytes);
+    return json;
+}
+
+Json commands_json(const Policy& policy) {
+    const CommandRules& rules = policy.commands;
+    // Only where it counts, or saving this output elsewhere would switch it on.
+    const bool allows_unsandboxed = static_cast<bool>(check_unsandboxed_allowed(policy));
+    return Json::object()
+        .set("blocked", list_of(rules.blocked, std::mem_fn(&CommandPattern::text)))
+        .set("excluded", list_of(rules.excluded, std::mem_fn(&CommandPattern::text)))
+        .set("allowUnsandboxed", Json::boolean(allows_unsandboxed))
+        .set("autoAllow", Json::boolean(rules.auto_allow));
+}
+
 }  // namespace
 
 Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
@@ -102,6 +126,7 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller)
     json.set("filesystem", filesystem_json(policy, spec)).set("syscalls", to_json(policy.syscalls));
     json.set("network", network_json(policy.network)).set("env", environment_json(policy, caller));
     if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
+    json.set("limits", limits_json(policy.limits)).set("commands", commands_json(policy));
     if (!spec.required_namespaces.empty()) {
         Json namespaces = Json::object();
         for (const std::string& name : spec.required_namespaces) namespaces.set(name, Json::boolean(true));
@@ -134,6 +159,9 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     helper.landlock_abi_cap = policy.landlock_abi_cap;
     if (!spec.required_namespaces.empty()) {
         throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    }
+    if (policy.limits.restrict_resources()) {
+        throw Failure("the helper alone cannot apply limits on memory, processes or CPU; use `cordon run`");
     }
     const NetworkPolicy& network = policy.network;
     if (!network.allowed.empty() || !network.published.empty() || network.own_http_proxy != 0 ||
@@ -177,6 +205,9 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     }
     if (policy.caller_is_root) lacking.emplace_back("root's secrets in /etc are not hidden");
     if (policy.timeout) lacking.emplace_back("there is no timeout");
+    if (!policy.commands.blocked.empty() || !policy.commands.excluded.empty()) {
+        lacking.emplace_back("command rules are not applied");
+    }
     form.warning = concat("with the helper alone, ", join(lacking, ", "));
     return form;
 }

@@ -2,6 +2,7 @@
 
 #include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
+#include "orchestrator/policy/formats/toml.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "policies/data.hpp"
 #include "proto/fd.hpp"
@@ -23,7 +24,10 @@ struct Source {
     std::string label;  // for messages
     std::string path;   // empty for a preset
     Json root;
+    bool is_toml = false;
 };
+
+enum class Dialect : uint8_t { unknown, srt, claude, clawdius };
 
 std::string preset_hint(const std::string& name) {
     if (name.find_first_of("./") != std::string::npos) return {};
@@ -53,13 +57,21 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
         if (!text) throw Failure(label, " ", text.failure().message);
         files[path] = std::move(*text);
     }
-    return {label, path, or_throw(parse_json(files[path], label))};
+    const bool is_toml = looks_like_toml(files[path]);
+    return {label, path, or_throw((is_toml ? parse_toml : parse_json)(files[path], label)), is_toml};
+}
+
+Dialect dialect_of(const Source& source) {
+    if (source.is_toml) return Dialect::clawdius;
+    if (looks_like_claude(source.root, source.path)) return Dialect::claude;
+    return looks_like_srt(source.root) ? Dialect::srt : Dialect::unknown;
 }
 
 void note_file(const Source& source, PolicySpec& spec) {
     if (source.path.empty()) return;
     spec.files.push_back(source.path);
-    const Json* network = source.root.find("network");
+    const Json* sandbox = source.root.find("sandbox");
+    const Json* network = (sandbox != nullptr ? *sandbox : source.root).find("network");
     const Json* parent = network != nullptr ? network->find("parentProxy") : nullptr;
     const auto has_login = [](const Json& url) {
         return contains(url.text, '@') || url.find("base64") != nullptr;
@@ -70,6 +82,7 @@ void note_file(const Source& source, PolicySpec& spec) {
 }
 
 void apply_native(Source source, const Caller& caller, PolicyFiles& files, PolicySpec& spec) {
+    if (source.is_toml) throw Failure(source.label, ":1: is not a JSON object");
     note_file(source, spec);
     Document document(std::move(source.root), source.label);
     const Field root = document.root();
@@ -84,8 +97,24 @@ void apply_native(Source source, const Caller& caller, PolicyFiles& files, Polic
             source.path.empty() || is_piped ? caller.workspace : parent_of(source.path);
         apply_native(read_source(name, folder, true, extends.place(), caller, files), caller, files, spec);
     }
-    read_native(root, spec);
+    read_native(root, source.path, spec);
     or_throw(document.status());
+}
+
+PolicySpec load_settings(Source source, Dialect dialect, const Caller& caller, PolicyFiles& files) {
+    PolicySpec spec = dialect == Dialect::clawdius ? load_policy("development", Format::native, caller, files)
+                                                   : srt_defaults();
+    note_file(source, spec);
+    Document document(std::move(source.root), source.label);
+    if (dialect == Dialect::clawdius) {
+        read_clawdius(document.root(), spec);
+    } else if (dialect == Dialect::claude) {
+        read_claude(document.root(), source.path, caller, spec);
+    } else {
+        read_srt(document.root(), spec);
+    }
+    or_throw(document.status());
+    return spec;
 }
 
 }  // namespace
@@ -99,21 +128,16 @@ PolicySpec load_policy(Json document, const std::string& label, const Caller& ca
 
 PolicySpec load_policy(const std::string& name, Format format, const Caller& caller, PolicyFiles& files) {
     Source source = read_source(name, caller.workspace, format != Format::settings, "", caller, files);
-    const bool is_srt = looks_like_srt(source.root);
-    if (format == Format::settings || (format == Format::by_content && is_srt)) {
-        PolicySpec spec = srt_defaults();
-        note_file(source, spec);
-        Document document(std::move(source.root), source.label);
-        read_srt(document.root(), spec);
-        or_throw(document.status());
-        return spec;
+    const Dialect dialect = dialect_of(source);
+    if (format == Format::settings || (format == Format::by_content && dialect != Dialect::unknown)) {
+        return load_settings(std::move(source), dialect, caller, files);
     }
     PolicySpec spec;
     try {
         apply_native(std::move(source), caller, files, spec);
     } catch (const Failure& failure) {
-        if (!is_srt) throw;
-        throw Failure(failure.what(), " (for srt's settings, use --settings)");
+        if (dialect == Dialect::unknown) throw;
+        throw Failure(failure.what(), " (for another tool's settings, use --settings)");
     }
     return spec;
 }

@@ -61,6 +61,14 @@ void read_limits(const Field& field, Limits& limits) {
     if (const Field output = field["outputBytes"]) limits.output_bytes = output.integer(0, most_output_bytes);
 }
 
+void read_commands(const Field& field, const std::string& file, CommandRules& rules) {
+    field.only({"blocked", "excluded", "allowUnsandboxed", "autoAllow"});
+    read_blocked_commands(field["blocked"], rules);
+    read_excluded_commands(field["excluded"], rules);
+    read_allow_unsandboxed(field["allowUnsandboxed"], file, rules);
+    if (const Field auto_allow = field["autoAllow"]) rules.auto_allow = auto_allow.boolean();
+}
+
 void read_namespaces(const Field& field, std::set<std::string>& required) {
     field.only({"pid", "net", "mnt", "user"});
     for (const Field& each : field.members()) {
@@ -86,7 +94,7 @@ void refuse_if_used(const Field& field, std::string_view reason) {
     field.reject(reason);
 }
 
-void read_native(const Field& root, PolicySpec& spec) {
+void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
                "devices", "backend", "bestEffort", "ignoreViolations", "limits", "commands", "secrets"});
     read_filesystem(root["filesystem"], spec);
@@ -106,7 +114,8 @@ void read_native(const Field& root, PolicySpec& spec) {
     if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
     read_limits(root["limits"], spec.limits);
-    for (const std::string_view key : {"commands", "secrets"}) refuse_if_used(root[key]);
+    read_commands(root["commands"], file, spec.commands);
+    refuse_if_used(root["secrets"]);
 }
 
 }  // namespace cordon

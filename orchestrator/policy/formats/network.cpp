@@ -91,7 +91,9 @@ void read_srt_network(const Field& field, NetworkPolicy& network) {
     field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                 "parentProxy", "httpProxyPort", "socksProxyPort", "allowUnixSockets", "allowAllUnixSockets",
                 "allowLocalPorts", "allowLocalBinding", "strictAllowlist", "allowMachLookup", "tlsTerminate",
-                "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite"});
+                "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite",
+                // Claude Code's. It shuts out other settings files, and only one is read here.
+                "allowManagedDomainsOnly"});
     if (field) network.mode = NetworkMode::filtered;
     read_shared_keys(field, network);
     for (const Field& port : field["allowLocalPorts"].elements()) {

@@ -5,12 +5,25 @@
 
 namespace cordon {
 
-// Adds to `spec`, which already holds what the policy extends.
-void read_native(const Field& root, PolicySpec& spec);
+// Adds to `spec`, which already holds what the policy extends. `file` is empty if it is from none.
+void read_native(const Field& root, const std::string& file, PolicySpec& spec);
 
 // Adds to `spec`, which holds srt's defaults.
 void read_srt(const Field& root, PolicySpec& spec);
 bool looks_like_srt(const Json& root);
+// The keys that Claude Code shares with srt.
+void read_srt_rules(const Field& root, PolicySpec& spec);
+
+// Adds to `spec`, which holds srt's defaults.
+void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec);
+bool looks_like_claude(const Json& root, std::string_view file);
+
+// Adds to `spec`, which holds the development preset.
+void read_clawdius(const Field& root, PolicySpec& spec);
+
+void read_blocked_commands(const Field& list, CommandRules& rules);
+void read_excluded_commands(const Field& list, CommandRules& rules);
+void read_allow_unsandboxed(const Field& field, const std::string& file, CommandRules& rules);
 
 // The formats share their network keys.
 void read_native_network(const Field& field, NetworkPolicy& network);

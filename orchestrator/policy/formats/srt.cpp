@@ -19,7 +19,9 @@ WrittenRule read_path(const Field& entry, Access access) {
 }
 
 void read_filesystem(const Field& field, PolicySpec& spec) {
-    field.only({"denyRead", "allowRead", "allowWrite", "denyWrite", "allowGitConfig", "disabled", "askRead"});
+    field.only({"denyRead", "allowRead", "allowWrite", "denyWrite", "allowGitConfig", "disabled", "askRead",
+                // Claude Code's. It shuts out other settings files, and only one is read here.
+                "allowManagedReadPathsOnly"});
     for (const Field& entry : field["denyRead"].elements()) {
         spec.deny.emplace_back(read_path(entry, Access::read)).yields = true;
     }
@@ -78,25 +80,29 @@ bool looks_like_srt(const Json& root) {
                                [&](const char* key) { return filesystem->find(key) != nullptr; });
 }
 
+void read_srt_rules(const Field& root, PolicySpec& spec) {
+    read_filesystem(root["filesystem"], spec);
+    read_srt_network(root["network"], spec.network);
+    read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
+    read_credentials(root["credentials"], spec);
+    spec.bwrap_path = root["bwrapPath"].text();
+    if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/')) {
+        root["bwrapPath"].reject("must be an absolute path");
+    }
+    refuse_if_used(root["allowNestedUserNamespaces"]);
+}
+
 void read_srt(const Field& root, PolicySpec& spec) {
     root.only({"$schema", "filesystem", "network", "credentials", "ignoreViolations", "git", "bwrapPath",
                "mandatoryDenySearchDepth", "allowNestedUserNamespaces",
                // About srt's own machinery, or other systems.
                "enableWeakerNestedSandbox", "ripgrep", "seccomp", "socatPath", "javaAgentJarPath", "windows",
                "enableWeakerNetworkIsolation", "allowPty", "allowAppleEvents"});
-    read_filesystem(root["filesystem"], spec);
-    read_srt_network(root["network"], spec.network);
-    read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
-    read_credentials(root["credentials"], spec);
+    read_srt_rules(root, spec);
     root["git"].only({"safeDirectories"});
     spec.git_safe_directories = root["git"]["safeDirectories"].texts();
-    spec.bwrap_path = root["bwrapPath"].text();
-    if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/')) {
-        root["bwrapPath"].reject("must be an absolute path");
-    }
     spec.protected_depth =
         std::max<size_t>(spec.protected_depth, root["mandatoryDenySearchDepth"].integer(1, 10));
-    refuse_if_used(root["allowNestedUserNamespaces"]);
 }
 
 }  // namespace cordon

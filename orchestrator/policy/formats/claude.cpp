@@ -1,0 +1,73 @@
+// The `sandbox` object of Claude Code's settings, which extends srt's format.
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/formats/readers.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+bool is_in_claude_folder(std::string_view file) {
+    return base_name(parent_of(file)) == ".claude";
+}
+
+// Relative paths start at ~/.claude in the user's settings, and at the project's root in a project's.
+// The result is relative too, so that no folder's name is taken for a glob.
+std::string start_of_relative_paths(const std::string& file, const Caller& caller) {
+    if (!is_in_claude_folder(file)) return {};
+    const std::string root(parent_of(parent_of(file)));
+    if (!caller.home.empty() && is_same_file(root, caller.home)) return "~/.claude/";
+    std::string way_up;
+    for (std::string folder = caller.workspace; folder != "/"; folder = std::string(parent_of(folder))) {
+        if (is_same_file(folder, root)) return way_up;
+        way_up += "../";
+    }
+    return {};
+}
+
+void apply_prefix(std::string& path, const std::string& start) {
+    if (path.starts_with("//")) path.erase(0, 1);
+    if (!path.empty() && !contains(std::string_view("/~$"), path.front())) path.insert(0, start);
+}
+
+}  // namespace
+
+bool looks_like_claude(const Json& root, std::string_view file) {
+    const auto has = [&](const char* key) { return root.find(key) != nullptr; };
+    if (has("extends")) return false;
+    if (has("sandbox")) return true;
+    if (has("filesystem") || has("network")) return false;
+    return (is_in_claude_folder(file) && base_name(file).starts_with("settings")) ||
+           std::ranges::any_of(std::array{"permissions", "hooks", "model", "enabledPlugins", "statusLine"},
+                               has);
+}
+
+void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec) {
+    const Field sandbox = root["sandbox"];
+    if (!sandbox) {
+        return sandbox.reject(R"(is missing, and is all that cordon reads of Claude Code's settings; )"
+                              R"(add "sandbox": {"enabled": true})");
+    }
+    sandbox.only({"enabled", "autoAllowBashIfSandboxed", "excludedCommands", "allowUnsandboxedCommands",
+                  "filesystem", "network", "credentials", "ignoreViolations", "bwrapPath",
+                  "allowNestedUserNamespaces",
+                  // cordon never runs a command for want of a sandbox.
+                  "failIfUnavailable",
+                  // About Claude Code's own machinery, or other systems.
+                  "enableWeakerNestedSandbox", "ripgrep", "socatPath", "enableWeakerNetworkIsolation",
+                  "allowAppleEvents"});
+    if (const Field enabled = sandbox["enabled"]; enabled && !enabled.boolean()) {
+        enabled.reject("is false, which is refused: cordon has no off switch");
+    }
+    read_srt_rules(sandbox, spec);
+    const std::string start = start_of_relative_paths(file, caller);
+    for (WrittenRule& rule : spec.allow) apply_prefix(rule.path, start);
+    for (WrittenRule& rule : spec.deny) apply_prefix(rule.path, start);
+    spec.allow.push_back({".", Access::readwriteexecute, "Claude Code's default"});
+
+    const Field auto_allow = sandbox["autoAllowBashIfSandboxed"];
+    spec.commands.auto_allow = !auto_allow || auto_allow.boolean();
+    read_excluded_commands(sandbox["excludedCommands"], spec.commands);
+    read_allow_unsandboxed(sandbox["allowUnsandboxedCommands"], file, spec.commands);
+}
+
+}  // namespace cordon

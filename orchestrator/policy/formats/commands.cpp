@@ -1,0 +1,31 @@
+#include "orchestrator/policy/blocked_pattern.hpp"
+#include "orchestrator/policy/exclusion.hpp"
+#include "orchestrator/policy/formats/readers.hpp"
+
+namespace cordon {
+namespace {
+
+template <typename Parse>
+void read_patterns(const Field& list, Parse parse, std::vector<CommandPattern>& patterns) {
+    for (const Field& entry : list.elements()) {
+        std::string text = entry.text();
+        if (const auto parsed = parse(text); !parsed) return entry.reject(parsed.failure().message);
+        patterns.push_back({std::move(text), entry.place()});
+    }
+}
+
+}  // namespace
+
+void read_blocked_commands(const Field& list, CommandRules& rules) {
+    read_patterns(list, BlockedPattern::parse, rules.blocked);
+}
+
+void read_excluded_commands(const Field& list, CommandRules& rules) {
+    read_patterns(list, parse_excluded, rules.excluded);
+}
+
+void read_allow_unsandboxed(const Field& field, const std::string& file, CommandRules& rules) {
+    if (field) rules.unsandboxed_allowed_by = field.boolean() ? std::optional(file) : std::nullopt;
+}
+
+}  // namespace cordon
