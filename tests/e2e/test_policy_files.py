@@ -1,4 +1,4 @@
-"""Policy files and srt's settings, as people write them."""
+"""Policy files and other tools' settings, as people write them."""
 
 import json
 import re
@@ -38,7 +38,11 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{"filesystem": {"allow": [{"path": "*.c", "access": "read"}]}}', "only a denial may be"),
     ('{"extends": "p.json"}', "circle"),
     ('{\n\n"extends": "devlopment"}', 'p.json:3: cannot open "devlopment"'),
-    ('{"limits": {"processes": 5}}', '"limits" is not supported'),
+    ('{"limits": {"processes": 0}}', '"limits.processes" must be a whole number'),
+    ('{"commands": {"blocked": [\n""]}}', 'p.json:2: "commands.blocked[0]" is empty'),
+    ('{"secrets": [{}]}', '"secrets" is not supported'),
+    ('{"permissions": {}}', '"sandbox" is missing'),
+    ("[shell_sandbox]\ntimeout_sec = 5", 'p.json:2: unknown key "shell_sandbox.timeout_sec"; did you mean'),
     ('{"network": "localhost"}', "this release"),
     ('{"a": 1\n"b": 2}', "p.json:1: is not valid JSON"),
     ("", "is empty"),
@@ -146,6 +150,20 @@ def test_srt_settings_can_deny_the_root(user):
 ])
 def test_srt_keys_that_cannot_be_honoured_are_refused_by_name(user, document, named):
     assert named in user.refuses(*user.settings(document))
+
+
+def test_claude_codes_settings_make_the_starting_folder_writable(user):
+    user.host("echo s3cret > key; echo 1 > ../open")
+    file = user.put(".claude/settings.json", {"model": "x", "sandbox": {"filesystem": {"denyRead": ["./key"]}}})
+    assert user.sh("cat key ../open; echo x > ../open; echo x > mine", "--settings", file).stdout == "1\n"
+    assert user.host("cat ../open mine") == "1\nx"
+
+
+def test_clawdius_settings_start_from_the_development_preset(user):
+    user.host("echo s3cret > ../notes")
+    file = user.put("config.toml", "[llm]\nmax_tokens = 1\n[shell_sandbox]\nrestrict_to_cwd = false\n")
+    done = user.sh("cat ../notes; echo x > mine; cat mine", "--settings", file)
+    assert done.stdout == "x\n" and "config.toml:4: restrict_to_cwd is false" in done.stderr
 
 
 def test_started_as_srt_it_takes_srts_flags_and_settings(user):
