@@ -42,15 +42,17 @@ Task<RunResult> Execution::perform() {
     try {
         co_await carry_out();
     } catch (const std::exception& cause) {
-        if (!preparing_.aborted()) failure = std::current_exception();
-        refusal = cause.what();
+        if (!preparing_.aborted()) {
+            failure = std::current_exception();
+            refusal = cause.what();
+        }
     }
     has_exited_ = true;
     order_.command.fds.clear();
     co_await wind_up();
 
     std::string event = failure ? "refused" : "run";
-    const Status recorded = co_await record(std::move(event), failure ? refusal : std::string());
+    const Status recorded = co_await record(std::move(event), std::move(refusal));
     if (failure) std::rethrow_exception(failure);
     if (!recorded) result_.warnings.push_back(concat("not in the audit log: ", recorded.failure().message));
     co_return std::move(result_);
@@ -147,7 +149,8 @@ Task<> Execution::wind_up() {
     if (outside_) co_await outside_->close();
     if (sandbox_ && !order_.kept) {
         const bool is_empty = run_ && run_->left_nothing() && engine_->serves_one_run();
-        co_await sandbox_->close(is_empty, result_.kill_reason || result_.signal != 0 ? 1s : 15s);
+        const std::chrono::seconds patience = result_.kill_reason || result_.signal != 0 ? 1s : 15s;
+        co_await sandbox_->close(is_empty, patience);
     } else if (run_ && run_->is_out_of_hand()) {
         notices_.emplace_back(
             "the sandbox was closed, since this run's processes could not be ended otherwise");

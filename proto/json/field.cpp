@@ -9,7 +9,7 @@ Field Document::root() {
 }
 
 std::string Field::place() const {
-    return concat(document_->name_, ":", line_);
+    return line_ == 0 ? document_->name_ : concat(document_->name_, ":", line_);
 }
 
 std::string Field::path_of(std::string_view key) const {

@@ -46,7 +46,7 @@ public:
     std::string_view key() const { return value_ != nullptr ? value_->key : std::string_view(); }
     // Null if it is absent.
     const Json* value() const { return value_; }
-    // "file:line"
+    // "file:line", or only the name if the lines are 0.
     std::string place() const;
 
     // Requires an object with no other keys than these.

@@ -152,8 +152,9 @@ private:
     Result<Json> convert(ondemand::value value) {
         const std::string_view token = trim(value.raw_json_token());
         const auto offset = static_cast<size_t>(token.data() - text_.data());
-        if (++values_ > json_value_limit)
+        if (++values_ > json_value_limit) {
             return fault(offset, concat("holds more than ", json_value_limit, " values"));
+        }
         Json json;
         double number = 0;
         if (token == "{") {

@@ -15,6 +15,7 @@ unit = executable(
   'test_policy.cpp',
   'test_protocols.cpp',
   'test_redact.cpp',
+  'test_rpc.cpp',
   'test_rules.cpp',
   'test_seccomp.cpp',
   include_directories: root,

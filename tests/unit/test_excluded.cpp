@@ -92,6 +92,10 @@ TEST_CASE_METHOD(Excluding, "allowUnsandboxed counts only from a file that no co
     CHECK_FALSE(leaves());
     put("off.json", R"({"extends": "p.json", "commands": {"allowUnsandboxed": false}})");
     CHECK_FALSE(leaves_under("~/off.json"));
+    put("work/same.json", R"({"extends": "~/p.json"})");
+    CHECK(leaves_under("same.json"));
+    put("work/more.json", R"({"extends": "~/p.json", "commands": {"excluded": ["tool"]}})");
+    CHECK_FALSE(leaves_under("more.json"));
 }
 
 TEST_CASE_METHOD(Excluding, "the project is suspect even where this policy cannot write") {

@@ -22,6 +22,8 @@ void read_blocked_commands(const Field& list, CommandRules& rules) {
 
 void read_excluded_commands(const Field& list, CommandRules& rules) {
     read_patterns(list, parse_excluded, rules.excluded);
+    // Or any file could extend a trusted one, and exclude what it likes.
+    if (!list.elements().empty()) rules.unsandboxed_allowed_by.reset();
 }
 
 void read_allow_unsandboxed(const Field& field, const std::string& file, CommandRules& rules) {
