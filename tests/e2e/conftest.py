@@ -11,8 +11,9 @@ from daemon import Daemon  # noqa: E402
 from machine import Machine  # noqa: E402
 from network import Network  # noqa: E402
 
-EVERY_SETUP = [(who, abi) for who in ("user", "root") for abi in (None, 2, 1)]
-SOME_SETUPS = [("user", None), ("user", 1), ("root", 2)]
+THROUGH_DAEMON = ("daemon", None)  # as a user
+EVERY_SETUP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
+SOME_SETUPS = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
 
 
 def label(setup):
@@ -33,27 +34,40 @@ def scratch():
     subprocess.run(["rm", "-rf", folder], check=True)
 
 
-def make_machine(scratch, who, abi):
+def make_machine(request, who, abi):
+    scratch = request.getfixturevalue("scratch")
     machine = Machine(Path(tempfile.mkdtemp(dir=scratch)), scratch / "bin", who == "root", abi)
-    yield machine
-    machine.end()
+    request.addfinalizer(machine.end)
+    if who == "daemon":
+        if "started_network" in request.fixturenames:
+            request.getfixturevalue("started_network").move_in(machine)
+        daemon = Daemon(machine)
+        request.addfinalizer(daemon.end)
+        request.addfinalizer(daemon.start().check_that_it_hosted_every_run)
+    return machine
 
 
 @pytest.fixture(params=EVERY_SETUP, ids=label)
-def box(request, scratch):
-    """For guarantees: as a user and as root, on each Landlock ABI that differs."""
-    yield from make_machine(scratch, *request.param)
+def box(request):
+    """For guarantees: as a user and as root, on each Landlock ABI that differs, and through cordond."""
+    return make_machine(request, *request.param)
 
 
 @pytest.fixture(params=SOME_SETUPS, ids=label)
-def slow_box(request, scratch):
-    yield from make_machine(scratch, *request.param)
+def slow_box(request):
+    return make_machine(request, *request.param)
+
+
+@pytest.fixture(params=[("user", None), THROUGH_DAEMON], ids=label)
+def either(request):
+    """For what must be the same with and without the daemon."""
+    return make_machine(request, *request.param)
 
 
 @pytest.fixture
-def user(scratch):
+def user(request):
     """For what depends on neither identity nor kernel."""
-    yield from make_machine(scratch, "user", None)
+    return make_machine(request, "user", None)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,8 @@ CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT = range(-3200
 
 # The daemon knows a caller by the process that connected, so that must be one of the machine's own, and stay alive.
 DIALLER = """
-import socket, sys
+import os, socket, sys
+print(os.getpid(), flush=True)
 tests = socket.socket(fileno=0)
 while tests.recv(1):
     with socket.socket(socket.AF_UNIX) as sock:
@@ -196,6 +197,10 @@ class Daemon:
         self.dialler.settimeout(PATIENCE)
         with theirs:
             self.caller = machine.start(["python3", "-ISc", DIALLER, self.socket], stdin=theirs)
+        if "unshare" in machine.wrapper:  # Without root, each command would get a user namespace of its own.
+            shared = f"--user=/proc/{int(self.caller.stdout.readline())}/ns/user"
+            machine.daemons_wrapper = [*machine.wrapper[:machine.wrapper.index("unshare")],
+                                       "nsenter", shared, "--preserve-credentials"]
 
     def spawn(self, *before, **options):
         """Starts cordond, behind the words given, and does not wait for it."""
@@ -233,6 +238,13 @@ class Daemon:
 
     def count(self, counter):
         return self.call("status")["counters"][counter]
+
+    def check_that_it_hosted_every_run(self):
+        """`cordon run` falls back in silence. The audit log has the runs of either kind."""
+        unblocked = [each for each in self.machine.audited("run")
+                     if not any(violation["kind"] == "command" for violation in each["violations"])]
+        runs = max(self.machine.scripts_run, len(unblocked))
+        assert self.count("runsStarted") >= runs, "cordon did not use the daemon"
 
     def send_signal(self, number):
         pid = self.process.pid

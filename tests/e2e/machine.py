@@ -41,8 +41,11 @@ class Machine:
         self.cordon, self.helper = str(programs / "cordon"), str(programs / "sandbox-helper")
         self.cordond = str(programs / "cordond")
         self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "xterm"}
+        self.audit_log = self.home / ".local/state/cordon/audit.jsonl"
         self.started = []
+        self.scripts_run = 0  # in a sandbox
         self.wrapper = []  # put before everything that is run
+        self.daemons_wrapper = []  # in its place, if that would not lead to the daemon's namespaces
         if os.geteuid() == 0 and not as_root:
             os.chown(folder, NOBODY, NOBODY)
         self.host("mkdir -p home/project; printf '[user]\\nname = T\\nemail = t@example.com\\n' > ~/.gitconfig",
@@ -56,7 +59,7 @@ class Machine:
 
     def start(self, argv, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = subprocess.Popen([*(self.wrapper or self.become()), *argv], **{
+        process = subprocess.Popen([*(self.daemons_wrapper or self.wrapper or self.become()), *argv], **{
             "env": self.env, "cwd": self.work, "start_new_session": True, **pipes, **options})
         self.started.append(process)
         return process
@@ -96,6 +99,7 @@ class Machine:
         done = self.run([*self.boxed(*flags), "--", "bash", "-c", f"echo {STARTED}{script}"], **options)
         assert done.stdout.startswith(STARTED), f"did not start ({done.returncode}): {done.stderr}"
         done.stdout = done.stdout.removeprefix(STARTED)
+        self.scripts_run += 1
         return done
 
     def works(self, script, *flags, **options):
@@ -103,11 +107,14 @@ class Machine:
         assert done.returncode == 0, f"{script}: exit {done.returncode}: {done.stdout}{done.stderr}"
         return done.stdout.strip()
 
-    def python(self, code, *flags):
-        """Runs code that has client.py's names at hand; it must succeed."""
+    def python_script(self, code):
+        """A command for code that has client.py's names at hand."""
         self.put("client.py", Path(__file__).with_name("client.py").read_text())
         self.put("main.py", "from client import *\n" + textwrap.dedent(code))
-        return self.works("python3 -B main.py", *flags)
+        return "python3 -B main.py"
+
+    def python(self, code, *flags):
+        return self.works(self.python_script(code), *flags)
 
     def fails(self, script, *flags, **options):
         done = self.sh(f"set -e; {script}", *flags, **options)
@@ -124,11 +131,16 @@ class Machine:
         """Starts a script in the sandbox and waits for its first line."""
         process = self.start([*self.boxed(*flags), "--", "bash", "-c", script], **options)
         assert process.stdout.readline(), process.stderr.read()
+        self.scripts_run += 1
         return process
 
     def report(self, script, *flags, **options):
         self.sh(script, "--report", str(self.folder / "report.json"), *flags, **options)
         return json.loads((self.folder / "report.json").read_text())
+
+    def audited(self, event=None):
+        lines = self.audit_log.read_bytes().splitlines() if self.audit_log.exists() else []
+        return [record for record in map(json.loads, lines) if event in (None, record["event"])]
 
     def end(self):
         for process in self.started:

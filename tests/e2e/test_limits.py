@@ -1,0 +1,87 @@
+"""Limits where no cgroup is delegated, so that rlimits stand in."""
+
+import os
+
+import pytest
+from daemon import BAD_PARAMETER
+
+MIB = 1 << 20
+FORK_40 = """python3 -c 'import os, signal
+made = 0
+try:
+    while made < 40:
+        os.fork() or signal.pause()
+        made += 1
+finally:
+    print(made)'"""
+
+
+def allocate(mebibytes):
+    return f"python3 -c 'b\"x\" * {mebibytes * MIB}'"
+
+
+def test_without_limits_none_is_reported(either):
+    enforcement = either.report("true", *either.policy(limits={"outputBytes": 10}))["enforcement"]
+    assert enforcement["limits"] is None and "limit" not in str(enforcement["gaps"])
+
+
+@pytest.mark.parametrize("key, value", [("memoryBytes", 64 * MIB), ("processes", 20), ("cpuPercent", 50)])
+def test_an_rlimit_is_reported_as_such_with_a_gap(either, key, value):
+    enforcement = either.report("true", *either.policy(limits={key: value}, timeoutMs=60000))["enforcement"]
+    assert enforcement["limits"] == "rlimit" and key in str(enforcement["gaps"])
+
+
+def test_memory_is_limited_and_the_command_cannot_lift_that(slow_box):
+    flags = slow_box.policy(limits={"memoryBytes": 64 * MIB})
+    assert slow_box.works(f"{allocate(16)}; ulimit -Hd", *flags) == str(64 * 1024)
+    assert "MemoryError" in slow_box.fails(f"ulimit -d unlimited || :; {allocate(80)}", *flags).stderr
+    slow_box.works(allocate(80))
+
+
+def test_processes_are_limited_or_else_the_policy_is_refused(slow_box):
+    flags = slow_box.policy(limits={"processes": 20})
+    assert slow_box.works(FORK_40) == "40"
+    if slow_box.as_root and os.geteuid() == 0:  # whom the kernel exempts
+        assert "processes" in slow_box.refuses(*flags)
+    else:
+        assert 10 <= int(slow_box.fails(f"ulimit -u 1000 || :; {FORK_40}", *flags).stdout) < 20
+
+
+def test_processes_outside_the_sandbox_do_not_count(user):
+    outside = user.start(["bash", "-c", "for n in {1..30}; do sleep 300 & done; echo up; wait"])
+    assert outside.stdout.readline()
+    user.works("true | true", *user.policy(limits={"processes": 20}))
+
+
+def test_cpu_percent_becomes_seconds_out_of_the_timeout(either):
+    assert either.works("ulimit -t", *either.policy(limits={"cpuPercent": 50}), "--timeout", "1m") == "30"
+    result = either.report("while :; do :; done", *either.policy(limits={"cpuPercent": 1}, timeoutMs=100_000))
+    assert result["signal"] in ("SIGXCPU", "SIGKILL") and result["killReason"] != "timeout"
+
+
+def test_cpu_percent_is_refused_without_a_timeout(either):
+    message = either.refuses(*either.policy(limits={"cpuPercent": 50}))
+    assert "cpuPercent" in message and "timeout" in message
+
+
+def test_limits_hold_over_rpc_and_in_a_kept_sandbox(rpc):
+    policy = {"extends": "development", "limits": {"memoryBytes": 64 * MIB, "processes": 20, "cpuPercent": 50}}
+    for params in ({"policy": policy}, {"sandbox": rpc.open(policy={**policy, "timeoutMs": 120000})}):
+        assert rpc.works(f"{allocate(16)}; ulimit -t", **params) == "60"
+        assert rpc.fails(allocate(80), **params)["enforcement"]["limits"] == "rlimit"
+        assert int(rpc.fails(FORK_40 + " 2>/dev/null", **params)["stdout"].split()[1]) < 20
+    rpc.works(f"{allocate(80)}; {FORK_40}")
+
+
+def test_a_bad_limit_is_named(rpc):
+    for key, value in (("memoryBytes", 1), ("processes", 0), ("cpuPercent", "50"), ("outputBytes", -1), ("disk", 1)):
+        policy = {"extends": "development", "limits": {key: value}}
+        assert key in rpc.refuses(BAD_PARAMETER, "run", argv=["true"], cwd=rpc.cwd, policy=policy)
+
+
+def test_a_result_accounts_for_what_the_commands_children_used(user, rpc):
+    script = f"""python3 -c 'import time
+held = b"x" * {64 * MIB}
+while time.process_time() < 0.2: pass'; :"""
+    for result in (user.report(script, "--no-daemon"), rpc.sh(script), rpc.sh(script, sandbox=rpc.open())):
+        assert result["cpuMs"] >= 150 and result["peakMemoryBytes"] >= 64 * MIB
