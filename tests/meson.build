@@ -6,9 +6,10 @@ test(
   args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '--numprocesses', 'auto'],
   workdir: meson.current_source_dir() / 'e2e',
   env: {
-    'CORDON_PROGRAMS': ':'.join([cordon.full_path(), helper.full_path()]),
+    'CORDON_PROGRAMS': ':'.join([cordon.full_path(), cordond.full_path(), helper.full_path()]),
     'CORDON_TEST_SERVERS': meson.project_build_root() / 'servers',
+    'CORDON_TEST_NODE': meson.project_build_root() / 'node',
   },
-  depends: [cordon, helper],
+  depends: [cordon, cordond, helper],
   timeout: 3000,
 )
