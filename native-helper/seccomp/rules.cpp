@@ -130,12 +130,13 @@ void restrict_truncation(Table& table) {
 }
 
 // Limits and priorities can be set on any process of the same user, and a low limit kills.
-void shield_other_processes(Table& table, const std::vector<uint32_t>& supervisors) {
+void shield_other_processes(Table& table, const Surroundings& surroundings) {
+    const std::vector<uint32_t>& supervisors = surroundings.supervisors;
     const auto refuse_new_limit_for = [&](const Test& target) {
         table.refuse_if("prlimit64", {target, is_not(2, 0)});
         table.refuse_if("prlimit64", {target, {2, 0, UINT32_MAX, false, true}});
     };
-    if (supervisors.empty()) refuse_new_limit_for(is_not(0, 0));
+    if (supervisors.empty() || surroundings.has_other_runs) refuse_new_limit_for(is_not(0, 0));
     table.refuse_if("setpriority", {is(0, PRIO_USER)});
     for (const uint32_t pid : supervisors) {
         refuse_new_limit_for(is(0, pid));
@@ -162,7 +163,7 @@ Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& su
     table.set(always_refused, refuse);
     restrict_arguments(table);
     restrict_sockets(table, surroundings.sockets);
-    shield_other_processes(table, surroundings.supervisors);
+    shield_other_processes(table, surroundings);
     if (surroundings.truncation_unguarded) restrict_truncation(table);
     if (surroundings.tracing_unguarded) table.refuse_if(tracing, {});
     return table.program();

@@ -15,6 +15,8 @@ struct Surroundings {
     bool tracing_unguarded = false;
     // In a pid namespace, the processes there that the command must leave alone. Empty outside one.
     std::vector<uint32_t> supervisors;
+    // Other runs come and go there, with reapers that cannot be listed.
+    bool has_other_runs = false;
 };
 
 Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& surroundings,

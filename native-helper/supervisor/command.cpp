@@ -98,6 +98,7 @@ Result<uint32_t> plan_layers(const HelperPolicy& policy, Confinement& confinemen
     seccomp::Surroundings surroundings;
     surroundings.sockets = policy.sockets;
     surroundings.supervisors = {1, static_cast<uint32_t>(::getpid())};
+    surroundings.has_other_runs = !confinement.keeps_signals_in;
     surroundings.truncation_unguarded = abi < landlock::first_abi_with_truncate &&
                                         std::ranges::any_of(confinement.descriptors, is_read_only_file);
     confinement.filter = TRY(seccomp::build_filter(policy.syscalls, surroundings, native_architecture));

@@ -63,14 +63,16 @@ public:
         return running_ ? Status() : control::send(channel_, Type::exec_failed, launch.exec_errno);
     }
 
-    void watch() {
+    // Whether it saw the whole tree end.
+    bool watch() {
         while (reap()) {
             if (ending_) kill_children(proc_);
             const Result<Events::Ready> ready = events_.wait(ending_ ? -1 : channel_, rename_listener_.get());
-            if (!ready) return;
+            if (!ready) return false;
             if (ready->listener) serve_rename(rename_listener_.get(), proc_);
             if (ready->channel) obey();
         }
+        return true;
     }
 
 private:
@@ -121,13 +123,13 @@ private:
 
 }  // namespace
 
-void serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds) {
+bool serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds) {
     const Fd channel = std::move(fds.front());
     Reaper reaper(channel.get(), proc);
     if (const Status started = reaper.start(policy, std::move(fds)); !started) {
         (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
     }
-    reaper.watch();
+    return reaper.watch();
 }
 
 }  // namespace cordon::helper

@@ -7,7 +7,7 @@
 
 namespace cordon::helper {
 
-// `fds` are those of a `run` message, and `proc` is the /proc folder. Returns once the tree is gone.
-void serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds);
+// `fds` are those of a `run` message, and `proc` is the /proc folder. Returns whether the tree is gone.
+bool serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds);
 
 }  // namespace cordon::helper

@@ -70,8 +70,7 @@ private:
         const pid_t pid = ::fork();
         if (pid == 0) {
             ::close(channel_fd);
-            serve_run(policy_, proc_, std::move(fds));
-            ::_exit(0);
+            ::_exit(serve_run(policy_, proc_, std::move(fds)) ? 0 : 1);
         }
         if (pid > 0) return reapers_.push_back(pid);
         (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);

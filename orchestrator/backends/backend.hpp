@@ -12,6 +12,7 @@ namespace cordon {
 struct Command {
     control::Request request;
     std::vector<Fd> fds;  // one for each of request.passed_fds, then the cgroup
+    Scope starting;       // aborting it gives up on a start that hangs
 };
 
 enum class SignalTarget : uint8_t { command, group, foreground };

@@ -31,7 +31,7 @@ std::string first_trusted(const std::vector<std::string>& candidates, const Poli
 void add_search_path(std::vector<std::string>& candidates, const Caller& caller, const Policy& policy,
                      std::string_view name) {
     std::vector<std::string> suspect;
-    for (const std::string& folder : caller.search_path()) {
+    for (const std::string& folder : caller.trusted().search_path()) {
         const std::string path = join_path(folder, name);
         const bool in_project =
             is_within(folder, policy.project) || contains(split(folder, '/'), "node_modules") ||
@@ -44,7 +44,7 @@ void add_search_path(std::vector<std::string>& candidates, const Caller& caller,
 }  // namespace
 
 std::string find_helper(const Caller& caller, const Policy& policy) {
-    if (const auto chosen = caller.variable("CORDON_HELPER_PATH")) {
+    if (const auto chosen = caller.trusted().variable("CORDON_HELPER_PATH")) {
         const std::string path = join_path(caller.workspace, *chosen);
         return first_trusted({path, join_path(path, "sandbox-helper")}, policy,
                              concat("CORDON_HELPER_PATH is ", quote(*chosen), ", which is not a program"));

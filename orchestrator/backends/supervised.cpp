@@ -38,7 +38,8 @@ public:
     SupervisedProcess(asio::io_context& loop, Fd channel, Enforcement outer)
         : channel_(loop, std::move(channel)), enforcement_(std::move(outer)) {}
 
-    Task<> await_start() {
+    Task<> await_start(Scope starting) {
+        const Scope::Hook hook(starting, [this] { channel_.close(); });
         std::optional<control::Message> first = co_await receive(&channel_);
         if (first && first->type == Type::failed) throw Failure("cannot start the command: ", first->text);
         if (!first || first->type != Type::started) {
@@ -141,7 +142,7 @@ Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched*
     request.reset();
 
     auto process = std::make_unique<SupervisedProcess>(*loop, std::move(pair.near), std::move(outer));
-    co_await process->await_start();
+    co_await process->await_start(command.starting);
     co_return process;
 }
 

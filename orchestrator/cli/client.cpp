@@ -44,7 +44,13 @@ void Client::require_same_surroundings() const {
 Task<Json> Client::call(std::string method, Json params, std::vector<Fd> descriptors, Listener listener) {
     wire_.send(rpc::request_message(++last_id_, method, std::move(params)), std::move(descriptors));
     for (;;) {
-        const std::optional<rpc::Line> line = co_await wire_.receive();
+        std::optional<rpc::Line> line;
+        try {
+            line = co_await wire_.receive();
+        } catch (const rpc::Fault& own_trouble) {
+            // It must not pass for the daemon's refusal, after which nothing has run.
+            throw Failure(own_trouble.what());
+        }
         if (!line) throw DaemonGone("cordond did not answer");
         if (line->is_too_long) throw Failure("cordond's answer is too long to read");
         Document document(or_throw(parse_json(line->text, "cordond's answer")), "cordond's answer");

@@ -67,11 +67,21 @@ Json initialize(rpc::Params& params) {
              Json::object().set("name", Json::bytes("cordon")).set("version", Json::bytes(CORDON_VERSION)));
 }
 
+struct ToolCall {
+    Execution* execution = nullptr;  // null until the sandbox is open
+    bool is_withdrawn = false;
+
+    void withdraw() {
+        is_withdrawn = true;
+        if (execution != nullptr) execution->cancel(Haste::with_grace);
+    }
+};
+
 class McpServer {
 public:
     McpServer(asio::io_context& loop, const PolicySpec& spec, const Caller& caller)
         : engine_(loop, Engine::Serving::many_runs), opened_(loop) {
-        blueprint_.load = [spec] { return spec; };
+        blueprint_.load = [spec](const Caller&) { return spec; };
         blueprint_.caller = blueprint_.audited_as = caller;
         blueprint_.is_kept = true;
     }
@@ -91,7 +101,9 @@ public:
         // A client that sends its calls and closes still gets the quick ones answered.
         Alarm patience(engine_.loop());
         patience.set(std::chrono::seconds(1), [this] {
-            for (const auto& [id, execution] : calls_) execution->cancel(Haste::at_once);
+            for (const auto& [id, call] : calls_) {
+                if (call.execution != nullptr) call.execution->cancel(Haste::at_once);
+            }
         });
         co_await connection->settled();
         if (const std::shared_ptr<Sandbox> last = sandbox_) {
@@ -126,7 +138,7 @@ private:
         if (request.method == "tools/list") co_return or_throw(parse_json(tools, "tools"));
         if (request.method == "notifications/cancelled" && params["requestId"]) {
             const auto found = calls_.find(to_text(*params["requestId"].value()));
-            if (found != calls_.end()) found->second->cancel(Haste::with_grace);
+            if (found != calls_.end()) found->second.withdraw();
         }
         if (request.method != "tools/call") {
             throw rpc::Fault(rpc::Code::no_such_method, "there is no method ", quote(request.method));
@@ -163,8 +175,11 @@ private:
         Order order = read_order(arguments);
         const std::string input = arguments["stdin"].bytes();
         params->verify();
-        co_await open_if_needed();
         if (calls_.size() >= most_calls) throw Failure("at most ", most_calls, " commands can run at once");
+        const auto entry = calls_.emplace(std::move(id), ToolCall());
+        const Deferred forget([&] { calls_.erase(entry); });
+        co_await open_if_needed();
+        if (entry->second.is_withdrawn) throw rpc::Withdrawn();
         order.kept = sandbox_;
 
         Streams streams(engine_.loop(), order.command, nullptr);
@@ -172,12 +187,10 @@ private:
         streams.feed(input, true);
         streams.resume();
         Execution execution(engine_, std::move(order), {});
-        const auto entry = calls_.emplace(std::move(id), &execution);
-        const Deferred forget([&] {
-            calls_.erase(entry);
-            streams.close();
-        });
+        entry->second.execution = &execution;
+        const Deferred discard_the_rest([&] { streams.close(); });
         const RunResult result = co_await execution.perform();
+        if (entry->second.is_withdrawn) throw rpc::Withdrawn();
         Json output = to_json(result);
         streams.finish(output);
         co_return text_result(for_the_model(output, result), result.exit_code != 0)
@@ -190,7 +203,7 @@ private:
     std::shared_ptr<Sandbox> sandbox_;  // null once it has died, until the next call
     bool is_opening_ = false;
     Change opened_;
-    std::multimap<std::string, Execution*> calls_;
+    std::multimap<std::string, ToolCall> calls_;
 };
 
 }  // namespace

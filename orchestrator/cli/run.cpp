@@ -129,7 +129,7 @@ private:
         order.command.request = handover_.request;
         order.command.request.argv = options_->argv;
         order.command.fds = copies_of_descriptors();
-        order.blueprint.load = [this] { return spec_; };
+        order.blueprint.load = [this](const Caller&) { return spec_; };
         order.blueprint.caller = order.blueprint.audited_as = handover_.caller;
         order.blueprint.trace = log::debug;
         order.requester = describe_requester("cli", ::getpid());

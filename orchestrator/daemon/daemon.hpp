@@ -34,6 +34,7 @@ struct Client {
     pid_t pid = 0;
     size_t requests_in_flight = 0;
     std::map<uint64_t, std::shared_ptr<Question>> questions;
+    Scope presence;  // aborted when it leaves
 
     bool is_here() const { return connection->wire().is_open(); }
     bool is_congested() const { return connection->wire().unsent() > rpc::congested; }
@@ -46,6 +47,7 @@ struct KeptSandbox {
     std::shared_ptr<Client> owner;     // null if it has a name
     std::shared_ptr<Sandbox> sandbox;  // null while it opens
     Scope opening;
+    bool is_updating = false;
     std::optional<std::chrono::milliseconds> idle_limit;
     Alarm idle;
     size_t runs = 0;

@@ -26,14 +26,16 @@ Task<Json> check(Call* call) {
     call->params.root().only({"argv", "cwd", "policy", "settings", "sandbox", "env"});
     const std::vector<std::string> argv = read_argv(*call);
     const std::shared_ptr<KeptSandbox> kept = read_sandbox(*call);
-    const Blueprint blueprint = read_blueprint(*call, kept.get(), nullptr);
-    CommandVerdict verdict;
+    Blueprint blueprint = read_blueprint(*call, kept.get(), nullptr);
+    Engine* engine = &call->daemon->engine;
+    Policy policy;
     if (kept) {
-        verdict = judge_command(argv, kept->sandbox->policy(), kept->sandbox->blueprint().caller);
+        policy = kept->sandbox->policy();
+        blueprint.caller = kept->sandbox->blueprint().caller;
     } else {
-        const Policy policy = co_await resolve_only(&call->daemon->engine, blueprint);
-        verdict = judge_command(argv, policy, blueprint.caller);
+        policy = co_await resolve_only(engine, &blueprint, call->client->presence);
     }
+    const CommandVerdict verdict = co_await judge(engine, argv, &policy, &blueprint.caller);
     co_return to_json(verdict);
 }
 

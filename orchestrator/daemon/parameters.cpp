@@ -20,6 +20,7 @@ constexpr std::array<std::string_view, 12> base_variables{"HOME",
 
 Caller base_caller(const Caller& daemon) {
     Caller caller = daemon;
+    caller.reads_pipes = false;
     std::erase_if(caller.environment, [](const auto& variable) {
         return !contains(base_variables, variable.first) && variable.first != "CORDON_HELPER_PATH";
     });
@@ -27,28 +28,29 @@ Caller base_caller(const Caller& daemon) {
 }
 
 void read_variables(const Field& field, Caller& caller) {
+    if (field && !caller.before_offers) caller.before_offers = std::make_shared<Caller>(caller);
     for (const Field& variable : field.members()) {
         const std::string name(variable.key());
         if (name.empty() || contains(name, '=') || contains(name, '\0')) {
             variable.reject("is not a variable's name");
         }
-        // The helper runs unconfined, so only whoever starts the daemon chooses it.
-        if (name == "CORDON_HELPER_PATH") continue;
         caller.environment[name] = variable.text();
         caller.offered.insert(name);
     }
 }
 
-std::function<PolicySpec()> read_policy(const Field& params, const Caller& caller) {
+std::function<PolicySpec(const Caller&)> read_policy(const Field& params) {
     const Field policy = params["policy"];
     if (policy && params["settings"]) params["settings"].reject(R"(cannot go with "policy")");
     if (policy.is(Json::Kind::object)) {
-        return [document = *policy.value(), caller] { return load_policy(document, "policy", caller); };
+        return [document = *policy.value()](const Caller& caller) {
+            return load_policy(document, "policy", caller);
+        };
     }
     const Field source = policy ? policy : params["settings"];
     const std::string name = source ? source.text() : "development";
     if (name.empty()) source.reject("is empty");
-    return [name, format = source && !policy ? Format::settings : Format::native, caller] {
+    return [name, format = source && !policy ? Format::settings : Format::native](const Caller& caller) {
         PolicyFiles files;
         return load_policy(name, format, caller, files);
     };
@@ -111,7 +113,7 @@ Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
     if (handover) {
         call.params.verify();
         blueprint.caller = blueprint.audited_as = handover->caller;
-        blueprint.load = [handover] { return handover->replay_policy(); };
+        blueprint.load = [handover](const Caller&) { return handover->replay_policy(); };
         return blueprint;
     }
     Caller& caller = blueprint.caller;
@@ -122,16 +124,7 @@ Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
         if (!caller.workspace.starts_with('/')) params["cwd"].reject("must be an absolute path");
     }
     read_variables(params["env"], caller);
-    call.params.verify();
-    // A kept sandbox has folders of its own, so there it is looked for inside.
-    if (kept == nullptr) {
-        const Location folder = locate(caller.workspace);
-        if (folder.kind != FileKind::folder) {
-            params["cwd"].reject(concat(quote(caller.workspace), " is not a folder"));
-        }
-        caller.workspace = folder.path;
-        blueprint.load = read_policy(params, caller);
-    }
+    if (kept == nullptr) blueprint.load = read_policy(params);
     call.params.verify();
     return blueprint;
 }

@@ -104,10 +104,23 @@ void make_streams(Call& call, const std::shared_ptr<ActiveRun>& run, Command& co
     run->streams->feed(input, !stays_open);
 }
 
+// For `list`.
+std::vector<std::string> beginning_of(const std::vector<std::string>& argv) {
+    size_t room = 4096;
+    std::vector<std::string> words;
+    for (auto word = argv.begin(); word != argv.end() && room > 0; ++word) {
+        words.emplace_back(word->size() <= room ? *word
+                                                : whole_characters(std::string_view(*word).substr(0, room)));
+        room -= std::min(room, word->size() + 1);
+    }
+    return words;
+}
+
 std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handover>& handover) {
     Daemon& daemon = *call.daemon;
-    auto run =
-        std::make_shared<ActiveRun>(ActiveRun{++daemon.last_number, call.client, call.id, read_argv(call)});
+    std::vector<std::string> argv = read_argv(call);
+    auto run = std::make_shared<ActiveRun>(
+        ActiveRun{++daemon.last_number, call.client, call.id, beginning_of(argv)});
     run->kept = read_sandbox(call);
 
     Order order;
@@ -133,7 +146,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     } else {
         make_streams(call, run, order.command);
     }
-    order.command.request.argv = run->argv;
+    order.command.request.argv = std::move(argv);
     run->execution = std::make_unique<Execution>(daemon.engine, std::move(order), std::move(observer));
     return run;
 }
@@ -143,6 +156,9 @@ std::shared_ptr<ActiveRun> find_run(Call& call) {
     const Field number = call.params["run"];
     if (static_cast<bool>(request) == static_cast<bool>(number)) {
         call.params.root().reject(R"(must have either "request" or "run")");
+    }
+    if (request.is(Json::Kind::array) || request.is(Json::Kind::object) || request.is(Json::Kind::boolean)) {
+        request.reject("must be a request's id");
     }
     const uint64_t wanted = number.integer(0, INT64_MAX);
     call.params.verify();

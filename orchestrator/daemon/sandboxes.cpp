@@ -141,7 +141,14 @@ Task<Json> open(Call* call) {
 Task<Json> update(Call* call) {
     const Field params = call->params.root();
     params.only({"sandbox", "allowedDomains", "deniedDomains", "add"});
-    const std::shared_ptr<Sandbox> sandbox = required_sandbox(*call)->sandbox;
+    const std::shared_ptr<KeptSandbox> kept = required_sandbox(*call);
+    while (kept->is_updating) co_await call->daemon->changed.wait();
+    kept->is_updating = true;
+    const Deferred let_the_next_in([&] {
+        kept->is_updating = false;
+        call->daemon->changed.announce();
+    });
+    Sandbox* sandbox = kept->sandbox.get();
     const NetworkPolicy& network = sandbox->policy().network;
     const bool adds = params["add"].boolean();
     std::vector<HostRule> allowed = read_rules(params["allowedDomains"], network.allowed, adds, true);
@@ -150,6 +157,13 @@ Task<Json> update(Call* call) {
     co_await sandbox->set_host_rules(std::move(allowed), std::move(denied));
     Json rules = Json::object();
     add_host_rules(rules, network);
+
+    AuditRecord record{"update",         describe_requester("rpc", call->client->pid),
+                       {to_text(rules)}, sandbox->policy().workspace,
+                       kept->id,         sandbox->digest()};
+    const Status recorded = co_await audit(&call->daemon->engine, std::move(record),
+                                           sandbox->blueprint().audited_as, Environment());
+    if (!recorded) log::notice(recorded.failure().message);
     co_return rules;
 }
 

@@ -144,6 +144,7 @@ private:
     Task<> clear_up_after(std::shared_ptr<Client> client) {
         co_await client->connection->wire().hung_up();
         client->connection->wire().close();
+        client->presence.abort();
         for (const auto& [number, question] : client->questions) question->close();
         for (const auto& [number, run] : daemon_.runs) {
             if (run->client == client) run->execution->cancel(Haste::at_once);

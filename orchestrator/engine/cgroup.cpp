@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <charconv>
 
@@ -32,6 +33,17 @@ std::string own_cgroup() {
         if (line.starts_with("0::/")) return concat(mount_point, line.substr(3));
     }
     return {};
+}
+
+// systemd would switch the controllers off again in a unit that it has not delegated.
+bool is_left_to_us(const std::string& path) {
+    const std::string_view unit = base_name(path);
+    if (unit == "cordond.service" || (!unit.ends_with(".service") && !unit.ends_with(".scope"))) return true;
+    char mark = 0;
+    if (::getxattr(path.c_str(), "user.delegate", &mark, 1) == 1 && mark == '1') return true;
+    // Older user managers leave no mark.
+    const std::string settings = read_file(concat("/run/user/", ::geteuid(), "/systemd/transient"), unit);
+    return contains(split(settings, '\n'), "Delegate=yes");
 }
 
 }  // namespace
@@ -72,7 +84,9 @@ Fd Group::entrance() const {
 
 std::unique_ptr<Delegation> Delegation::claim() {
     const std::string root = own_cgroup();
-    if (root.empty() || read_file(root, "cgroup.procs") != concat(::getpid())) return nullptr;
+    if (root.empty() || read_file(root, "cgroup.procs") != concat(::getpid()) || !is_left_to_us(root)) {
+        return nullptr;
+    }
     const std::string offered = read_file(root, "cgroup.controllers");
     std::vector<std::string> controllers;
     for (const std::string_view name : {"memory", "pids", "cpu"}) {

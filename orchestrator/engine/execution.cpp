@@ -4,7 +4,6 @@
 
 #include "orchestrator/engine/explain.hpp"
 #include "orchestrator/engine/summary.hpp"
-#include "orchestrator/trust/audit.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -29,11 +28,36 @@ Json describe_requester(std::string_view via, pid_t pid) {
         .set("uid", Json::integer(::geteuid()));
 }
 
+Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
+                           const Caller* caller) {
+    constexpr size_t quickly_parsed = size_t{16} * 1024;
+    if (policy->commands.excluded.empty() && join(argv, "").size() <= quickly_parsed) {
+        co_return judge_command(argv, *policy, *caller);
+    }
+    auto work = [words = std::move(argv), rules = *policy, who = *caller] {
+        return judge_command(words, rules, who);
+    };
+    co_return co_await engine->compute(std::move(work));
+}
+
+Task<Status> audit(Engine* engine, AuditRecord record, Caller owner, Environment known) {
+    auto work = [line = std::move(record), whose = std::move(owner), variables = std::move(known)] {
+        const Result<AuditLog> log = AuditLog::open(whose);
+        return log ? log->append(line, variables) : Status(log.failure());
+    };
+    try {
+        co_return co_await engine->compute(std::move(work));
+    } catch (const std::exception& failure) {
+        co_return error(failure.what());
+    }
+}
+
 Execution::Execution(Engine& engine, Order order, RunObserver observer)
     : engine_(&engine),
       order_(std::move(order)),
       observer_(std::move(observer)),
       argv_(order_.command.request.argv),
+      patience_with_start_(engine.loop()),
       sandbox_(order_.kept) {}
 
 Task<RunResult> Execution::perform() {
@@ -48,6 +72,7 @@ Task<RunResult> Execution::perform() {
         }
     }
     has_exited_ = true;
+    patience_with_start_.cancel();
     order_.command.fds.clear();
     co_await wind_up();
 
@@ -70,7 +95,7 @@ Task<> Execution::carry_out() {
     log_ = std::make_shared<ViolationLog>(policy.ignored_violations, join(argv_, " "), observer_.violation);
     choose_timeout();
 
-    CommandVerdict verdict = judge_command(argv_, policy, sandbox_->blueprint().caller);
+    CommandVerdict verdict = co_await judge(engine_, argv_, &policy, &sandbox_->blueprint().caller);
     if (verdict.kind == CommandVerdict::Kind::blocked) {
         result_.exit_code = exit_codes::not_executable;
         result_.violations.push_back({"command", quote(join(argv_, " ")), verdict.reason, {}});
@@ -79,7 +104,7 @@ Task<> Execution::carry_out() {
     }
     if (preparing_.aborted()) co_return;
     if (observer_.starting) observer_.starting(policy);
-    order_.command.request.folder = order_.blueprint.caller.workspace;
+    order_.command.request.folder = order_.kept ? order_.blueprint.caller.workspace : policy.workspace;
     if (verdict.kind == CommandVerdict::Kind::excluded) {
         co_await start_outside(std::move(verdict));
     } else {
@@ -95,6 +120,25 @@ void Execution::choose_timeout() {
     if (!timeout_ && order_.is_unattended) timeout_ = unattended_timeout;
 }
 
+void Execution::begin_start() {
+    if (preparing_.aborted()) throw Interrupted("the run was ended before it started");
+    is_starting_ = true;
+    order_.command.starting = starting_;
+    give_start_up_after(timeout_.value_or(1min) + 1s);
+}
+
+// Another run's process can stop a command in the moment before its exec.
+void Execution::give_start_up_after(std::chrono::milliseconds patience) {
+    patience_with_start_.set(patience, [this] {
+        if (timeout_ && !result_.kill_reason) {
+            result_.kill_reason = KillReason::timeout;
+            result_.exit_code = exit_codes::timeout;
+            preparing_.abort();
+        }
+        starting_.abort();
+    });
+}
+
 Task<> Execution::start_inside() {
     const Caller& caller = order_.blueprint.caller;
     const Environment environment =
@@ -107,6 +151,7 @@ Task<> Execution::start_inside() {
                       R"(; to pass one, name it in "env.inherit")"));
     }
     order_.command.request.environment = entries_of(environment);
+    begin_start();
     run_ = co_await sandbox_->start(std::move(order_.command), timeout_, log_);
 }
 
@@ -125,11 +170,13 @@ Task<> Execution::start_outside(CommandVerdict verdict) {
     request.folder = locate(request.folder).path;
     if (!is_within(request.folder, workspace)) request.folder = workspace;
     outside_ = co_await open_unconfined(&engine_->loop(), &sandbox_->policy(), &sandbox_->blueprint().caller);
+    begin_start();
     std::unique_ptr<Process> process = co_await outside_->start(std::move(order_.command));
     run_ = std::make_shared<Run>(engine_->loop(), std::move(process), timeout_, nullptr);
 }
 
 Task<> Execution::attend() {
+    patience_with_start_.cancel();
     if (observer_.started) observer_.started(run_->take_terminal(), timeout_);
     if (result_.kill_reason == KillReason::cancelled) run_->cancel(Haste::at_once);
     for (const auto& [number, target] : early_signals_) run_->signal(number, target);
@@ -179,15 +226,7 @@ Task<Status> Execution::record(std::string event, std::string refusal) {
     const Blueprint& blueprint = sandbox_ ? sandbox_->blueprint() : order_.blueprint;
     Environment known = order_.blueprint.caller.environment;
     if (sandbox_) known.insert(sandbox_->policy().environment.begin(), sandbox_->policy().environment.end());
-    auto work = [line = std::move(entry), owner = blueprint.audited_as, variables = std::move(known)] {
-        const Result<AuditLog> log = AuditLog::open(owner);
-        return log ? log->append(line, variables) : Status(log.failure());
-    };
-    try {
-        co_return co_await engine_->compute(std::move(work));
-    } catch (const std::exception& failure) {
-        co_return error(failure.what());
-    }
+    co_return co_await audit(engine_, std::move(entry), blueprint.audited_as, std::move(known));
 }
 
 void Execution::signal(int number, SignalTarget target) {
@@ -215,6 +254,7 @@ void Execution::end_before_start(KillReason reason, int number) {
     result_.kill_reason = reason;
     result_.signal = number;
     result_.exit_code = exit_codes::signalled + number;
+    if (is_starting_ && !preparing_.aborted()) give_start_up_after(2s);
     preparing_.abort();
 }
 

@@ -4,6 +4,7 @@
 
 #include "orchestrator/engine/sandbox.hpp"
 #include "orchestrator/policy/commands.hpp"
+#include "orchestrator/trust/audit.hpp"
 
 namespace cordon {
 
@@ -33,6 +34,13 @@ struct RunObserver {
 
 Json describe_requester(std::string_view via, pid_t pid);
 
+// Off the loop where that could take long.
+Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
+                           const Caller* caller);
+
+// Adds what it can to the audit log of `owner`, less the secrets among `known`.
+Task<Status> audit(Engine* engine, AuditRecord record, Caller owner, Environment known);
+
 class Execution {
 public:
     Execution(Engine& engine, Order order, RunObserver observer);
@@ -52,6 +60,8 @@ private:
     Task<> wind_up();
     Task<Status> record(std::string event, std::string refusal);
     void choose_timeout();
+    void begin_start();
+    void give_start_up_after(std::chrono::milliseconds patience);
     void end_before_start(KillReason reason, int number);
     void notify(const std::string& text);
 
@@ -60,6 +70,9 @@ private:
     RunObserver observer_;
     std::vector<std::string> argv_;
     Scope preparing_;
+    Scope starting_;
+    Alarm patience_with_start_;
+    bool is_starting_ = false;
     std::shared_ptr<Sandbox> sandbox_;
     std::unique_ptr<Enclosure> outside_;
     std::shared_ptr<ViolationLog> log_;

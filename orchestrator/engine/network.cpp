@@ -75,7 +75,7 @@ Task<> Network::listen() {
     }
     if (policy_.mode != NetworkMode::filtered) co_return;
 
-    co_await forward_local_ports();
+    co_await forward_local_ports(policy_.forwarded());
     std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
     std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
     if (policy_.own_http_proxy != 0) {
@@ -90,21 +90,23 @@ Task<> Network::listen() {
     }
 }
 
-Task<> Network::forward_local_ports() {
-    const std::vector<Target> wanted = policy_.forwarded();
-    std::erase_if(forwarded_, [&](const Target& target) { return !contains(wanted, target); });
+Task<> Network::forward_local_ports(std::vector<Target> wanted) {
+    std::vector<std::pair<Target, std::vector<Fd>>> added;
     for (const Target& target : wanted) {
         if (contains(forwarded_, target)) continue;
         std::vector<Fd> sockets = co_await listeners(target.port, true, true);
-        for (Fd& socket : sockets) server_->forward_through_gate(std::move(socket), target);
-        forwarded_.push_back(target);
+        added.emplace_back(target, std::move(sockets));
     }
+    for (auto& [target, sockets] : added) {
+        for (Fd& socket : sockets) server_->forward_through_gate(std::move(socket), target);
+    }
+    forwarded_ = std::move(wanted);
 }
 
 Task<> Network::set_rules(NetworkPolicy policy) {
+    co_await forward_local_ports(policy.forwarded());
     policy_ = std::move(policy);
     server_->set_rules(policy_);
-    return forward_local_ports();
 }
 
 Task<> Network::drain(std::chrono::seconds limit) {

@@ -27,7 +27,7 @@ public:
 
     // Throws if a port cannot be had.
     Task<> listen();
-    // The rules hold at once. Throws if a newly allowed localhost port cannot be had.
+    // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
     Task<> set_rules(NetworkPolicy policy);
     // For once the commands are gone: what they sent last is still passed on.
     Task<> drain(std::chrono::seconds limit);
@@ -35,7 +35,7 @@ public:
     void cut_connections();
 
 private:
-    Task<> forward_local_ports();
+    Task<> forward_local_ports(std::vector<Target> wanted);
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);
 
     NetworkPolicy policy_;

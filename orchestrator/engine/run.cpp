@@ -78,7 +78,10 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
     int status = SIGKILL;
     for (;;) {
         const ProcessEvent event = co_await process_->next_event();
-        if (event.kind == Kind::gone) break;
+        if (event.kind == Kind::gone) {
+            if (allowance_) allowance_->kill_all();
+            break;
+        }
         if (event.kind == Kind::stopped && !ending_ && on_stop) on_stop();
         if (event.kind == Kind::exec_failed) {
             result_.exec_errno = event.value;

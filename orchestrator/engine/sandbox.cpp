@@ -32,13 +32,22 @@ auto blaming_the_policy(const Work& work) {
     }
 }
 
-Task<PolicySpec> load_spec(Engine* engine, const Blueprint* blueprint, Scope scope) {
-    auto work = [load = blueprint->load, audited_as = blueprint->audited_as] {
+// Makes the caller's workspace canonical too.
+Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
+    auto work = [load = blueprint->load, asking = blueprint->caller, audited_as = blueprint->audited_as] {
         // Only what exists can be hidden. Trouble with the log is reported when it is written.
         std::ignore = AuditLog::open(audited_as);
-        return blaming_the_policy(load);
+        const Location folder = locate(asking.workspace);
+        if (folder.kind != FileKind::folder) {
+            throw BadPolicy(R"("cwd" )", quote(asking.workspace), " is not a folder");
+        }
+        Caller caller = asking;
+        caller.workspace = folder.path;
+        return std::pair(folder.path, blaming_the_policy([&] { return load(caller); }));
     };
-    PolicySpec spec = co_await engine->compute(std::move(work), std::move(scope));
+    std::pair<std::string, PolicySpec> loaded = co_await engine->compute(std::move(work), std::move(scope));
+    blueprint->caller.workspace = std::move(loaded.first);
+    PolicySpec spec = std::move(loaded.second);
     spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
     spec.network.can_grow = blueprint->is_kept || blueprint->ask != nullptr;
     co_return spec;
@@ -51,10 +60,9 @@ Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Caller& 
 
 }  // namespace
 
-Task<Policy> resolve_only(Engine* engine, Blueprint blueprint) {
-    const Scope whole;
-    const PolicySpec spec = co_await load_spec(engine, &blueprint, whole);
-    co_return co_await resolve_spec(engine, spec, blueprint.caller, whole);
+Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
+    const PolicySpec spec = co_await load_spec(engine, blueprint, scope);
+    co_return co_await resolve_spec(engine, spec, blueprint->caller, scope);
 }
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
@@ -116,9 +124,9 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
     changed.denied = std::move(denied);
     NetworkPolicy trial = changed;
     blaming_the_policy([&] { resolve_network(trial, blueprint_.caller); });
-    policy_.network = changed;
+    co_await network_->set_rules(changed);
+    policy_.network = std::move(changed);
     digest_ = policy_digest(policy_);
-    co_await network_->set_rules(std::move(changed));
 }
 
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {

@@ -9,7 +9,7 @@ namespace cordon {
 
 // All that a sandbox is made from.
 struct Blueprint {
-    std::function<PolicySpec()> load;  // may block, and is called on any thread
+    std::function<PolicySpec(const Caller&)> load;  // may block, and is called on any thread
     Caller caller;
     Caller audited_as;  // whose audit log gets its runs
     Trace trace = [](std::string_view) {};
@@ -18,7 +18,7 @@ struct Blueprint {
 };
 
 // Without starting anything. Throws BadPolicy.
-Task<Policy> resolve_only(Engine* engine, Blueprint blueprint);
+Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope);
 
 class Sandbox {
 public:

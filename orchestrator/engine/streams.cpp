@@ -19,10 +19,13 @@ Fd connect(Command& command, int number) {
 // A server left running in a kept sandbox would die of a closed pipe.
 Task<> discard(std::shared_ptr<Watched> pipe) {
     static Buffer waste;
+    asio::steady_timer pause(co_await asio::this_coro::executor);
     for (;;) {
         const bool open = co_await pipe->readable();
         if (!open || ::read(pipe->get(), waste.data(), waste.size()) == 0) co_return;
-        co_await give_way();
+        // The time that this takes is not counted against the sandbox.
+        pause.expires_after(std::chrono::milliseconds(5));
+        co_await pause.async_wait(asio::use_awaitable);
     }
 }
 

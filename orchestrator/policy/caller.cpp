@@ -59,12 +59,12 @@ std::vector<std::string> Caller::search_path() const {
 }
 
 std::string Caller::socket_path() const {
-    if (const auto chosen = variable("CORDON_SOCKET")) return join_path(workspace, *chosen);
+    if (const auto chosen = trusted().variable("CORDON_SOCKET")) return join_path(workspace, *chosen);
     return runtime_folder().empty() ? "" : join_path(runtime_folder(), "cordon/rpc.sock");
 }
 
 std::string Caller::xdg_folder(std::string_view name, std::string_view in_home) const {
-    if (const auto chosen = variable(name); chosen && chosen->starts_with('/')) return *chosen;
+    if (const auto chosen = trusted().variable(name); chosen && chosen->starts_with('/')) return *chosen;
     return home.empty() || in_home.empty() ? "" : join_path(home, in_home);
 }
 

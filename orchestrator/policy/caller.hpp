@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -22,8 +23,16 @@ struct Caller {
     std::string program_folder;  // where its cordon is installed
     // Variables that were given for this command, and so pass unless the policy withholds them.
     std::set<std::string> offered;
+    // The same caller before those were added; null if there are none.
+    std::shared_ptr<const Caller> before_offers;
+    // A daemon has no use for a policy on a pipe, and would wait on one for ever.
+    bool reads_pipes = true;
 
     static Caller of_this_process();
+
+    // Offered variables may come from a model, so they choose neither what runs unconfined nor where cordon's
+    // own files are.
+    const Caller& trusted() const { return before_offers ? *before_offers : *this; }
 
     // Nothing if it is unset or empty.
     std::optional<std::string> variable(std::string_view name) const;

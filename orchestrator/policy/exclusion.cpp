@@ -64,8 +64,9 @@ bool is_regular_file(const std::string& path) {
 
 // Unlike Caller::search_path, with the relative and empty entries, as a shell has it.
 std::vector<std::string> path_entries(const Caller& caller) {
-    const auto variable = caller.environment.find("PATH");
-    const std::string_view path = variable != caller.environment.end() ? variable->second : usual_path;
+    const Environment& environment = caller.trusted().environment;
+    const auto variable = environment.find("PATH");
+    const std::string_view path = variable != environment.end() ? variable->second : usual_path;
     std::vector<std::string> entries(1);
     for (const char letter : path) {
         if (letter == ':') {
@@ -96,6 +97,7 @@ Environment outside_environment(const Caller& caller, const Suspicion& suspicion
     Environment environment = caller.environment;
     // Whoever asks for the command must not steer it with the likes of LD_PRELOAD.
     for (const std::string& name : caller.offered) environment.erase(name);
+    if (caller.before_offers) environment = caller.before_offers->environment;
     std::vector<std::string> folders = path_entries(caller);
     std::erase_if(folders, [&](const std::string& folder) {
         return !folder.starts_with('/') || suspicion.falls_on(folder);
@@ -120,8 +122,9 @@ Result<std::vector<std::string>> parse_excluded(std::string_view entry) {
     if (entry.empty()) return error("is empty");
     if (entry.ends_with(":*") || entry.ends_with(" *")) entry.remove_suffix(2);
     std::optional<std::vector<std::string>> words = shell::plain_words(entry);
-    if (!words)
+    if (!words) {
         return error(R"(must be the plain words that a command starts with, such as "docker compose")");
+    }
     return std::move(*words);
 }
 

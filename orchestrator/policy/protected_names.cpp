@@ -80,7 +80,7 @@ private:
         }
         std::vector<std::string> secret = spec_->secret_files;
         secret.push_back(workspace_caches(*caller_));
-        if (caller_->variable("CORDON_SOCKET")) secret.push_back(caller_->socket_path());
+        if (caller_->trusted().variable("CORDON_SOCKET")) secret.push_back(caller_->socket_path());
         // The service's, whatever the caller's variables say.
         secret.push_back(concat("/run/user/", ::geteuid(), "/cordon"));
         for (const std::string& base :

@@ -4,12 +4,14 @@ namespace cordon::rpc {
 namespace {
 
 constexpr std::chrono::seconds patience_with_halves(30);
+constexpr size_t batch_answer_limit = size_t{64} << 20U;
 
 }  // namespace
 
 struct Connection::Batch {
     Json answers = Json::array();
     size_t missing = 0;
+    size_t bytes = 0;
 };
 
 void Connection::notify(std::string_view method, Json params, std::vector<Fd> descriptors) {
@@ -55,8 +57,13 @@ Task<> Connection::answer(std::shared_ptr<Connection> self, Task<Json> work, std
     const Json named = id.value_or(Json());
     Json message;
     try {
+        if (batch && batch->bytes > batch_answer_limit) {
+            throw Fault(Code::limit, "the batch's answer is too large to take more");
+        }
         Json result = co_await std::move(work);
         message = result_message(named, std::move(result));
+    } catch (const Withdrawn&) {
+        id.reset();
     } catch (const Fault& fault) {
         message = error_message(named, fault.code(), fault.what());
     } catch (const BadPolicy& mistake) {
@@ -65,7 +72,10 @@ Task<> Connection::answer(std::shared_ptr<Connection> self, Task<Json> work, std
         message = error_message(named, Code::failed, failure.what());
     }
     if (id && !batch) self->wire_.send(message);
-    if (id && batch) batch->answers.add(std::move(message));
+    if (id && batch) {
+        batch->bytes += to_text(message).size();
+        batch->answers.add(std::move(message));
+    }
     if (batch && --batch->missing == 0 && !batch->answers.items.empty()) self->wire_.send(batch->answers);
     --self->unanswered_;
     self->answered_.announce();

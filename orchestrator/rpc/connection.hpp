@@ -10,6 +10,9 @@ namespace cordon::rpc {
 inline constexpr size_t congested = size_t{256} * 1024;
 inline constexpr size_t unread_limit = size_t{16} << 20U;
 
+// Thrown by a handler whose request is to get no answer.
+struct Withdrawn : std::exception {};
+
 class Connection : public std::enable_shared_from_this<Connection> {
 public:
     // Whatever it throws becomes an error response.

@@ -57,7 +57,7 @@ Parcel parse_parcel(std::string_view line) {
         return std::move(parcel);
     };
     // In brackets, a lone number or string parses too, and can be told from what is not JSON.
-    Result<Json> wrapped = parse_json(concat("[", line, "]"), "request");
+    Result<Json> wrapped = parse_json(concat("[", line, "]"), "request", JsonDialect::strict);
     if (!wrapped) return reject(Code::not_json, wrapped.failure().message);
     if (wrapped->items.size() != 1) return reject(Code::not_json, "a line must hold one message");
     Json& message = wrapped->items.front();

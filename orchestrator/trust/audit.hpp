@@ -8,6 +8,7 @@ namespace cordon {
 
 struct AuditRecord {
     // "run" once it has ended, "refused" if nothing ran, "unsandboxed" before an excluded command starts.
+    // "update" has a kept sandbox's new host rules in place of a command.
     std::string event;
     Json caller;  // {"via": "cli" | "rpc" | "mcp", "pid", "uid"}
     std::vector<std::string> argv;

@@ -14,9 +14,12 @@ public:
         for (size_t at = 0; (at = text_.find('\n', at)) != std::string::npos; ++at) line_ends_.push_back(at);
     }
 
-    Result<Json> parse() {
+    Result<Json> parse(std::string_view original, JsonDialect dialect) {
         TRY(check_encoding());
         TRY(blank_extensions());
+        if (dialect == JsonDialect::strict && text_ != original) {
+            return fault(0, "has a comment or a trailing comma");
+        }
         const size_t start = text_.find_first_not_of(" \t\r\n");
         if (start == std::string::npos) return fault(0, "is empty");
         if (text_[start] != '{' && text_[start] != '[') return fault(start, "is not a JSON object");
@@ -187,8 +190,8 @@ private:
 
 }  // namespace
 
-Result<Json> parse_json(std::string_view text, std::string_view name) {
-    return Parser(text, name).parse();
+Result<Json> parse_json(std::string_view text, std::string_view name, JsonDialect dialect) {
+    return Parser(text, name).parse(text, dialect);
 }
 
 }  // namespace cordon

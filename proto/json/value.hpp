@@ -44,9 +44,13 @@ inline constexpr size_t json_nesting_limit = 32;
 // A value takes fifty times as much memory as its shortest spelling.
 inline constexpr size_t json_value_limit = 500'000;
 
-// Also takes a byte order mark, comments and trailing commas. Duplicate keys are errors.
+// As people write it, it may have a byte order mark, comments and trailing commas.
+enum class JsonDialect : uint8_t { as_people_write, strict };
+
+// Duplicate keys are errors.
 // A message starts with "NAME:LINE: ".
-Result<Json> parse_json(std::string_view text, std::string_view name);
+Result<Json> parse_json(std::string_view text, std::string_view name,
+                        JsonDialect dialect = JsonDialect::as_people_write);
 
 enum class JsonLayout : uint8_t { one_line, indented };
 std::string to_text(const Json& value, JsonLayout layout = JsonLayout::one_line);

@@ -18,8 +18,9 @@ struct Excluding : Scratch {
     PolicySpec spec;
 
     Excluding() {
-        for (const char* name : {"bin/tool", "bin/git", "bin/env", "bin/sh", "out/tool", "work/local"})
+        for (const char* name : {"bin/tool", "bin/git", "bin/env", "bin/sh", "out/tool", "work/local"}) {
             put(name);
+        }
         put("p.json", policy_text);
         spec = load(at("p.json"));
     }

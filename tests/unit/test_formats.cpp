@@ -38,8 +38,9 @@ TEST_CASE_METHOD(Reading, "command rules add up, and what is shown reads back") 
     CHECK(to_text(*first.find("limits")) == R"({"processes":5,"outputBytes":1048576})");
     put("shown.json", to_text(first));
     const Json second = shown(load("~/shown.json"));
-    for (const char* key : {"commands", "limits"})
+    for (const char* key : {"commands", "limits"}) {
         CHECK(to_text(*second.find(key)) == to_text(*first.find(key)));
+    }
     CHECK(mentions(to_text(shown(read(to_text(first)))), R"("allowUnsandboxed":false)"));
 }
 

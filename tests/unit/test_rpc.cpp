@@ -19,8 +19,9 @@ TEST_CASE("lines come out the same wherever the stream is cut") {
         std::vector<std::string> lines;
         for (size_t at = 0; at < stream.size(); at += step) {
             buffer.add(std::string_view(stream).substr(at, step));
-            while (const std::optional<Line> line = buffer.take())
+            while (const std::optional<Line> line = buffer.take()) {
                 lines.push_back(line->is_too_long ? "!" : line->text);
+            }
         }
         CHECK(join(lines, ",") == "one,!,12345678,last");
         CHECK(buffer.is_midway());
@@ -29,8 +30,9 @@ TEST_CASE("lines come out the same wherever the stream is cut") {
 
 TEST_CASE("what is not JSON is told from what is no request") {
     CHECK(code_for(R"({"jsonrpc": "2.0", "id": 1, "method": "m"})").empty());
-    for (const char* line : {"{nope", "1, 2", "1] [2", "\xff", R"({"a": 1, "a": 2})"})
+    for (const char* line : {"{nope", "1, 2", "1] [2", "\xff", R"({"a": 1, "a": 2})"}) {
         CHECK(code_for(line) == "-32700");
+    }
     for (const char* line :
          {"1", "\"a\"", "[]", "[1]", R"({"id": 1, "method": "m"})", R"({"jsonrpc": "2.0", "id": 1})",
           R"({"jsonrpc": "2.0", "id": {}, "method": "m"})"}) {

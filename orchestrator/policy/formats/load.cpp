@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
@@ -47,18 +48,24 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
     // So that no file's rules can pass for a preset's.
     const std::string label = printable(name.starts_with(preset_origin) ? path : name);
     if (!files.contains(path)) {
-        const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+        const Fd file(
+            ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | (caller.reads_pipes ? 0 : O_NONBLOCK)));
         if (!file) {
             throw Failure(
                 os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name)).message,
                 may_be_preset ? preset_hint(name) : "");
+        }
+        struct stat status{};
+        if (!caller.reads_pipes && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
+            throw Failure(label, " is not a regular file");
         }
         Result<std::string> text = read_all(file.get(), file_limit);
         if (!text) throw Failure(label, " ", text.failure().message);
         files[path] = std::move(*text);
     }
     const bool is_toml = looks_like_toml(files[path]);
-    return {label, path, or_throw((is_toml ? parse_toml : parse_json)(files[path], label)), is_toml};
+    return {label, path, or_throw(is_toml ? parse_toml(files[path], label) : parse_json(files[path], label)),
+            is_toml};
 }
 
 Dialect dialect_of(const Source& source) {

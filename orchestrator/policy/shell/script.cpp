@@ -259,8 +259,9 @@ private:
             text += take_until('\'');
             close("'");
         } else if (take("$'")) {
-            while (!rest_.empty() && rest_.front() != '\'')
+            while (!rest_.empty() && rest_.front() != '\'') {
                 text += take("\\") ? take_escape() : take_letter();
+            }
             close("'");
         } else if (take("\"") || take("$\"")) {
             while (!rest_.empty() && rest_.front() != '"') read_expanding(text);
