@@ -85,7 +85,8 @@ def test_half_a_message_at_the_end_of_input_is_an_error(daemon, rpc, served):
 
 
 def test_a_client_that_never_reads_is_not_read_either_and_loses_nothing(rpc, served):
-    rpc.background("echo up; sleep 300 # " + "to make each answer long " * 4000)
+    for _ in range(16):
+        rpc.background("echo up; sleep 300 # " + "to make each answer long " * 200)
     sent = []
     while select.select([], [rpc.sock], [], 0.5)[1]:
         sent.append(rpc.request("list"))
