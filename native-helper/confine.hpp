@@ -7,6 +7,7 @@
 
 #include "native-helper/failure.hpp"
 #include "native-helper/seccomp/program.hpp"
+#include "proto/broker_policy.hpp"
 #include "proto/fd.hpp"
 #include "proto/rules/path_rules.hpp"
 
@@ -20,7 +21,14 @@ struct Confinement {
     seccomp::Program filter;
     std::vector<rlimit> resource_limits;  // for each resource in turn
     bool keeps_signals_in = true;
+    // If the filter has a listener: where to send it, which is one of `descriptors`, and the key to get it
+    // there.
+    int handover = -1;
+    uint64_t handover_key = 0;
 };
+
+// Bounds a broker, which is about to start a command under `confinement`, by what the policy grants.
+Status confine_broker(const Confinement& confinement, const BrokerPolicy& policy, int proc);
 
 // The part that a command outside every sandbox needs too: its descriptors and resource limits.
 Status hand_over(Confinement& confinement);

@@ -48,11 +48,12 @@ uint64_t rights_for(Access access, bool is_folder, int abi) {
     return rights & handled_rights(abi);
 }
 
-Result<Ruleset> Ruleset::create(int abi, bool keeps_signals_in) {
-    const RulesetAttributes attributes{handled_rights(abi), 0,
+Result<Ruleset> Ruleset::create(int abi, bool keeps_signals_in, uint64_t unhandled) {
+    const RulesetAttributes attributes{handled_rights(abi) & ~unhandled, 0,
                                        keeps_signals_in && abi >= first_abi_with_scopes ? scope_signals : 0};
     Ruleset made;
     made.abi_ = abi;
+    made.handled_ = attributes.handled_files;
     made.ruleset_.reset(
         static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
     if (!made.ruleset_) return os_error("cannot make a Landlock ruleset");
@@ -60,7 +61,8 @@ Result<Ruleset> Ruleset::create(int abi, bool keeps_signals_in) {
 }
 
 Status Ruleset::add(int fd, uint64_t rights) {
-    const PathBeneath rule{rights & handled_rights(abi_), fd};
+    const PathBeneath rule{rights & handled_, fd};
+    if (rule.allowed == 0) return {};
     if (::syscall(SYS_landlock_add_rule, ruleset_.get(), rule_path_beneath, &rule, 0) == 0) return {};
     // Pipes, sockets and memory files have no path, and Landlock never checks them.
     if (errno == EBADFD) return {};
@@ -68,6 +70,7 @@ Status Ruleset::add(int fd, uint64_t rights) {
 }
 
 Status Ruleset::allow(const PathRule& rule) {
+    if ((rights_for(rule.access, true, abi_) & handled_) == 0) return {};
     const Result<Fd> handle = open_exact(AT_FDCWD, rule.path);
     if (!handle) {
         const bool out_of_reach =

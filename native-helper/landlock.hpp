@@ -32,7 +32,8 @@ uint64_t rights_for(Access access, bool is_folder, int abi);
 
 class Ruleset {
 public:
-    static Result<Ruleset> create(int abi, bool keeps_signals_in);
+    // It leaves the `unhandled` rights alone.
+    static Result<Ruleset> create(int abi, bool keeps_signals_in, uint64_t unhandled = 0);
 
     // `rule.path` is canonical. One that is gone, or has become a link, grants nothing.
     Status allow(const PathRule& rule);
@@ -40,13 +41,14 @@ public:
     // Lets /dev/stdout and its kin be opened the way that `fd` already is.
     Status allow_reopening(int fd);
 
+    Status add(int fd, uint64_t rights);
+
     Status enforce();
 
 private:
-    Status add(int fd, uint64_t rights);
-
     Fd ruleset_;
     int abi_ = 0;
+    uint64_t handled_ = 0;
 };
 
 }  // namespace cordon::helper::landlock

@@ -13,6 +13,7 @@ policy_data = custom_target(
     'presets/minimal.json',
     'presets/read-only.json',
     'protected-names.json',
+    'quiet-probes.json',
     'toolchains.json',
   ],
   output: 'data.hpp',

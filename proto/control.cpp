@@ -82,7 +82,18 @@ void each_field(Codec& codec, AnyRequest& request) {
     codec.field(request.most_processes);
     codec.field(request.most_cpu_seconds);
     codec.field(request.has_cgroup);
+    codec.field(request.has_lock);
     codec.field(request.may_signal_other_runs);
+}
+
+template <typename Codec, typename AnyDenial>
+void each_field_of_denial(Codec& codec, AnyDenial& denial) {
+    codec.field(denial.kind);
+    codec.field(denial.target);
+    codec.field(denial.rule);
+    codec.field(denial.process);
+    codec.field(denial.can_be_allowed);
+    codec.field(denial.is_absent);
 }
 
 }  // namespace
@@ -126,6 +137,20 @@ Result<Request> decode_request(std::string_view bytes) {
     each_field(reader, request);
     if (!reader.took_exactly_all()) return error("a run request is malformed");
     return request;
+}
+
+std::string encode(const Denial& denial) {
+    Writer writer;
+    each_field_of_denial(writer, denial);
+    return writer.take();
+}
+
+Result<Denial> decode_denial(std::string_view bytes) {
+    Denial denial;
+    Reader reader(bytes);
+    each_field_of_denial(reader, denial);
+    if (!reader.took_exactly_all()) return error("a denial is malformed");
+    return denial;
 }
 
 }  // namespace cordon::control

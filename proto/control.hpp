@@ -14,7 +14,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "2";
+inline constexpr std::string_view protocol = "3";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -24,12 +24,13 @@ inline constexpr size_t policy_limit = size_t{16} << 20U;
 enum class Type : uint32_t {
     // On the sandbox's channel.
     ready,  // to the engine: passes the mount and network namespaces
-    run,    // to the supervisor: passes the run's channel, the Request, its descriptors, its cgroup
+    run,    // to the supervisor: passes the run's channel, the Request, its descriptors, its cgroup, its lock
 
-    make_socket,  // to the supervisor: number is the family; passes a channel for the answer
+    make_socket,  // to the supervisor: number is the family, with the type above it; passes a channel for the
+                  // answer
 
     // On that channel, to the engine.
-    socket,  // passes a TCP socket of the sandbox's network; or else number is errno
+    socket,  // passes a socket of the sandbox's network; or else number is errno
 
     // On any, to the engine.
     failed,  // set-up failed and nothing ran: text says why
@@ -38,6 +39,9 @@ enum class Type : uint32_t {
     started,      // number is Layer bits and text the Landlock ABI; passes the terminal's master, if any
     exec_failed,  // number is errno
     stopped,      // number is the signal
+    denied,       // number is how often; text is a Denial
+    dial,         // number is the port and text the 16 bytes of the address; passes the connection, and a
+                  // channel for the answers: `ready` if it is allowed, then `socket`, or `failed` with errno
     exited,       // number is the raw wait status; text is CPU microseconds and peak bytes
     tree_ended,   // like exited, and nothing that the command started is left
 
@@ -53,8 +57,9 @@ enum Layer : uint32_t {
     landlock = 1U << 0U,
     seccomp = 1U << 1U,
     no_capabilities = 1U << 2U,
-    renames_diverted = 1U << 3U,
+    listener = 1U << 3U,
     truncate_refused = 1U << 4U,
+    calls_can_repeat = 1U << 5U,
 };
 
 struct Message {
@@ -65,6 +70,7 @@ struct Message {
 };
 
 inline constexpr size_t text_limit = 4096;
+inline constexpr unsigned socket_type_shift = 16;
 
 struct ChannelPair {
     Fd near;
@@ -98,7 +104,8 @@ struct Request {
     uint64_t most_memory = 0;
     uint64_t most_processes = 0;
     uint64_t most_cpu_seconds = 0;
-    bool has_cgroup = false;  // an open cgroup.procs is passed last
+    bool has_cgroup = false;  // an open cgroup.procs is passed
+    bool has_lock = false;    // the brokers' lock is passed last
     bool may_signal_other_runs = false;
 
     bool operator==(const Request&) const = default;
@@ -108,5 +115,17 @@ inline constexpr size_t request_limit = size_t{64} << 20U;
 
 std::string encode(const Request& request);
 Result<Request> decode_request(std::string_view bytes);
+
+struct Denial {
+    std::string kind;
+    std::string target;
+    std::string rule;
+    std::string process;
+    bool can_be_allowed = false;
+    bool is_absent = false;  // inside; only the engine can tell whether it is hidden or missing
+};
+
+std::string encode(const Denial& denial);
+Result<Denial> decode_denial(std::string_view bytes);
 
 }  // namespace cordon::control

@@ -1,6 +1,7 @@
 #include "proto/passing.hpp"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 namespace cordon {
 namespace {
@@ -22,7 +23,7 @@ void take_descriptors(msghdr& header, std::vector<Fd>& fds) {
 
 }  // namespace
 
-Result<size_t> send_passing(int socket, std::string_view bytes, std::span<const int> fds) {
+Result<size_t> send_passing(int socket, std::string_view bytes, std::span<const int> fds, uint64_t key) {
     if (fds.size() > most_passed_fds) {
         return error("more than ", most_passed_fds, " descriptors cannot be passed");
     }
@@ -41,13 +42,13 @@ Result<size_t> send_passing(int socket, std::string_view bytes, std::span<const 
         std::memcpy(CMSG_DATA(block), fds.data(), fds.size_bytes());
     }
     ssize_t length = 0;
-    while ((length = ::sendmsg(socket, &header, MSG_NOSIGNAL)) < 0) {
+    while ((length = ::syscall(SYS_sendmsg, socket, &header, MSG_NOSIGNAL, 0, 0, key)) < 0) {
         if (errno != EINTR) return os_error("cannot send a message");
     }
     return static_cast<size_t>(length);
 }
 
-Result<size_t> receive_passed(int socket, std::span<char> buffer, std::vector<Fd>& fds) {
+Result<size_t> receive_passed(int socket, std::span<char> buffer, std::vector<Fd>& fds, int flags) {
     iovec part{buffer.data(), buffer.size()};
     Ancillary ancillary;
     msghdr header{};
@@ -56,7 +57,7 @@ Result<size_t> receive_passed(int socket, std::span<char> buffer, std::vector<Fd
     header.msg_control = &ancillary;
     header.msg_controllen = sizeof ancillary;
     ssize_t length = 0;
-    while ((length = ::recvmsg(socket, &header, MSG_CMSG_CLOEXEC)) < 0) {
+    while ((length = ::recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC)) < 0) {
         // A peer that closed with messages unread is reported once, ahead of what it had sent.
         if (errno != EINTR && errno != ECONNRESET) return os_error("cannot receive a message");
     }

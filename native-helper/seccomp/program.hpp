@@ -25,6 +25,18 @@ struct Test {
     bool operator==(const Test&) const = default;
 };
 
+inline Test is(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
+    return {argument, value, mask, true, false};
+}
+
+inline Test is_not(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
+    return {argument, value, mask, false, false};
+}
+
+inline Test has_any(uint8_t argument, uint32_t bits) {
+    return is_not(argument, 0, bits);
+}
+
 struct Case {
     std::vector<Test> all_of;
     Action action = 0;

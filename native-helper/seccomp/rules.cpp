@@ -5,6 +5,7 @@
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -14,7 +15,8 @@ namespace cordon::helper::seccomp {
 namespace {
 
 constexpr Action allow = SECCOMP_RET_ALLOW;
-constexpr Action refuse = SECCOMP_RET_ERRNO | EPERM;
+constexpr Action pretend_done = SECCOMP_RET_ERRNO;
+constexpr Action divert = SECCOMP_RET_USER_NOTIF;
 constexpr Action pretend_absent = SECCOMP_RET_ERRNO | ENOSYS;
 
 // They grant nothing, and a program cannot end or resume a sleep without them.
@@ -38,21 +40,14 @@ constexpr uint32_t new_namespaces =
 constexpr uint32_t socket_type_mask = 0xf;
 constexpr uint32_t access_mode_mask = 3;
 
-Test is(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
-    return {argument, value, mask, true, false};
-}
-
-Test is_not(uint8_t argument, uint32_t value, uint32_t mask = UINT32_MAX) {
-    return {argument, value, mask, false, false};
-}
-
-Test has_any(uint8_t argument, uint32_t bits) {
-    return is_not(argument, 0, bits);
+Action refusing(Refusal why, const Surroundings& surroundings) {
+    return surroundings.broker_guards ? divert | static_cast<Action>(why) : SECCOMP_RET_ERRNO | EPERM;
 }
 
 class Table {
 public:
-    Table(Architecture architecture, Action unlisted) : architecture_(architecture) {
+    Table(Architecture architecture, Action unlisted, Action refuse)
+        : architecture_(architecture), refuse_(refuse) {
         int highest = 0;
         for (const Syscall& call : all_syscalls()) highest = std::max(highest, call.number(architecture));
         verdicts_.resize(static_cast<size_t>(highest) + 2, {{}, pretend_absent});
@@ -69,8 +64,12 @@ public:
 
     // Narrows calls that are allowed; others keep their verdict.
     void refuse_if(std::string_view names, const std::vector<Test>& all_of) {
+        answer_if(names, all_of, refuse_);
+    }
+
+    void answer_if(std::string_view names, const std::vector<Test>& all_of, Action action) {
         for (const std::string_view name : split(names, ' ')) {
-            if (allows(name)) find(find_syscall(name))->cases.push_back({all_of, refuse});
+            if (allows(name)) find(find_syscall(name))->cases.push_back({all_of, action});
         }
     }
 
@@ -79,7 +78,12 @@ public:
         return verdict != nullptr && verdict->otherwise == allow;
     }
 
-    Program program() const { return compile(verdicts_, architecture_); }
+    void allow_first_if(std::string_view name, const std::vector<Test>& all_of) {
+        std::vector<Case>& cases = find(find_syscall(name))->cases;
+        cases.insert(cases.begin(), {all_of, allow});
+    }
+
+    std::vector<Verdict> take() { return std::move(verdicts_); }
 
 private:
     Verdict* find(const Syscall* call) {
@@ -88,6 +92,7 @@ private:
     }
 
     Architecture architecture_;
+    Action refuse_;
     std::vector<Verdict> verdicts_;
 };
 
@@ -145,12 +150,50 @@ void shield_other_processes(Table& table, const Surroundings& surroundings) {
     }
 }
 
+void make_way_for_broker(Table& table, const Surroundings& surroundings) {
+    if (surroundings.broker_guards) {
+        // Its flags are in memory, where the filter cannot see them.
+        table.set("openat2", pretend_absent);
+        // The broker could no longer read the caller's arguments.
+        table.answer_if("prctl", {is(0, PR_SET_DUMPABLE), is(1, 0)}, pretend_done);
+    }
+    for (const Diversion& each : surroundings.diversions) table.answer_if(each.name, each.all_of, divert);
+    if (const uint64_t key = surroundings.handover_key; key != 0) {
+        table.allow_first_if("sendmsg", {is(5, static_cast<uint32_t>(key)),
+                                         {5, static_cast<uint32_t>(key >> 32U), UINT32_MAX, true, true}});
+    }
+}
+
 }  // namespace
 
-Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& surroundings,
-                             Architecture architecture) {
-    const Action violation = policy.on_violation == OnViolation::kill ? SECCOMP_RET_KILL_PROCESS : refuse;
-    Table table(architecture, policy.default_deny ? violation : allow);
+Refusal refusal_of(const std::vector<Verdict>& verdicts, const seccomp_data& call) {
+    const Verdict& verdict = verdicts[std::min<size_t>(static_cast<uint32_t>(call.nr), verdicts.size() - 1)];
+    const auto holds = [&](const Test& test) {
+        const auto word = static_cast<uint32_t>(call.args[test.argument] >> (test.high_half ? 32U : 0U));
+        return ((word & test.mask) == test.value) == test.equal;
+    };
+    const auto first = std::ranges::find_if(
+        verdict.cases, [&](const Case& each) { return std::ranges::all_of(each.all_of, holds); });
+    const Action action = first != verdict.cases.end() ? first->action : verdict.otherwise;
+    return action == divert                                              ? Refusal::none
+           : action == (divert | static_cast<Action>(Refusal::unlisted)) ? Refusal::unlisted
+                                                                         : Refusal::always;
+}
+
+std::string describe(const seccomp_data& call) {
+    const auto known = std::ranges::find_if(
+        all_syscalls(), [&](const Syscall& each) { return each.number(native_architecture) == call.nr; });
+    if (known == all_syscalls().end()) return concat("system call ", call.nr);
+    return concat(known->name, known->name == "socket" && call.args[0] == AF_NETLINK ? " (netlink)" : "");
+}
+
+Result<std::vector<Verdict>> decide_calls(const SyscallPolicy& policy, const Surroundings& surroundings,
+                                          Architecture architecture) {
+    const Action refuse = refusing(Refusal::always, surroundings);
+    const Action violation = policy.on_violation == OnViolation::kill
+                                 ? SECCOMP_RET_KILL_PROCESS
+                                 : refusing(Refusal::unlisted, surroundings);
+    Table table(architecture, policy.default_deny ? violation : allow, refuse);
     std::vector<const Syscall*> listed;
     for (const std::string& name : policy.allow) TRY(add_syscalls_named(name, listed));
     for (const Syscall* call : listed) table.set(call, allow);
@@ -162,11 +205,17 @@ Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& su
     table.set(always_absent, pretend_absent);
     table.set(always_refused, refuse);
     restrict_arguments(table);
-    restrict_sockets(table, surroundings.sockets);
+    restrict_sockets(table, surroundings.broker_guards ? Sockets::internet_and_unix : surroundings.sockets);
     shield_other_processes(table, surroundings);
     if (surroundings.truncation_unguarded) restrict_truncation(table);
     if (surroundings.tracing_unguarded) table.refuse_if(tracing, {});
-    return table.program();
+    make_way_for_broker(table, surroundings);
+    return table.take();
+}
+
+Result<Program> build_filter(const SyscallPolicy& policy, const Surroundings& surroundings,
+                             Architecture architecture) {
+    return compile(TRY(decide_calls(policy, surroundings, architecture)), architecture);
 }
 
 }  // namespace cordon::helper::seccomp

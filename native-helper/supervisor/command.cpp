@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -11,8 +13,8 @@
 #include "native-helper/executable.hpp"
 #include "native-helper/landlock.hpp"
 #include "native-helper/seccomp/rules.hpp"
-#include "native-helper/supervisor/renamer.hpp"
 #include "native-helper/supervisor/resources.hpp"
+#include "proto/passing.hpp"
 
 namespace cordon::helper {
 namespace {
@@ -25,7 +27,7 @@ struct Child {
     bool is_confined;
     Confinement* confinement;
     Executable* executable;
-    int listener_channel;  // negative unless renames are to be diverted
+
     Launch launch;
     std::optional<Error> failure;
     bool reached_exec;
@@ -55,14 +57,6 @@ Status enter(Child& child) {
     }
     ::umask(child.request->umask);
     TRY(take_callers_share(*child.request, child.cgroup));
-    if (child.listener_channel >= 0) {
-        // Where another listener is already in place, the result lists the gap.
-        if (const Result<Fd> listener = divert_renames()) {
-            TRY(control::send(child.listener_channel, control::Type::ready, 0, {},
-                              std::array{listener->get()}));
-            child.launch.layers |= control::renames_diverted;
-        }
-    }
     restore_signals(child.request->ignored_signals);
     if (!child.is_confined) return hand_over(*child.confinement);
     if (std::optional<Failure> failure = confine(*child.confinement, child.launch.layers)) {
@@ -90,53 +84,91 @@ bool is_read_only_file(const FdMapping& descriptor) {
            (::fcntl(descriptor.from, F_GETFL) & (O_WRONLY | O_RDWR)) == 0;
 }
 
-// Returns the control::Layer bits that the plan alone decides.
-Result<uint32_t> plan_layers(const HelperPolicy& policy, Confinement& confinement) {
+// Returns the filter's verdicts.
+Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, const broker::Broker* broker,
+                                                  Confinement& confinement, uint32_t& layers) {
+    const HelperPolicy& policy = *setting.policy;
     const int abi = landlock::usable_abi(policy.landlock_abi_cap);
-    if (abi == 0 && !policy.best_effort) return error("this kernel offers no Landlock");
+    if (abi == 0 && (!policy.best_effort || broker != nullptr)) {
+        return error("this kernel offers no Landlock");
+    }
 
     seccomp::Surroundings surroundings;
     surroundings.sockets = policy.sockets;
     surroundings.supervisors = {1, static_cast<uint32_t>(::getpid())};
     surroundings.has_other_runs = !confinement.keeps_signals_in;
+    if (broker != nullptr) {
+        surroundings.diversions = broker->diversions();
+        surroundings.broker_guards = setting.broker->guards;
+        if (::getrandom(&confinement.handover_key, sizeof confinement.handover_key, 0) < 0) {
+            return os_error("getrandom");
+        }
+        surroundings.handover_key = confinement.handover_key |= 1U;
+    }
     surroundings.truncation_unguarded = abi < landlock::first_abi_with_truncate &&
+                                        !surroundings.broker_guards &&
                                         std::ranges::any_of(confinement.descriptors, is_read_only_file);
-    confinement.filter = TRY(seccomp::build_filter(policy.syscalls, surroundings, native_architecture));
+    if (surroundings.truncation_unguarded) layers |= control::truncate_refused;
+    std::vector<seccomp::Verdict> verdicts =
+        TRY(seccomp::decide_calls(policy.syscalls, surroundings, native_architecture));
+    confinement.filter = seccomp::compile(verdicts, native_architecture);
     confinement.allow = policy.allow;
     confinement.landlock_abi = abi;
     confinement.mounts_hide_the_rest = true;
-    return surroundings.truncation_unguarded ? uint32_t{control::truncate_refused} : 0U;
+    return verdicts;
+}
+
+Result<control::ChannelPair> prepare_handover(Confinement& confinement) {
+    control::ChannelPair pair = TRY(control::make_channel());
+    confinement.handover = 3;
+    while (std::ranges::count(confinement.descriptors, confinement.handover, &FdMapping::to) > 0) {
+        ++confinement.handover;
+    }
+    confinement.descriptors.push_back({pair.far.get(), confinement.handover});
+    return pair;
 }
 
 }  // namespace
 
-Result<Launch> launch_command(const HelperPolicy* policy, const control::Request& request,
-                              std::vector<FdMapping> descriptors, int terminal, int cgroup) {
+Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment) {
     Confinement confinement;
-    confinement.descriptors = std::move(descriptors);
+    confinement.descriptors = std::move(equipment.descriptors);
     confinement.resource_limits = TRY(resource_limits_for(request));
     confinement.keeps_signals_in = !request.may_signal_other_runs;
-    const uint32_t planned = policy != nullptr ? TRY(plan_layers(*policy, confinement)) : 0;
-    const int abi = confinement.landlock_abi;
     Executable executable(request.argv, request.environment);
+    Child child{&request,
+                equipment.terminal,
+                equipment.cgroup,
+                setting.policy.has_value(),
+                &confinement,
+                &executable,
+                {},
+                {}};
 
+    std::vector<seccomp::Verdict> verdicts;
+    if (setting.policy) {
+        verdicts = TRY(plan_layers(setting, equipment.broker, confinement, child.launch.layers));
+    }
     control::ChannelPair handover;
-    if (abi == 1) handover = TRY(control::make_channel());
-    Child child{&request,           terminal, cgroup, policy != nullptr, &confinement, &executable,
-                handover.far.get(), {},       {}};
+    if (equipment.broker != nullptr) {
+        TRY(confine_broker(confinement, *setting.broker, setting.proc));
+        handover = TRY(prepare_handover(confinement));
+    }
     alignas(16) static std::array<char, size_t{128} * 1024> stack;
     const pid_t pid = ::clone(child_main, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0) return os_error("cannot fork");
     if (child.failure) return *child.failure;
     if (!child.reached_exec) return error("the command was killed before it could start");
     child.launch.pid = pid;
-    child.launch.landlock_abi = abi;
-    child.launch.layers |= planned;
-    if ((child.launch.layers & control::renames_diverted) != 0) {
-        std::optional<control::Message> handed = TRY(control::receive(handover.near.get()));
-        if (handed && !handed->fds.empty()) child.launch.rename_listener = std::move(handed->fds.front());
-    }
-    return std::move(child.launch);
+    child.launch.landlock_abi = confinement.landlock_abi;
+    if (equipment.broker == nullptr) return child.launch;
+
+    std::array<char, 1> byte{};
+    std::vector<Fd> listener;
+    TRY(receive_passed(handover.near.get(), byte, listener, MSG_DONTWAIT));
+    if (listener.size() != 1) return error("the command's listener did not arrive");
+    equipment.broker->attach(std::move(listener.front()), std::move(verdicts));
+    return child.launch;
 }
 
 }  // namespace cordon::helper

@@ -1,22 +1,35 @@
 // Starts a run's command as a confined child, in a process group of its own.
 #pragma once
 
+#include "native-helper/broker/broker.hpp"
 #include "proto/control.hpp"
 #include "proto/helper_policy.hpp"
 
 namespace cordon::helper {
+
+// What all the runs of a sandbox have in common.
+struct Setting {
+    int proc = -1;
+    std::optional<HelperPolicy> policy;  // none for excluded commands
+    std::optional<BrokerPolicy> broker;
+    broker::Made made;
+};
 
 struct Launch {
     pid_t pid = 0;
     uint32_t layers = 0;  // control::Layer bits, as the child applied them
     int landlock_abi = 0;
     int exec_errno = 0;
-    Fd rename_listener;
 };
 
-// Returns once the child has called exec or given up. `terminal` and `cgroup` are negative without one, and
-// `policy` is null for an excluded command.
-Result<Launch> launch_command(const HelperPolicy* policy, const control::Request& request,
-                              std::vector<FdMapping> descriptors, int terminal, int cgroup);
+struct Equipment {
+    std::vector<FdMapping> descriptors;
+    int terminal = -1;
+    int cgroup = -1;
+    broker::Broker* broker = nullptr;  // is attached to the command
+};
+
+// Returns once the child has called exec or given up.
+Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment);
 
 }  // namespace cordon::helper

@@ -19,16 +19,16 @@ Result<Events> Events::create() {
     return events;
 }
 
-Result<Events::Ready> Events::wait(int channel, int listener) {
-    std::array<pollfd, 3> watched{
-        {{channel, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}, {listener, POLLIN, 0}}};
+Result<bool> Events::wait(std::vector<pollfd>& watched) {
+    watched.push_back({child_signals_.get(), POLLIN, 0});
     if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return os_error("poll");
+    const bool has_signal = watched.back().revents != 0;
+    watched.pop_back();
     signalfd_siginfo discarded{};
-    if (watched[1].revents != 0 && ::read(child_signals_.get(), &discarded, sizeof discarded) < 0 &&
-        errno != EAGAIN) {
+    if (has_signal && ::read(child_signals_.get(), &discarded, sizeof discarded) < 0 && errno != EAGAIN) {
         return os_error("cannot read a signal");
     }
-    return Ready{watched[0].revents != 0, (watched[2].revents & POLLIN) != 0};
+    return has_signal;
 }
 
 }  // namespace cordon::helper

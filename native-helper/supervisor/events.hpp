@@ -1,6 +1,10 @@
 // What a supervising process sleeps on: its channel and its children.
 #pragma once
 
+#include <poll.h>
+
+#include <vector>
+
 #include "proto/fd.hpp"
 
 namespace cordon::helper {
@@ -10,13 +14,8 @@ public:
     // Blocks every signal, so that only SIGKILL and SIGSTOP act on this process.
     static Result<Events> create();
 
-    struct Ready {
-        bool channel = false;
-        bool listener = false;
-    };
-
-    // Sleeps until a child changes state or a descriptor is readable. A negative one is not watched.
-    Result<Ready> wait(int channel, int listener = -1);
+    // Sleeps until a child changes state or an entry is ready, and returns whether the former happened.
+    Result<bool> wait(std::vector<pollfd>& watched);
 
 private:
     Fd child_signals_;

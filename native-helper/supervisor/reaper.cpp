@@ -6,10 +6,9 @@
 
 #include <csignal>
 
+#include "native-helper/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
-#include "native-helper/supervisor/command.hpp"
 #include "native-helper/supervisor/events.hpp"
-#include "native-helper/supervisor/renamer.hpp"
 #include "native-helper/supervisor/terminal.hpp"
 
 namespace cordon::helper {
@@ -27,19 +26,25 @@ std::string usage_so_far() {
 
 class Reaper {
 public:
-    Reaper(int channel, int proc) : channel_(channel), proc_(proc) {}
+    Reaper(const Setting& setting, int channel) : setting_(&setting), channel_(channel) {}
 
-    Status start(const HelperPolicy* policy, std::vector<Fd> fds) {
+    Status start(std::vector<Fd> fds) {
         const std::string bytes = TRY(read_all(fds[1].get(), control::request_limit));
         const control::Request request = TRY(control::decode_request(bytes));
         if (request.argv.empty()) return error("a run request lacks its command");
-        if (request.passed_fds.size() + (request.has_cgroup ? 3 : 2) != fds.size()) {
+        if (request.passed_fds.size() + (request.has_cgroup ? 3 : 2) + (request.has_lock ? 1 : 0) !=
+                fds.size() ||
+            request.has_lock != setting_->broker.has_value()) {
             return error("a run request lacks its descriptors");
         }
         if (::setsid() < 0 || ::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) {
             return os_error("cannot become the run's reaper");
         }
         events_ = TRY(Events::create());
+        if (request.has_lock) {
+            TRY(become_broker(std::move(fds.back())));
+            fds.pop_back();
+        }
 
         std::vector<FdMapping> descriptors;
         descriptors.reserve(request.passed_fds.size() + request.terminal_fds.size());
@@ -49,11 +54,13 @@ public:
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
-        Launch launch = TRY(launch_command(policy, request, std::move(descriptors), terminal_.slave.get(),
-                                           request.has_cgroup ? fds.back().get() : -1));
+        const Launch launch =
+            TRY(launch_command(*setting_, request,
+                               {std::move(descriptors), terminal_.slave.get(),
+                                request.has_cgroup ? fds.back().get() : -1, broker_ ? &*broker_ : nullptr}));
         // A pipe must close when the command closes it.
         fds.clear();
-        rename_listener_ = std::move(launch.rename_listener);
+
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
         const Fd master = std::move(terminal_.master);
@@ -65,17 +72,34 @@ public:
 
     // Whether it saw the whole tree end.
     bool watch() {
-        while (reap()) {
-            if (ending_) kill_children(proc_);
-            const Result<Events::Ready> ready = events_.wait(ending_ ? -1 : channel_, rename_listener_.get());
-            if (!ready) return false;
-            if (ready->listener) serve_rename(rename_listener_.get(), proc_);
-            if (ready->channel) obey();
+        std::vector<pollfd> watched;
+        for (bool children_changed = true; !children_changed || reap();) {
+            if (ending_) kill_children(setting_->proc);
+            watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
+            if (broker_ && !ending_) broker_->watch(watched);
+            const Result<bool> changed = events_.wait(watched);
+            if (!changed) return false;
+            children_changed = *changed;
+            if (watched.size() > 1) broker_->serve(std::span(watched).subspan(1));
+            if (watched.front().revents != 0) obey();
         }
+        if (broker_) broker_->flush();
         return true;
     }
 
 private:
+    Status become_broker(Fd lock) {
+        rlimit descriptors{};
+        ::getrlimit(RLIMIT_NOFILE, &descriptors);
+        descriptors.rlim_cur = descriptors.rlim_max;
+        if (::setrlimit(RLIMIT_NOFILE, &descriptors) != 0 || ::fchdir(setting_->proc) != 0) {
+            return os_error("cannot start the broker");
+        }
+        broker_.emplace(*setting_->broker, setting_->made, channel_, std::move(lock),
+                        landlock::usable_abi(setting_->policy->landlock_abi_cap));
+        return {};
+    }
+
     // Whether any process is left.
     bool reap() {
         std::optional<int> exit_status;
@@ -89,6 +113,7 @@ private:
         }
         const bool any_left = pid == 0;
         if (exit_status) {
+            if (broker_) broker_->flush();
             (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status,
                                 usage_so_far());
         }
@@ -111,11 +136,11 @@ private:
         }
     }
 
+    const Setting* setting_;
     int channel_;
-    int proc_;
     Events events_;
     Terminal terminal_;
-    Fd rename_listener_;
+    std::optional<broker::Broker> broker_;
     pid_t group_ = 0;  // the command's pid, and its process group
     bool running_ = false;
     bool ending_ = false;
@@ -123,10 +148,10 @@ private:
 
 }  // namespace
 
-bool serve_run(const HelperPolicy* policy, int proc, std::vector<Fd> fds) {
+bool serve_run(const Setting& setting, std::vector<Fd> fds) {
     const Fd channel = std::move(fds.front());
-    Reaper reaper(channel.get(), proc);
-    if (const Status started = reaper.start(policy, std::move(fds)); !started) {
+    Reaper reaper(setting, channel.get());
+    if (const Status started = reaper.start(std::move(fds)); !started) {
         (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
     }
     return reaper.watch();

@@ -31,26 +31,28 @@ Status announce() {
     return control::send(channel_fd, Type::ready, 0, {}, std::array{mounts.get(), network.get()});
 }
 
-void hand_out_socket(int family, int channel) {
-    const Fd made(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+void hand_out_socket(uint32_t kind, int channel) {
+    const Fd made(
+        ::socket(static_cast<uint16_t>(kind),
+                 static_cast<int>(kind >> control::socket_type_shift) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const std::array passed{made.get()};
     (void)control::send(channel, Type::socket, made ? 0 : errno, {}, std::span(passed).first(made ? 1 : 0));
 }
 
 class Supervisor {
 public:
-    // `policy` is null for excluded commands.
-    Supervisor(const HelperPolicy* policy, int proc) : policy_(policy), proc_(proc) {}
+    explicit Supervisor(const Setting& setting) : setting_(&setting) {}
 
     Status serve(Events& events) {
         for (;;) {
-            const bool has_message = TRY(events.wait(channel_fd)).channel;
+            std::vector<pollfd> channel{{channel_fd, POLLIN, 0}};
+            TRY(events.wait(channel));
             reap();
-            if (!has_message) continue;
+            if (channel.front().revents == 0) continue;
             std::optional<control::Message> message = TRY(control::receive(channel_fd));
             if (!message) return {};
             if (message->type == Type::make_socket && message->fds.size() == 1) {
-                hand_out_socket(message->number, message->fds.front().get());
+                hand_out_socket(static_cast<uint32_t>(message->number), message->fds.front().get());
             } else if (message->type == Type::run && message->fds.size() >= 2) {
                 fork_reaper(std::move(message->fds));
             } else {
@@ -61,7 +63,7 @@ public:
 
     // What pid 1 does by exiting.
     void end_all() const {
-        while (kill_children(proc_) && ::wait(nullptr) > 0) {
+        while (kill_children(setting_->proc) && ::wait(nullptr) > 0) {
         }
     }
 
@@ -70,7 +72,7 @@ private:
         const pid_t pid = ::fork();
         if (pid == 0) {
             ::close(channel_fd);
-            ::_exit(serve_run(policy_, proc_, std::move(fds)) ? 0 : 1);
+            ::_exit(serve_run(*setting_, std::move(fds)) ? 0 : 1);
         }
         if (pid > 0) return reapers_.push_back(pid);
         (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);
@@ -86,25 +88,30 @@ private:
                 has_orphans_ = true;
             }
         }
-        if (has_orphans_) has_orphans_ = kill_children(proc_, reapers_);
+        if (has_orphans_) has_orphans_ = kill_children(setting_->proc, reapers_);
     }
 
-    const HelperPolicy* policy_;
-    int proc_;
+    const Setting* setting_;
     std::vector<pid_t> reapers_;
     bool has_orphans_ = false;
 };
 
-Result<HelperPolicy> read_policy() {
+// The helper's policy is on the first line, and the broker's on the second if there is one.
+Result<Setting> read_setting() {
     if (::getpid() != 1) return error("--supervise is for pid 1 of a sandbox");
     const std::string text = TRY(read_all(control::policy_fd, control::policy_limit));
-    HelperPolicy policy = TRY(parse_helper_policy(text, "the sandbox's policy"));
-    if (!policy.deny.empty()) return error("a supervisor cannot enforce denials; the mounts must");
-    return policy;
+    const std::vector<std::string_view> lines = split(text, '\n');
+    Setting setting;
+    setting.policy = TRY(parse_helper_policy(lines.empty() ? "" : lines.front(), "the sandbox's policy"));
+    if (!setting.policy->deny.empty()) return error("a supervisor cannot enforce denials; the mounts must");
+    if (lines.size() < 2) return setting;
+    setting.broker = TRY(parse_broker_policy(lines[1]));
+    setting.made = TRY(broker::Made::create());
+    return setting;
 }
 
 Status serve(Confining confining) {
-    const HelperPolicy policy = confining == Confining::yes ? TRY(read_policy()) : HelperPolicy();
+    Setting setting = confining == Confining::yes ? TRY(read_setting()) : Setting();
     if (::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) return os_error("cannot become a reaper");
     // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
     if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
@@ -116,7 +123,8 @@ Status serve(Confining confining) {
     Events events = TRY(Events::create());
     TRY(announce());
 
-    Supervisor supervisor(confining == Confining::yes ? &policy : nullptr, proc.get());
+    setting.proc = proc.get();
+    Supervisor supervisor(setting);
     Status served = supervisor.serve(events);
     if (::getpid() != 1) supervisor.end_all();
     return served;

@@ -9,10 +9,18 @@
 
 namespace cordon {
 
+// What a broker passes on, for as long as the run's processes live. Either may be null.
+struct BrokerEvents {
+    std::function<void(const control::Denial&, size_t count)> denied;
+    // `verdicts` is as control::Type::dial describes.
+    std::function<void(Fd connection, const Address&, uint16_t port, Fd verdicts)> dial;
+};
+
 struct Command {
     control::Request request;
     std::vector<Fd> fds;  // one for each of request.passed_fds, then the cgroup
     Scope starting;       // aborting it gives up on a start that hangs
+    BrokerEvents events;
 };
 
 enum class SignalTarget : uint8_t { command, group, foreground };
@@ -54,8 +62,8 @@ class Enclosure : public Interface {
 public:
     // Throws if nothing ran.
     virtual Task<std::unique_ptr<Process>> start(Command command) = 0;
-    // A TCP socket of the network that the commands see.
-    virtual Task<Result<Fd>> make_socket(int family) = 0;
+    // A socket of the network that the commands see.
+    virtual Task<Result<Fd>> make_socket(int family, int type) = 0;
     // Returns once every process inside is gone.
     virtual Task<> close() = 0;
     // Returns once it has closed or died.

@@ -17,6 +17,7 @@ struct Enforcement {
     int landlock_abi = 0;
     bool seccomp = false;
     bool capability_drop = false;
+    std::string guard;              // "broker" or "mounts"
     std::string limits;             // "cgroup" or "rlimit"; empty if the policy has none
     std::vector<std::string> gaps;  // what the policy asks for and nothing guards
 };

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/supervised.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <charconv>
@@ -35,8 +36,8 @@ Task<Status> send_patiently(Watched* channel, Type type, int number, std::vector
 
 class SupervisedProcess final : public Process {
 public:
-    SupervisedProcess(asio::io_context& loop, Fd channel, Enforcement outer)
-        : channel_(loop, std::move(channel)), enforcement_(std::move(outer)) {}
+    SupervisedProcess(asio::io_context& loop, Fd channel, Enforcement outer, BrokerEvents events)
+        : channel_(loop, std::move(channel)), enforcement_(std::move(outer)), events_(std::move(events)) {}
 
     Task<> await_start(Scope starting) {
         const Scope::Hook hook(starting, [this] { channel_.close(); });
@@ -54,7 +55,11 @@ public:
 
     Task<ProcessEvent> next_event() override {
         using Kind = ProcessEvent::Kind;
-        const std::optional<control::Message> message = co_await receive(&channel_);
+        std::optional<control::Message> message = co_await receive(&channel_);
+        while (message && pass_on(*message)) {
+            co_await give_way();
+            message = co_await receive(&channel_);
+        }
         ProcessEvent event;
         if (!message) co_return event;
         event.value = message->number;
@@ -75,6 +80,21 @@ public:
     void abandon() override { channel_.close(); }
 
 private:
+    // Whether it was the broker's.
+    bool pass_on(control::Message& message) const {
+        Address address;
+        if (message.type == Type::denied && events_.denied) {
+            const Result<control::Denial> denial = control::decode_denial(message.text);
+            if (denial && message.number > 0) events_.denied(*denial, static_cast<size_t>(message.number));
+        } else if (message.type == Type::dial && events_.dial && message.fds.size() == 2 &&
+                   message.text.size() == address.bytes.size()) {
+            std::ranges::copy(message.text, address.bytes.begin());
+            events_.dial(std::move(message.fds[0]), address, static_cast<uint16_t>(message.number),
+                         std::move(message.fds[1]));
+        }
+        return message.type == Type::denied || message.type == Type::dial;
+    }
+
     // A reaper that does not listen any more shows as `gone`.
     void tell(Type type, int number) { std::ignore = control::send(channel_.get(), type, number); }
 
@@ -90,9 +110,15 @@ private:
                 "no Landlock: the mounts alone confine files, so readable files can be executed, and an "
                 "inherited "
                 "file can be reopened for writing");
-        } else if (enforcement_.landlock_abi == 1 && (layers & control::renames_diverted) == 0) {
+        } else if (enforcement_.landlock_abi == 1 && (layers & control::listener) == 0) {
             enforcement_.gaps.emplace_back(
                 "Landlock ABI 1: renaming or linking across folders fails with EXDEV");
+        }
+        if (enforcement_.guard == "broker" && enforcement_.landlock_abi == 1) {
+            enforcement_.gaps.emplace_back("Landlock ABI 1: only the mounts bound the broker");
+        }
+        if ((layers & control::calls_can_repeat) != 0) {
+            enforcement_.gaps.emplace_back("before Linux 5.19, a signal can make a brokered call run twice");
         }
         if ((layers & control::truncate_refused) != 0) {
             enforcement_.gaps.emplace_back(
@@ -102,6 +128,7 @@ private:
 
     Watched channel_;
     Enforcement enforcement_;
+    BrokerEvents events_;
     Fd terminal_;
 };
 
@@ -113,10 +140,19 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
     co_return or_throw(control::receive(channel->get()));
 }
 
-Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family) {
+Fd open_brokers_lock(const Policy& policy) {
+    if (!policy.has_listener) return {};
+    if (policy.broker_lock.empty()) return or_throw(memory_file("cordon-lock", ""));
+    Fd lock(::open(policy.broker_lock.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+    if (!lock) throw Failure(os_error("cannot open ", quote(policy.broker_lock)));
+    return lock;
+}
+
+Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family, int type) {
     control::ChannelPair pair = or_throw(control::make_channel());
     const std::vector passed{pair.far.get()};
-    const Status asked = co_await send_patiently(channel, Type::make_socket, family, passed);
+    const Status asked = co_await send_patiently(channel, Type::make_socket,
+                                                 family | type << control::socket_type_shift, passed);
     if (!asked) co_return asked.failure();
     pair.far.reset();
     Watched answers(*loop, std::move(pair.near));
@@ -141,7 +177,8 @@ Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched*
     pair.far.reset();
     request.reset();
 
-    auto process = std::make_unique<SupervisedProcess>(*loop, std::move(pair.near), std::move(outer));
+    auto process = std::make_unique<SupervisedProcess>(*loop, std::move(pair.near), std::move(outer),
+                                                       std::move(command.events));
     co_await process->await_start(command.starting);
     co_return process;
 }

@@ -11,7 +11,10 @@ inline constexpr std::string_view no_backend = "none";
 // Nothing once the channel has closed.
 Task<std::optional<control::Message>> receive(Watched* channel);
 
-Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family);
+Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family, int type);
+
+// Nothing if the policy has no broker.
+Fd open_brokers_lock(const Policy& policy);
 
 // `outer` is what the layers around the supervisor enforce; the run adds its own.
 Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched* channel, Command command,

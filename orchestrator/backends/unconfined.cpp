@@ -32,8 +32,8 @@ public:
         return start_supervised(loop_, channel_.get(), std::move(command), std::move(nothing));
     }
 
-    Task<Result<Fd>> make_socket(int family) override {
-        return request_socket(loop_, channel_.get(), family);
+    Task<Result<Fd>> make_socket(int family, int type) override {
+        return request_socket(loop_, channel_.get(), family, type);
     }
 
     Task<> close() override {

@@ -61,11 +61,13 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     add_repeatable(app, "--deny-write", "PATH|GLOB", options.deny_write, "Keep this read-only");
     add_repeatable(app, "--allow-host", "HOST[:PORT]", options.hosts,
                    "Let the command reach this name, *.suffix, address or range");
+    add_repeatable(app, "--allow-socket", "PATH", options.sockets, "Let the command reach this unix socket");
     add_repeatable(app, "--publish", "PORT", options.published,
                    "Show a server inside on this machine's loopback");
     add_repeatable(app, "--env", "NAME[=VALUE]", options.variables, "Pass a variable on, or set it");
     app.add_option("--timeout", options.timeout, "End the run after this long: 500ms, 30s, 5m, 1h")
         ->type_name("TIME");
+    app.add_flag("--trace", options.trace, "Report denied reads too, at some cost");
     app.add_option("--backend", options.backend, "Require this backend")->type_name("NAME");
     app.add_option_function<int>(
            "--landlock-abi", [&options](const int& abi) { options.landlock_abi = abi; },
@@ -261,6 +263,17 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     add_policy_options(*check_app, check->policy);
     check_app->add_option("-c", script, "A command for the shell")->type_name("STRING");
     check_app->add_flag("--json", check->as_json, "Print JSON");
+    const auto [explain_app, explain] = add_command<ExplainOptions>(
+        app, chosen, "explain", "Say whether a read, write or connection would be allowed, and why");
+    explain_app->add_option("ACTION", explain->action, "read, write or connect")
+        ->required()
+        ->check(CLI::IsMember({"read", "write", "connect"}).description(""));
+    explain_app->add_option("TARGET", explain->target, "A path, or HOST[:PORT]")->required();
+    add_policy_options(*explain_app, explain->policy);
+    const auto [learn_app, learn] = add_command<LearnOptions>(
+        app, chosen, "learn", "Run a command, and print a policy that allows what it was denied");
+    add_policy_options(*learn_app, learn->policy);
+    learn_app->add_option("-c", script, "Run this through the shell")->type_name("STRING");
     add_policy_commands(app, chosen);
     add_daemon_commands(app, chosen);
     const auto [mcp_app, mcp] =
@@ -270,10 +283,12 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     add_service(app, chosen);
 
     if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);
+    if (words.size() > 1 && words[1] == "learn") learn->argv = take_command(*learn_app, words, 2);
     if (!parse(app, words)) return Done();
     if (auto* command = std::get_if<CommandCheckOptions>(&chosen)) {
         settle_command(command->argv, *check_app, script);
     }
+    if (auto* command = std::get_if<LearnOptions>(&chosen)) settle_command(command->argv, *learn_app, script);
     if (std::holds_alternative<Done>(chosen)) {
         throw Failure("options go after the subcommand; see cordon --help");
     }

@@ -36,6 +36,17 @@ struct CommandCheckOptions {
     bool as_json = false;
 };
 
+struct ExplainOptions {
+    PolicyOptions policy;
+    std::string action;  // read, write or connect
+    std::string target;
+};
+
+struct LearnOptions {
+    PolicyOptions policy;
+    std::vector<std::string> argv;
+};
+
 struct OpenOptions {
     PolicyOptions policy;
     std::string name;
@@ -73,19 +84,24 @@ struct ServiceOptions {
 // Help or the version was asked for, and printed.
 struct Done {};
 
-using Options =
-    std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, OpenOptions, CloseOptions,
-                 UpdateOptions, PsOptions, StatusOptions, McpOptions, LogOptions, ServiceOptions>;
+using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, ExplainOptions,
+                             LearnOptions, OpenOptions, CloseOptions, UpdateOptions, PsOptions, StatusOptions,
+                             McpOptions, LogOptions, ServiceOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
 
 std::vector<std::string> shell_command(const std::string& script);
 
+// Returns the exit code.
+int run_command(const RunOptions& options, const Caller& caller, Json& result);
+
 int execute(const RunOptions& options, const Caller& caller);
 int execute(const ShowOptions& options, const Caller& caller);
 int execute(const CheckOptions& options, const Caller& caller);
 int execute(const CommandCheckOptions& options, const Caller& caller);
+int execute(const ExplainOptions& options, const Caller& caller);
+int execute(const LearnOptions& options, const Caller& caller);
 int execute(const OpenOptions& options, const Caller& caller);
 int execute(const CloseOptions& options, const Caller& caller);
 int execute(const UpdateOptions& options, const Caller& caller);

@@ -82,7 +82,7 @@ public:
         handover_.note_files_of(spec_);
     }
 
-    Task<int> perform(asio::io_context* loop) {
+    Task<int> perform(asio::io_context* loop, Json* result) {
         loop_ = loop;
         std::optional<Outcome> outcome = co_await through_daemon();
         if (!outcome) outcome = co_await in_this_process();
@@ -95,6 +95,7 @@ public:
                                     : Status();
         if (!reported) log::notice(concat("--report: ", reported.failure().message));
 
+        *result = outcome->result;
         Document document(std::move(outcome->result), "the result");
         const Field signal = document.root()["signal"];
         if (terminal_ && signal.is(Json::Kind::string) && signal.text() == "SIGINT") pass_on_interrupt();
@@ -244,11 +245,16 @@ private:
 
 }  // namespace
 
-int execute(const RunOptions& options, const Caller& caller) {
+int run_command(const RunOptions& options, const Caller& caller, Json& result) {
     log::set_debug(options.debug);
     RunCommand command(options, caller);
     asio::io_context loop(1);
-    return run_to_end(loop, command.perform(&loop));
+    return run_to_end(loop, command.perform(&loop, &result));
+}
+
+int execute(const RunOptions& options, const Caller& caller) {
+    Json result;
+    return run_command(options, caller, result);
 }
 
 }  // namespace cordon::cli

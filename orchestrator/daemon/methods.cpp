@@ -1,10 +1,10 @@
 #include "orchestrator/daemon/methods.hpp"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "orchestrator/engine/summary.hpp"
+#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
 
@@ -82,11 +82,10 @@ Task<Json> list(Call* call) {
 Json describe_kernel(const cgroup::Delegation* delegation) {
     utsname system{};
     ::uname(&system);
-    constexpr unsigned ask_for_version = 1;
-    const long abi = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version);
+
     return Json::object()
         .set("release", Json::bytes(system.release))
-        .set("landlockAbi", Json::integer(std::max(abi, 0L)))
+        .set("landlockAbi", Json::integer(landlock_abi_here()))
         .set("seccomp", Json::boolean(::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) >= 0))
         .set("cgroupControllers",
              delegation != nullptr ? Json::list(delegation->controllers()) : Json::array());

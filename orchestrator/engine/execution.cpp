@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "orchestrator/engine/explain.hpp"
+#include "orchestrator/engine/hints.hpp"
 #include "orchestrator/engine/summary.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -98,6 +99,7 @@ Task<> Execution::carry_out() {
     CommandVerdict verdict = co_await judge(engine_, argv_, &policy, &sandbox_->blueprint().caller);
     if (verdict.kind == CommandVerdict::Kind::blocked) {
         result_.exit_code = exit_codes::not_executable;
+        result_.observed.emplace_back("command");
         result_.violations.push_back({"command", quote(join(argv_, " ")), verdict.reason, {}});
         if (observer_.violation) observer_.violation(result_.violations.back());
         co_return;
@@ -186,6 +188,8 @@ Task<> Execution::attend() {
     if (outside_) co_return;
 
     const Policy& policy = sandbox_->policy();
+    result_.observed = observed_kinds(policy);
+    if (result_.enforcement.limits == "cgroup") result_.observed.emplace_back("limit");
     std::ranges::move(network_gaps(policy.network), std::back_inserter(result_.enforcement.gaps));
     if (auto cause = explain_failure(result_, argv_.front(), policy, order_.blueprint.caller)) {
         log_->add(std::move(*cause));

@@ -18,7 +18,7 @@ proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Tr
 Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
     const std::shared_ptr<Enclosure> enclosure = place.lock();
     if (!enclosure) co_return Error{"the sandbox is closed", ECONNREFUSED};
-    co_return co_await enclosure->make_socket(family);
+    co_return co_await enclosure->make_socket(family, SOCK_STREAM);
 }
 
 }  // namespace
@@ -38,9 +38,26 @@ void Network::cut_connections() {
     server_->close();
 }
 
-bool Network::is_needed(const NetworkPolicy& policy) {
-    return policy.mode == NetworkMode::filtered ||
-           (policy.mode == NetworkMode::none && !policy.published.empty());
+// Where nothing is allowed, it still explains what was tried.
+bool Network::is_needed(const Policy& policy) {
+    const NetworkPolicy& network = policy.network;
+    return network.mode == NetworkMode::filtered ||
+           (network.mode == NetworkMode::none && (policy.broker.guards || !network.published.empty()));
+}
+
+Task<> Network::serve_lookups() {
+    Fd socket = or_throw(co_await enclosure_->make_socket(AF_INET, SOCK_DGRAM));
+    or_throw(proxy::bind_to(socket.get(), Address::loopback_v4(), proxy::dns::port));
+    if (policy_.mode == NetworkMode::filtered) {
+        or_throw(proxy::add_loopback_address(socket.get(), Address::v4(sandbox_address)));
+    }
+    server_->resolve_names(std::move(socket));
+}
+
+decltype(BrokerEvents::dial) Network::dialler() const {
+    return [server = server_](Fd connection, const Address& address, uint16_t port, Fd verdicts) {
+        server->dial_for(std::move(connection), address, port, std::move(verdicts));
+    };
 }
 
 // As the owner of the sandbox's user namespace, the engine may bind low ports there too.
@@ -50,7 +67,7 @@ Task<std::vector<Fd>> Network::listeners(uint16_t port, bool inside, bool both_f
         if (!address.is_v4() && !both_families) break;
         Result<Fd> socket;
         if (inside) {
-            socket = co_await enclosure_->make_socket(proxy::family_of(address));
+            socket = co_await enclosure_->make_socket(proxy::family_of(address), SOCK_STREAM);
         } else {
             socket = proxy::new_socket(proxy::family_of(address));
         }

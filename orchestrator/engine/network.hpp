@@ -23,10 +23,13 @@ public:
     Network& operator=(const Network&) = delete;
     ~Network();
 
-    static bool is_needed(const NetworkPolicy& policy);
+    static bool is_needed(const Policy& policy);
 
     // Throws if a port cannot be had.
     Task<> listen();
+    // For a sandbox with the broker.
+    Task<> serve_lookups();
+    decltype(BrokerEvents::dial) dialler() const;
     // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
     Task<> set_rules(NetworkPolicy policy);
     // For once the commands are gone: what they sent last is still passed on.

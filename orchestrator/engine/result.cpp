@@ -17,6 +17,7 @@ Json to_json(const Enforcement& enforcement) {
         .set("landlockAbi", Json::integer(enforcement.landlock_abi))
         .set("seccomp", Json::boolean(enforcement.seccomp))
         .set("capDrop", Json::boolean(enforcement.capability_drop))
+        .set("guard", Json::bytes(enforcement.guard))
         .set("limits", enforcement.limits.empty() ? Json() : Json::bytes(enforcement.limits))
         .set("gaps", Json::list(enforcement.gaps));
 }
@@ -39,6 +40,7 @@ Json to_json(const Violation& violation) {
         .set("target", Json::bytes(violation.target))
         .set("rule", Json::bytes(violation.rule))
         .set("hint", Json::bytes(violation.hint))
+        .set("process", Json::bytes(violation.process))
         .set("count", Json::integer(static_cast<int64_t>(violation.count)));
 }
 
@@ -58,6 +60,7 @@ Json to_json(const RunResult& result) {
         .set("killReason", std::move(reason))
         .set("enforcement", to_json(result.enforcement))
         .set("violations", std::move(violations))
+        .set("observed", Json::list(result.observed))
         .set("warnings", Json::list(result.warnings));
 }
 

@@ -25,6 +25,7 @@ struct Violation {
     std::string rule;
     std::string hint;  // the flag or key that would allow it
     size_t count = 1;
+    std::string process;  // if it is known
 };
 
 struct RunResult {
@@ -37,6 +38,7 @@ struct RunResult {
     std::optional<KillReason> kill_reason;
     Enforcement enforcement;
     std::vector<Violation> violations;
+    std::vector<std::string> observed;  // the kinds of violation that were watched for
     std::vector<std::string> warnings;  // trouble that is no denial, such as a dead parent proxy
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "orchestrator/engine/hints.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
 #include "orchestrator/trust/audit.hpp"
@@ -80,11 +81,12 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
         sandbox->limits_ = limits;
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
-            if (Network::is_needed(sandbox->policy_.network)) {
+            if (Network::is_needed(sandbox->policy_)) {
                 sandbox->network_ =
                     std::make_unique<Network>(loop, sandbox->policy_.network, sandbox->enclosure_,
                                               sandbox->audience_, blueprint.trace, blueprint.ask);
                 co_await sandbox->network_->listen();
+                if (sandbox->policy_.broker.guards) co_await sandbox->network_->serve_lookups();
             }
             co_return sandbox;
         } catch (const StalePolicy&) {
@@ -111,6 +113,21 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
     allowance->impose(command.request, command.fds);
     command.request.may_signal_other_runs = blueprint_.is_kept;
     audience_->join(log);
+    if (network_) command.events.dial = network_->dialler();
+    command.events.denied = [place = weak_from_this(), own = std::weak_ptr(log)](
+                                const control::Denial& denial, size_t count) {
+        const std::shared_ptr<Sandbox> sandbox = place.lock();
+        std::optional<Violation> violation = sandbox ? violation_for(denial, sandbox->policy_) : std::nullopt;
+        if (!violation) return;
+        violation->count = count;
+        sandbox->blueprint_.trace(
+            concat("denied: ", violation->kind, " ", violation->target, " (", violation->rule, ")"));
+        // What a run has left behind is reported to the runs after it.
+        if (const std::shared_ptr<ViolationLog> running = own.lock()) {
+            return running->add(std::move(*violation));
+        }
+        sandbox->audience_->add(*violation);
+    };
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
     co_return std::make_shared<Run>(*loop_, std::move(process), timeout, std::move(allowance));
 }

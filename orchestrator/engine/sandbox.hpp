@@ -20,7 +20,7 @@ struct Blueprint {
 // Without starting anything. Throws BadPolicy.
 Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope);
 
-class Sandbox {
+class Sandbox : public std::enable_shared_from_this<Sandbox> {
 public:
     // Resolves the policy and sets up every layer, or throws. Aborting `scope` gives up on a slow policy.
     static Task<std::shared_ptr<Sandbox>> open(Engine* engine, Blueprint blueprint, Scope scope);

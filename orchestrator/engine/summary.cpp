@@ -6,11 +6,15 @@ namespace {
 constexpr size_t most_lines = 8;
 
 std::string describe(const Violation& violation) {
-    const std::string_view action = violation.kind == "network"   ? "connect to "
-                                    : violation.kind == "read"    ? "read "
-                                    : violation.kind == "command" ? "run "
-                                                                  : "";
-    return concat("denied: ", action, violation.target, " (", violation.rule, ")",
+    constexpr std::array<Named<std::string_view>, 6> actions{{{"network", "connect to "},
+                                                              {"socket", "connect to "},
+                                                              {"read", "read "},
+                                                              {"write", "write "},
+                                                              {"syscall", "call "},
+                                                              {"command", "run "}}};
+    const auto* action = std::ranges::find(actions, violation.kind, &Named<std::string_view>::name);
+    return concat("denied: ", action != actions.end() ? action->value : "", violation.target,
+                  violation.process.empty() ? "" : " by ", violation.process, " (", violation.rule, ")",
                   violation.count > 1 ? concat(", ", violation.count, " times") : "",
                   violation.hint.empty() ? "" : "; allow with ", violation.hint);
 }

@@ -164,6 +164,36 @@ std::vector<Substitute> ssh_settings(const NetworkPolicy& network) {
     return copies;
 }
 
+std::vector<Substitute> resolver_settings(const NetworkPolicy& network) {
+    std::vector<Substitute> copies;
+    if (network.mode == NetworkMode::unrestricted) return copies;
+    // Where it is absent or hidden, every resolver tries the loopback by itself.
+    if (const Location file = locate("/etc/resolv.conf"); file.kind == FileKind::file) {
+        copies.push_back({file.path, "nameserver 127.0.0.1\nsearch .\noptions ndots:0\n"});
+    }
+    if (network.allowed.empty()) return copies;
+    // A bare address would not say which name was meant.
+    const auto is_allowed = [&](std::string_view name) {
+        const Result<Host> host = Host::parse(name);
+        return host && !host->address() && !host->is_localhost() &&
+               std::ranges::any_of(network.allowed, [&](const HostRule& rule) {
+                   return rule.pattern.matches({*host, rule.pattern.port});
+               });
+    };
+    const std::string path = locate("/etc/hosts").path;
+    std::string text = read_small_file(path).value_or("");
+    std::ranges::replace(text, '\t', ' ');
+    std::vector<std::string_view> lines = split(text, '\n');
+    const auto names_allowed_host = [&](std::string_view line) {
+        const std::vector<std::string_view> words = split(line.substr(0, line.find('#')), ' ');
+        const std::optional<Address> address = words.empty() ? std::nullopt : Address::parse(words.front());
+        return address && classify(*address) == AddressClass::ordinary &&
+               std::ranges::any_of(words, is_allowed);
+    };
+    if (std::erase_if(lines, names_allowed_host) > 0) copies.push_back({path, join(lines, "\n") + "\n"});
+    return copies;
+}
+
 std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller) {
     std::vector<PathRule> files;
     const std::vector<ParentProxy> parents = parents_with_logins(network, caller);

@@ -14,6 +14,9 @@ void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Env
 // Copies of the system's ssh settings, which ssh would otherwise refuse, with a way to the proxy added.
 std::vector<Substitute> ssh_settings(const NetworkPolicy& network);
 
+// Copies of the resolver's settings that send every lookup of an allowed name to the sandbox's own.
+std::vector<Substitute> resolver_settings(const NetworkPolicy& network);
+
 // Denials for the system's settings files that spell out a parent proxy's login.
 std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller);
 

@@ -20,6 +20,13 @@ Environment passed_variables(const EnvironmentRules& rules, const Caller& caller
 Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller) {
     Environment environment = passed_variables(spec.environment, caller);
     for (const auto& [name, value] : policy.discovered_variables) environment[name] = value;
+    for (const auto& [name, value] : caller.environment) {
+        if (value.starts_with('/') && name.find("SOCK") != std::string::npos &&
+            !policy.broker.sockets.empty() && contains(policy.broker.sockets, locate(value).path) &&
+            !contains(spec.environment.withhold, name)) {
+            environment[name] = value;
+        }
+    }
     if (environment.contains("PWD")) environment["PWD"] = caller.workspace;
     for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
         const auto folder = environment.find(name);

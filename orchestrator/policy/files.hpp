@@ -6,16 +6,9 @@
 #include <vector>
 
 #include "proto/fd.hpp"
+#include "proto/folders.hpp"
 
 namespace cordon {
-
-struct FolderEntry {
-    std::string name;
-    bool is_folder = false;
-    bool is_link = false;
-};
-
-Result<std::vector<FolderEntry>> list_folder(const std::string& path);
 
 // Nothing unless it is a regular file of at most 4 MiB.
 std::optional<std::string> read_small_file(const std::string& path);

@@ -67,7 +67,9 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, Policy
     add_rules(spec.deny, options.deny_read, Access::read, "--deny-read");
     add_rules(spec.deny, options.deny_write, Access::write, "--deny-write");
     for (const std::string& assignment : options.variables) add_variable(spec.environment, assignment);
+    add_rules(spec.sockets, options.sockets, Access::read, "--allow-socket");
     add_network_flags(options, spec.network);
+    spec.trace = spec.trace || options.trace;
     if (options.timeout) spec.timeout = parse_duration("--timeout", *options.timeout);
     if (options.landlock_abi) spec.landlock_abi_cap = *options.landlock_abi;
     if (options.backend) {

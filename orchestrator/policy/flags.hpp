@@ -13,6 +13,8 @@ struct PolicyOptions {
     std::optional<std::string> timeout;
     std::optional<std::string> backend;
     std::optional<int> landlock_abi;
+    std::vector<std::string> sockets;
+    bool trace = false;
 
     bool operator==(const PolicyOptions&) const = default;
 };

@@ -25,6 +25,7 @@ struct NetworkPolicy {
     uint16_t own_socks_proxy = 0;
     std::set<uint16_t> published;
     bool all_unix_sockets = false;
+    bool is_hosts_loopback = false;  // "localhost", which is also a rule in `allowed`
     // Hosts may be allowed later, so the proxies run even if none is yet.
     bool can_grow = false;
 

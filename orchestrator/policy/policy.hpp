@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/policy/spec.hpp"
+#include "proto/rules/guard.hpp"
 #include "proto/rules/links.hpp"
 
 namespace cordon {
@@ -10,7 +11,7 @@ namespace cordon {
 namespace origins {
 inline constexpr std::string_view protection = "built-in protection";
 inline constexpr std::string_view private_folder = "private folder";
-inline constexpr std::string_view home = "the home folder is hidden";
+inline constexpr std::string_view home = hidden_home;
 inline constexpr std::string_view toolchain = "toolchain on PATH";
 inline constexpr std::string_view git = "git";
 inline constexpr std::string_view cache = "package cache";
@@ -45,7 +46,12 @@ struct Policy {
     std::vector<PathRule> private_folders;
     std::vector<PathRule> devices;
     std::vector<Substitute> substitutes;
-    std::vector<std::string> denied_globs;  // expanded once, into `rules`
+    std::vector<std::string> denied_globs;  // expanded once, into `rules`, unless the broker's alone
+
+    BrokerPolicy broker;
+    bool has_listener = false;  // whether there is a broker at all, guarding or not
+    std::string broker_lock;    // empty if it cannot be shared with other sandboxes
+    std::string why_no_broker;
 
     size_t protected_depth = 0;
     bool has_writable_repository = false;

@@ -5,9 +5,9 @@
 
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/git_config.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "policies/data.hpp"
+#include "proto/rules/git_config.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -17,7 +17,8 @@ namespace {
 constexpr size_t most_git_settings = 2000;
 
 struct Names {
-    std::vector<std::string> anywhere, home, git, git_settings, not_searched, hidden_from_root;
+    std::vector<std::string> anywhere, home, git, git_settings, not_searched, hidden_from_root,
+        harmless_git_keys;
 };
 
 const Names& names() {
@@ -25,8 +26,9 @@ const Names& names() {
         constexpr std::string_view name = "protected-names.json";
         Document document(or_throw(parse_json(embedded::protected_names_json, name)), name);
         const auto list = [&](std::string_view key) { return document.root().required(key).texts(); };
-        Names read{list("anywhere"),    list("home"),        list("git"),
-                   list("gitSettings"), list("notSearched"), list("hiddenFromRoot")};
+        Names read{list("anywhere"),       list("home"),        list("git"),
+                   list("gitSettings"),    list("notSearched"), list("hiddenFromRoot"),
+                   list("harmlessGitKeys")};
         or_throw(document.status());
         return read;
     }();
@@ -35,13 +37,13 @@ const Names& names() {
 
 class Search {
 public:
-    Search(const PolicySpec& spec, const Caller& caller, const PathRules& rules)
-        : spec_(&spec), caller_(&caller), rules_(&rules) {}
+    Search(const PolicySpec& spec, const Caller& caller, const PathRules& rules, bool has_broker)
+        : spec_(&spec), caller_(&caller), rules_(&rules), has_broker_(has_broker) {}
 
     Protections run() {
         protect_cordons_own();
         if (!caller_->home.empty()) {
-            for (const std::string& name : names().home) protect_if_present(join_path(caller_->home, name));
+            for (const std::string& name : names().home) protect(join_path(caller_->home, name));
             // Dotfiles are often links into a repository, which may be the workspace.
             for (const std::string& name : names().anywhere) {
                 protect_if_present(join_path(caller_->home, name));
@@ -61,7 +63,11 @@ public:
             last = rule.path;
             if (!rules_->decide(rule.path).write) continue;
             protect_parts_of(rule.path);
-            search(rule.path, 1);
+            if (has_broker_) {
+                look_at_top(rule.path);
+            } else {
+                search(rule.path, 1);
+            }
         }
         return std::move(found_);
     }
@@ -71,12 +77,42 @@ private:
         if (exists(path)) found_.read_only.push_back(path);
     }
 
+    // Present or not, where that can be enforced and could matter.
+    void protect(const std::string& path) {
+        if (exists(path) || (has_broker_ && !path.empty() && rules_->decide(locate(path).path).write)) {
+            found_.read_only.push_back(path);
+        }
+    }
+
+    void look_at_top(const std::string& folder) {
+        for (const std::string& name : names().anywhere) {
+            const std::string path = join_path(folder, std::string_view(name).substr(0, name.find('/')));
+            struct stat status{};
+            if (::lstat(path.c_str(), &status) != 0) continue;
+            if (!contains(name, '/')) {
+                if (S_ISLNK(status.st_mode)) found_.read_only.push_back(path);
+            } else if (has_wildcard(name)) {
+                protect_parts_of(path);
+            } else {
+                protect(join_path(folder, name));
+            }
+        }
+        if (is_git_folder(folder)) {
+            protect_git_folder(folder, base_name(folder) == ".git" ? std::string(parent_of(folder)) : folder);
+        }
+        const std::string repository = join_path(folder, ".git");
+        struct stat status{};
+        if (::lstat(repository.c_str(), &status) == 0) {
+            protect_dot_git(repository, {".git", S_ISDIR(status.st_mode), S_ISLNK(status.st_mode)});
+        }
+    }
+
     void protect_cordons_own() {
         for (const std::string& file : spec_->files) protect_if_present(file);
-        if (!caller_->config_home().empty()) protect_if_present(join_path(caller_->config_home(), "cordon"));
+        if (!caller_->config_home().empty()) protect(join_path(caller_->config_home(), "cordon"));
         // Where ./dev run installs the programs.
         if (!caller_->cache_home().empty()) {
-            protect_if_present(join_path(caller_->cache_home(), "cordon/dev"));
+            protect(join_path(caller_->cache_home(), "cordon/dev"));
         }
         std::vector<std::string> secret = spec_->secret_files;
         secret.push_back(workspace_caches(*caller_));
@@ -166,9 +202,11 @@ private:
             if (contains(names().git, entry.name)) found_.read_only.push_back(path);
             if (contains(names().git_settings, entry.name) && !spec_->allow_git_config) {
                 protect_git_settings(path, tree);
+                // The broker lets harmless changes through.
+                if (has_broker_ && !entry.is_link) std::erase(found_.read_only, path);
             }
             if (entry.name == "hooks") protect_linked_hooks(path);
-            if (entry.is_folder && (entry.name == "worktrees" || entry.name == "modules")) {
+            if (!has_broker_ && entry.is_folder && (entry.name == "worktrees" || entry.name == "modules")) {
                 protect_nested(path, 0);
             }
         }
@@ -199,10 +237,10 @@ private:
     const std::vector<GitSetting>& protect_includes(const std::string& file, size_t depth) {
         constexpr size_t deepest = 10;  // git's own limit
         const auto [entry, is_new] = hooks_paths_.try_emplace(file);
-        if (!is_new || depth > deepest || !exists(file)) return entry->second;
-        found_.read_only.push_back(file);
+        if (!is_new || depth > deepest) return entry->second;
+        protect(file);
         std::vector<GitSetting> hooks_paths;
-        for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or(""))) {
+        for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or("")).settings) {
             if (!setting.is_include() && !setting.is("core", "hookspath")) continue;
             if (++git_settings_followed_ > most_git_settings) {
                 throw Failure("git's settings name more than ", most_git_settings,
@@ -223,15 +261,15 @@ private:
     void protect_git_settings(const std::string& file, const std::string& tree) {
         for (const GitSetting& setting : protect_includes(file, 0)) {
             const std::string hooks = git_path(setting, tree, caller_->home);
-            if (!exists(hooks)) continue;
-            found_.read_only.push_back(hooks);
-            protect_linked_hooks(hooks);
+            protect(hooks);
+            if (exists(hooks)) protect_linked_hooks(hooks);
         }
     }
 
     const PolicySpec* spec_;
     const Caller* caller_;
     const PathRules* rules_;
+    bool has_broker_;
     Protections found_;
     std::set<std::pair<std::string, std::string>> git_folders_;
     std::map<std::string, std::vector<GitSetting>> hooks_paths_;
@@ -240,8 +278,29 @@ private:
 
 }  // namespace
 
-Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules) {
-    return Search(spec, caller, rules).run();
+Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
+                             bool has_broker) {
+    return Search(spec, caller, rules, has_broker).run();
+}
+
+const std::vector<std::string>& protected_names() {
+    return names().anywhere;
+}
+
+const std::vector<std::string>& harmless_git_keys() {
+    return names().harmless_git_keys;
+}
+
+std::vector<std::string> protected_places(const Caller& caller) {
+    std::vector<std::string> places = names().hidden_from_root;
+    for (const std::string& name : caller.home.empty() ? std::vector<std::string>() : names().home) {
+        places.push_back(join_path(caller.home, name));
+    }
+    for (const std::string& base : {caller.config_home(), caller.cache_home(), caller.state_home(),
+                                    caller.data_home(), caller.runtime_folder()}) {
+        if (!base.empty()) places.push_back(join_path(base, "cordon"));
+    }
+    return places;
 }
 
 }  // namespace cordon

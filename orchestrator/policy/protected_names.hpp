@@ -13,6 +13,14 @@ struct Protections {
 };
 
 // Looks at what exists now, `spec.protected_depth` levels into each tree that `rules` make writable.
-Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules);
+// With the broker, which judges names as they are used, only what links and settings lead to is looked for,
+// and paths that do not exist count too.
+Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
+                             bool has_broker);
+
+const std::vector<std::string>& protected_names();
+const std::vector<std::string>& harmless_git_keys();
+// In the home folder, and cordon's own.
+std::vector<std::string> protected_places(const Caller& caller);
 
 }  // namespace cordon

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
 #include "orchestrator/policy/discover/discover.hpp"
@@ -44,10 +45,13 @@ public:
     }
 
     Policy run() {
+        choose_guard(*spec_, *caller_, policy_);
         find_home();
         find_project();
         for (const WrittenRule& rule : spec_->allow) expand_allowance(rule);
+        for (const WrittenRule& rule : spec_->sockets) expand_allowance(rule);
         locate_wanted();
+        find_sockets();
         for (const WrittenRule& rule : spec_->deny) expand_denial(rule);
         discover();
         add_private_folders();
@@ -60,6 +64,7 @@ public:
         policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
+        brief_broker(*spec_, policy_);
         policy_.environment = command_environment(*spec_, policy_, *caller_);
         std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
                           std::back_inserter(policy_.notices));
@@ -129,6 +134,17 @@ private:
         }
     }
 
+    // They are among the allowances, which says that no planted link leads to them.
+    void find_sockets() {
+        for (const WrittenRule& rule : spec_->sockets) {
+            const std::string path = locate(expand_path(rule, *caller_).literal).path;
+            const auto is_it = [&](const PathRule& allowance) {
+                return allowance.path == path && allowance.origin == rule.origin;
+            };
+            if (std::ranges::any_of(allow_, is_it)) policy_.broker.sockets.push_back(path);
+        }
+    }
+
     void expand_denial(const WrittenRule& rule) {
         const ExpandedPath path = expand_path(rule, *caller_);
         check_kernel_path_denial(path, rule);
@@ -137,9 +153,15 @@ private:
         if (path.pattern.empty()) return;
         const Location base = locate(path.base);
         if (!base.obstacle.empty()) return deny(path.base, rule);
+        policy_.denied_globs.push_back(join_path(base.path, path.pattern));
+        if (policy_.broker.guards) {
+            policy_.broker.globs.push_back({base.path, path.pattern, rule.access, rule.origin, rule.yields});
+            fix_links(base.links);
+            // Only hiding takes mounts, and so a search.
+            if (!hides(rule.access)) return;
+        }
         globs_.push_back({base.path, path.pattern});
         denied_globs_.push_back({&rule, base.links});
-        policy_.denied_globs.push_back(join_path(base.path, path.pattern));
     }
 
     void deny(const std::string& path, const WrittenRule& rule) {
@@ -185,6 +207,9 @@ private:
         std::ranges::move(files_with_proxy_logins(policy_.network, *caller_),
                           std::back_inserter(findings.deny));
         std::ranges::move(ssh_settings(policy_.network), std::back_inserter(findings.substitutes));
+        if (policy_.broker.guards) {
+            std::ranges::move(resolver_settings(policy_.network), std::back_inserter(findings.substitutes));
+        }
         std::erase_if(findings.allow,
                       [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });
         if (spec_->discover.contains(Discovery::caches)) {
@@ -280,7 +305,7 @@ private:
 
     void protect() {
         const PathRules before = rules();
-        const Protections found = find_protections(*spec_, *caller_, before);
+        const Protections found = find_protections(*spec_, *caller_, before, policy_.broker.guards);
         for (const std::string& path : found.read_only) {
             const Location at = locate(path);
             const bool matters = before.decide(at.path).write || before.allows_beneath(at.path);

@@ -33,6 +33,12 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     for (const PathRule& rule : policy.rules.deny()) {
         if (rule.origin != origins::private_folder) deny.add(to_json(rule));
     }
+    for (const GlobRule& glob : policy.broker.globs) {
+        deny.add(Json::object()
+                     .set("path", Json::bytes(join_path(glob.base, glob.pattern)))
+                     .set("access", Json::bytes(name_of(access_names, glob.access)))
+                     .set("origin", Json::bytes(glob.origin)));
+    }
     Json private_folders = Json::array();
     for (const PathRule& folder : policy.private_folders) private_folders.add(Json::bytes(folder.path));
 
@@ -40,6 +46,7 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     json.set("allow", std::move(allow))
         .set("deny", std::move(deny))
         .set("private", std::move(private_folders));
+    if (spec.guard) json.set("guard", Json::bytes(name_of(guard_names, *spec.guard)));
     if (spec.allow_git_config) json.set("allowGitConfig", Json::boolean(true));
     return json;
 }
@@ -79,9 +86,11 @@ Json parents_json(const ParentProxies& parents) {
     return json.set("noProxy", Json::bytes(parents.no_proxy));
 }
 
-Json network_json(const NetworkPolicy& network) {
+Json network_json(const NetworkPolicy& network, const std::vector<std::string>& sockets) {
     if (network.mode == NetworkMode::unrestricted) return Json::bytes("unrestricted");
-    if (network.mode == NetworkMode::none && network.published.empty()) return Json::bytes("none");
+    if (network.mode == NetworkMode::none && network.published.empty() && sockets.empty()) {
+        return Json::bytes("none");
+    }
     const auto pattern_text = [](const HostRule& rule) { return rule.pattern.text(); };
     Json json = Json::object();
     json.set("allowedDomains", list_of(network.allowed, pattern_text));
@@ -90,6 +99,7 @@ Json network_json(const NetworkPolicy& network) {
     if (network.parents) json.set("parentProxy", parents_json(*network.parents));
     if (network.own_http_proxy != 0) json.set("httpProxyPort", Json::integer(network.own_http_proxy));
     if (network.own_socks_proxy != 0) json.set("socksProxyPort", Json::integer(network.own_socks_proxy));
+    if (!sockets.empty()) json.set("allowUnixSockets", Json::list(sockets));
     Json published = Json::array();
     for (const uint16_t port : network.published) published.add(Json::integer(port));
     return json.set("publish", std::move(published))
@@ -124,7 +134,9 @@ Json commands_json(const Policy& policy) {
 Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
     Json json = Json::object();
     json.set("filesystem", filesystem_json(policy, spec)).set("syscalls", to_json(policy.syscalls));
-    json.set("network", network_json(policy.network)).set("env", environment_json(policy, caller));
+    json.set("network", network_json(policy.network, policy.broker.sockets))
+        .set("env", environment_json(policy, caller));
+    if (spec.trace) json.set("trace", Json::boolean(true));
     if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
     json.set("limits", limits_json(policy.limits)).set("commands", commands_json(policy));
     if (!spec.required_namespaces.empty()) {
@@ -168,6 +180,9 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
         network.own_socks_proxy != 0) {
         throw Failure(
             "the helper alone has no proxies and cannot allow hosts or publish ports; use `cordon run`");
+    }
+    if (!spec.sockets.empty() && !network.all_unix_sockets) {
+        throw Failure("the helper alone cannot allow one unix socket; use `cordon run`");
     }
     if (!policy.denied_globs.empty()) {
         throw Failure("the helper alone cannot deny the glob ", quote(policy.denied_globs.front()),

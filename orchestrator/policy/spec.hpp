@@ -29,6 +29,10 @@ inline constexpr std::array<Named<Discovery>, 3> discovery_names{{
 
 inline constexpr std::array<Named<std::string_view>, 2> backend_names{{{"auto", "auto"}, {"bwrap", "bwrap"}}};
 
+enum class GuardKind : uint8_t { broker, mounts };
+inline constexpr std::array<Named<GuardKind>, 2> guard_names{
+    {{"broker", GuardKind::broker}, {"mounts", GuardKind::mounts}}};
+
 struct EnvironmentRules {
     std::vector<std::string> inherit;
     std::vector<std::string> withhold;
@@ -74,6 +78,9 @@ struct PolicySpec {
     std::vector<WrittenRule> allow;
     std::vector<WrittenRule> deny;
     std::vector<WrittenRule> devices;
+    std::vector<WrittenRule> sockets;
+    std::optional<GuardKind> guard;  // without it, the broker where it can be had
+    bool trace = false;
     std::set<std::string> private_folders;
     std::set<Discovery> discover;
     bool allow_git_config = false;

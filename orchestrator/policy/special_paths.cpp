@@ -17,12 +17,6 @@ std::vector<std::string_view> names_in(std::string_view path) {
 
 }  // namespace
 
-bool is_kernel_path(std::string_view path) {
-    const std::vector<std::string_view> names = names_in(path);
-    if (names.empty() || contains(names, "..")) return false;
-    return names[0] == "proc" || (names[0] == "dev" && (names.size() == 1 || names[1] != "shm"));
-}
-
 bool names_other_device(std::string_view path) {
     constexpr std::array<std::string_view, 6> provided{"pts", "ptmx", "fd", "stdin", "stdout", "stderr"};
     const std::vector<std::string_view> names = names_in(path);

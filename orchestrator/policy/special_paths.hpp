@@ -2,11 +2,9 @@
 #pragma once
 
 #include "orchestrator/policy/expand.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon {
-
-// Within /proc or /dev, but not /dev/shm.
-bool is_kernel_path(std::string_view path);
 
 // Within /dev, and not something that every sandbox has.
 bool names_other_device(std::string_view path);

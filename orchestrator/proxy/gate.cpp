@@ -2,6 +2,7 @@
 
 #include "orchestrator/proxy/dial.hpp"
 #include "orchestrator/proxy/http_messages.hpp"
+#include "orchestrator/proxy/sockets.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -9,6 +10,12 @@ namespace {
 constexpr size_t most_questions = 16;
 constexpr size_t most_declined = 4096;
 constexpr size_t negotiation_limit = size_t{16} * 1024;
+
+std::vector<AddressRange> own_addresses_or_refuse() {
+    Result<std::vector<AddressRange>> own = own_addresses();
+    if (!own) throw Refusal(Cause::other, own.failure().message);
+    return std::move(*own);
+}
 
 Task<http::Head> negotiate(Stream* parent, std::string request) {
     co_await parent->write(std::move(request));
@@ -66,7 +73,7 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
     }
     // A parent would dial an address on our behalf, so it is vetted whichever way it goes.
     if (!denial && target.host.address()) {
-        denial = judge_address(policy_, target, *target.host.address(), own_addresses());
+        denial = judge_address(policy_, target, *target.host.address(), own_addresses_or_refuse());
     }
     if (denial) deny(target.text(), *denial);
 
@@ -78,7 +85,7 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
 
 Task<std::unique_ptr<Stream>> Gate::connect_directly(Target target, Scope scope) {
     std::vector<Address> addresses = co_await resolver_.resolve(target.host, scope);
-    const std::vector<AddressRange> own = own_addresses();
+    const std::vector<AddressRange> own = own_addresses_or_refuse();
     std::optional<Denial> denial;
     std::erase_if(addresses, [&](const Address& address) {
         std::optional<Denial> verdict = judge_address(policy_, target, address, own);

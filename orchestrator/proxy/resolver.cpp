@@ -1,13 +1,10 @@
 #include "orchestrator/proxy/resolver.hpp"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <sys/eventfd.h>
 
 #include <atomic>
-#include <bit>
 #include <thread>
 
 #include "orchestrator/proxy/sockets.hpp"
@@ -69,27 +66,6 @@ Task<std::vector<Address>> Resolver::resolve(Host host, Scope scope) {
                       ::gai_strerror(lookup->failure));
     }
     co_return lookup->addresses;
-}
-
-std::vector<AddressRange> own_addresses() {
-    ifaddrs* interfaces = nullptr;
-    if (::getifaddrs(&interfaces) != 0) {
-        throw Refusal(Cause::other, os_error("cannot list this host's addresses").message);
-    }
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, ::freeifaddrs);
-    std::vector<AddressRange> own;
-    for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
-        const std::optional<Address> address = address_in(each->ifa_addr);
-        const std::optional<Address> mask = address_in(each->ifa_netmask);
-        if (!address) continue;
-        AddressRange& range = own.emplace_back(AddressRange{*address});
-        // On a loopback interface, the whole IPv4 subnet is this host.
-        if ((each->ifa_flags & IFF_LOOPBACK) == 0 || !address->is_v4() || !mask) continue;
-        for (const uint8_t byte : std::span(mask->bytes).last(4)) {
-            range.bits -= 8 - static_cast<unsigned>(std::popcount(byte));
-        }
-    }
-    return own;
 }
 
 }  // namespace cordon::proxy

@@ -24,7 +24,4 @@ private:
     std::map<std::string, std::shared_ptr<Lookup>> pending_;
 };
 
-// Those of every interface, now.
-std::vector<AddressRange> own_addresses();
-
 }  // namespace cordon::proxy

@@ -177,6 +177,8 @@ Task<> Server::drain(std::chrono::seconds limit) {
 }
 
 void Server::close() {
+    is_closed_ = true;
+    names_.reset();
     listeners_.clear();
     for (const Session* session : sessions_) session->abort();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/proxy/dial.hpp"
+#include "orchestrator/proxy/dns.hpp"
 #include "orchestrator/proxy/session.hpp"
 
 namespace cordon::proxy {
@@ -23,6 +24,11 @@ public:
     // From the host's loopback to the sandbox's, whose sockets `inside` makes.
     void publish(Fd listener, uint16_t port, const SocketSource& inside);
 
+    // Answers lookups on a datagram socket.
+    void resolve_names(Fd socket);
+    // For a connection that the broker made in place of one to `address`.
+    void dial_for(Fd connection, const Address& address, uint16_t port, Fd verdicts);
+
     // Takes on the allowed and denied hosts of `policy`, and ends what they no longer allow.
     void set_rules(const NetworkPolicy& policy);
 
@@ -41,6 +47,7 @@ private:
     };
 
     Listener& listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});
+    std::string answer_query(std::string_view query);
     bool make_room();
     bool any_is_sending() const;
     void accept_all(Listener& listener);
@@ -49,8 +56,11 @@ private:
     asio::io_context* loop_;
     Gate gate_;
     std::list<Listener> listeners_;
+    std::unique_ptr<Watched> names_;
+    dns::StandIns stand_ins_;
     std::set<Session*> sessions_;
     bool is_draining_ = false;
+    bool is_closed_ = false;
     asio::steady_timer drained_;
 };
 

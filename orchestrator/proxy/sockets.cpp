@@ -1,6 +1,12 @@
 #include "orchestrator/proxy/sockets.hpp"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
+
+#include <bit>
+#include <memory>
 
 namespace cordon::proxy {
 namespace {
@@ -50,9 +56,10 @@ Result<Fd> new_socket(int family) {
 Status listen_on(int socket, const Address& address, uint16_t port) {
     const int on = 1;
     ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    const auto bind = [&](const sockaddr* raw, socklen_t length) { return ::bind(socket, raw, length); };
-    if (with_endpoint(address, port, bind) == 0 && ::listen(socket, SOMAXCONN) == 0) return {};
-    return os_error("cannot listen on port ", port, " of ", address.text());
+    TRY(bind_to(socket, address, port));
+    return ::listen(socket, SOMAXCONN) == 0
+               ? Status()
+               : os_error("cannot listen on port ", port, " of ", address.text());
 }
 
 Status begin_connecting(int socket, const Address& address, uint16_t port) {
@@ -61,6 +68,47 @@ Status begin_connecting(int socket, const Address& address, uint16_t port) {
     };
     return with_endpoint(address, port, connect) == 0 || errno == EINPROGRESS ? Status()
                                                                               : os_error("cannot connect");
+}
+
+Result<std::vector<AddressRange>> own_addresses() {
+    ifaddrs* interfaces = nullptr;
+    if (::getifaddrs(&interfaces) != 0) return os_error("cannot list this host's addresses");
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, ::freeifaddrs);
+    std::vector<AddressRange> own;
+    for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
+        const std::optional<Address> address = address_in(each->ifa_addr);
+        const std::optional<Address> mask = address_in(each->ifa_netmask);
+        if (!address) continue;
+        AddressRange& range = own.emplace_back(AddressRange{*address});
+        // On a loopback interface, the whole IPv4 subnet is this host.
+        if ((each->ifa_flags & IFF_LOOPBACK) == 0 || !address->is_v4() || !mask) continue;
+        for (const uint8_t byte : std::span(mask->bytes).last(4)) {
+            range.bits -= 8 - static_cast<unsigned>(std::popcount(byte));
+        }
+    }
+    return own;
+}
+
+Status bind_to(int socket, const Address& address, uint16_t port) {
+    const auto bind = [&](const sockaddr* raw, socklen_t length) { return ::bind(socket, raw, length); };
+    return with_endpoint(address, port, bind) == 0
+               ? Status()
+               : os_error("cannot listen on port ", port, " of ", address.text());
+}
+
+Status add_loopback_address(int socket, const Address& address) {
+    ifreq request{};
+    std::string_view("lo:0").copy(request.ifr_name, sizeof request.ifr_name);
+    const auto set = [&](unsigned long call, const Address& value) {
+        return with_endpoint(value, 0, [&](const sockaddr* raw, socklen_t length) {
+            std::memcpy(&request.ifr_addr, raw, std::min<size_t>(length, sizeof request.ifr_addr));
+            return ::ioctl(socket, call, &request);
+        });
+    };
+    if (set(SIOCSIFADDR, address) == 0 && set(SIOCSIFNETMASK, Address::v4({255, 255, 255, 255})) == 0) {
+        return {};
+    }
+    return os_error("cannot give the sandbox an address");
 }
 
 }  // namespace cordon::proxy

@@ -14,6 +14,11 @@ std::optional<Address> address_in(const sockaddr* raw);
 
 // In this process's network namespace.
 Result<Fd> new_socket(int family);
+Result<std::vector<AddressRange>> own_addresses();
+
+// In the network that the socket belongs to.
+Status add_loopback_address(int socket, const Address& address);
+Status bind_to(int socket, const Address& address, uint16_t port);
 Status listen_on(int socket, const Address& address, uint16_t port);
 // Returns while the connection is still being made.
 Status begin_connecting(int socket, const Address& address, uint16_t port);

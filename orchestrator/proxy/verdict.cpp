@@ -64,6 +64,14 @@ std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& ta
     return Denial{"not in allowedDomains", allow_flag(target.host, target.port), true};
 }
 
+std::optional<Denial> judge_name(const NetworkPolicy& policy, const Host& name) {
+    const bool is_reachable = std::ranges::any_of(policy.allowed, [&](const HostRule& rule) {
+        const Target target{name, rule.pattern.port};
+        return rule.pattern.matches(target) && !denied_by_rule(policy, target);
+    });
+    return is_reachable ? std::nullopt : judge_target(policy, {name, 0});
+}
+
 std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
                                     std::span<const AddressRange> own) {
     const Target literal{Host(address), target.port};

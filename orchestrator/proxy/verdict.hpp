@@ -16,6 +16,9 @@ struct Denial {
 // Before any lookup: deny rules, then allow rules.
 std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& target);
 
+// For a lookup, which has no port: whether any port could be reached.
+std::optional<Denial> judge_name(const NetworkPolicy& policy, const Host& name);
+
 // For each address that an allowed target leads to. `own` are this host's.
 std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
                                     std::span<const AddressRange> own);

@@ -20,6 +20,8 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("timeout", policy.timeout);
     visit("backend", policy.backend);
     visit("landlockAbi", policy.landlock_abi);
+    visit("sockets", policy.sockets);
+    visit("trace", policy.trace);
     visit("format", policy.format);
     visit("files", handover.files);
     visit("protectedFiles", handover.protected_files);

@@ -38,6 +38,11 @@ void add_files(Facts& facts, const Policy& policy) {
     for (const std::string& glob : policy.denied_globs) facts.add("glob", glob);
     for (const std::string& link : policy.fixed_links) facts.add("fixed-link", link);
     for (const Substitute& substitute : policy.substitutes) facts.add("substitute", substitute.path);
+    for (const GlobRule& glob : policy.broker.globs) {
+        facts.add("glob-rule", name_of(access_names, glob.access), " ", glob.base, "/", glob.pattern);
+    }
+    for (const std::string& socket : policy.broker.sockets) facts.add("socket", socket);
+    if (policy.broker.guards) facts.add("broker", policy.broker.allow_git_config ? "any git settings" : "");
     facts.add("protected-depth", policy.protected_depth);
     facts.add("landlock-abi", policy.landlock_abi_cap);
 }

@@ -47,4 +47,19 @@ bool TreeOrder::operator()(std::string_view left, std::string_view right) const 
     return *in_right != '/' && static_cast<unsigned char>(*in_left) < static_cast<unsigned char>(*in_right);
 }
 
+std::string normal_path(std::string_view path) {
+    std::string normal = "/";
+    for (const std::string_view name : split(path, '/')) {
+        if (name != ".") normal = name == ".." ? std::string(parent_of(normal)) : join_path(normal, name);
+    }
+    return normal;
+}
+
+bool is_kernel_path(std::string_view path) {
+    std::vector<std::string_view> names = split(path, '/');
+    std::erase(names, ".");
+    if (names.empty() || contains(names, "..")) return false;
+    return names[0] == "proc" || (names[0] == "dev" && (names.size() == 1 || names[1] != "shm"));
+}
+
 }  // namespace cordon

@@ -20,6 +20,12 @@ std::string join_path(std::string_view folder, std::string_view name);
 // What follows `tree` in a path within it, without a leading slash.
 std::string_view relative_to(std::string_view path, std::string_view tree);
 
+// By the text alone, without ".", ".." and extra slashes.
+std::string normal_path(std::string_view path);
+
+// Within /proc or /dev, but not /dev/shm. It need not be canonical.
+bool is_kernel_path(std::string_view path);
+
 // Sorts each folder directly before all that is beneath it.
 struct TreeOrder {
     using is_transparent = void;

@@ -1,8 +1,8 @@
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
-#include "orchestrator/policy/git_config.hpp"
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "proto/rules/git_config.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;
@@ -56,13 +56,15 @@ TEST_CASE("a variable named in full beats a pattern") {
 
 TEST_CASE("git settings are read as git reads them, and survive being written") {
     const std::vector<GitSetting> settings = parse_git_config(
-        "\xef\xbb\xbf[Core] HooksPath = \" a\"\\\r\n b ; c\r\n# x\nbare\n[url \"A\\\"b\"]\n k = \"#\\t\\n\" "
-        "\n[a.B]\nk=\n[bad\nk=1");
+                                                 "\xef\xbb\xbf[Core] HooksPath = \" a\"\\\r\n b ; c\r\n# "
+                                                 "x\nbare\n[url \"A\\\"b\"]\n k = \"#\\t\\n\" "
+                                                 "\n[a.B]\nk=\n[bad\nk=1")
+                                                 .settings;
     CHECK(settings == std::vector<GitSetting>{{"core", {}, "hookspath", " a b"},
                                               {"core", {}, "bare", {}},
                                               {"url", "A\"b", "k", "#\t\n"},
                                               {"a", "b", "k", ""}});
-    CHECK(parse_git_config(format_git_config(settings)) == settings);
+    CHECK(parse_git_config(format_git_config(settings)).settings == settings);
 }
 
 TEST_CASE("bind mounts are found from either end") {

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "orchestrator/backends/bwrap/furnisher.hpp"
@@ -24,8 +25,11 @@ bool is_our_own(const Fd& namespace_fd, const char* own_path) {
 
 class BwrapEnclosure final : public Enclosure {
 public:
-    BwrapEnclosure(asio::io_context& loop, bwrap::Plan plan, std::unique_ptr<bwrap::Launch> launch)
+    BwrapEnclosure(asio::io_context& loop, const Policy& policy, bwrap::Plan plan,
+                   std::unique_ptr<bwrap::Launch> launch)
         : loop_(&loop),
+          guard_(policy.broker.guards ? "broker" : "mounts"),
+          lock_(open_brokers_lock(policy)),
           plan_(std::move(plan)),
           launch_(std::move(launch)),
           furnisher_(loop, plan_),
@@ -57,12 +61,15 @@ public:
                           .namespaces = true,
                           .pivot_root = true,
                           .bind_mounts = true,
+                          .guard = guard_,
                           .gaps = plan_.gaps};
+        command.request.has_lock = static_cast<bool>(lock_);
+        if (lock_) command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
         return start_supervised(loop_, &launch_->channel(), std::move(command), std::move(outer));
     }
 
-    Task<Result<Fd>> make_socket(int family) override {
-        return request_socket(loop_, &launch_->channel(), family);
+    Task<Result<Fd>> make_socket(int family, int type) override {
+        return request_socket(loop_, &launch_->channel(), family, type);
     }
 
     Task<> close() override {
@@ -78,6 +85,8 @@ public:
 
 private:
     asio::io_context* loop_;
+    std::string guard_;
+    Fd lock_;
     bwrap::Plan plan_;
     std::unique_ptr<bwrap::Launch> launch_;
     bwrap::FurnisherProcess furnisher_;
@@ -102,8 +111,9 @@ public:
         if (!launch || launch->recipe() != recipe) {
             launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
         }
-        launch->release(bwrap::supervisor_policy(*policy));
-        auto enclosure = std::make_unique<BwrapEnclosure>(*loop_, std::move(plan), std::move(launch));
+        launch->release(*policy);
+        auto enclosure =
+            std::make_unique<BwrapEnclosure>(*loop_, *policy, std::move(plan), std::move(launch));
         co_await enclosure->await_ready();
         co_return enclosure;
     }

@@ -58,8 +58,9 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-void Launch::release(const HelperPolicy& policy) {
-    or_throw(write_all(policy_.get(), to_text(to_json(policy))));
+void Launch::release(const Policy& policy) {
+    const std::string for_broker = policy.has_listener ? to_text(to_json(policy.broker)) : "";
+    or_throw(write_all(policy_.get(), concat(to_text(to_json(supervisor_policy(policy))), "\n", for_broker)));
     if (::lseek(policy_.get(), 0, SEEK_SET) != 0) throw Failure(os_error("lseek"));
     or_throw(write_all(gate_.writer.get(), "1"));
     policy_.reset();

@@ -21,7 +21,7 @@ public:
     Launch(asio::io_context& loop, Recipe recipe);
 
     const Recipe& recipe() const { return recipe_; }
-    void release(const HelperPolicy& policy);
+    void release(const Policy& policy);
 
     Watched& channel() { return *channel_; }
     Child& process() { return *process_; }

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/bwrap/plan.hpp"
 
+#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/policy/special_paths.hpp"
 #include "proto/rules/paths.hpp"
@@ -32,7 +33,7 @@ const std::array<Link, 5>& device_links() {
 
 class Planner {
 public:
-    explicit Planner(const Policy& policy) : policy_(&policy) {}
+    explicit Planner(const Policy& policy) : policy_(&policy), rules_(rules_for_mounts(policy)) {}
 
     Plan run() {
         plan_.own_network = policy_->network.mode != NetworkMode::unrestricted;
@@ -44,15 +45,22 @@ public:
             enclosing.emplace_back(path, visit(path, point, enclosing.back().second));
         }
         pin();
-        list_gaps();
+        if (policy_->broker.guards) {
+            list_brokers_gaps();
+        } else {
+            list_gaps();
+        }
+        for (const std::string& path : policy_->hard_linked) {
+            plan_.gaps.push_back(concat(quote(path), " has other hard links, which are not guarded"));
+        }
         return std::move(plan_);
     }
 
 private:
     std::map<std::string_view, Point, TreeOrder> points() const {
         std::map<std::string_view, Point, TreeOrder> all{{"/dev", {}}, {"/proc", {}}};
-        for (const PathRule& rule : policy_->rules.allow()) all[rule.path].ruled = true;
-        for (const PathRule& rule : policy_->rules.deny()) {
+        for (const PathRule& rule : rules_.allow()) all[rule.path].ruled = true;
+        for (const PathRule& rule : rules_.deny()) {
             if (!policy_->missing.contains(rule.path)) all[rule.path].ruled = true;
         }
         for (const PathRule& folder : policy_->private_folders) all[folder.path].private_folder = &folder;
@@ -75,7 +83,7 @@ private:
     }
 
     View wanted_at(std::string_view path) const {
-        const Decision decision = policy_->rules.decide(path);
+        const Decision decision = rules_.decide(path);
         return decision.write ? View::writable : decision.read ? View::read_only : View::nothing;
     }
 
@@ -110,7 +118,7 @@ private:
             add(Kind::device, path);
             return View::read_only;
         }
-        const Decision decision = policy_->rules.decide(path);
+        const Decision decision = rules_.decide(path);
         const PathRule* denial = decision.hidden_by;
         if (denial == nullptr && point.ruled && is_within(path, "/proc") && shown == View::read_only) {
             add(Kind::freeze, path);
@@ -132,7 +140,7 @@ private:
         std::set<std::string_view, TreeOrder> pins;
         const auto pin_upwards = [&](std::string_view path) {
             for (; path != "/" && !is_kernel_path(path); path = parent_of(path)) {
-                if (policy_->rules.decide(parent_of(path)).write && !pins.insert(path).second) break;
+                if (rules_.decide(parent_of(path)).write && !pins.insert(path).second) break;
             }
         };
         for (const Step& step : plan_.steps) {
@@ -146,9 +154,9 @@ private:
     void list_gaps() {
         std::vector<std::string>& gaps = plan_.gaps;
         const auto is_writable = [&](const PathRule& rule) {
-            return rule.origin != origins::cache && policy_->rules.decide(rule.path).write;
+            return rule.origin != origins::cache && rules_.decide(rule.path).write;
         };
-        if (std::ranges::any_of(policy_->rules.allow(), is_writable)) {
+        if (std::ranges::any_of(rules_.allow(), is_writable)) {
             gaps.push_back(concat("protected names are guarded only if they existed at the start, within ",
                                   policy_->protected_depth,
                                   " levels and outside node_modules; new ones can be made"));
@@ -171,17 +179,43 @@ private:
         }
         for (const std::string& path : policy_->missing) {
             // If the parent is out of reach, so is whatever appears in it.
-            const Decision around = policy_->rules.decide(parent_of(path));
-            if (around.write || (around.read && policy_->rules.decide(path).hidden_by != nullptr)) {
+            const Decision around = rules_.decide(parent_of(path));
+            if (around.write || (around.read && rules_.decide(path).hidden_by != nullptr)) {
                 gaps.push_back(concat(quote(path), " is denied but does not exist, so it is not guarded"));
             }
         }
-        for (const std::string& path : policy_->hard_linked) {
-            gaps.push_back(concat(quote(path), " has other hard links, which are not guarded"));
+        gaps.push_back(
+            concat("no broker, as ", policy_->why_no_broker, ": denied files and sockets are not reported"));
+    }
+
+    // Hiding is left to the mounts, unless the broker opens files for reading.
+    void list_brokers_gaps() {
+        std::vector<std::string>& gaps = plan_.gaps;
+        const bool reads_are_guarded = policy_->broker.opens_for_reading;
+        const auto is_in_hosts_folder = [&](const Step& step) {
+            return step.kind == Kind::hide && !is_kernel_path(step.path) &&
+                   rules_.decide(parent_of(step.path)).read;
+        };
+        if ((!reads_are_guarded && std::ranges::any_of(plan_.steps, is_in_hosts_folder)) ||
+            std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
+            gaps.emplace_back("a hidden file that is replaced from outside during the run can be read");
+        }
+        if (reads_are_guarded) return;
+        for (const GlobRule& glob : policy_->broker.globs) {
+            if (hides(glob.access)) {
+                gaps.push_back(concat("the denial of ", quote(join_path(glob.base, glob.pattern)),
+                                      " covers only what matched at the start"));
+            }
+        }
+        for (const std::string& path : policy_->missing) {
+            if (rules_.decide(parent_of(path)).read && rules_.decide(path).hidden_by != nullptr) {
+                gaps.push_back(concat(quote(path), " is denied but does not exist, so it is not guarded"));
+            }
         }
     }
 
     const Policy* policy_;
+    PathRules rules_;
     Plan plan_;
 };
 
@@ -203,6 +237,11 @@ HelperPolicy supervisor_policy(const Policy& policy) {
         if (!decision.read) continue;
         const Access without_writing = names_executing(rule.access) ? Access::execute : Access::read;
         helper.allow.push_back({rule.path, decision.write ? rule.access : without_writing, {}});
+    }
+    for (PathRule& rule : helper.allow) {
+        if (contains(policy.broker.brokered, rule.path)) {
+            rule.access = names_executing(rule.access) ? Access::execute : Access::read;
+        }
     }
     helper.syscalls = policy.syscalls;
     helper.sockets = sockets_for(policy.network, true);

@@ -2,7 +2,7 @@
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/git_config.hpp"
+#include "proto/rules/git_config.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -41,7 +41,7 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
     const std::string origin(origins::git);
     findings.allow.push_back({path, Access::read, origin});
 
-    std::vector<GitSetting> settings = parse_git_config(*text);
+    std::vector<GitSetting> settings = parse_git_config(*text).settings;
     const bool has_secret = std::ranges::any_of(settings, holds_secret);
     const size_t removed = std::erase_if(settings, is_credential);
     // Comments go too, as an old token is often kept in one. But in a dotfiles repository that is the

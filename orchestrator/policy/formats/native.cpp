@@ -27,10 +27,7 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
     }
     if (const Field allowed = field["allowGitConfig"]) spec.allow_git_config = allowed.boolean();
 
-    constexpr std::array<Named<bool>, 2> guards{{{"mounts", true}, {"broker", false}}};
-    if (!field["guard"].choice(guards)) {
-        field["guard"].reject(R"(is "broker", which this release of cordon lacks)");
-    }
+    if (const Field guard = field["guard"]) spec.guard = guard.choice(guard_names);
 }
 
 void read_environment(const Field& field, EnvironmentRules& rules) {
@@ -96,10 +93,11 @@ void refuse_if_used(const Field& field, std::string_view reason) {
 
 void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
-               "devices", "backend", "bestEffort", "ignoreViolations", "limits", "commands", "secrets"});
+               "devices", "backend", "bestEffort", "ignoreViolations", "trace", "limits", "commands",
+               "secrets"});
     read_filesystem(root["filesystem"], spec);
     read_syscalls(root["syscalls"], spec.syscalls);
-    read_native_network(root["network"], spec.network);
+    read_native_network(root["network"], spec);
     read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
     read_namespaces(root["namespaces"], spec.required_namespaces);
     read_environment(root["env"], spec.environment);
@@ -111,6 +109,7 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     } else if (timeout) {
         spec.timeout = std::chrono::milliseconds(timeout.integer(1, longest_timeout.count()));
     }
+    if (const Field trace = root["trace"]) spec.trace = trace.boolean();
     if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
     read_limits(root["limits"], spec.limits);

@@ -50,7 +50,8 @@ void read_parents(const Field& field, NetworkPolicy& network) {
     }
 }
 
-void read_shared_keys(const Field& field, NetworkPolicy& network) {
+void read_shared_keys(const Field& field, PolicySpec& spec) {
+    NetworkPolicy& network = spec.network;
     for (const Field& entry : field["allowedDomains"].elements()) {
         const Result<HostRule> rule = parse_allowed_host(entry.text());
         if (!rule) return reject_host(entry, rule.failure());
@@ -61,33 +62,37 @@ void read_shared_keys(const Field& field, NetworkPolicy& network) {
     if (const Field port = field["httpProxyPort"]) network.own_http_proxy = read_port(port);
     if (const Field port = field["socksProxyPort"]) network.own_socks_proxy = read_port(port);
     if (const Field all = field["allowAllUnixSockets"]) network.all_unix_sockets = all.boolean();
-    if (!network.all_unix_sockets) refuse_if_used(field["allowUnixSockets"]);
+    for (const Field& entry : field["allowUnixSockets"].elements()) {
+        spec.sockets.push_back({entry.text(), Access::read, entry.place()});
+    }
 }
 
 }  // namespace
 
-void read_native_network(const Field& field, NetworkPolicy& network) {
+void read_native_network(const Field& field, PolicySpec& spec) {
+    NetworkPolicy& network = spec.network;
     if (!field) return;
     if (field.is(Json::Kind::object)) {
         field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                     "parentProxy", "httpProxyPort", "socksProxyPort", "publish", "allowUnixSockets",
                     "allowAllUnixSockets"});
         network.mode = NetworkMode::filtered;
-        read_shared_keys(field, network);
+        read_shared_keys(field, spec);
         for (const Field& port : field["publish"].elements()) network.published.insert(read_port(port));
         return;
     }
-    if (field.is(Json::Kind::string) && field.text() == "localhost") {
-        field.reject(
-            R"(is "localhost", which this release of cordon lacks; allow each localhost:PORT instead)");
-    }
-    constexpr std::array<Named<NetworkMode>, 2> modes{
-        {{"none", NetworkMode::none}, {"unrestricted", NetworkMode::unrestricted}}};
+    constexpr std::array<Named<NetworkMode>, 3> modes{{{"none", NetworkMode::none},
+                                                       {"localhost", NetworkMode::filtered},
+                                                       {"unrestricted", NetworkMode::unrestricted}}};
     // What was allowed is replaced, but no denial is ever lost.
     network = {field.choice(modes), {}, std::move(network.denied), std::move(network.denied_addresses)};
+    spec.sockets.clear();
+    network.is_hosts_loopback = network.mode == NetworkMode::filtered;
+    if (network.is_hosts_loopback) network.allowed.push_back(*parse_allowed_host("localhost"));
 }
 
-void read_srt_network(const Field& field, NetworkPolicy& network) {
+void read_srt_network(const Field& field, PolicySpec& spec) {
+    NetworkPolicy& network = spec.network;
     field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                 "parentProxy", "httpProxyPort", "socksProxyPort", "allowUnixSockets", "allowAllUnixSockets",
                 "allowLocalPorts", "allowLocalBinding", "strictAllowlist", "allowMachLookup", "tlsTerminate",
@@ -95,7 +100,7 @@ void read_srt_network(const Field& field, NetworkPolicy& network) {
                 // Claude Code's. It shuts out other settings files, and only one is read here.
                 "allowManagedDomainsOnly"});
     if (field) network.mode = NetworkMode::filtered;
-    read_shared_keys(field, network);
+    read_shared_keys(field, spec);
     for (const Field& port : field["allowLocalPorts"].elements()) {
         network.allowed.push_back({{HostPattern::Kind::name, "localhost", {}, read_port(port)}, {}});
     }

@@ -26,8 +26,8 @@ void read_excluded_commands(const Field& list, CommandRules& rules);
 void read_allow_unsandboxed(const Field& field, const std::string& file, CommandRules& rules);
 
 // The formats share their network keys.
-void read_native_network(const Field& field, NetworkPolicy& network);
-void read_srt_network(const Field& field, NetworkPolicy& network);
+void read_native_network(const Field& field, PolicySpec& spec);
+void read_srt_network(const Field& field, PolicySpec& spec);
 
 void read_ignored_violations(const Field& field, IgnoredViolations& ignored);
 

@@ -82,7 +82,7 @@ bool looks_like_srt(const Json& root) {
 
 void read_srt_rules(const Field& root, PolicySpec& spec) {
     read_filesystem(root["filesystem"], spec);
-    read_srt_network(root["network"], spec.network);
+    read_srt_network(root["network"], spec);
     read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
     read_credentials(root["credentials"], spec);
     spec.bwrap_path = root["bwrapPath"].text();

@@ -1,4 +1,4 @@
-#include "orchestrator/policy/git_config.hpp"
+#include "proto/rules/git_config.hpp"
 
 #include <cctype>
 
@@ -17,7 +17,7 @@ public:
     explicit Parser(std::string_view text)
         : rest_(text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text) {}
 
-    std::vector<GitSetting> parse() {
+    GitConfig parse() {
         std::vector<GitSetting> settings;
         while (!rest_.empty()) {
             const char letter = rest_.front();
@@ -26,10 +26,10 @@ public:
             } else if (is_blank(letter) || letter == '\n') {
                 take();
             } else if (!(letter == '[' ? read_header() : read_setting(settings))) {
-                break;
+                return {std::move(settings), false};
             }
         }
-        return settings;
+        return {std::move(settings)};
     }
 
 private:
@@ -133,7 +133,7 @@ std::string in_quotes(std::string_view text) {
 
 }  // namespace
 
-std::vector<GitSetting> parse_git_config(std::string_view text) {
+GitConfig parse_git_config(std::string_view text) {
     return Parser(text).parse();
 }
 

@@ -20,8 +20,13 @@ struct GitSetting {
     bool operator==(const GitSetting&) const = default;
 };
 
+struct GitConfig {
+    std::vector<GitSetting> settings;
+    bool is_whole = true;
+};
+
 // Stops at the first mistake, where git would refuse the file.
-std::vector<GitSetting> parse_git_config(std::string_view text);
+GitConfig parse_git_config(std::string_view text);
 std::string format_git_config(const std::vector<GitSetting>& settings);
 
 // A path-valued setting, made absolute against `folder`. Empty if it names no path that can be told.

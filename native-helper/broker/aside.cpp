@@ -1,0 +1,67 @@
+#include "native-helper/broker/aside.hpp"
+
+#include <sys/time.h>
+
+#include <csignal>
+
+namespace cordon::helper::broker {
+namespace {
+
+constexpr size_t most_waiting = 512;
+constexpr timeval tick{0, 20'000};
+// The kernel's ERESTARTSYS: it runs the handler, then restarts the call or fails it as the handler asked.
+constexpr int restart_after_signal = 512;
+
+int timers = 0;
+
+void set_ticking(bool on) {
+    sigset_t alarm;
+    ::sigemptyset(&alarm);
+    ::sigaddset(&alarm, SIGALRM);
+    const itimerval timer = on ? itimerval{tick, tick} : itimerval{};
+    ::setitimer(ITIMER_REAL, &timer, nullptr);
+    ::sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, nullptr);
+}
+
+}  // namespace
+
+Ticking::Ticking() {
+    if (timers++ > 0) return;
+    struct sigaction action{};
+    action.sa_handler = [](int) {};
+    ::sigaction(SIGALRM, &action, nullptr);
+    set_ticking(true);
+}
+
+Ticking::~Ticking() {
+    if (--timers == 0) set_ticking(false);
+}
+
+pid_t step_aside(const Caller& caller, std::vector<int> kept) {
+    static std::vector<pid_t> waiting;
+    if (waiting.size() >= most_waiting) std::erase_if(waiting, [](pid_t pid) { return ::kill(pid, 0) != 0; });
+    const pid_t pid = waiting.size() < most_waiting ? ::fork() : -1;
+    if (pid > 0) waiting.push_back(pid);
+    if (pid != 0) return pid;
+    kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
+    std::erase(kept, -1);
+    Caller::forget_open_files();
+    close_descriptors_except(kept);
+    return 0;
+}
+
+std::optional<Reply> interruption_of(const Caller& caller) {
+    static bool had_shared_signal = false;
+    const uint64_t unblocked = ~caller.status("SigBlk", 16);
+    if ((caller.status("SigPnd", 16) & unblocked) != 0 || !caller.is_waiting()) {
+        return Reply::failure(restart_after_signal);
+    }
+    // Another thread would have taken it by the next tick.
+    const bool has_shared_signal = (caller.status("ShdPnd", 16) & unblocked) != 0;
+    if (!std::exchange(had_shared_signal, has_shared_signal) || !has_shared_signal) return std::nullopt;
+    // A thread that the signal is not meant for would see the kernel's own code.
+    const bool is_first_thread = caller.status("Tgid") == static_cast<uint64_t>(caller.thread());
+    return Reply::failure(is_first_thread ? restart_after_signal : EINTR);
+}
+
+}  // namespace cordon::helper::broker

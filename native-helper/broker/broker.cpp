@@ -1,0 +1,256 @@
+#include "native-helper/broker/broker.hpp"
+
+#include <fcntl.h>
+#include <linux/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+namespace cordon::helper::broker {
+namespace {
+
+using seccomp::Test;
+
+// When a call is sent to the broker.
+enum class When : uint8_t {
+    always,
+    moving,     // also for Landlock ABI 1 alone
+    opening,    // by its flags
+    tracing,    // under --trace
+    making,     // a unix datagram socket; or any, without pidfd_getfd
+    pairing,    // unix datagram sockets
+    lending,    // without pidfd_getfd
+    addressed,  // with an address, unless all sockets are open
+    sending,    // unless all sockets are open
+};
+
+// What a call holds while it is judged and performed, so that no other broker changes what it was judged by.
+enum class Hold : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
+
+struct Call {
+    std::string_view name;
+    // d and p: a folder and a path. D and P: the second ones. F: a descriptor. f: flags. a: any other.
+    std::string_view arguments;
+    Reply (*handle)(const Request&);
+    Hold hold = Hold::shared;
+    When when = When::always;
+    uint32_t implied_flags = 0;
+};
+
+constexpr auto calls = std::to_array<Call>({
+    {"open", "pfa", open_file, Hold::shared, When::opening},
+    {"openat", "dpfa", open_file, Hold::shared, When::opening},
+    {"creat", "pa", open_file, Hold::shared, When::always, O_CREAT | O_WRONLY | O_TRUNC},
+    {"mkdir", "pa", make_folder},
+    {"mkdirat", "dpa", make_folder},
+    {"mknod", "paa", make_node},
+    {"mknodat", "dpaa", make_node},
+    {"symlink", "ap", make_symlink},
+    {"symlinkat", "adp", make_symlink},
+    {"unlink", "p", remove_name},
+    {"unlinkat", "dpf", remove_name},
+    {"rmdir", "p", remove_name, Hold::shared, When::always, AT_REMOVEDIR},
+    {"link", "pP", make_hard_link, Hold::shared, When::moving},
+    {"linkat", "dpDPf", make_hard_link, Hold::shared, When::moving},
+    {"rename", "pP", rename_name, Hold::alone, When::moving},
+    {"renameat", "dpDP", rename_name, Hold::alone, When::moving},
+    {"renameat2", "dpDPf", rename_name, Hold::alone, When::moving},
+
+    {"truncate", "pa", set_length},
+    {"chmod", "pa", set_mode},
+    {"fchmod", "Fa", set_mode},
+    {"fchmodat", "dpa", set_mode},
+    {"fchmodat2", "dpaf", set_mode},
+    {"chown", "paa", set_owner},
+    {"lchown", "paa", set_owner, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fchown", "Faa", set_owner},
+    {"fchownat", "dpaaf", set_owner},
+    {"utime", "pa", set_seconds},
+    {"utimes", "pa", set_microseconds},
+    {"futimesat", "dpa", set_microseconds},
+    {"utimensat", "dpaf", set_nanoseconds},
+    {"setxattr", "paaaa", set_attribute},
+    {"lsetxattr", "paaaa", set_attribute, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fsetxattr", "Faaaa", set_attribute},
+    {"removexattr", "pa", remove_attribute},
+    {"lremovexattr", "pa", remove_attribute, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fremovexattr", "Fa", remove_attribute},
+
+    {"socket", "aaa", make_socket, Hold::nothing, When::making},
+    {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
+    {"bind", "Faa", bind_socket, Hold::nothing},
+    {"listen", "F", listen_on_socket, Hold::nothing, When::lending},
+    {"connect", "Faa", connect_socket, Hold::nothing},
+    {"sendto", "Faaaaa", send_to, Hold::nothing, When::addressed},
+    {"sendmsg", "Faa", send_message, Hold::nothing, When::sending},
+
+    {"stat", "p", look_at, Hold::nothing, When::tracing},
+    {"lstat", "p", look_at, Hold::nothing, When::tracing},
+    {"newfstatat", "dp", look_at, Hold::nothing, When::tracing},
+    {"statx", "dp", look_at, Hold::nothing, When::tracing},
+    {"access", "p", look_at, Hold::nothing, When::tracing},
+    {"faccessat", "dp", look_at, Hold::nothing, When::tracing},
+    {"faccessat2", "dp", look_at, Hold::nothing, When::tracing},
+    {"chdir", "p", look_at, Hold::nothing, When::tracing},
+});
+
+constexpr uint32_t changing_flags = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
+// SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP, from Linux 6.6: the two sides hand one CPU back and forth.
+constexpr unsigned long set_listener_flags = SECCOMP_IOW(4, uint64_t);
+
+// Each entry is a set of tests that must all hold.
+std::vector<std::vector<Test>> conditions(const Call& call, const Context& context) {
+    using seccomp::has_any;
+    using seccomp::is;
+    using Conditions = std::vector<std::vector<Test>>;
+    const BrokerPolicy& policy = *context.policy;
+    const auto only_if = [](bool holds, Conditions then = Conditions(1)) {
+        return holds ? then : Conditions();
+    };
+    if (!policy.guards) return only_if(call.when == When::moving);
+
+    const Conditions datagrams = only_if(!policy.all_sockets, {{is(0, AF_UNIX), is(1, SOCK_DGRAM, 0xe)}});
+    const auto flags = static_cast<uint8_t>(call.arguments.find('f'));
+    switch (call.when) {
+    case When::always:
+    case When::moving: break;
+    case When::opening:
+        if (policy.traces || policy.opens_for_reading) return {{is(flags, 0, O_PATH)}};
+        return {{is(flags, 0, O_PATH), has_any(flags, changing_flags)}};
+    case When::tracing: return only_if(policy.traces);
+    case When::making: return context.loans.makes_sockets() ? Conditions(1) : datagrams;
+    case When::pairing: return datagrams;
+    case When::lending: return only_if(context.loans.makes_sockets());
+    case When::addressed: return only_if(!policy.all_sockets, {{has_any(5, UINT32_MAX)}});
+    case When::sending: return only_if(!policy.all_sockets);
+    }
+    return Conditions(1);
+}
+
+const Call* call_numbered(int number) {
+    static const std::vector<const Call*> by_number = [] {
+        std::vector<const Call*> table;
+        for (const Call& call : calls) {
+            const int at = find_syscall(call.name)->number(native_architecture);
+            if (at == Syscall::absent) continue;
+            table.resize(std::max(table.size(), static_cast<size_t>(at) + 1));
+            table[static_cast<size_t>(at)] = &call;
+        }
+        return table;
+    }();
+    return static_cast<size_t>(number) < by_number.size() ? by_number[static_cast<size_t>(number)] : nullptr;
+}
+
+Request read_request(const Call& call, const seccomp_data& data, Context& context, const Caller& caller) {
+    Request request{&context, caller, {}, {}, call.implied_flags};
+    size_t others = 0;
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+        const uint64_t value = data.args[i];
+        const char letter = call.arguments[i];
+        Operand& operand = letter == 'D' || letter == 'P' ? request.second : request.first;
+        if (letter == 'd' || letter == 'D' || letter == 'F') operand.folder = static_cast<int>(value);
+        if (letter == 'F') operand.is_descriptor = true;
+        if (letter == 'p' || letter == 'P') operand.path = value;
+        if (letter == 'f') request.flags = static_cast<uint32_t>(value);
+        if (letter == 'a') request.rest.at(others++) = value;
+    }
+    if (call.when != When::opening && (request.flags & AT_EMPTY_PATH) != 0) request.first.may_be_empty = true;
+    return request;
+}
+
+bool set_lock(int file, Hold hold) {
+    const struct flock lock{static_cast<short>(hold), SEEK_SET, 0, 0, 0};
+    return ::fcntl(file, F_SETLKW, &lock) == 0;
+}
+
+}  // namespace
+
+Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Fd lock, int landlock_abi)
+    : context_{&policy, Guard(policy), &made, channel, Reporter(channel), landlock_abi == 1},
+      lock_(std::move(lock)) {}
+
+std::vector<seccomp::Diversion> Broker::diversions() const {
+    std::vector<seccomp::Diversion> all;
+    for (const Call& call : calls) {
+        for (std::vector<Test>& tests : conditions(call, context_)) {
+            all.push_back({call.name, std::move(tests)});
+        }
+    }
+    return all;
+}
+
+void Broker::attach(Fd listener, std::vector<seccomp::Verdict> verdicts) {
+    listener_ = std::move(listener);
+    verdicts_ = std::move(verdicts);
+    ::syscall(SYS_ioctl, listener_.get(), set_listener_flags, 1);
+}
+
+void Broker::watch(std::vector<pollfd>& watched) const {
+    watched.push_back({listener_.get(), POLLIN, 0});
+    context_.drafts.watch(watched);
+    context_.datagrams.watch(watched);
+}
+
+void Broker::serve(std::span<const pollfd> watched) {
+    // First, so that a call sees the effect of what its caller wrote before it.
+    if (std::ranges::any_of(watched.subspan(1), [](const pollfd& each) { return each.revents != 0; })) {
+        advance();
+    }
+    if ((watched.front().revents & POLLIN) != 0) return serve_call();
+    if (watched.front().revents != 0) listener_.reset();
+}
+
+void Broker::advance() {
+    context_.datagrams.advance();
+    for (Drafts::Rejection& each : context_.drafts.advance(*context_.policy)) {
+        context_.reporter.report(
+            {"write", std::move(each.path), each.reason + ", so it is left empty", std::move(each.process)});
+    }
+}
+
+void Broker::flush() {
+    advance();
+    context_.reporter.flush();
+}
+
+void Broker::serve_call() {
+    seccomp_notif call{};
+    if (::syscall(SYS_ioctl, listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
+    const Caller caller(listener_.get(), call);
+    Reply reply = decide(caller, call.data);
+    const bool has_failed = reply.value < 0;
+    const bool arrived = caller.answer(std::move(reply));
+    const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
+    if (created && (has_failed || !arrived) && set_lock(lock_.get(), Hold::alone)) {
+        // Judged again, since its folder may have been moved meanwhile.
+        const Result<Place> now = place_of_object(std::move(*created->handle()));
+        if (now && now->path == created->path) ::unlinkat(created->folder.get(), created->name.c_str(), 0);
+        set_lock(lock_.get(), Hold::nothing);
+    }
+}
+
+Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
+    const Call* call = call_numbered(data.nr);
+    // The filter sends what it refuses here too, so that it can be reported.
+    if (const seccomp::Refusal why = seccomp::refusal_of(verdicts_, data);
+        why != seccomp::Refusal::none || call == nullptr) {
+        const bool is_unlisted = why == seccomp::Refusal::unlisted;
+        context_.reporter.report({"syscall",
+                                  seccomp::describe(data),
+                                  is_unlisted ? "not in syscalls.allow" : "no sandbox allows it",
+                                  {},
+                                  is_unlisted},
+                                 &caller);
+        return Reply::failure(EPERM);
+    }
+    const Request request = read_request(*call, data, context_, caller);
+    const bool only_reads = call->when == When::opening && (request.flags & changing_flags) == 0;
+    for (Hold hold = only_reads ? Hold::nothing : call->hold;; hold = Hold::alone) {
+        if (hold != Hold::nothing && !set_lock(lock_.get(), hold)) return Reply::failure(EIO);
+        context_.is_alone = hold == Hold::alone;
+        Reply reply = call->handle(request);
+        if (hold != Hold::nothing) set_lock(lock_.get(), Hold::nothing);
+        if (reply.kind != Reply::Kind::try_alone) return reply;
+    }
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,40 @@
+// Answers one run's seccomp notifications. It lives in the run's reaper. docs/broker.md has the reasons.
+//
+// Two invariants hold throughout. Letting a call proceed grants nothing: the command's own Landlock domain
+// has no write rights where the broker guards, so arguments that change after they were read gain nothing.
+// And the broker holds no more than the policy grants: it is inside the same mounts, and a domain of its own.
+#pragma once
+
+#include "native-helper/broker/context.hpp"
+#include "native-helper/seccomp/rules.hpp"
+
+namespace cordon::helper::broker {
+
+class Broker {
+public:
+    // `lock` is a file that all of the user's brokers share.
+    Broker(const BrokerPolicy& policy, const Made& made, int channel, Fd lock, int landlock_abi);
+
+    // The calls that the command's filter must send here.
+    std::vector<seccomp::Diversion> diversions() const;
+    // `verdicts` are that filter's.
+    void attach(Fd listener, std::vector<seccomp::Verdict> verdicts);
+
+    // Adds what it waits for. After a wait, `serve` takes the same entries back.
+    void watch(std::vector<pollfd>& watched) const;
+    void serve(std::span<const pollfd> watched);
+    // Before the engine is told that the command has ended.
+    void flush();
+
+private:
+    void advance();
+    void serve_call();
+    Reply decide(const Caller& caller, const seccomp_data& data);
+
+    Context context_;
+    Fd lock_;
+    Fd listener_;
+    std::vector<seccomp::Verdict> verdicts_;
+};
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,124 @@
+#include "native-helper/broker/caller.hpp"
+
+#include <fcntl.h>
+#include <linux/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <cstdlib>
+
+namespace cordon::helper::broker {
+namespace {
+
+constexpr size_t smallest_page = 4096;
+
+iovec remote(uint64_t address, size_t count) {
+    return {reinterpret_cast<void*>(address), count};  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Kept open, as one is read for every new file. A dead thread's cannot be read, so its number can be reused.
+std::array<std::pair<pid_t, Fd>, 8> status_files;
+
+std::string_view read_status(pid_t thread) {
+    static std::array<char, 16384> text;
+    auto& [owner, file] = status_files.at(static_cast<size_t>(thread) % status_files.size());
+    ssize_t count = owner == thread ? ::pread(file.get(), text.data(), text.size() - 1, 0) : -1;
+    if (count <= 0) {
+        owner = thread;
+        file.reset(::open(concat(thread, "/status").c_str(), O_RDONLY | O_CLOEXEC));
+        count = std::max<ssize_t>(::pread(file.get(), text.data(), text.size() - 1, 0), 0);
+    }
+    text.at(static_cast<size_t>(count)) = '\0';
+    return {text.data(), static_cast<size_t>(count)};
+}
+
+}  // namespace
+
+Reply Reply::with(Fd fd, bool closes_on_exec) {
+    return fd ? Reply{Kind::descriptor, 0, std::move(fd), closes_on_exec} : failure(errno);
+}
+
+void Caller::forget_open_files() {
+    status_files = {};
+}
+
+bool Caller::is_waiting() const {
+    return ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) == 0;
+}
+
+Result<std::string> Caller::bytes(uint64_t address, size_t count) const {
+    std::string copy(count, '\0');
+    const iovec here{copy.data(), count};
+    const iovec there = remote(address, count);
+    const ssize_t copied = count > 0 ? ::process_vm_readv(thread_, &here, 1, &there, 1, 0) : 0;
+    if (copied != static_cast<ssize_t>(count)) return Error{{}, copied < 0 ? errno : EFAULT};
+    return copy;
+}
+
+Result<std::string> Caller::text(uint64_t address, size_t limit) const {
+    constexpr size_t usual_length = 256;
+    std::string copy;
+    while (copy.size() < limit) {
+        // The next page may not be mapped.
+        const size_t to_page_end = smallest_page - (address + copy.size()) % smallest_page;
+        const size_t start = copy.size();
+        copy += TRY(bytes(address + start, start == 0 ? std::min(to_page_end, usual_length) : to_page_end));
+        if (const size_t end = copy.find('\0', start); end < limit) return copy.substr(0, end);
+    }
+    return Error{{}, ENAMETOOLONG};
+}
+
+bool Caller::write(uint64_t address, std::string_view bytes) const {
+    const iovec here{const_cast<char*>(bytes.data()), bytes.size()};
+    const iovec there = remote(address, bytes.size());
+    return ::process_vm_writev(thread_, &here, 1, &there, 1, 0) == static_cast<ssize_t>(bytes.size());
+}
+
+Result<Fd> Caller::handle(int fd) const {
+    const std::string path = fd == AT_FDCWD ? concat(thread_, "/cwd") : descriptor_path(fd);
+    Fd opened(::open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (!opened) return Error{{}, errno == ENOENT ? EBADF : errno};
+    return opened;
+}
+
+uint64_t Caller::status(std::string_view key, int base) const {
+    const std::string_view text = read_status(thread_);
+    const std::string label = concat("\n", key, ":\t");
+    const size_t at = text.find(label);
+    return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
+}
+
+std::string Caller::name() const {
+    const Fd file(::open(concat(status("Tgid"), "/comm").c_str(), O_RDONLY | O_CLOEXEC));
+    return std::string(trim(*read_all(file.get(), 64)));
+}
+
+bool Caller::is_nonblocking(int fd) const {
+    constexpr std::string_view label = "flags:\t";
+    const Fd file(::open(concat(thread_, "/fdinfo/", fd).c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string text = *read_all(file.get(), 4096);
+    const size_t at = text.find(label);
+    return at != std::string::npos && (std::strtoul(&text[at + label.size()], nullptr, 8) & O_NONBLOCK) != 0;
+}
+
+int Caller::add_descriptor(int fd, bool closes_on_exec) const {
+    const seccomp_notif_addfd order{id_, 0, static_cast<uint32_t>(fd), 0,
+                                    closes_on_exec ? uint32_t{O_CLOEXEC} : 0U};
+    return static_cast<int>(::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+}
+
+bool Caller::answer(Reply reply) const {
+    bool is_whole = true;
+    if (reply.kind == Reply::Kind::given) return true;
+    // Ours is closed before the caller goes on, or a program that it has just written could not be run.
+    if (reply.kind == Reply::Kind::descriptor) {
+        reply = Reply::of(add_descriptor(reply.descriptor.get(), reply.closes_on_exec));
+        is_whole = reply.value >= 0;
+    }
+    seccomp_notif_resp response{
+        id_, std::max(reply.value, 0L), static_cast<int32_t>(std::min(reply.value, 0L)),
+        reply.kind == Reply::Kind::proceed ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0U};
+    return ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 && is_whole;
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,78 @@
+// The thread whose system call is waiting for an answer.
+#pragma once
+
+#include <linux/seccomp.h>
+#include <sys/types.h>
+
+#include "proto/fd.hpp"
+
+namespace cordon::helper::broker {
+
+// The broker's working folder is /proc, so these lead to a descriptor whatever the policy hides.
+inline std::string own_descriptor(int fd) {
+    return concat("self/fd/", fd);
+}
+
+struct Reply {
+    enum class Kind : uint8_t {
+        value,       // the call's result, or minus its errno
+        descriptor,  // is added to the caller's
+        proceed,     // the kernel performs it, under the command's own rights
+        given,       // by someone else
+        try_alone,   // must be judged again while no other broker acts
+    };
+    Kind kind = Kind::value;
+    long value = 0;
+    Fd descriptor;
+    bool closes_on_exec = false;
+
+    static Reply failure(int number) { return {Kind::value, -number}; }
+    static Reply of(long result) { return result < 0 ? failure(errno) : Reply{Kind::value, result}; }
+    static Reply proceed() { return {Kind::proceed}; }
+    static Reply with(Fd fd, bool closes_on_exec);
+};
+
+class Caller {
+public:
+    Caller(int listener, const seccomp_notif& call)
+        : listener_(listener), id_(call.id), thread_(static_cast<pid_t>(call.pid)) {}
+
+    // Before descriptors are closed wholesale.
+    static void forget_open_files();
+
+    pid_t thread() const { return thread_; }
+    int listener() const { return listener_; }
+    // What was learnt by its number is its own only if this holds afterwards.
+    bool is_waiting() const;
+
+    // Each makes a copy, which the caller cannot change any more.
+    Result<std::string> bytes(uint64_t address, size_t count) const;
+    Result<std::string> text(uint64_t address, size_t limit) const;
+    template <typename Value>
+    Result<Value> value(uint64_t address) const {
+        Value copy{};
+        TRY(bytes(address, sizeof copy)).copy(reinterpret_cast<char*>(&copy), sizeof copy);
+        return copy;
+    }
+    bool write(uint64_t address, std::string_view bytes) const;
+
+    // An O_PATH handle on one of its descriptors, or on its working folder for AT_FDCWD.
+    Result<Fd> handle(int fd) const;
+    std::string descriptor_path(int fd) const { return concat(thread_, "/fd/", fd); }
+    // The number on a line of /proc/PID/status, such as "Tgid".
+    uint64_t status(std::string_view key, int base = 10) const;
+    std::string name() const;
+    bool is_nonblocking(int fd) const;
+
+    // The new number, or -1 with errno set.
+    int add_descriptor(int fd, bool closes_on_exec) const;
+    // Whether the caller got all of it.
+    bool answer(Reply reply) const;
+
+private:
+    int listener_;
+    uint64_t id_;
+    pid_t thread_;
+};
+
+}  // namespace cordon::helper::broker

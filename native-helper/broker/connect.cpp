@@ -1,0 +1,187 @@
+#include "native-helper/broker/connect.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+
+#include "native-helper/broker/aside.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using control::Type;
+
+// In ticks of about 20 ms. A non-blocking connect cannot be left pending, so it is given this long for the
+// gate's verdict and then for the dial. After that it succeeds, and a failure shows as a reset.
+constexpr int patience_with_gate = 50;
+constexpr int patience_with_dial = 2;
+
+struct Endpoint {
+    std::string address;  // 16 bytes, IPv4 in its mapped form
+    uint16_t port = 0;
+
+    static constexpr std::string_view mapped{"\0\0\0\0\0\0\0\0\0\0\xff\xff", 12};
+    bool is_v4() const { return address.starts_with(mapped); }
+    bool is_loopback() const {
+        if (is_v4()) return address[12] == 127 || address.ends_with(std::string(4, '\0'));
+        return address.starts_with(std::string(15, '\0')) && static_cast<uint8_t>(address.back()) <= 1;
+    }
+    bool is_sandboxs_own() const {
+        return is_v4() && std::memcmp(&address[12], sandbox_address.data(), 4) == 0;
+    }
+};
+
+std::optional<Endpoint> endpoint_of(const std::string& address) {
+    sockaddr_in four{};
+    sockaddr_in6 six{};
+    address.copy(reinterpret_cast<char*>(&four), sizeof four);
+    address.copy(reinterpret_cast<char*>(&six), sizeof six);
+    const auto bytes_of = [](const auto& value) {
+        return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+    };
+    if (four.sin_family == AF_INET && address.size() >= sizeof four) {
+        return Endpoint{concat(Endpoint::mapped, bytes_of(four.sin_addr)), ntohs(four.sin_port)};
+    }
+    if (six.sin6_family != AF_INET6 || address.size() < offsetof(sockaddr_in6, sin6_scope_id)) {
+        return std::nullopt;
+    }
+    return Endpoint{bytes_of(six.sin6_addr), ntohs(six.sin6_port)};
+}
+
+std::string loopback(int family, bool is_v4, in_port_t port) {
+    const sockaddr_in four{AF_INET, port, {htonl(INADDR_LOOPBACK)}, {}};
+    sockaddr_in6 six{AF_INET6, port, 0, in6addr_loopback, 0};
+    if (is_v4) {
+        concat(Endpoint::mapped, std::string_view("\x7f\0\0\1", 4))
+            .copy(reinterpret_cast<char*>(&six.sin6_addr), sizeof six.sin6_addr);
+    }
+    if (family == AF_INET) return {reinterpret_cast<const char*>(&four), sizeof four};
+    return {reinterpret_cast<const char*>(&six), sizeof six};
+}
+
+Reply connect_once(int socket, const std::string& address) {
+    return Reply::of(::connect(socket, as_sockaddr(address), static_cast<socklen_t>(address.size())));
+}
+
+bool blocks(int socket) {
+    return (::fcntl(socket, F_GETFL) & O_NONBLOCK) == 0;
+}
+
+// On the loopback, the outcome is usually known by a second call. The flag that keeps us from waiting is
+// shared with the caller, which can only stall its own calls by changing it: the timer ends the wait.
+Reply connect_without_waiting(int socket, const std::string& address, bool wants_outcome) {
+    const int flags = ::fcntl(socket, F_GETFL);
+    ::fcntl(socket, F_SETFL, flags | O_NONBLOCK);
+    const Ticking timer;
+    Reply reply = connect_once(socket, address);
+    if (reply.value == -EINPROGRESS && wants_outcome) reply = connect_once(socket, address);
+    ::fcntl(socket, F_SETFL, flags);
+    return reply;
+}
+
+bool is_pending(const Reply& reply) {
+    return reply.value == -EALREADY || reply.value == -EAGAIN || reply.value == -EINTR;
+}
+
+// Connects the socket to a listener made for the purpose, and returns the other end.
+Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
+    const int family = wanted.is_v4() ? AF_INET : AF_INET6;
+    const Fd listener(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const std::string anywhere = loopback(family, wanted.is_v4(), 0);
+    sockaddr_in6 bound{};
+    socklen_t size = sizeof bound;
+    if (::bind(listener.get(), as_sockaddr(anywhere), static_cast<socklen_t>(anywhere.size())) != 0 ||
+        ::listen(listener.get(), 1) != 0 ||
+        ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
+        return Error{{}, ENETUNREACH};
+    }
+    const std::string address = loopback(option_of(socket, SO_DOMAIN), wanted.is_v4(), bound.sin6_port);
+    const Reply begun = connect_without_waiting(socket, address, true);
+    if (begun.value != 0 && !is_pending(begun)) return Error{{}, static_cast<int>(-begun.value)};
+    for (int tick = 0; tick < patience_with_gate; ++tick) {
+        Fd accepted(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (accepted) return accepted;
+    }
+    return Error{{}, ETIMEDOUT};
+}
+
+// 0 if it is connected, or may yet be.
+int await_gate(const Caller& caller, int verdicts, bool can_wait) {
+    for (int ticks_left = patience_with_gate; can_wait || ticks_left > 0; --ticks_left) {
+        pollfd answer{verdicts, POLLIN, 0};
+        if (::poll(&answer, 1, -1) <= 0) {
+            if (interruption_of(caller)) break;
+            continue;
+        }
+        const Result<std::optional<control::Message>> message = control::receive(verdicts);
+        if (!*message) return ECONNREFUSED;
+        if ((*message)->type != Type::ready) return (*message)->number;
+        ticks_left = patience_with_dial + 1;
+    }
+    return 0;
+}
+
+Reply connect_through_gate(const Request& request, int socket, const Endpoint& wanted) {
+    const int channel = request.context->channel;
+    return wait_aside(request.caller, {socket, channel}, [&] {
+        Result<Fd> far = connect_to_ourselves(socket, wanted);
+        Result<control::ChannelPair> verdicts = control::make_channel();
+        if (!far) return Reply::failure(far.failure().number);
+        int failure = ENETUNREACH;
+        if (control::send(channel, Type::dial, wanted.port, wanted.address,
+                          std::array{far->get(), verdicts->far.get()})) {
+            far->reset();
+            verdicts->far.reset();
+            failure =
+                await_gate(request.caller, verdicts->near.get(), blocks(socket) || wanted.is_loopback());
+        }
+        if (failure == 0) return Reply();
+        // As if it had never been connected.
+        connect_once(socket, std::string(sizeof(sockaddr), '\0'));
+        option_of(socket, SO_ERROR);
+        return Reply::failure(failure);
+    });
+}
+
+}  // namespace
+
+int family_of(const std::string& address) {
+    sa_family_t family = AF_UNSPEC;
+    address.copy(reinterpret_cast<char*>(&family), sizeof family);
+    return family;
+}
+
+int option_of(int socket, int name) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    return ::getsockopt(socket, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
+}
+
+Reply connect_plainly(const Request& request, int socket, const std::string& address, int handle) {
+    const bool can_wait = blocks(socket);
+    Reply reply = connect_without_waiting(socket, address, can_wait);
+    if (!can_wait || !is_pending(reply)) return reply;
+    return wait_aside(request.caller, {socket, handle}, [&] { return connect_once(socket, address); });
+}
+
+Reply connect_to_internet(const Request& request, int socket, const std::string& address) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const std::optional<Endpoint> wanted = endpoint_of(address);
+    if (!wanted || !policy.own_network || option_of(socket, SO_TYPE) != SOCK_STREAM ||
+        wanted->is_sandboxs_own() || family_of(address) != option_of(socket, SO_DOMAIN) ||
+        wanted->port == 0) {
+        return connect_plainly(request, socket, address, -1);
+    }
+    if (wanted->is_loopback()) {
+        if (!policy.reaches_host_loopback) return connect_plainly(request, socket, address, -1);
+        // A server inside comes first.
+        Reply inside = connect_without_waiting(socket, address, true);
+        if (is_pending(inside)) {
+            return blocks(socket) ? connect_plainly(request, socket, address, -1)
+                                  : Reply::failure(EINPROGRESS);
+        }
+        if (inside.value != -ECONNREFUSED) return inside;
+    }
+    return connect_through_gate(request, socket, *wanted);
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,77 @@
+#include "native-helper/broker/context.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <climits>
+
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+
+using Kind = Ruling::Kind;
+
+Result<Place> Request::find(const Operand& operand, Last last) const {
+    if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
+    const std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
+    if (path.empty() && (operand.is_descriptor || operand.may_be_empty)) {
+        return place_of_object(TRY(caller.handle(operand.folder)));
+    }
+    return find_place(caller, operand.folder, path, last);
+}
+
+void Request::report(std::string_view kind, const std::string& path, const Ruling& ruling,
+                     bool is_absent) const {
+    if (!context->policy->guards || (is_kernel_path(path) && ruling.kind != Kind::forbidden)) return;
+    context->reporter.report(
+        {std::string(kind), path, ruling.rule, {}, ruling.kind == Kind::unlisted, is_absent}, &caller);
+}
+
+void Request::report_absent(bool for_writing, const Error& failure) const {
+    const std::string& path = failure.message;
+    if (!path.starts_with('/')) return;
+    const Guard& guard = context->guard;
+    const Ruling ruling =
+        for_writing ? guard.judge(Deed::write, path, *context->made) : guard.judge_reading(path);
+    if (ruling.denies()) report(for_writing ? "write" : "read", path, ruling, true);
+}
+
+void Request::adopt_umask() const {
+    ::umask(static_cast<mode_t>(caller.status("Umask", 8)));
+}
+
+std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
+                         Ruling& ruling) {
+    const Context& context = *request.context;
+    if (place.is_foreign) return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
+    // Landlock and the mounts decide on the sandbox's own /dev and /proc.
+    ruling = is_kernel_path(place.path) ? Ruling() : context.guard.judge(deed, place.path, *context.made);
+    if (ruling.denies()) request.report("write", place.path, ruling);
+    if (may_proceed && !context.guard.is_brokered(place.path)) return Reply::proceed();
+    if (ruling.denies()) return Reply::failure(EACCES);
+    // mv then copies, and each name is judged.
+    if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);
+    if (ruling.kind == Kind::if_safe_for_git && !context.is_alone) return Reply{Reply::Kind::try_alone};
+    if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
+
+    if (ruling.kind != Kind::if_safe_for_git || ascii_lower(place.name) == ".git") return std::nullopt;
+    const std::string folder(parent_of(place.path));
+    const bool completes =
+        context.made->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"));
+    const Status safe = completes ? secure_git_folder(folder, *context.policy) : Status();
+    ruling = safe ? Ruling() : Ruling{Kind::forbidden, safe.failure().message};
+    if (safe) return std::nullopt;
+    request.report("write", place.path, ruling);
+    return Reply::failure(EACCES);
+}
+
+std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed) {
+    Ruling ruling;
+    std::optional<Reply> reply = vet(request, deed, place, may_proceed, ruling);
+    if (reply || ruling.kind == Kind::allowed) return reply;
+    request.report("write", place.path,
+                   {Kind::forbidden, "git obeys it, and its content cannot be checked this way"});
+    return Reply::failure(EACCES);
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,93 @@
+// What the handlers of brokered calls work with.
+#pragma once
+
+#include <fcntl.h>
+
+#include "native-helper/broker/datagrams.hpp"
+#include "native-helper/broker/git.hpp"
+#include "native-helper/broker/loans.hpp"
+#include "native-helper/broker/made.hpp"
+#include "native-helper/broker/reporter.hpp"
+
+namespace cordon::helper::broker {
+
+struct Context {
+    const BrokerPolicy* policy;
+    Guard guard;
+    const Made* made;
+    int channel;
+    Reporter reporter;
+    bool moves_everything = false;  // on Landlock ABI 1
+    bool is_alone = false;          // no other broker is acting
+
+    Drafts drafts;
+    Loans loans;
+    Datagrams datagrams;
+    std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
+    // What was created for the current call, should the caller have no room for its descriptor.
+    std::optional<Place> just_created;
+};
+
+struct Operand {
+    int folder = AT_FDCWD;
+    uint64_t path = 0;
+    bool is_descriptor = false;  // then `folder` is it
+    bool may_be_empty = false;   // likewise, if the path is empty
+};
+
+// A call's arguments, the same for all of its variants.
+struct Request {
+    Context* context;
+    Caller caller;
+    Operand first, second;
+    uint32_t flags = 0;
+    std::array<uint64_t, 5> rest{};
+
+    Result<Place> find(const Operand& operand, Last last) const;
+    // Reports it, unless the path is the kernel's.
+    void report(std::string_view kind, const std::string& path, const Ruling& ruling,
+                bool is_absent = false) const;
+    // For a path that does not lead anywhere inside, which may be because it is hidden.
+    void report_absent(bool for_writing, const Error& failure) const;
+    void adopt_umask() const;
+};
+
+// Nothing if the broker is to do the deed. With `may_proceed`, one outside the brokered trees is left to the
+// kernel. `ruling` is left for those that have a condition.
+std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
+                         Ruling& ruling);
+// The same, for callers that can meet no condition on content.
+std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed);
+
+// open.cpp
+Reply open_file(const Request& request);
+Reply look_at(const Request& request);
+
+// names.cpp
+Reply make_folder(const Request& request);
+Reply make_node(const Request& request);
+Reply make_symlink(const Request& request);
+Reply make_hard_link(const Request& request);
+Reply remove_name(const Request& request);
+Reply rename_name(const Request& request);
+
+// details.cpp
+Reply set_length(const Request& request);
+Reply set_mode(const Request& request);
+Reply set_owner(const Request& request);
+Reply set_seconds(const Request& request);
+Reply set_microseconds(const Request& request);
+Reply set_nanoseconds(const Request& request);
+Reply set_attribute(const Request& request);
+Reply remove_attribute(const Request& request);
+
+// sockets.cpp
+Reply make_socket(const Request& request);
+Reply make_socket_pair(const Request& request);
+Reply bind_socket(const Request& request);
+Reply listen_on_socket(const Request& request);
+Reply connect_socket(const Request& request);
+Reply send_to(const Request& request);
+Reply send_message(const Request& request);
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,184 @@
+// Making, removing and moving names. Landlock covers all of these, so whatever fails before it is judged is
+// left to the kernel, which knows the exact errno.
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <climits>
+
+#include "native-helper/broker/context.hpp"
+#include "proto/folders.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using Kind = Ruling::Kind;
+
+constexpr size_t most_entries_searched = 1'000'000;
+
+std::optional<Place> find_entry(const Request& request, const Operand& operand) {
+    Result<Place> place = request.find(operand, Last::entry);
+    if (!place) request.report_absent(true, place.failure());
+    return place && place->folder ? std::optional(std::move(*place)) : std::nullopt;
+}
+
+template <typename Make>
+Reply add_name(const Request& request, Deed deed, Make make) {
+    const std::optional<Place> place = find_entry(request, request.first);
+    if (!place || place->exists()) return Reply::proceed();
+    if (auto reply = vet(request, deed, *place, true)) return std::move(*reply);
+    return make(*place);
+}
+
+Deed putting(const Place& source) {
+    if (S_ISDIR(source.details.type)) return Deed::put_folder;
+    return S_ISLNK(source.details.type) ? Deed::put_link : Deed::put_file;
+}
+
+Reply refuse(const Request& request, const std::string& path, const Error& cause) {
+    if (cause.number != 0) return Reply::failure(cause.number);
+    request.report("write", path, {Kind::forbidden, cause.message});
+    return Reply::failure(EACCES);
+}
+
+bool is_brokers_to_move(const Request& request, const Place& from, const Place& to) {
+    const Guard& guard = request.context->guard;
+    return guard.is_brokered(from.path) || guard.is_brokered(to.path) ||
+           (request.context->moves_everything && parent_of(from.path) != parent_of(to.path));
+}
+
+// A folder takes along whatever a glob denies in it, under its old name or its new.
+Status check_content(const Guard& guard, const std::string& from, const std::string& to, size_t& budget) {
+    if (!guard.has_globs_beneath(from) && !guard.has_globs_beneath(to)) return {};
+    const Result<std::vector<FolderEntry>> entries = list_folder(from);
+    if (!entries || entries->size() > budget) return error("it cannot be searched for what a glob denies");
+    budget -= entries->size();
+    for (const FolderEntry& entry : *entries) {
+        const std::array paths{join_path(from, entry.name), join_path(to, entry.name)};
+        for (const std::string& path : paths) {
+            if (const GlobRule* glob = guard.matching_glob(path, false)) {
+                return error("it would move ", path, ": ", glob->origin);
+            }
+        }
+        if (entry.is_folder) TRY(check_content(guard, paths[0], paths[1], budget));
+    }
+    return {};
+}
+
+// One direction of a rename. Leaves `if_harmless` in `ruling`.
+std::optional<Reply> vet_move(const Request& request, const Place& from, const Place& to, Ruling& ruling) {
+    const Context& context = *request.context;
+    const bool is_folder = S_ISDIR(from.details.type);
+    if (auto reply = vet(request, is_folder ? Deed::take_folder : Deed::take_file, from, false)) return reply;
+    if (auto reply = vet(request, putting(from), to, false, ruling)) return reply;
+    if (!is_folder) return std::nullopt;
+    size_t budget = most_entries_searched;
+    Status fit = check_content(context.guard, from.path, to.path, budget);
+    if (fit && ruling.kind == Kind::if_safe_for_git && !Guard::is_git_folder(from.path, *context.made)) {
+        fit = secure_git_folder(from.path, *context.policy);
+    }
+    return fit ? std::nullopt : std::optional(refuse(request, to.path, fit.failure()));
+}
+
+Reply rename_into_settings(const Request& request, const Place& from, const Place& to) {
+    if ((request.flags & ~uint32_t{RENAME_NOREPLACE}) != 0 || from.has_slash || to.has_slash) {
+        return Reply::failure(EINVAL);
+    }
+    if (from.path == to.path) return {};
+    const Status installed = install_git_settings(from.path, to.path, *request.context->policy);
+    if (!installed) return refuse(request, to.path, installed.failure());
+    ::unlinkat(from.folder.get(), from.name.c_str(), 0);
+    return {};
+}
+
+}  // namespace
+
+Reply make_folder(const Request& request) {
+    return add_name(request, Deed::make_folder, [&](const Place& place) {
+        request.adopt_umask();
+        Reply reply = Reply::of(
+            ::mkdirat(place.folder.get(), place.name.c_str(), static_cast<mode_t>(request.rest[0])));
+        if (reply.value == 0) request.context->made->add(Details::of(place.folder.get(), place.name));
+        return reply;
+    });
+}
+
+Reply make_node(const Request& request) {
+    return add_name(request, Deed::create, [&](const Place& place) {
+        request.adopt_umask();
+        return Reply::of(::syscall(SYS_mknodat, place.folder.get(), place.name_as_written().c_str(),
+                                   request.rest[0], request.rest[1]));
+    });
+}
+
+Reply make_symlink(const Request& request) {
+    const Result<std::string> target = request.caller.text(request.rest[0], PATH_MAX);
+    if (!target) return Reply::proceed();
+    return add_name(request, Deed::put_link, [&](const Place& place) {
+        return Reply::of(::symlinkat(target->c_str(), place.folder.get(), place.name_as_written().c_str()));
+    });
+}
+
+Reply make_hard_link(const Request& request) {
+    if ((request.flags & ~uint32_t{AT_SYMLINK_FOLLOW | AT_EMPTY_PATH}) != 0) return Reply::proceed();
+    const Result<Place> from = request.find(
+        request.first, (request.flags & AT_SYMLINK_FOLLOW) != 0 ? Last::followed : Last::unfollowed);
+    const std::optional<Place> to = find_entry(request, request.second);
+    if (!from || !from->exists() || !to || to->exists()) return Reply::proceed();
+    if (!is_brokers_to_move(request, *from, *to)) {
+        return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
+    }
+    // Before any ruling, so that tools which fall back to copying do so quietly.
+    if (from->details.mount != Details::of(to->folder.get()).mount) return Reply::failure(EXDEV);
+    if (S_ISDIR(from->details.type)) return Reply::failure(EPERM);
+
+    // By handle, since what kind of file it is has been judged.
+    const Result<Fd> source = from->handle();
+    if (!source || Details::of(source->get()).type != from->details.type) return Reply::failure(ENOENT);
+    if (auto reply = vet(request, Deed::write, *from, false)) return std::move(*reply);
+    Ruling ruling;
+    if (auto reply = vet(request, putting(*from), *to, false, ruling)) return std::move(*reply);
+    // libgit2 links its lock file into place.
+    if (ruling.kind == Kind::if_harmless) {
+        if (!request.context->is_alone) return {Reply::Kind::try_alone};
+        const Status installed = install_git_settings(from->path, to->path, *request.context->policy);
+        return installed ? Reply() : refuse(request, to->path, installed.failure());
+    }
+    return Reply::of(::linkat(AT_FDCWD, own_descriptor(source->get()).c_str(), to->folder.get(),
+                              to->name_as_written().c_str(), AT_SYMLINK_FOLLOW));
+}
+
+Reply remove_name(const Request& request) {
+    const Result<Place> place = request.find(request.first, Last::entry);
+    if (!place || !place->folder || !place->exists()) return Reply::proceed();
+    if (auto reply = vet(request, Deed::remove, *place, true)) return std::move(*reply);
+    return Reply::of(
+        ::unlinkat(place->folder.get(), place->name_as_written().c_str(), static_cast<int>(request.flags)));
+}
+
+Reply rename_name(const Request& request) {
+    const bool exchanges = (request.flags & RENAME_EXCHANGE) != 0;
+    if ((request.flags & ~uint32_t{RENAME_NOREPLACE | RENAME_EXCHANGE}) != 0) return Reply::proceed();
+    const std::optional<Place> from = find_entry(request, request.first);
+    const std::optional<Place> to = find_entry(request, request.second);
+    if (!from || !to || !from->exists() || (exchanges && !to->exists())) return Reply::proceed();
+    if ((request.flags & RENAME_NOREPLACE) != 0 && to->exists()) return Reply::proceed();
+    if (Details::of(from->folder.get()).mount != Details::of(to->folder.get()).mount) return Reply::proceed();
+    if (!is_brokers_to_move(request, *from, *to)) {
+        return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
+    }
+
+    Ruling forth;
+    Ruling back;
+    if (auto reply = vet_move(request, *from, *to, forth)) return std::move(*reply);
+    if (auto reply = exchanges ? vet_move(request, *to, *from, back) : std::nullopt) return std::move(*reply);
+    if (forth.kind == Kind::if_harmless || back.kind == Kind::if_harmless) {
+        return rename_into_settings(request, *from, *to);
+    }
+    return Reply::of(::syscall(SYS_renameat2, from->folder.get(), from->name_as_written().c_str(),
+                               to->folder.get(), to->name_as_written().c_str(), request.flags));
+}
+
+}  // namespace cordon::helper::broker

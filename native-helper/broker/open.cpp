@@ -1,0 +1,176 @@
+// Opening files.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cstdlib>
+
+#include "native-helper/broker/aside.hpp"
+#include "native-helper/broker/context.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using Kind = Ruling::Kind;
+
+constexpr int most_attempts = 8;
+
+struct Opening {
+    int flags;
+    mode_t mode;
+
+    bool has(int bits) const { return (flags & bits) == bits; }
+    bool writes() const { return (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0; }
+    // Landlock cannot refuse this below ABI 3.
+    bool truncates_without_writing() const {
+        return has(O_TRUNC) && (flags & 3) != O_WRONLY && (flags & 3) != O_RDWR;
+    }
+};
+
+Fd open_place(const Place& place, int flags, mode_t mode) {
+    flags |= O_CLOEXEC | O_NOCTTY;
+    if (!place.object) return Fd(::openat(place.folder.get(), place.name.c_str(), flags | O_NOFOLLOW, mode));
+    return Fd(::open(own_descriptor(place.object.get()).c_str(), flags & ~O_NOFOLLOW, mode));
+}
+
+// The broker itself never waits, for a FIFO's other end or for a lease.
+Reply open_existing(const Request& request, const Place& place, Opening how) {
+    const bool closes_on_exec = how.has(O_CLOEXEC);
+    // Should it have vanished, creating it has to be judged first.
+    const int flags = S_ISDIR(place.details.type) ? how.flags : how.flags & ~O_CREAT;
+    const bool must_wait =
+        S_ISFIFO(place.details.type) && (flags & 3) != O_RDWR && place.path.starts_with('/');
+    if (how.has(O_NONBLOCK) || !must_wait) {
+        Fd file = open_place(place, flags | O_NONBLOCK, how.mode);
+        if (file && !how.has(O_NONBLOCK)) ::fcntl(file.get(), F_SETFL, flags);
+        if (file || errno != EWOULDBLOCK || how.has(O_NONBLOCK)) {
+            return Reply::with(std::move(file), closes_on_exec);
+        }
+    }
+    // By handle, since the name may be another file's by the time the wait is over.
+    const Result<Fd> handle = place.handle();
+    if (!handle) return Reply::failure(handle.failure().number);
+    return wait_aside(request.caller, {handle->get()}, [&] {
+        const int plain = (flags | O_CLOEXEC | O_NOCTTY) & ~O_NOFOLLOW;
+        return Reply::with(Fd(::open(own_descriptor(handle->get()).c_str(), plain)), closes_on_exec);
+    });
+}
+
+Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
+    Ruling ruling;
+    if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
+    request.adopt_umask();
+    // Nothing can be written through a descriptor that is only for reading.
+    if (!how.writes() && ruling.kind == Kind::if_harmless) ruling = {};
+    Fd file = open_place(place, how.flags | O_EXCL, how.mode);
+    if (!file) return Reply::failure(errno);
+    if (ruling.kind == Kind::if_harmless) {
+        file = request.context->drafts.begin(std::move(file), place.path, request.caller.name());
+    } else if (ruling.kind == Kind::fixed_content) {
+        // git always writes the same, so what the command writes can go nowhere.
+        file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
+    }
+    Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
+    request.context->just_created = std::move(place);
+    return reply;
+}
+
+Reply create_unnamed(const Request& request, const Place& folder, Opening how, bool may_proceed) {
+    const Place inside{{}, "#", {}, join_path(folder.path, "#")};
+    if (auto reply = vet(request, Deed::create, inside, may_proceed)) return std::move(*reply);
+    request.adopt_umask();
+    return Reply::with(open_place(folder, how.flags, how.mode), how.has(O_CLOEXEC));
+}
+
+// In the broker's hands /dev/tty would be the broker's.
+Reply open_terminal(const Request& request, Opening how) {
+    const Fd file(::open(concat(request.caller.thread(), "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string stat = *read_all(file.get(), 4096);
+    const std::vector<std::string_view> fields =
+        split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    const auto device =
+        static_cast<dev_t>(fields.size() > 4 ? std::strtoul(fields[4].data(), nullptr, 10) : 0);
+    if (device == 0) return Reply::failure(ENXIO);
+    const std::string path = concat("/dev/pts/", minor(device));
+    return Reply::with(Fd(::open(path.c_str(), how.flags | O_CLOEXEC | O_NOCTTY)), how.has(O_CLOEXEC));
+}
+
+Reply open_for_reading(const Request& request, const Place& place, Opening how) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
+    const Ruling ruling = is_judged ? request.context->guard.judge_reading(place.path) : Ruling();
+    // The folders on the way to what is allowed can be listed, and show only that.
+    const bool is_on_the_way = S_ISDIR(place.details.type) && ruling.kind == Kind::unlisted;
+    const bool is_wanted = policy.traces || (ruling.kind == Kind::forbidden && place.exists());
+    if (ruling.denies() && !is_on_the_way && is_wanted) {
+        request.report("read", place.path, ruling, !place.exists());
+    }
+    if (!policy.opens_for_reading) return Reply::proceed();
+
+    if (!place.exists()) return Reply::failure(ENOENT);
+    // Where a mount hides a folder, that mount is all that can be seen.
+    const bool is_masked =
+        S_ISDIR(place.details.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
+    if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
+    if (!request.caller.is_waiting()) return {Reply::Kind::given};
+    return place.path == "/dev/tty" ? open_terminal(request, how) : open_existing(request, place, how);
+}
+
+Reply open_once(const Request& request, Opening how) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const bool changes = how.writes() || how.has(O_CREAT);
+    const bool asks_to_write = (how.flags & 3) == O_WRONLY || (how.flags & 3) == O_RDWR;
+    // The kernel would then check no more than the right to read, whatever the path had become.
+    const bool may_proceed = !how.truncates_without_writing() && (asks_to_write || !policy.opens_for_reading);
+    const auto fail = [&](int number) { return may_proceed ? Reply::proceed() : Reply::failure(number); };
+
+    const bool is_exclusive = how.has(O_CREAT | O_EXCL);
+    Result<Place> place =
+        request.find(request.first, is_exclusive || how.has(O_NOFOLLOW) ? Last::unfollowed : Last::followed);
+    if (!place) {
+        if (changes || policy.traces) request.report_absent(changes, place.failure());
+        return fail(place.failure().number);
+    }
+    if (S_ISLNK(place->details.type) && !is_exclusive) return fail(ELOOP);
+    if (place->exists() && is_exclusive) return fail(EEXIST);
+    if (how.has(O_TMPFILE)) {
+        return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
+    }
+    if (!place->exists() && how.has(O_CREAT)) {
+        return place->has_slash ? fail(EISDIR) : create(request, std::move(*place), how, may_proceed);
+    }
+    if (!how.writes()) return open_for_reading(request, *place, how);
+    if (!place->exists()) {
+        request.report_absent(true, {place->path});
+        return fail(ENOENT);
+    }
+    if (S_ISDIR(place->details.type)) return fail(EISDIR);
+    if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);
+    return open_existing(request, *place, how);
+}
+
+}  // namespace
+
+Reply open_file(const Request& request) {
+    const Opening how{static_cast<int>(request.flags), static_cast<mode_t>(request.rest[0])};
+    // The name can come, go or become a link between our look and our call.
+    for (int attempt = 1;; ++attempt) {
+        Reply reply = open_once(request, how);
+        const bool may_have_changed = (reply.value == -EEXIST && !how.has(O_EXCL)) ||
+                                      (reply.value == -ENOENT && how.has(O_CREAT)) ||
+                                      (reply.value == -ELOOP && !how.has(O_NOFOLLOW));
+        if (!may_have_changed || attempt == most_attempts) return reply;
+    }
+}
+
+// Programs often ask whether a file is there, and never open a hidden one.
+Reply look_at(const Request& request) {
+    const Result<Place> place = request.find(request.first, Last::followed);
+    if (!place || !place->exists()) {
+        request.report_absent(false, place ? Error{place->path} : place.failure());
+    }
+    return Reply::proceed();
+}
+
+}  // namespace cordon::helper::broker

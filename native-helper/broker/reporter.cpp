@@ -1,0 +1,43 @@
+#include "native-helper/broker/reporter.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+constexpr size_t most_known = 2048;
+// Most turn out to be absent outside too, and must not crowd the rest out.
+constexpr size_t most_absent = 1536;
+constexpr size_t longest_text = 1900;
+
+void count(int32_t& number) {
+    if (number < INT32_MAX) ++number;
+}
+
+}  // namespace
+
+void Reporter::report(control::Denial denial, const Caller* caller) {
+    denial.target.resize(std::min(denial.target.size(), longest_text));
+    denial.rule.resize(std::min(denial.rule.size(), longest_text));
+    const auto same = std::ranges::find_if(known_, [&](const Known& other) {
+        return other.denial.target == denial.target && other.denial.kind == denial.kind &&
+               other.denial.rule == denial.rule;
+    });
+    if (same != known_.end()) return count(same->unsent);
+    if (denial.is_absent && ++absent_ > most_absent) return;
+    if (known_.size() >= most_known) return count(dropped_);
+    if (caller != nullptr) denial.process = caller->name();
+    (void)control::send(channel_, control::Type::denied, 1, control::encode(denial));
+    known_.push_back({std::move(denial)});
+}
+
+void Reporter::flush() {
+    for (Known& each : known_) {
+        if (each.unsent == 0) continue;
+        (void)control::send(channel_, control::Type::denied, std::exchange(each.unsent, 0),
+                            control::encode(each.denial));
+    }
+    if (dropped_ == 0) return;
+    const control::Denial rest{"limit", "further targets", concat("the broker keeps only ", most_known)};
+    (void)control::send(channel_, control::Type::denied, std::exchange(dropped_, 0), control::encode(rest));
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,29 @@
+// Tells the engine what a run was denied: each target when it is first seen, and its repeats at the end.
+#pragma once
+
+#include "native-helper/broker/caller.hpp"
+#include "proto/control.hpp"
+
+namespace cordon::helper::broker {
+
+class Reporter {
+public:
+    explicit Reporter(int channel) : channel_(channel) {}
+
+    // `caller`, if given, names the process.
+    void report(control::Denial denial, const Caller* caller = nullptr);
+    void flush();
+
+private:
+    struct Known {
+        control::Denial denial;
+        int32_t unsent = 0;
+    };
+
+    int channel_;
+    std::vector<Known> known_;
+    size_t absent_ = 0;
+    int32_t dropped_ = 0;
+};
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,155 @@
+// cordon explain and cordon learn.
+#include <fcntl.h>
+
+#include "orchestrator/cli/options.hpp"
+#include "orchestrator/engine/hints.hpp"
+#include "orchestrator/engine/learn.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/show.hpp"
+#include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/proxy/verdict.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/log.hpp"
+#include "proto/rules/guard.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::cli {
+namespace {
+
+struct Answer {
+    bool is_allowed = false;
+    std::string rule;
+    std::string hint;
+};
+
+// As a sandbox that starts now would find it. A folder that is missing would be one of its own.
+class HostSite final : public Site {
+public:
+    bool is_own(std::string_view folder) const override { return !exists(folder); }
+    bool exists(std::string_view path) const override { return cordon::exists(std::string(path)); }
+    bool is_empty(std::string_view folder) const override {
+        return list_folder(std::string(folder))->empty();
+    }
+};
+
+std::string allowance_of(const std::string& path, bool for_writing, const Policy& policy) {
+    std::string origin;
+    for (const PathRule& rule : policy.rules.allow()) {
+        if (is_within(path, rule.path) && (!for_writing || names_writing(rule.access))) origin = rule.origin;
+    }
+    return policy.rules.decide(path).read ? concat("allowed by ", origin)
+                                          : "the sandbox has its own, empty at the start";
+}
+
+Answer answer_for(const Ruling& ruling, std::string_view kind, const std::string& path,
+                  const Policy& policy) {
+    if (ruling.denies()) {
+        return {false, ruling.rule, ruling.kind == Ruling::Kind::unlisted ? hint_for_path(kind, path) : ""};
+    }
+    if (ruling.kind == Ruling::Kind::if_harmless) return {true, "if its git settings are harmless"};
+    return {true, kind == "socket" ? "in allowUnixSockets" : allowance_of(path, kind == "write", policy)};
+}
+
+Answer explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
+    const Decision denials = policy.rules.decide(path);
+    const Decision provided = PathRules(provided_allowances(policy), {}).decide(path);
+    if (const PathRule* denial = denials.hidden_by) return {false, concat("denied by ", denial->origin)};
+    if (for_writing ? provided.write : provided.read) return {true, "the sandbox has its own"};
+    return {false, "the sandbox has a /proc and a /dev of its own",
+            is_within(path, "/dev") ? R"("devices")" : ""};
+}
+
+Answer explain_writing(const std::string& path, const Policy& policy) {
+    const Guard guard(policy.broker);
+    const HostSite site;
+    // Without the broker, what does not exist yet is not guarded.
+    if (!policy.broker.guards && !exists(path) && policy.rules.decide(path_to_allow_writing(path)).write) {
+        return answer_for({}, "write", path_to_allow_writing(path), policy);
+    }
+    for (std::string_view folder = parent_of(path); !site.exists(folder); folder = parent_of(folder)) {
+        const Ruling ruling = guard.judge(Deed::make_folder, folder, site);
+        if (ruling.kind == Ruling::Kind::forbidden) return answer_for(ruling, "write", path, policy);
+    }
+    const bool is_folder = locate(path).kind == FileKind::folder;
+    const Deed deed = is_folder || !exists(path) ? Deed::create : Deed::write;
+    return answer_for(guard.judge(deed, is_folder ? join_path(path, "#") : path, site), "write", path,
+                      policy);
+}
+
+Answer explain_connecting(const std::string& text, const Policy& policy) {
+    const NetworkPolicy& network = policy.network;
+    constexpr uint16_t https = 443;
+    const Result<Target> target = Target::parse(text, https);
+    if (!target) {
+        throw Failure(quote(text),
+                      " is neither HOST[:PORT] nor a path with a slash: ", target.failure().message);
+    }
+    if (network.mode == NetworkMode::unrestricted) return {true, "the network is unrestricted"};
+    std::optional<proxy::Denial> denial = proxy::judge_target(network, *target);
+    if (!denial && target->host.address()) {
+        denial =
+            proxy::judge_address(network, *target, *target->host.address(), or_throw(proxy::own_addresses()));
+    }
+    if (denial) return {false, denial->rule, denial->hint};
+    const auto rule = std::ranges::find_if(
+        network.allowed, [&](const HostRule& each) { return each.pattern.matches(*target); });
+    return {true, concat(rule->pattern.text(), " is in allowedDomains")};
+}
+
+std::vector<Violation> violations_in(Json result) {
+    Document document(std::move(result), "the result");
+    std::vector<Violation> violations;
+    for (const Field& each : document.root()["violations"].elements()) {
+        violations.push_back(
+            {each["kind"].bytes(), each["target"].bytes(), each["rule"].bytes(), each["hint"].bytes()});
+    }
+    return violations;
+}
+
+}  // namespace
+
+int execute(const ExplainOptions& options, const Caller& caller) {
+    PolicyFiles files;
+    const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
+    const bool is_path = options.action != "connect" || contains(options.target, '/');
+    const std::string target =
+        is_path ? locate(join_path(caller.workspace, options.target)).path : options.target;
+    Answer answer;
+    if (!is_path) {
+        answer = explain_connecting(target, policy);
+    } else if (options.action == "connect") {
+        answer = answer_for(Guard(policy.broker).judge_socket(target), "socket", target, policy);
+    } else if (is_kernel_path(target)) {
+        answer = explain_kernel_path(target, options.action == "write", policy);
+    } else if (options.action == "write") {
+        answer = explain_writing(target, policy);
+    } else {
+        answer = answer_for(Guard(policy.broker).judge_reading(target), "read", target, policy);
+    }
+    const std::string line = concat(answer.is_allowed ? "allowed: " : "denied: ", options.action,
+                                    options.action == "connect" ? " to " : " ", target, " (", answer.rule,
+                                    ")", answer.hint.empty() ? "" : "; allow with ", answer.hint);
+    or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
+    return answer.is_allowed ? 0 : 1;
+}
+
+int execute(const LearnOptions& options, const Caller& caller) {
+    if (options.policy.format != Format::native) {
+        throw Failure("a learnt policy cannot extend --settings; use --policy");
+    }
+    // Only the policy goes to stdout.
+    const Fd output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+    if (!output || ::dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+        throw Failure(os_error("cannot redirect the command's output"));
+    }
+    RunOptions run{.policy = options.policy, .argv = options.argv, .quiet = true};
+    run.policy.trace = true;
+    Json result;
+    const int status = run_command(run, caller, result);
+    const Lesson lesson = learn(violations_in(std::move(result)), options.policy, caller);
+    for (const std::string& line : lesson.left_out) log::notice(concat("left out: ", line));
+    or_throw(write_all(output.get(), to_text(lesson.policy, JsonLayout::indented) + "\n"));
+    return status;
+}
+
+}  // namespace cordon::cli

@@ -1,0 +1,107 @@
+#include "orchestrator/engine/hints.hpp"
+
+#include <sys/stat.h>
+
+#include "orchestrator/policy/walk.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "policies/data.hpp"
+#include "proto/rules/guard.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+bool is_quiet_probe(std::string_view kind, const std::string& target) {
+    static const Json probes = or_throw(parse_json(embedded::quiet_probes_json, "quiet-probes.json"));
+    const Json* patterns = probes.find(kind);
+    return patterns != nullptr && std::ranges::any_of(patterns->items, [&](const Json& pattern) {
+               return kind == "syscall" ? pattern.text == target
+                                        : covers({"/", pattern.text.substr(1)}, target);
+           });
+}
+
+// For a path that was not there inside: what it is on the host, if being hidden is why the call failed.
+std::optional<std::string> hidden_counterpart(const control::Denial& denial, const Policy& policy) {
+    const Location at = locate(denial.target);
+    const Decision decision = policy.rules.decide(at.path);
+    struct stat status{};
+    if (denial.kind == "socket") {
+        return ::stat(at.path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) ? std::optional(at.path)
+                                                                                 : std::nullopt;
+    }
+    const bool would_work = denial.kind == "read"
+                                ? at.kind != FileKind::missing && !decision.read
+                                : !decision.read && locate(parent_of(at.path)).kind == FileKind::folder;
+    return would_work ? std::optional(at.path) : std::nullopt;
+}
+
+std::string for_shell(const std::string& word) {
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter >= 0x80 ||
+               contains(std::string_view("/._-+@:,="), static_cast<char>(letter));
+    };
+    if (std::ranges::all_of(word, is_plain)) return word;
+    std::string quoted = "'";
+    // In a policy's path, $$ is a dollar sign.
+    for (const char letter : word) {
+        quoted += letter == '\'' ? "'\\''" : letter == '$' ? "$$" : std::string(1, letter);
+    }
+    return quoted + "'";
+}
+
+}  // namespace
+
+std::string path_to_allow_writing(const std::string& path) {
+    std::string_view at = path;
+    while (at != "/" && locate(at).kind == FileKind::missing) at = parent_of(at);
+    return std::string(at);
+}
+
+std::string hint_for_path(std::string_view kind, const std::string& path) {
+    return concat("--allow-", kind, " ", for_shell(kind == "write" ? path_to_allow_writing(path) : path));
+}
+
+std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy) {
+    const bool is_path =
+        denial.target.starts_with('/') && contains(std::array{"read", "write", "socket"}, denial.kind);
+    if (!is_path && !contains(std::array{"socket", "syscall", "limit"}, denial.kind)) return std::nullopt;
+    if ((is_path || denial.kind == "syscall") && is_quiet_probe(denial.kind, denial.target)) {
+        return std::nullopt;
+    }
+
+    Violation violation{denial.kind, denial.target, denial.rule, {}, 1, denial.process};
+    bool can_be_allowed = denial.can_be_allowed;
+    if (is_path && denial.is_absent) {
+        const std::optional<std::string> on_host = hidden_counterpart(denial, policy);
+        if (!on_host || is_quiet_probe(denial.kind, *on_host)) return std::nullopt;
+        violation.target = *on_host;
+    }
+    // On the host it may lead somewhere that is denied by name.
+    if (const Ruling ruling =
+            is_path && can_be_allowed ? Guard(policy.broker).judge_reading(violation.target) : Ruling();
+        ruling.kind == Ruling::Kind::forbidden) {
+        violation.rule = ruling.rule;
+        can_be_allowed = false;
+    }
+    if (can_be_allowed) {
+        violation.hint = is_path ? hint_for_path(denial.kind, violation.target)
+                                 : concat(quote(denial.target), " in syscalls.allow");
+    } else if (denial.kind == "write" && base_name(denial.target) == "config" &&
+               denial.rule.find("harmless") != std::string::npos) {
+        violation.hint = "filesystem.allowGitConfig";
+    }
+    return violation;
+}
+
+std::vector<std::string> observed_kinds(const Policy& policy) {
+    std::vector<std::string> kinds;
+    const bool guards = policy.broker.guards;
+    if (guards && policy.broker.traces) kinds.emplace_back("read");
+    if (guards) kinds.emplace_back("write");
+    if (guards || policy.network.mode == NetworkMode::filtered) kinds.emplace_back("network");
+    if (guards) kinds.insert(kinds.end(), {"socket", "syscall"});
+    kinds.emplace_back("command");
+    return kinds;
+}
+
+}  // namespace cordon

@@ -1,0 +1,143 @@
+#include "orchestrator/policy/broker.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+// A process can be under only one listener, and only trying tells whether there is one.
+bool can_listen() {
+    if (::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) == 0) return true;
+    const pid_t pid = ::fork();
+    if (pid == 0) {
+        sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
+        const sock_fprog program{1, &allow};
+        ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        ::_exit(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program) <
+                        0
+                    ? 1
+                    : 0);
+    }
+    int status = 1;
+    return pid > 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+std::string_view what_needs_broker(const PolicySpec& spec) {
+    if (spec.guard == GuardKind::broker) return R"("guard": "broker")";
+    if (spec.trace) return "--trace";
+    if (spec.network.is_hosts_loopback) return R"("network": "localhost")";
+    return !spec.sockets.empty() && !spec.network.all_unix_sockets ? "allowing one unix socket" : "";
+}
+
+// In a folder that every sandbox hides, or a command could hold it for ever.
+std::string lock_path(const Caller& caller) {
+    for (const std::string& base : {caller.runtime_folder(), caller.state_home()}) {
+        if (base.empty() || locate(base).kind != FileKind::folder) continue;
+        const std::string folder = locate(join_path(base, "cordon")).path;
+        if (make_folders(folder) && ::access(folder.c_str(), W_OK) == 0) {
+            return join_path(folder, "broker.lock");
+        }
+    }
+    return {};
+}
+
+bool is_cordons_own(const PathRule& denial) {
+    return contains(std::array{origins::protection, origins::private_folder, origins::home,
+                               origins::toolchain, origins::git},
+                    denial.origin);
+}
+
+// Whether a denial that the user wrote lies in `tree`, or may come to.
+bool has_denial_in(std::string_view tree, const BrokerPolicy& broker, bool (*counts)(Access)) {
+    const auto is_inside = [&](const PathRule& rule) {
+        return counts(rule.access) && is_beneath(rule.path, tree) && !is_cordons_own(rule);
+    };
+    const auto overlaps = [&](const GlobRule& glob) {
+        return counts(glob.access) && (is_within(glob.base, tree) || is_within(tree, glob.base));
+    };
+    return std::ranges::any_of(broker.rules.deny(), is_inside) || std::ranges::any_of(broker.globs, overlaps);
+}
+
+}  // namespace
+
+int landlock_abi_here() {
+    constexpr unsigned ask_for_version = 1;
+    return static_cast<int>(
+        std::max(::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version), 0L));
+}
+
+void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+    const int abi = std::min(landlock_abi_here(), spec.landlock_abi_cap);
+    const bool is_possible = abi > 0 && can_listen();
+    policy.broker.guards = is_possible && spec.guard != GuardKind::mounts;
+    policy.has_listener = policy.broker.guards || (is_possible && abi == 1);
+    if (policy.broker.guards) {
+        policy.broker_lock = lock_path(caller);
+        return;
+    }
+    const std::string_view cause = spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")"
+                                   : abi == 0                      ? "there is no Landlock"
+                                                                   : "another seccomp listener is in place";
+    if (const std::string_view wish = what_needs_broker(spec); !wish.empty()) {
+        throw Failure(wish, " needs the broker, but ", cause);
+    }
+    policy.why_no_broker = cause;
+}
+
+void brief_broker(const PolicySpec& spec, Policy& policy) {
+    BrokerPolicy& broker = policy.broker;
+    broker.rules = policy.rules;
+    for (const PathRule& folder : policy.private_folders) {
+        if (names_writing(folder.access)) broker.private_folders.push_back(folder.path);
+    }
+    broker.all_sockets = policy.network.all_unix_sockets;
+    broker.own_network = policy.network.mode != NetworkMode::unrestricted;
+    if (!broker.guards) return;
+
+    broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
+    broker.protected_names = protected_names();
+    broker.harmless_git_keys = harmless_git_keys();
+    broker.allow_git_config = spec.allow_git_config;
+    broker.traces = spec.trace;
+    broker.reaches_host_loopback = std::ranges::any_of(policy.network.allowed, [](const HostRule& rule) {
+        return rule.pattern.is_local() && rule.pattern.port == 0;
+    });
+    for (const PathRule& rule : policy.rules.allow()) {
+        if (!names_writing(rule.access) || !policy.rules.decide(rule.path).write) continue;
+        broker.brokered.push_back(rule.path);
+        (rule.origin == origins::cache ? broker.caches : broker.tops).push_back(rule.path);
+        broker.opens_for_reading = broker.opens_for_reading || has_denial_in(rule.path, broker, hides);
+    }
+    // A right on a folder reaches through every mount beneath it.
+    for (const std::string& folder : broker.private_folders) {
+        const auto is_inside = [&](const std::string& tree) { return is_within(tree, folder); };
+        if (std::ranges::any_of(broker.brokered, is_inside) || has_denial_in(folder, broker, names_writing)) {
+            broker.brokered.push_back(folder);
+        }
+    }
+}
+
+PathRules rules_for_mounts(const Policy& policy) {
+    if (!policy.broker.guards) return policy.rules;
+    std::vector<PathRule> deny = policy.rules.deny();
+    // But where a whole tree is protected, nothing is brokered.
+    std::erase_if(deny, [&](const PathRule& rule) {
+        return rule.origin == origins::protection && !hides(rule.access) &&
+               policy.rules.decide(parent_of(rule.path)).write &&
+               std::ranges::none_of(policy.rules.allow(), [&](const PathRule& allowance) {
+                   return is_within(allowance.path, rule.path);
+               });
+    });
+    return {policy.rules.allow(), std::move(deny)};
+}
+
+}  // namespace cordon

@@ -1,0 +1,22 @@
+// Whether a sandbox gets the broker, and what the broker is told.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+
+namespace cordon {
+
+// 0 without Landlock.
+int landlock_abi_here();
+
+// Sets `broker.guards`, `has_listener` and `broker_lock`. Throws if the policy needs a broker that cannot be
+// had.
+void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy);
+
+// For once the rules are final.
+void brief_broker(const PolicySpec& spec, Policy& policy);
+
+// The rules that mounts are to enforce. What is protected by name is the broker's alone, as a mount would
+// stop even harmless changes.
+PathRules rules_for_mounts(const Policy& policy);
+
+}  // namespace cordon

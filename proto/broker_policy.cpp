@@ -1,0 +1,84 @@
+#include "proto/broker_policy.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr std::array<Named<bool BrokerPolicy::*>, 7> switches{{
+    {"guards", &BrokerPolicy::guards},
+    {"allowGitConfig", &BrokerPolicy::allow_git_config},
+    {"opensForReading", &BrokerPolicy::opens_for_reading},
+    {"traces", &BrokerPolicy::traces},
+    {"allSockets", &BrokerPolicy::all_sockets},
+    {"ownNetwork", &BrokerPolicy::own_network},
+    {"reachesHostLoopback", &BrokerPolicy::reaches_host_loopback},
+}};
+
+constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
+    {"pinnedLinks", &BrokerPolicy::pinned_links},
+    {"private", &BrokerPolicy::private_folders},
+    {"brokered", &BrokerPolicy::brokered},
+    {"tops", &BrokerPolicy::tops},
+    {"caches", &BrokerPolicy::caches},
+    {"protectedNames", &BrokerPolicy::protected_names},
+    {"harmlessGitKeys", &BrokerPolicy::harmless_git_keys},
+    {"sockets", &BrokerPolicy::sockets},
+}};
+
+Json rule_json(std::string_view path, Access access, std::string_view origin) {
+    return Json::object()
+        .set("path", Json::bytes(path))
+        .set("access", Json::bytes(name_of(access_names, access)))
+        .set("origin", Json::bytes(origin));
+}
+
+Json rules_json(const std::vector<PathRule>& rules) {
+    Json list = Json::array();
+    for (const PathRule& rule : rules) list.add(rule_json(rule.path, rule.access, rule.origin));
+    return list;
+}
+
+PathRule read_rule(const Field& entry) {
+    return {entry.required("path").text(), entry.required("access").choice(access_names),
+            entry["origin"].text()};
+}
+
+std::vector<PathRule> read_rules(const Field& list) {
+    std::vector<PathRule> rules;
+    for (const Field& entry : list.elements()) rules.push_back(read_rule(entry));
+    return rules;
+}
+
+}  // namespace
+
+Json to_json(const BrokerPolicy& policy) {
+    Json json = Json::object();
+    for (const auto& [key, member] : switches) json.set(key, Json::boolean(policy.*member));
+    for (const auto& [key, member] : lists) json.set(key, Json::list(policy.*member));
+    Json globs = Json::array();
+    for (const GlobRule& glob : policy.globs) {
+        globs.add(rule_json(glob.base, glob.access, glob.origin)
+                      .set("pattern", Json::bytes(glob.pattern))
+                      .set("yields", Json::boolean(glob.yields)));
+    }
+    json.set("allow", rules_json(policy.rules.allow())).set("deny", rules_json(policy.rules.deny()));
+    return std::move(json).set("globs", std::move(globs));
+}
+
+Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
+    constexpr std::string_view name = "the broker's policy";
+    Document document(TRY(parse_json(text, name)), name);
+    const Field root = document.root();
+    BrokerPolicy policy;
+    for (const auto& [key, member] : switches) policy.*member = root.required(key).boolean();
+    for (const auto& [key, member] : lists) policy.*member = root.required(key).texts();
+    policy.rules = PathRules(read_rules(root.required("allow")), read_rules(root.required("deny")));
+    for (const Field& entry : root.required("globs").elements()) {
+        PathRule rule = read_rule(entry);
+        policy.globs.push_back({std::move(rule.path), entry.required("pattern").text(), rule.access,
+                                std::move(rule.origin), entry["yields"].boolean()});
+    }
+    TRY(document.status());
+    return policy;
+}
+
+}  // namespace cordon

@@ -1,0 +1,50 @@
+// What the engine tells a sandbox's broker. All paths are canonical.
+#pragma once
+
+#include "proto/json/value.hpp"
+#include "proto/rules/path_rules.hpp"
+
+namespace cordon {
+
+struct GlobRule {
+    std::string base;  // taken as it stands
+    std::string pattern;
+    Access access = Access::write;
+    std::string origin;
+    bool yields = false;  // to an allowance of the very path that it matches
+};
+
+// A sandbox's loopback has this address too, since resolvers ask for IPv4 only on a host that has some.
+// Those after it stand in for names.
+inline constexpr std::array<uint8_t, 4> sandbox_address{198, 18, 0, 1};
+
+struct BrokerPolicy {
+    // Otherwise it only makes the renames and links across folders that Landlock ABI 1 forbids.
+    bool guards = false;
+
+    PathRules rules;
+    std::vector<GlobRule> globs;
+    std::vector<std::string> pinned_links;
+    std::vector<std::string> private_folders;  // the writable ones
+    // The command has no write rights of its own in these, so the broker makes each change.
+    std::vector<std::string> brokered;
+
+    std::vector<std::string> tops;    // of the trees in which names are protected
+    std::vector<std::string> caches;  // where they are not, whatever is around
+    std::vector<std::string> protected_names;
+    std::vector<std::string> harmless_git_keys;
+    bool allow_git_config = false;
+
+    bool opens_for_reading = false;  // since a mount alone could lose a denial
+    bool traces = false;
+
+    std::vector<std::string> sockets;  // the host's that may be reached, or folders of them
+    bool all_sockets = false;
+    bool own_network = true;
+    bool reaches_host_loopback = false;
+};
+
+Json to_json(const BrokerPolicy& policy);
+Result<BrokerPolicy> parse_broker_policy(std::string_view text);
+
+}  // namespace cordon

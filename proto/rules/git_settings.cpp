@@ -1,0 +1,62 @@
+#include "proto/rules/git_settings.hpp"
+
+#include "proto/rules/git_config.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+// HELPER::ADDRESS names a program, and a leading dash could be taken for an option of ssh's.
+bool is_plain_address(std::string_view value) {
+    const size_t helper_end = value.find("::");
+    const bool names_helper = helper_end != std::string_view::npos && value.find_first_of("/[") > helper_end;
+    return !names_helper && !value.starts_with('-') && value.find("://-") == std::string_view::npos;
+}
+
+// Elsewhere, a checkout from outside would write wherever it says.
+bool is_submodules_own_tree(std::string_view value, std::string_view folder) {
+    const size_t at = folder.find("/.git/modules/");
+    if (at == std::string_view::npos) return false;
+    const std::string tree = normal_path(join_path(folder, value));
+    return is_beneath(tree, folder.substr(0, at)) && !is_within(tree, folder.substr(0, at + 5));
+}
+
+bool is_harmless(const GitSetting& setting, std::string_view folder, const BrokerPolicy& policy) {
+    const std::string section = concat(setting.section, setting.subsection ? ".NAME." : ".");
+    const std::string name = section + setting.key;
+    const std::string value = setting.value.value_or("");
+    if (name == "core.worktree") return is_submodules_own_tree(value, folder);
+    if (!contains(policy.harmless_git_keys, name) && !contains(policy.harmless_git_keys, section + "*")) {
+        return false;
+    }
+    const bool is_address =
+        contains(std::array{"url", "pushurl", "remote", "pushremote", "pushdefault"}, setting.key);
+    return !is_address || is_plain_address(value);
+}
+
+}  // namespace
+
+Status check_git_settings(std::string_view before, std::string_view after, std::string_view folder,
+                          const BrokerPolicy& policy) {
+    GitConfig old_config = parse_git_config(before);
+    GitConfig new_config = parse_git_config(after);
+    // git would cut a name short at a NUL, and so read another key.
+    if (!new_config.is_whole || contains(after, '\0')) {
+        return error("it is not a well-formed git settings file");
+    }
+    for (GitConfig* config : {&old_config, &new_config}) {
+        std::erase_if(config->settings,
+                      [&](const GitSetting& each) { return is_harmless(each, folder, policy); });
+    }
+    // In order, since the last value of a key counts.
+    const auto [old_one, new_one] = std::ranges::mismatch(old_config.settings, new_config.settings);
+    const bool has_new = new_one != new_config.settings.end();
+    if (!has_new && old_one == old_config.settings.end()) return {};
+    const GitSetting& changed =
+        has_new && new_config.settings.size() >= old_config.settings.size() ? *new_one : *old_one;
+    const std::string key =
+        concat(changed.section, ".", changed.subsection ? *changed.subsection + "." : "", changed.key);
+    return error(quote(key), " is not a git setting that is known to be harmless");
+}
+
+}  // namespace cordon

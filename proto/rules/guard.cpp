@@ -1,0 +1,173 @@
+// The rules that a policy wrote, and protected names. guard_git.cpp has git's.
+#include "proto/rules/guard.hpp"
+
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+using Kind = Ruling::Kind;
+
+bool is_within_any(std::string_view path, const std::vector<std::string>& trees) {
+    return std::ranges::any_of(trees, [&](const std::string& tree) { return is_within(path, tree); });
+}
+
+// The part of `path` that ends with `name`, which is a view into it.
+std::string_view up_to(std::string_view path, std::string_view name) {
+    return path.substr(0, static_cast<size_t>(name.end() - path.begin()));
+}
+
+Ruling denied_by(std::string_view origin) {
+    return {Kind::forbidden, concat("denied by ", origin)};
+}
+
+Ruling not_granted(const Decision& decision, std::string_view verb) {
+    if (decision.hidden_by == nullptr) return {Kind::unlisted, concat("no rule allows ", verb, " it")};
+    const std::string& origin = decision.hidden_by->origin;
+    return origin == hidden_home ? Ruling{Kind::unlisted, origin} : denied_by(origin);
+}
+
+// Through a link or a whole folder, names could appear beneath that nobody has judged.
+Ruling refuse_unseen_content(Deed deed, std::string rule) {
+    if (deed == Deed::put_link) return {Kind::forbidden, std::move(rule)};
+    return deed == Deed::put_folder ? Ruling{Kind::only_by_copy, std::move(rule)} : Ruling();
+}
+
+}  // namespace
+
+Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
+    for (size_t i = 0; i < policy.globs.size(); ++i) {
+        std::string pattern;
+        for (const char letter : policy.globs[i].base) {
+            pattern += concat(contains(std::string_view("*?[\\"), letter) ? "\\" : "", letter);
+        }
+        root_state_ = GlobSet::merge(root_state_, globs_.add(join_path(pattern, policy.globs[i].pattern), i));
+    }
+}
+
+bool Guard::is_brokered(std::string_view path) const {
+    if (!is_within_any(path, policy_->brokered) || is_kernel_path(path)) return false;
+    // A private folder inside a brokered tree keeps its own rights.
+    const auto is_left_alone = [&](const std::string& folder) {
+        return is_within(path, folder) && !contains(policy_->brokered, folder);
+    };
+    return std::ranges::none_of(policy_->private_folders, is_left_alone);
+}
+
+bool Guard::is_private(const Decision& decision) const {
+    return decision.hidden_by != nullptr && contains(policy_->private_folders, decision.hidden_by->path);
+}
+
+GlobSet::State Guard::glob_state(std::string_view path) const {
+    GlobSet::State state = root_state_;
+    for (const std::string_view name : split(state.empty() ? "" : path, '/')) {
+        state = globs_.step(state, name);
+    }
+    return state;
+}
+
+bool Guard::has_globs_beneath(std::string_view folder) const {
+    return globs_.continues(glob_state(folder));
+}
+
+const GlobRule* Guard::matching_glob(std::string_view path, bool for_reading) const {
+    GlobSet::State state = root_state_;
+    for (const std::string_view name : split(state.empty() ? "" : path, '/')) {
+        state = globs_.step(state, name);
+        const std::string_view matched = up_to(path, name);
+        for (const size_t tag : globs_.matches(state)) {
+            const GlobRule& glob = policy_->globs[tag];
+            if (!for_reading && names_writing(glob.access)) return &glob;
+            // As for any rule that hides, a more specific allowance wins.
+            const auto reopens = [&](const PathRule& allowance) {
+                return is_within(path, allowance.path) &&
+                       (is_beneath(allowance.path, matched) || (glob.yields && allowance.path == matched));
+            };
+            if (hides(glob.access) && std::ranges::none_of(policy_->rules.allow(), reopens)) return &glob;
+        }
+    }
+    return nullptr;
+}
+
+Ruling Guard::judge_reading(std::string_view path) const {
+    const Decision decision = policy_->rules.decide(path);
+    if (!decision.read && !is_private(decision)) return not_granted(decision, "reading");
+    const GlobRule* glob = matching_glob(path, true);
+    return glob != nullptr ? denied_by(glob->origin) : Ruling();
+}
+
+Ruling Guard::judge_socket(std::string_view path) const {
+    Ruling visible = judge_reading(path);
+    if (visible.kind == Kind::forbidden || policy_->all_sockets || is_within_any(path, policy_->sockets)) {
+        return visible;
+    }
+    return {Kind::unlisted, "not in allowUnixSockets"};
+}
+
+Ruling Guard::judge(Deed deed, std::string_view path, const Site& site) const {
+    const Decision decision = policy_->rules.decide(path);
+    if (decision.write_denied_by != nullptr) return denied_by(decision.write_denied_by->origin);
+    if (const GlobRule* glob = matching_glob(path, false)) return denied_by(glob->origin);
+    if (!decision.write && !is_private(decision)) return not_granted(decision, "writing");
+    if (!policy_->guards) return {};
+
+    Ruling ruling = judge_way_to_denial(deed, path, site);
+    // Nothing outside ever sees a private folder.
+    if (ruling.kind != Kind::allowed || !decision.write) return ruling;
+    if (!is_within_any(path, policy_->caches)) ruling = judge_names(deed, path, site);
+    return ruling.kind != Kind::allowed ? ruling : judge_git(deed, path, site);
+}
+
+Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const {
+    if (contains(policy_->pinned_links, path)) return {Kind::forbidden, "it is a link to a denied path"};
+    if (deed != Deed::put_link && deed != Deed::put_folder && deed != Deed::take_folder) return {};
+
+    const std::vector<PathRule>& denials = policy_->rules.deny();
+    for (auto rule = std::ranges::upper_bound(denials, path, TreeOrder(), &PathRule::path);
+         rule != denials.end() && is_beneath(rule->path, path); ++rule) {
+        std::string reason = concat("it leads to ", rule->path, ": ", rule->origin);
+        if (deed != Deed::take_folder) return refuse_unseen_content(deed, std::move(reason));
+        if (site.exists(rule->path)) return {Kind::forbidden, std::move(reason)};
+    }
+    if (deed != Deed::put_link || root_state_.empty()) return {};
+    // Only a name that a glob singles out: `**` leads through every folder, and links must stay possible.
+    const GlobSet::State around = glob_state(parent_of(path));
+    const GlobSet::State state = globs_.step(around, base_name(path));
+    const GlobSet::State for_any_name = globs_.step(around, "/");
+    if (state == for_any_name) return {};
+    return {Kind::forbidden,
+            concat("it leads to what a glob denies: ", policy_->globs[globs_.tags(state).back()].origin)};
+}
+
+Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) const {
+    const std::vector<std::string_view> names = split(path, '/');
+    const bool takes_away = deed == Deed::remove || deed == Deed::take_file || deed == Deed::take_folder;
+    for (size_t i = 0; i < names.size(); ++i) {
+        if (!names[i].starts_with('.')) continue;
+        // Some file systems ignore case.
+        const std::string name = ascii_lower(names[i]);
+        const std::string_view here = up_to(path, names[i]);
+        const std::string_view holder = parent_of(here);
+        for (const std::string_view pattern : policy_->protected_names) {
+            const std::string_view first = pattern.substr(0, pattern.find('/'));
+            const bool has_second = first != pattern;
+            if (name != first || !is_within_any(has_second ? here : holder, policy_->tops)) continue;
+            const bool is_whole =
+                !has_second || (i + 1 < names.size() &&
+                                name_matches(pattern.substr(first.size() + 1), ascii_lower(names[i + 1])));
+            const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
+            if ((!is_whole && i + 1 < names.size()) || (takes_away && !is_at_top) || site.is_own(holder)) {
+                continue;
+            }
+
+            std::string rule = concat(pattern, " is a protected name");
+            if (is_whole || (deed == Deed::take_folder && !site.is_own(here))) {
+                return {Kind::forbidden, std::move(rule)};
+            }
+            return refuse_unseen_content(deed, std::move(rule));
+        }
+    }
+    return {};
+}
+
+}  // namespace cordon

@@ -1,0 +1,87 @@
+// Whether one change, read or connection is allowed. Pure: the broker enforces these rulings, and
+// `cordon explain` prints them.
+#pragma once
+
+#include "proto/broker_policy.hpp"
+#include "proto/rules/glob.hpp"
+
+namespace cordon {
+
+// What is to happen to a name.
+enum class Deed : uint8_t {
+    write,        // to the file that is there, or giving it another name
+    set_details,  // mode, owner, times, extended attributes
+    create,       // an empty file, a FIFO or a socket
+    make_folder,
+    put_file,    // by renaming or linking, so with its content
+    put_link,    // a symbolic one, however it gets there
+    put_folder,  // by renaming
+    remove,
+    take_file,  // by renaming
+    take_folder,
+};
+
+// The facts that a ruling may depend on.
+class Site {
+public:
+    // Made in this sandbox.
+    virtual bool is_own(std::string_view folder) const = 0;
+    virtual bool exists(std::string_view path) const = 0;
+    // But for an entry called .git.
+    virtual bool is_empty(std::string_view folder) const = 0;
+
+protected:
+    ~Site() = default;
+};
+
+struct Ruling {
+    enum class Kind : uint8_t {
+        allowed,
+        unlisted,         // an allowance would open it
+        forbidden,        // none would
+        only_by_copy,     // a folder's content cannot come here unseen
+        if_harmless,      // git settings, whose content decides
+        fixed_content,    // a worktree's commondir
+        if_safe_for_git,  // this may make a git folder
+    };
+    Kind kind = Kind::allowed;
+    std::string rule;
+
+    bool denies() const { return kind == Kind::unlisted || kind == Kind::forbidden; }
+};
+
+inline constexpr std::string_view hidden_home = "the home folder is hidden";
+inline constexpr std::string_view commondir_content = "../..\n";
+
+class Guard {
+public:
+    // The policy must outlive it.
+    explicit Guard(const BrokerPolicy& policy);
+
+    Ruling judge(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_reading(std::string_view path) const;
+    // For a socket that was not made inside.
+    Ruling judge_socket(std::string_view path) const;
+
+    bool is_brokered(std::string_view path) const;
+    // Whether a glob could match something beneath, so that renaming it calls for a look inside.
+    bool has_globs_beneath(std::string_view folder) const;
+    const GlobRule* matching_glob(std::string_view path, bool for_reading) const;
+    static bool is_git_folder(std::string_view folder, const Site& site);
+
+private:
+    bool is_private(const Decision& decision) const;
+    GlobSet::State glob_state(std::string_view path) const;
+    Ruling judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_names(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_git(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_git_settings(Deed deed, std::string_view folder, const Site& site) const;
+    Ruling judge_git_pointer(Deed deed, std::string_view path, const Site& site) const;
+    static Ruling judge_worktree_entry(Deed deed, std::string_view path, const Site& site);
+
+    const BrokerPolicy* policy_;
+    GlobSet globs_;
+    GlobSet::State root_state_;
+};
+
+}  // namespace cordon
