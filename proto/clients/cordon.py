@@ -35,12 +35,16 @@ _CHUNK_BYTES = 256 << 10
 _UNREAD_EVENTS = 16
 
 
+ViolationKind = Literal["read", "write", "network", "socket", "syscall", "command", "limit"]
+
+
 class Violation(TypedDict):
-    kind: Literal["read", "write", "network", "socket", "syscall", "command", "limit"]
+    kind: ViolationKind
     target: str
     rule: str
     hint: str
     count: int
+    process: str
 
 
 class Enforcement(TypedDict):
@@ -52,6 +56,7 @@ class Enforcement(TypedDict):
     landlockAbi: int
     seccomp: bool
     capDrop: bool
+    guard: Literal["broker", "mounts", ""]
     limits: Optional[Literal["cgroup", "rlimit"]]
     gaps: list[str]
 
@@ -65,6 +70,7 @@ class Result(TypedDict):
     killed: bool
     killReason: Optional[Literal["timeout", "oom", "signal", "cancelled"]]
     enforcement: Enforcement
+    observed: list[ViolationKind]
     violations: list[Violation]
     warnings: list[str]
     stdout: str

@@ -38,12 +38,14 @@ export interface OpenOptions extends PolicyOptions, AskOptions {
   idleMs?: number;
 }
 
+export type ViolationKind = "read" | "write" | "network" | "socket" | "syscall" | "command" | "limit";
 export interface Violation {
-  kind: "read" | "write" | "network" | "socket" | "syscall" | "command" | "limit";
+  kind: ViolationKind;
   target: Text;
   rule: Text;
   hint: Text;
   count: number;
+  process: Text;
 }
 export interface Enforcement {
   backend: string;
@@ -54,6 +56,7 @@ export interface Enforcement {
   landlockAbi: number;
   seccomp: boolean;
   capDrop: boolean;
+  guard: "broker" | "mounts" | "";
   limits: "cgroup" | "rlimit" | null;
   gaps: Text[];
 }
@@ -66,6 +69,7 @@ export interface Result {
   killed: boolean;
   killReason: "timeout" | "oom" | "signal" | "cancelled" | null;
   enforcement: Enforcement;
+  observed: ViolationKind[];
   violations: Violation[];
   warnings: Text[];
   stdout: Buffer;
