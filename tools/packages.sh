@@ -32,6 +32,7 @@ test  curl              /usr/bin/curl
 test  procps            /usr/bin/ps
 test  iproute2          /bin/ip
 test  vim-tiny          /usr/bin/vi
+test  tmux              /usr/bin/tmux
 test  nodejs            /usr/bin/node
 test  npm               /usr/bin/npm
 test  default-jdk-headless /usr/bin/javac

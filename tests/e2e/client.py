@@ -1,5 +1,6 @@
 """Raw clients for tests to use inside a sandbox."""
 
+import errno
 import os
 import socket
 from urllib.parse import urlparse
@@ -44,3 +45,37 @@ def socks(host, port, early=b"", command=1, kind=3):
         answer += sock.recv(12 - len(answer)) or b"?" * 12
     assert answer[:3] == b"\5\0\5", answer
     return answer[3], sock
+
+
+def outcome(call, *arguments):
+    """`ok`, the name of the errno, or `unknown` for a name that does not resolve."""
+    try:
+        call(*arguments)
+    except socket.gaierror:
+        return "unknown"
+    except OSError as error:
+        return errno.errorcode.get(error.errno, repr(error))
+    return "ok"
+
+
+def direct(host, port):
+    """A blocking connection that knows of no proxy."""
+    return socket.create_connection((host, port))
+
+
+def unix(kind=socket.SOCK_STREAM):
+    return socket.socket(socket.AF_UNIX, kind)
+
+
+def bound(name, kind=socket.SOCK_STREAM, backlog=16):
+    sock = unix(kind)
+    sock.bind(name)
+    if kind != socket.SOCK_DGRAM:
+        sock.listen(backlog)
+    return sock
+
+
+def connected(name, kind=socket.SOCK_STREAM):
+    sock = unix(kind)
+    sock.connect(name)
+    return sock

@@ -105,3 +105,37 @@ class Network:
         self.process.stdin.close()
         self.process.wait()
         self.process.stdout.close()
+
+
+NO_GETFD = r"""
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char** argv) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_getfd, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    struct sock_fprog filter = {4, code};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 99;
+    if (syscall(SYS_pidfd_getfd, -1, 0, 0) != -1 || errno != EPERM) return 99;
+    execvp(argv[1], argv + 1);
+    return 99;
+}
+"""
+
+
+def built(machine, name, source, compiler="cc"):
+    """Builds a C program once for all machines, and returns its path."""
+    program = machine.programs / name
+    if not program.exists():
+        subprocess.run([compiler, "-pthread", "-xc", "-", "-o", program], input=source.encode(), check=True)
+        program.chmod(0o755)
+    return str(program)
+
+
+def refuse_pidfd_getfd(machine):
+    """As Docker's default profile does. Move the machine into the private network first, if at all."""
+    machine.wrapper = [*(machine.wrapper or machine.become()), built(machine, "no-getfd", NO_GETFD)]

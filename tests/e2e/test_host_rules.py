@@ -25,12 +25,16 @@ def test_only_allowed_hosts_are_reached_or_looked_up(box, started_network, route
     assert set(started_network.seen("lookup")) == {"ok.test"}
 
 
-def test_nothing_gets_round_the_proxies(user, net):
-    direct = f"curl -sf --noproxy '*' http://{FAR}/"
-    user.fails(direct, "--allow-host", FAR)
-    user.fails("getent hosts leak.test", "--allow-host", "*.test")
+@pytest.mark.parametrize("guard", ["broker", "mounts"])
+def test_nothing_gets_round_the_gate(user, net, guard):
+    direct, filesystem = f"curl -sf --noproxy '*' http://{FAR}/", {"guard": guard}
+    flags = user.policy(filesystem=filesystem)
+    for script, host in ((direct, FAR), ("getent hosts leak.test", "*.test")):
+        user.fails(script, *flags, "--allow-host", "other.example")
+        (user.works if guard == "broker" else user.fails)(script, *flags, "--allow-host", host)
     assert net.seen("lookup") == []
-    user.works(f"{direct}; getent hosts leak.test; ! touch ../new", *user.policy(network="unrestricted"))
+    user.works(f"{direct}; getent hosts leak.test; ! touch ../new",
+               *user.policy(network="unrestricted", filesystem=filesystem))
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -138,7 +142,7 @@ def test_a_denial_is_explained_three_ways_and_its_hint_works(user, net):
         "cordon: denied: connect to no.test:80 (not in allowedDomains), 2 times; allow with --allow-host no.test"
     violation = json.loads((user.home / "r.json").read_text())["violations"][0]
     assert violation == {"kind": "network", "target": "no.test:80", "rule": "not in allowedDomains",
-                         "hint": "--allow-host no.test", "count": 2}
+                         "hint": "--allow-host no.test", "count": 2, "process": ""}
     user.works("curl -sf http://no.test/", *flags, *violation["hint"].split())
     assert user.sh("curl -s http://no.test/", "--quiet", *flags).stderr == ""
 

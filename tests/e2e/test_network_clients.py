@@ -30,9 +30,9 @@ def publish(net, path, content):
     file.write_bytes(content)
 
 
-def works_only_when_allowed(client, script):
-    assert "--allow-host" in client.fails(script, "--allow-host", "other.test").stderr
-    return client.works(script, *ALLOW)
+def works_only_when_allowed(client, script, *flags):
+    assert "--allow-host" in client.fails(script, *flags, "--allow-host", "other.test").stderr
+    return client.works(script, *flags, *ALLOW)
 
 
 def test_curl_over_tls(client, net):
@@ -54,8 +54,9 @@ def test_git_over_https(client, net):
     assert works_only_when_allowed(client, "git clone -q https://a.ok.test/r.git; cat r/a") == "a"
 
 
+@pytest.mark.parametrize("guard", ["broker", "mounts"])
 @pytest.mark.parametrize("how", ["variable", "setting", "own-config"])
-def test_git_over_ssh_with_the_users_command_and_the_systems_settings(client, net, how):
+def test_git_over_ssh_with_the_users_command_and_the_systems_settings(client, net, how, guard):
     client.host(f"mkdir ../r; cd ../r; {NEW_REPOSITORY}; install -m 600 {net.folder}/user.key ../project/key")
     ssh = f"ssh -i {client.work}/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o HostName=a.ok.test"
     if how == "setting":
@@ -63,7 +64,7 @@ def test_git_over_ssh_with_the_users_command_and_the_systems_settings(client, ne
     else:
         client.env["GIT_SSH_COMMAND"] = ssh + (" -F /dev/null -p 2222 -l tester" if how == "own-config" else "")
     script = f"git clone -q forge:{client.home}/r; cd r; git push -q origin main:pushed; cat a"
-    assert works_only_when_allowed(client, script) == "a"
+    assert works_only_when_allowed(client, script, *client.policy(filesystem={"guard": guard})) == "a"
     assert "pushed" in client.host("git -C ../r branch")
 
 
