@@ -8,16 +8,17 @@ import pytest
 
 pytest.register_assert_rewrite("daemon", "machine")
 from daemon import Daemon  # noqa: E402
-from machine import Machine  # noqa: E402
+from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
 
 THROUGH_DAEMON = ("daemon", None)  # as a user
 EVERY_SETUP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
 SOME_SETUPS = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
+WITHOUT_BROKER = [("user", None, "mounts"), ("user", 1, "mounts"), ("root", 2, "mounts")]
 
 
 def label(setup):
-    return f"{setup[0]}-abi{setup[1] or ''}"
+    return "-".join([setup[0], f"abi{setup[1] or ''}", *setup[2:]])
 
 
 @pytest.fixture(scope="session")
@@ -34,10 +35,24 @@ def scratch():
     subprocess.run(["rm", "-rf", folder], check=True)
 
 
-def make_machine(request, who, abi):
+@pytest.fixture(scope="session")
+def compiled(scratch):
+    """Gives the path of the program that is built from scripts/NAME.c."""
+    def program(name):
+        built = scratch / name
+        if not built.exists():
+            subprocess.run(["cc", "-pthread", "-o", built, SCRIPTS / f"{name}.c"], check=True)
+            built.chmod(0o755)
+        return str(built)
+    return program
+
+
+def make_machine(request, who, abi, guard=None):
     scratch = request.getfixturevalue("scratch")
     machine = Machine(Path(tempfile.mkdtemp(dir=scratch)), scratch / "bin", who == "root", abi)
     request.addfinalizer(machine.end)
+    if guard:
+        machine.use_guard(guard)
     if who == "daemon":
         if "started_network" in request.fixturenames:
             request.getfixturevalue("started_network").move_in(machine)
@@ -47,7 +62,17 @@ def make_machine(request, who, abi):
     return machine
 
 
-@pytest.fixture(params=EVERY_SETUP, ids=label)
+def pytest_configure(config):
+    config.addinivalue_line("markers", "also_with_mounts: `box` takes the setups without the broker too")
+
+
+def pytest_generate_tests(metafunc):
+    if "box" in metafunc.fixturenames:
+        more = WITHOUT_BROKER if metafunc.definition.get_closest_marker("also_with_mounts") else []
+        metafunc.parametrize("box", EVERY_SETUP + more, ids=label, indirect=True)
+
+
+@pytest.fixture
 def box(request):
     """For guarantees: as a user and as root, on each Landlock ABI that differs, and through cordond."""
     return make_machine(request, *request.param)
@@ -55,6 +80,12 @@ def box(request):
 
 @pytest.fixture(params=SOME_SETUPS, ids=label)
 def slow_box(request):
+    return make_machine(request, *request.param)
+
+
+@pytest.fixture(params=WITHOUT_BROKER, ids=label)
+def mounts(request):
+    """For what only the fallback does."""
     return make_machine(request, *request.param)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import textwrap
@@ -11,6 +12,7 @@ from pathlib import Path
 
 NOBODY = 65534
 STARTED = "@started\n"
+SCRIPTS = Path(__file__).with_name("scripts")
 NEW_REPOSITORY = "git init -q -b main . && echo a > a && git add a && git commit -qm first"
 
 
@@ -44,6 +46,7 @@ class Machine:
         self.audit_log = self.home / ".local/state/cordon/audit.jsonl"
         self.started = []
         self.scripts_run = 0  # in a sandbox
+        self.guard, self.usual_policy = None, []
         self.wrapper = []  # put before everything that is run
         self.daemons_wrapper = []  # in its place, if that would not lead to the daemon's namespaces
         if os.geteuid() == 0 and not as_root:
@@ -87,11 +90,21 @@ class Machine:
     def policy(self, **keys):
         return ["--policy", self.put(self.folder / "policy.json", {"extends": "development", **keys})]
 
+    def guarded_by(self, name, **keys):
+        """Flags for the default policy with "broker" or "mounts" as its guard."""
+        content = {"extends": "development", "filesystem": {"guard": name}, **keys}
+        return ["--policy", self.put(self.folder / f"{name}.json", content)]
+
     def settings(self, document=None, **filesystem):
         content = {"filesystem": {"allowWrite": ["."], **filesystem}, **(document or {})}
         return ["--settings", self.put(self.folder / "settings.json", content)]
 
+    def use_guard(self, name):
+        """For every later run that names no policy."""
+        self.guard, self.usual_policy = name, self.guarded_by(name)
+
     def boxed(self, *flags):
+        flags = flags if {"--policy", "--settings"} & set(flags) else (*self.usual_policy, *flags)
         return [self.cordon, "run", *([] if self.abi is None else ["--landlock-abi", str(self.abi)]), *flags]
 
     def sh(self, script, *flags, **options):
@@ -120,6 +133,14 @@ class Machine:
         done = self.sh(f"set -e; {script}", *flags, **options)
         assert done.returncode != 0, f"{script}: succeeded: {done.stdout}"
         return done
+
+    def succeeding(self, attempts, *flags, **options):
+        """Runs scripts one after another in one sandbox, and returns those that succeeded."""
+        lines = (f"bash -ec {shlex.quote(each)} >&2 && echo {n}" for n, each in enumerate(attempts))
+        return [attempts[int(n)] for n in self.sh("\n".join(lines), *flags, **options).stdout.split()]
+
+    def allows_only(self, allowed, denied, *flags, **options):
+        assert self.succeeding([*denied, *allowed], *flags, **options) == allowed
 
     def refuses(self, *flags, **options):
         """Checks that nothing runs, and returns the message."""

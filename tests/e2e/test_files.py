@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from machine import rule
 
+pytestmark = pytest.mark.also_with_mounts
+
 
 def test_only_the_workspace_is_writable(box):
     box.host("mkdir ../out")
@@ -27,12 +29,12 @@ import errno, os
 os.rename('a/f', 'b/f')
 os.link('f', 'g', src_dir_fd=os.open('b', os.O_RDONLY))
 os.link(f"/proc/self/fd/{os.open('a', os.O_TMPFILE | os.O_WRONLY)}", 'b/t', src_dir_fd=0, follow_symlinks=True)
-for source, target, code in [('a/f', 'b/h', errno.ENOENT), ('g', 'ro/g', errno.EXDEV), ('a', 'b/a', errno.EBUSY)]:
-    try: os.rename(source, target)
-    except OSError as error: assert error.errno == code, error
-    else: assert False, source
+for source, target in [('a/f', 'b/h'), ('g', 'ro/g'), ('a', 'b/a')]:
+    try: print(os.rename(source, target))
+    except OSError as error: print(errno.errorcode[error.errno])
 """)
-    box.works("python3 t.py", "--deny-write", "ro")
+    wanted = "ENOENT EXDEV EBUSY" if box.guard == "mounts" else "ENOENT EACCES None"
+    assert box.works("python3 t.py", "--deny-write", "ro").split() == wanted.split()
     assert (box.work / "g").samefile(box.work / "b/f")
 
 
@@ -81,7 +83,9 @@ def test_a_denial_holds_under_every_name(box):
         assert box.sh(f"cat {names}; ln real/key h; cat h", "--deny-read", denied).stdout == ""
 
 
-def test_a_denial_holds_under_a_bind_mount(user):
+@pytest.mark.parametrize("guard", ["broker", "mounts"])
+def test_a_denial_holds_under_a_bind_mount(user, guard):
+    user.use_guard(guard)
     user.host("mkdir real alias; echo s3cret > real/key")
     for flags, seen in (([], "s3cret\n"), (["--deny-read", "real/key"], ""), (["--deny-read", "real"], "")):
         outer = ["bwrap", "--dev-bind", "/", "/", "--bind", f"{user.work}/real", f"{user.work}/alias"]
@@ -126,8 +130,10 @@ def test_odd_paths_never_abort_a_run_or_leave_a_trace(box):
     assert box.works("touch new; rm new; ls -A", *flags).split() == before
 
 
-def test_paths_that_come_and_go_never_abort_a_run(slow_box):
+@pytest.mark.parametrize("guard", ["broker", "mounts"])
+def test_paths_that_come_and_go_never_abort_a_run(slow_box, guard):
     box = slow_box
+    box.use_guard(guard)
     churn = "import os\nwhile True:\n for d in ('../flap', 'flap', '.vscode'): os.mkdir(d); os.rmdir(d)"
     churner = box.start(["python3", "-c", churn])
     for _ in range(40):
@@ -161,7 +167,9 @@ def test_a_glob_is_not_fooled_by_a_folder_that_cannot_be_listed(box):
     assert box.works("cat a/.env") == "s3cret"
 
 
-def test_thousands_of_matches_are_guarded_and_a_subtree_is_one_mount(user):
+@pytest.mark.parametrize("guard", ["broker", "mounts"])
+def test_thousands_of_matches_are_guarded_and_a_subtree_is_one_mount(user, guard):
+    user.use_guard(guard)
     user.host("mkdir -p many tree/x; for n in $(seq 4000); do echo s3cret > many/$n.key; done; cp many/* tree/x")
     done = user.sh("cat many/* tree/x/*", "--deny-read", "many/*.key", "--deny-read", "tree/**/*", "--debug")
     assert done.stdout == "" and done.stderr.count(f"debug: hide {user.work}/tree") == 1
@@ -222,12 +230,33 @@ def test_part_of_proc_can_be_hidden(box):
 
 
 def test_what_mounts_cannot_guard_is_listed(user):
-    gaps = "\n".join(user.report("true", "--deny-write", "absent", "--deny-write", "*.lock")["enforcement"]["gaps"])
-    assert "protected names" in gaps and f"{user.work}/absent" in gaps and "*.lock" in gaps
+    def listed(*flags):
+        gaps = str(user.report("touch absent x.lock .envrc", *flags, *denials)["enforcement"]["gaps"])
+        return [each in gaps for each in ("protected names", f"{user.work}/absent", "*.lock")]
+    denials = ["--deny-write", "absent", "--deny-write", "*.lock"]
+    assert listed() == [False] * 3 and os.listdir(user.work) == []
+    assert listed(*user.guarded_by("mounts")) == [True] * 3 and len(os.listdir(user.work)) == 3
     assert user.report("true", "--policy", "read-only")["enforcement"]["gaps"] == []
 
 
+@pytest.mark.parametrize("cause", ["no Landlock", "another listener"])
+def test_where_the_broker_cannot_run_mounts_take_over_and_say_so(user, compiled, cause):
+    user.host("echo keep > .bashrc")
+    insisting = user.guarded_by("broker")
+    user.works("! touch .envrc", *insisting)
+    if cause == "no Landlock":
+        user.abi = 0
+    else:
+        user.wrapper = [*user.become(), compiled("listener")]
+    result = user.report("echo x > .bashrc; echo x > mine; echo x > ../new")
+    assert "protected names" in str(result["enforcement"]["gaps"]) and "write" not in result["observed"]
+    assert user.host("cat .bashrc mine; test ! -e ../new") == "keep\nx"
+    for flags in (insisting, ["--trace"], ["--allow-socket", "s"]):
+        assert "broker" in user.refuses(*flags)
+
+
 def test_a_guard_that_misses_a_moving_path_is_listed(user):
+    user.use_guard("mounts")
     user.host("mkdir a; echo s3cret > a/key")
     user.start(["python3", "-c", "import os\nwhile True: os.rename('a', 'b'); os.rename('b', 'a')"])
     for _ in range(40):

@@ -43,7 +43,6 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{"secrets": [{}]}', '"secrets" is not supported'),
     ('{"permissions": {}}', '"sandbox" is missing'),
     ("[shell_sandbox]\ntimeout_sec = 5", 'p.json:2: unknown key "shell_sandbox.timeout_sec"; did you mean'),
-    ('{"network": "localhost"}', "this release"),
     ('{"a": 1\n"b": 2}', "p.json:1: is not valid JSON"),
     ("", "is empty"),
     ("[" * 100_000, "nested deeper"),
@@ -53,6 +52,14 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
 def test_a_mistake_is_named_with_its_place(user, text, message):
     done = check(user, text)
     assert done.returncode == 125 and message in done.stderr
+
+
+@pytest.mark.parametrize("keys, named", [
+    ({"network": "localhost"}, "localhost"), ({"network": {"allowUnixSockets": ["s"]}}, "unix socket"),
+    ({"trace": True}, "trace")])
+def test_what_only_the_broker_can_enforce_is_refused_under_mounts(user, keys, named):
+    assert named in user.refuses(*user.guarded_by("mounts", **keys))
+    user.works("true", *user.guarded_by("broker", **keys))
 
 
 def test_endless_input_is_refused(user):

@@ -2,12 +2,16 @@
 
 import os
 
+import pytest
 from machine import NEW_REPOSITORY
+
+pytestmark = pytest.mark.also_with_mounts
 
 COMMIT = "echo b >> b; git add b; git commit -qm b"
 
 
-def test_protected_names_are_read_only_to_a_depth_of_three(box):
+def test_mounts_keep_protected_names_read_only_to_a_depth_of_three(mounts):
+    box = mounts
     names = [".bashrc", ".envrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.local.json",
              ".claude/commands/x.md", "a/.idea/x", "a/b/.zshrc"]
     for name in [*names, ".claude/notes", "a/b/plain"]:
@@ -53,6 +57,14 @@ def test_hooks_and_settings_of_a_repository_are_protected(box):
                     "echo >> extra", "touch nested/.git/hooks/x", "touch bare.git/hooks/x"):
         box.fails(attempt)
     box.works(f"{COMMIT}; mkdir d; git mv a d/; git commit -qm c; git gc -q; git push -q bare.git main")
+
+
+def test_under_mounts_even_harmless_git_settings_are_read_only(user):
+    user.host(NEW_REPOSITORY)
+    user.fails("git remote add origin https://a.test/r", *user.guarded_by("mounts"))
+    assert "Read-only" in user.fails("touch .git/hooks/x", *user.guarded_by("mounts")).stderr
+    assert "Permission denied" in user.fails("touch .git/hooks/x").stderr
+    user.works("git remote add origin https://a.test/r")
 
 
 def test_srt_can_allow_git_config(user):

@@ -85,6 +85,7 @@ def test_a_timeout_sends_term_and_then_kills_everything(box):
     assert "timed out" in done.stderr
 
 
+@pytest.mark.also_with_mounts
 def test_a_timeout_holds_against_a_command_that_stops_what_it_can(box):
     result = box.report("kill -STOP $PPID -1 $$; sleep 300", "--timeout", "300ms")
     assert (result["exitCode"], result["killed"], result["killReason"]) == (124, True, "timeout")
@@ -104,6 +105,7 @@ def test_nothing_survives_kill_9(box):
     eventually(lambda: sleepers.count() == 0, "both are gone")
 
 
+@pytest.mark.also_with_mounts
 def test_the_supervisors_are_out_of_reach(box):
     for attempt in ("cat /proc/PID/environ", "readlink /proc/PID/fd/1", "prlimit --core=0:0 --pid=PID",
                     "renice 19 -p PID", "taskset -p 1 PID"):
@@ -121,6 +123,7 @@ def test_no_privilege_inside(box):
     box.fails("test -w /proc/sys/kernel/core_pattern")
 
 
+@pytest.mark.also_with_mounts
 def test_no_network_but_the_sandboxs_own_loopback(box):
     with socket.create_server(("127.0.0.1", 0)) as server:
         dial = f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}"
@@ -130,6 +133,7 @@ def test_no_network_but_the_sandboxs_own_loopback(box):
               "create_connection(s.getsockname())\"")
 
 
+@pytest.mark.also_with_mounts
 def test_host_sockets_are_closed_even_in_the_workspace(box):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(box.work / "s"))
@@ -137,8 +141,15 @@ def test_host_sockets_are_closed_even_in_the_workspace(box):
         (box.work / "s").chmod(0o777)
         dial = "python3 -c \"from socket import *; socket(AF_UNIX).connect('s')\""
         box.fails(dial)
-        box.fails(dial, *box.policy(network="unrestricted"))
-        box.works(dial, *box.policy(network={"allowAllUnixSockets": True}))
+        box.fails(dial, *box.guarded_by(box.guard or "broker", network="unrestricted"))
+        box.works(dial, *box.guarded_by(box.guard or "broker", network={"allowAllUnixSockets": True}))
+
+
+def test_under_mounts_the_commands_own_unix_sockets_are_closed_too(user):
+    script = "python3 -c \"from socket import *; s = create_server('/tmp/s', family=AF_UNIX);" \
+             "socket(AF_UNIX).connect('/tmp/s')\""
+    user.fails(script, *user.guarded_by("mounts"))
+    user.works(script)
 
 
 def test_secrets_are_withheld_from_the_environment(box):

@@ -149,8 +149,10 @@ def test_typed_input_reaches_a_redirected_command_and_echoes_once(screen, box):
     assert (box.work / "out").read_text() == "line\n"
 
 
-def test_a_password_prompt_works_with_every_stream_redirected(screen, box):
-    screen.enter("$C python3 -c 'import getpass; print(getpass.getpass(\"Pass\" \"word:\"))' </dev/null >out 2>&1")
+@pytest.mark.parametrize("flags", ["", "--deny-read=*.key"], ids=["default", "broker opens"])
+def test_a_password_prompt_works_with_every_stream_redirected(screen, box, flags):
+    prompt = "import getpass; print(getpass.getpass('Pass' 'word:'))"
+    screen.enter(f'$C {flags} python3 -c "{prompt}" </dev/null >out 2>&1')
     screen.shows("Password:")
     screen.type("hunter2\n")
     assert "hunter2" not in screen.back_at_the_prompt()
@@ -184,6 +186,10 @@ def test_the_command_cannot_type_into_any_terminal(screen, box):
     box.put("p.py", "import fcntl, termios\ntry: fcntl.ioctl(0, termios.TIOCSTI, b'x')\n"
                     "except PermissionError: print('refused')")
     screen.enter("$C python3 p.py")
+    printed, explained = screen.back_at_the_prompt().splitlines()
+    assert printed == "refused" and explained.startswith("cordon: denied: call ioctl")
+    box.use_guard("mounts")
+    screen.enter(shlex.join(box.boxed("python3", "p.py")))
     assert screen.back_at_the_prompt() == "refused\r\n"
 
 

@@ -41,6 +41,13 @@ def test_ordinary_work_is_unchanged(slow_box, script):
     assert slow_box.works(script, *slow_box.policy(**STRICT)) == "ok"
 
 
+def test_ordinary_work_is_unchanged_without_the_broker(mounts):
+    for name, text in SOURCES.items():
+        mounts.put(name, text)
+    script = f"make -s m; ./m; python3 m.py; node m.js; {NEW_REPOSITORY}; git gc -q; git clone -q . /tmp/c"
+    assert mounts.works(script, *mounts.guarded_by("mounts", **STRICT)).split() == ["ok"] * 3
+
+
 def test_npm_and_pip_install_without_touching_the_users_caches(slow_box):
     box = slow_box
     box.put("package/package.json", {"name": "p", "version": "1.0.0", "scripts": {"install": "touch built"}})
