@@ -4,6 +4,7 @@ usage: ./dev bench [--json] [NAME...]
 """
 
 import argparse
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import threading
 import time
@@ -32,6 +34,25 @@ while count := sock.recv_into(buffer):
 assert total >= int(sys.argv[2])
 print(time.perf_counter() - began)
 """
+BUILD_UNITS = 8
+BUILD_UNIT = """#include <algorithm>
+#include <map>
+#include <sstream>
+#include <vector>
+std::string NAME(std::vector<std::string> words) {
+    std::map<std::string, int> counts;
+    std::sort(words.begin(), words.end());
+    for (const std::string& word : words) ++counts[word];
+    std::ostringstream text;
+    for (const auto& entry : counts) text << entry.first << entry.second;
+    return text.str();
+}
+"""
+MAKEFILE = """CXXFLAGS = -O1 -MMD
+program: main.o units.a ; $(CXX) -o $@ $^
+units.a: $(patsubst %.cpp,%.o,$(wildcard unit*.cpp)) ; $(AR) rcs $@ $^
+"""
+UNPACKED_FILES = 15_000
 
 
 def timed(argv):
@@ -74,7 +95,43 @@ def send_zeros(server):
                 connection.sendall(block)
 
 
-BENCHMARKS = {"helper": helper, "cold": cold, "tunnel": tunnel}
+def under_each_guard(command, prepare):
+    """The broker against mounts. `prepare` runs before each, and is not counted."""
+    def side(guard):
+        policy = Path.home() / f"{guard}.json"
+        policy.touch(0o600)
+        policy.write_text(json.dumps({"extends": "development", "filesystem": {"guard": guard}}))
+        run = timed(["cordon", "run", "--policy", str(policy), "--", *command])
+
+        def once():
+            subprocess.run(["sh", "-ec", prepare], check=True)
+            return run()
+        return once
+    return side("broker"), side("mounts")
+
+
+def build():
+    source = Path("source")
+    source.mkdir()
+    (source / "Makefile").write_text(MAKEFILE)
+    (source / "main.cpp").write_text("int main() {}\n")
+    for number in range(BUILD_UNITS):
+        (source / f"unit{number}.cpp").write_text(BUILD_UNIT.replace("NAME", f"count{number}"))
+    return *under_each_guard(["make", "-sj2", "-C", "source"], "rm -f source/*.[oad] source/program"), 7
+
+
+def unpack():
+    with tarfile.open("files.tar", "w") as archive:
+        for number in range(UNPACKED_FILES):
+            entry = tarfile.TarInfo(f"files/{number // 500}/{number // 20}/{number}.js")
+            entry.size = 200 + number % 2000
+            archive.addfile(entry, io.BytesIO(b"x" * entry.size))
+    # Old trees are moved aside: ext4 is slow to make files where it has just deleted many.
+    prepare = "if [ -e files ]; then mv files $(mktemp -d -p ..); fi; sync -f ."
+    return *under_each_guard(["tar", "xf", "files.tar"], prepare), 7
+
+
+BENCHMARKS = {"helper": helper, "cold": cold, "tunnel": tunnel, "build": build, "unpack": unpack}
 
 
 def measure(job, reference, rounds):
