@@ -60,6 +60,11 @@ Json to_json(const BrokerPolicy& policy) {
                       .set("pattern", Json::bytes(glob.pattern))
                       .set("yields", Json::boolean(glob.yields)));
     }
+    Json hooks = Json::array();
+    for (const RelativeHooks& each : policy.relative_hooks) {
+        hooks.add(Json::list(std::array{each.tree, each.path}));
+    }
+    json.set("relativeHooks", std::move(hooks));
     json.set("allow", rules_json(policy.rules.allow())).set("deny", rules_json(policy.rules.deny()));
     return std::move(json).set("globs", std::move(globs));
 }
@@ -76,6 +81,11 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
         PathRule rule = read_rule(entry);
         policy.globs.push_back({std::move(rule.path), entry.required("pattern").text(), rule.access,
                                 std::move(rule.origin), entry["yields"].boolean()});
+    }
+    for (const Field& entry : root.required("relativeHooks").elements()) {
+        const std::vector<std::string> pair = entry.texts();
+        if (pair.size() != 2 || split(pair[1], '/').empty()) return error(name, " is malformed");
+        policy.relative_hooks.push_back({pair[0], pair[1]});
     }
     TRY(document.status());
     return policy;

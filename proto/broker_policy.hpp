@@ -14,6 +14,12 @@ struct GlobRule {
     bool yields = false;  // to an allowance of the very path that it matches
 };
 
+// A core.hooksPath that means another folder in each of a repository's worktrees.
+struct RelativeHooks {
+    std::string tree;
+    std::string path;
+};
+
 // A sandbox's loopback has this address too, since resolvers ask for IPv4 only on a host that has some.
 // Those after it stand in for names.
 inline constexpr std::array<uint8_t, 4> sandbox_address{198, 18, 0, 1};
@@ -33,6 +39,7 @@ struct BrokerPolicy {
     std::vector<std::string> caches;  // where they are not, whatever is around
     std::vector<std::string> protected_names;
     std::vector<std::string> harmless_git_keys;
+    std::vector<RelativeHooks> relative_hooks;
     bool allow_git_config = false;
 
     bool opens_for_reading = false;  // since a mount alone could lose a denial

@@ -94,6 +94,7 @@ void each_field_of_denial(Codec& codec, AnyDenial& denial) {
     codec.field(denial.process);
     codec.field(denial.can_be_allowed);
     codec.field(denial.is_absent);
+    codec.field(denial.needs_folder);
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ enum class Type : uint32_t {
     exec_failed,  // number is errno
     stopped,      // number is the signal
     denied,       // number is how often; text is a Denial
-    dial,         // number is the port and text the 16 bytes of the address; passes the connection, and a
+    dial,         // number is the port and text the 16 bytes of the address, then the process; passes the
+                  // connection, and a
                   // channel for the answers: `ready` if it is allowed, then `socket`, or `failed` with errno
     exited,       // number is the raw wait status; text is CPU microseconds and peak bytes
     tree_ended,   // like exited, and nothing that the command started is left
@@ -122,7 +123,8 @@ struct Denial {
     std::string rule;
     std::string process;
     bool can_be_allowed = false;
-    bool is_absent = false;  // inside; only the engine can tell whether it is hidden or missing
+    bool is_absent = false;     // inside; only the engine can tell whether it is hidden or missing
+    bool needs_folder = false;  // a name was to change, not a file
 };
 
 std::string encode(const Denial& denial);

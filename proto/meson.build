@@ -9,6 +9,7 @@ proto_sources = [syscall_groups] + files(
   'json/parse.cpp',
   'json/value.cpp',
   'passing.cpp',
+  'rules/disk.cpp',
   'rules/git_config.cpp',
   'rules/git_settings.cpp',
   'rules/glob.cpp',

@@ -1,5 +1,6 @@
 #include "native-helper/broker/aside.hpp"
 
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include <csignal>
@@ -11,6 +12,12 @@ constexpr size_t most_waiting = 512;
 constexpr timeval tick{0, 20'000};
 // The kernel's ERESTARTSYS: it runs the handler, then restarts the call or fails it as the handler asked.
 constexpr int restart_after_signal = 512;
+
+struct Wait {
+    pid_t child;
+    Fd callers_process;
+};
+std::vector<Wait> waits;
 
 int timers = 0;
 
@@ -38,16 +45,33 @@ Ticking::~Ticking() {
 }
 
 pid_t step_aside(const Caller& caller, std::vector<int> kept) {
-    static std::vector<pid_t> waiting;
-    if (waiting.size() >= most_waiting) std::erase_if(waiting, [](pid_t pid) { return ::kill(pid, 0) != 0; });
-    const pid_t pid = waiting.size() < most_waiting ? ::fork() : -1;
-    if (pid > 0) waiting.push_back(pid);
+    Fd process(static_cast<int>(::syscall(SYS_pidfd_open, caller.status("Tgid"), 0)));
+    const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
+    if (pid > 0) waits.push_back({pid, std::move(process)});
+    process.reset();
     if (pid != 0) return pid;
     kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
     std::erase(kept, -1);
     Caller::forget_open_files();
     close_descriptors_except(kept);
     return 0;
+}
+
+void watch_waiting_callers(std::vector<pollfd>& watched) {
+    for (const Wait& wait : waits) watched.push_back({wait.callers_process.get(), POLLIN, 0});
+}
+
+void end_abandoned_waits() {
+    for (Wait& wait : waits) {
+        pollfd exit{wait.callers_process.get(), POLLIN, 0};
+        if (::poll(&exit, 1, 0) <= 0) continue;
+        ::kill(wait.child, SIGKILL);
+        wait.callers_process.reset();
+    }
+}
+
+void forget_ended_waits() {
+    std::erase_if(waits, [](const Wait& wait) { return ::kill(wait.child, 0) != 0; });
 }
 
 std::optional<Reply> interruption_of(const Caller& caller) {

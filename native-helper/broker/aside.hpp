@@ -1,6 +1,8 @@
 // A call that has to wait, such as opening a FIFO, is made by a child so that the broker never does.
 #pragma once
 
+#include <poll.h>
+
 #include "native-helper/broker/caller.hpp"
 
 namespace cordon::helper::broker {
@@ -16,6 +18,12 @@ public:
 
 // Like fork. In the child only `kept` and the listener are open.
 pid_t step_aside(const Caller& caller, std::vector<int> kept);
+
+// A child must not go on opening a FIFO for a caller that has been killed.
+void watch_waiting_callers(std::vector<pollfd>& watched);
+void end_abandoned_waits();
+// After each reaping, before a pid can be used again.
+void forget_ended_waits();
 
 // For after an interruption: how the caller's wait should end, if it has a signal to handle or is gone.
 std::optional<Reply> interruption_of(const Caller& caller);

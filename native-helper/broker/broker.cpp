@@ -1,9 +1,12 @@
 #include "native-helper/broker/broker.hpp"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <linux/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+
+#include "native-helper/broker/aside.hpp"
 
 namespace cordon::helper::broker {
 namespace {
@@ -15,6 +18,7 @@ enum class When : uint8_t {
     always,
     moving,     // also for Landlock ABI 1 alone
     opening,    // by its flags
+    flagging,   // as chattr does
     tracing,    // under --trace
     making,     // a unix datagram socket; or any, without pidfd_getfd
     pairing,    // unix datagram sockets
@@ -74,6 +78,7 @@ constexpr auto calls = std::to_array<Call>({
     {"removexattr", "pa", remove_attribute},
     {"lremovexattr", "pa", remove_attribute, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
     {"fremovexattr", "Fa", remove_attribute},
+    {"ioctl", "Faa", set_inode_flags, Hold::shared, When::flagging},
 
     {"socket", "aaa", make_socket, Hold::nothing, When::making},
     {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
@@ -116,6 +121,7 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
     case When::opening:
         if (policy.traces || policy.opens_for_reading) return {{is(flags, 0, O_PATH)}};
         return {{is(flags, 0, O_PATH), has_any(flags, changing_flags)}};
+    case When::flagging: return {{is(1, FS_IOC_SETFLAGS)}, {is(1, FS_IOC_FSSETXATTR)}};
     case When::tracing: return only_if(policy.traces);
     case When::making: return context.loans.makes_sockets() ? Conditions(1) : datagrams;
     case When::pairing: return datagrams;
@@ -157,8 +163,11 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
     return request;
 }
 
+// Fails with EINTR after a short wait.
 bool set_lock(int file, Hold hold) {
     const struct flock lock{static_cast<short>(hold), SEEK_SET, 0, 0, 0};
+    if (::fcntl(file, F_SETLK, &lock) == 0) return true;
+    const Ticking timer;
     return ::fcntl(file, F_SETLKW, &lock) == 0;
 }
 
@@ -185,7 +194,9 @@ void Broker::attach(Fd listener, std::vector<seccomp::Verdict> verdicts) {
 }
 
 void Broker::watch(std::vector<pollfd>& watched) const {
-    watched.push_back({listener_.get(), POLLIN, 0});
+    // A file is always ready, so a call that is put off is tried again at once.
+    watched.push_back({put_off_ ? lock_.get() : listener_.get(), POLLIN, 0});
+    watch_waiting_callers(watched);
     context_.drafts.watch(watched);
     context_.datagrams.watch(watched);
 }
@@ -199,12 +210,19 @@ void Broker::serve(std::span<const pollfd> watched) {
     if (watched.front().revents != 0) listener_.reset();
 }
 
+void Broker::on_children_reaped() {
+    forget_ended_waits();
+    context_.loans.drop_connected();
+}
+
 void Broker::advance() {
+    end_abandoned_waits();
     context_.datagrams.advance();
     for (Drafts::Rejection& each : context_.drafts.advance(*context_.policy)) {
         context_.reporter.report(
             {"write", std::move(each.path), each.reason + ", so it is left empty", std::move(each.process)});
     }
+    context_.reporter.send_new();
 }
 
 void Broker::flush() {
@@ -214,18 +232,27 @@ void Broker::flush() {
 
 void Broker::serve_call() {
     seccomp_notif call{};
-    if (::syscall(SYS_ioctl, listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
+    if (put_off_) {
+        call = *std::exchange(put_off_, std::nullopt);
+    } else if (::syscall(SYS_ioctl, listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) {
+        return;
+    }
     const Caller caller(listener_.get(), call);
     Reply reply = decide(caller, call.data);
-    const bool has_failed = reply.value < 0;
-    const bool arrived = caller.answer(std::move(reply));
+    context_.reporter.send_new();
+    if (reply.kind == Reply::Kind::try_alone) {
+        put_off_ = call;
+        return;
+    }
+    reply = caller.deliver(std::move(reply));
     const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
-    if (created && (has_failed || !arrived) && set_lock(lock_.get(), Hold::alone)) {
+    if (created && reply.value < 0 && set_lock(lock_.get(), Hold::alone)) {
         // Judged again, since its folder may have been moved meanwhile.
         const Result<Place> now = place_of_object(std::move(*created->handle()));
         if (now && now->path == created->path) ::unlinkat(created->folder.get(), created->name.c_str(), 0);
         set_lock(lock_.get(), Hold::nothing);
     }
+    caller.answer(std::move(reply));
 }
 
 Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
@@ -245,7 +272,9 @@ Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
     const Request request = read_request(*call, data, context_, caller);
     const bool only_reads = call->when == When::opening && (request.flags & changing_flags) == 0;
     for (Hold hold = only_reads ? Hold::nothing : call->hold;; hold = Hold::alone) {
-        if (hold != Hold::nothing && !set_lock(lock_.get(), hold)) return Reply::failure(EIO);
+        if (hold != Hold::nothing && !set_lock(lock_.get(), hold)) {
+            return errno == EINTR ? Reply{Reply::Kind::try_alone} : Reply::failure(EIO);
+        }
         context_.is_alone = hold == Hold::alone;
         Reply reply = call->handle(request);
         if (hold != Hold::nothing) set_lock(lock_.get(), Hold::nothing);

@@ -23,17 +23,20 @@ public:
     // Adds what it waits for. After a wait, `serve` takes the same entries back.
     void watch(std::vector<pollfd>& watched) const;
     void serve(std::span<const pollfd> watched);
+    void on_children_reaped();
     // Before the engine is told that the command has ended.
     void flush();
 
 private:
     void advance();
     void serve_call();
+    // `try_alone` if the lock could not be had.
     Reply decide(const Caller& caller, const seccomp_data& data);
 
     Context context_;
     Fd lock_;
     Fd listener_;
+    std::optional<seccomp_notif> put_off_;  // until the lock is free, so that the reaper can still be heard
     std::vector<seccomp::Verdict> verdicts_;
 };
 

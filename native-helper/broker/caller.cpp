@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -30,6 +31,18 @@ std::string_view read_status(pid_t thread) {
     }
     text.at(static_cast<size_t>(count)) = '\0';
     return {text.data(), static_cast<size_t>(count)};
+}
+
+std::string descriptor_details(pid_t thread, int fd) {
+    const Fd file(::open(concat(thread, "/fdinfo/", fd).c_str(), O_RDONLY | O_CLOEXEC));
+    return *read_all(file.get(), 4096);
+}
+
+// `text` is NUL-terminated.
+uint64_t number_after(std::string_view key, std::string_view text, int base) {
+    const std::string label = concat("\n", key, ":\t");
+    const size_t at = text.find(label);
+    return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
 }
 
 }  // namespace
@@ -82,10 +95,7 @@ Result<Fd> Caller::handle(int fd) const {
 }
 
 uint64_t Caller::status(std::string_view key, int base) const {
-    const std::string_view text = read_status(thread_);
-    const std::string label = concat("\n", key, ":\t");
-    const size_t at = text.find(label);
-    return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
+    return number_after(key, read_status(thread_), base);
 }
 
 std::string Caller::name() const {
@@ -94,11 +104,23 @@ std::string Caller::name() const {
 }
 
 bool Caller::is_nonblocking(int fd) const {
-    constexpr std::string_view label = "flags:\t";
-    const Fd file(::open(concat(thread_, "/fdinfo/", fd).c_str(), O_RDONLY | O_CLOEXEC));
-    const std::string text = *read_all(file.get(), 4096);
-    const size_t at = text.find(label);
-    return at != std::string::npos && (std::strtoul(&text[at + label.size()], nullptr, 8) & O_NONBLOCK) != 0;
+    return (number_after("flags", descriptor_details(thread_, fd), 8) & O_NONBLOCK) != 0;
+}
+
+bool Caller::is_only_a_handle(int fd) const {
+    struct stat link{};
+    // The quick look settles nearly every case.
+    if (::lstat(descriptor_path(fd).c_str(), &link) != 0 || (link.st_mode & (S_IRUSR | S_IWUSR)) != 0)
+        return false;
+    return (number_after("flags", descriptor_details(thread_, fd), 8) & O_PATH) != 0;
+}
+
+bool Caller::is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const {
+    // All from one reading, or the descriptor could be swapped in between.
+    const std::string details = descriptor_details(thread_, fd);
+    const uint64_t access = number_after("flags", details, 8) & 3U;
+    return (access == O_WRONLY || access == O_RDWR) && number_after("mnt_id", details, 10) == mount &&
+           number_after("ino", details, 10) == inode;
 }
 
 int Caller::add_descriptor(int fd, bool closes_on_exec) const {
@@ -107,18 +129,23 @@ int Caller::add_descriptor(int fd, bool closes_on_exec) const {
     return static_cast<int>(::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
 }
 
-bool Caller::answer(Reply reply) const {
-    bool is_whole = true;
-    if (reply.kind == Reply::Kind::given) return true;
+Reply Caller::deliver(Reply reply) const {
+    if (reply.kind != Reply::Kind::descriptor) return reply;
+    const int number = add_descriptor(reply.descriptor.get(), reply.closes_on_exec);
+    Reply delivered = Reply::of(
+        number >= 0 && reply.truncates && ::ftruncate(reply.descriptor.get(), 0) != 0 ? -1 : number);
     // Ours is closed before the caller goes on, or a program that it has just written could not be run.
-    if (reply.kind == Reply::Kind::descriptor) {
-        reply = Reply::of(add_descriptor(reply.descriptor.get(), reply.closes_on_exec));
-        is_whole = reply.value >= 0;
-    }
+    reply.descriptor.reset();
+    return delivered;
+}
+
+void Caller::answer(Reply reply) const {
+    if (reply.kind == Reply::Kind::given) return;
+    const Reply last = deliver(std::move(reply));
     seccomp_notif_resp response{
-        id_, std::max(reply.value, 0L), static_cast<int32_t>(std::min(reply.value, 0L)),
-        reply.kind == Reply::Kind::proceed ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0U};
-    return ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 && is_whole;
+        id_, std::max(last.value, 0L), static_cast<int32_t>(std::min(last.value, 0L)),
+        last.kind == Reply::Kind::proceed ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0U};
+    ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 }  // namespace cordon::helper::broker

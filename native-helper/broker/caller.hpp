@@ -25,6 +25,7 @@ struct Reply {
     long value = 0;
     Fd descriptor;
     bool closes_on_exec = false;
+    bool truncates = false;  // once the caller is known to have room for the descriptor
 
     static Reply failure(int number) { return {Kind::value, -number}; }
     static Reply of(long result) { return result < 0 ? failure(errno) : Reply{Kind::value, result}; }
@@ -63,11 +64,16 @@ public:
     uint64_t status(std::string_view key, int base = 10) const;
     std::string name() const;
     bool is_nonblocking(int fd) const;
+    // As O_PATH makes.
+    bool is_only_a_handle(int fd) const;
+    // And is that very file.
+    bool is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const;
 
     // The new number, or -1 with errno set.
     int add_descriptor(int fd, bool closes_on_exec) const;
-    // Whether the caller got all of it.
-    bool answer(Reply reply) const;
+    // Turns a reply with a descriptor into its number, or an error.
+    Reply deliver(Reply reply) const;
+    void answer(Reply reply) const;
 
 private:
     int listener_;

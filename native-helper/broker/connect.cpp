@@ -127,7 +127,7 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
         Result<control::ChannelPair> verdicts = control::make_channel();
         if (!far) return Reply::failure(far.failure().number);
         int failure = ENETUNREACH;
-        if (control::send(channel, Type::dial, wanted.port, wanted.address,
+        if (control::send(channel, Type::dial, wanted.port, wanted.address + request.caller.name(),
                           std::array{far->get(), verdicts->far.get()})) {
             far->reset();
             verdicts->far.reset();

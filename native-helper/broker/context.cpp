@@ -20,11 +20,12 @@ Result<Place> Request::find(const Operand& operand, Last last) const {
     return find_place(caller, operand.folder, path, last);
 }
 
-void Request::report(std::string_view kind, const std::string& path, const Ruling& ruling,
-                     bool is_absent) const {
+void Request::report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent,
+                     bool needs_folder) const {
     if (!context->policy->guards || (is_kernel_path(path) && ruling.kind != Kind::forbidden)) return;
     context->reporter.report(
-        {std::string(kind), path, ruling.rule, {}, ruling.kind == Kind::unlisted, is_absent}, &caller);
+        {std::string(kind), path, ruling.rule, {}, ruling.kind == Kind::unlisted, is_absent, needs_folder},
+        &caller);
 }
 
 void Request::report_absent(bool for_writing, const Error& failure) const {
@@ -46,7 +47,9 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     if (place.is_foreign) return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     ruling = is_kernel_path(place.path) ? Ruling() : context.guard.judge(deed, place.path, *context.made);
-    if (ruling.denies()) request.report("write", place.path, ruling);
+    if (ruling.denies()) {
+        request.report("write", place.path, ruling, false, deed != Deed::write && deed != Deed::set_details);
+    }
     if (may_proceed && !context.guard.is_brokered(place.path)) return Reply::proceed();
     if (ruling.denies()) return Reply::failure(EACCES);
     // mv then copies, and each name is judged.
@@ -57,7 +60,8 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     if (ruling.kind != Kind::if_safe_for_git || ascii_lower(place.name) == ".git") return std::nullopt;
     const std::string folder(parent_of(place.path));
     const bool completes =
-        context.made->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"));
+        context.made->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"))
+            .value_or(true);
     const Status safe = completes ? secure_git_folder(folder, *context.policy) : Status();
     ruling = safe ? Ruling() : Ruling{Kind::forbidden, safe.failure().message};
     if (safe) return std::nullopt;

@@ -45,8 +45,8 @@ struct Request {
 
     Result<Place> find(const Operand& operand, Last last) const;
     // Reports it, unless the path is the kernel's.
-    void report(std::string_view kind, const std::string& path, const Ruling& ruling,
-                bool is_absent = false) const;
+    void report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent = false,
+                bool needs_folder = false) const;
     // For a path that does not lead anywhere inside, which may be because it is hidden.
     void report_absent(bool for_writing, const Error& failure) const;
     void adopt_umask() const;
@@ -78,6 +78,7 @@ Reply set_owner(const Request& request);
 Reply set_seconds(const Request& request);
 Reply set_microseconds(const Request& request);
 Reply set_nanoseconds(const Request& request);
+Reply set_inode_flags(const Request& request);
 Reply set_attribute(const Request& request);
 Reply remove_attribute(const Request& request);
 

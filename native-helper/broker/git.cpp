@@ -32,6 +32,12 @@ Result<Settings> read_settings(const std::string& path) {
     return Settings{std::move(*text), status.st_mode};
 }
 
+Status check_same(std::string_view text, const std::string& model) {
+    const Result<Settings> wanted = read_settings(model);
+    if (wanted && wanted->mode != 0 && wanted->text == text) return {};
+    return error("git would run it as a hook, and it differs from ", model);
+}
+
 Status replace(const std::string& target, const Settings& settings) {
     const std::string temporary = target + ".checked";
     ::unlink(temporary.c_str());
@@ -50,9 +56,13 @@ Status replace(const std::string& target, const Settings& settings) {
 
 Status install_git_settings(const std::string& source, const std::string& target,
                             const BrokerPolicy& policy) {
-    const Settings wanted = TRY(read_settings(source));
+    Settings wanted = TRY(read_settings(source));
     if (wanted.mode == 0) return Error{{}, ENOENT};
-    TRY(check_git_settings(TRY(read_settings(target)).text, wanted.text, parent_of(target), policy));
+    const std::string before = TRY(read_settings(target)).text;
+    if (target.find("/modules/") != std::string::npos) {
+        wanted.text = without_new_work_tree(before, wanted.text);
+    }
+    TRY(check_git_settings(before, wanted.text, policy));
     return replace(target, wanted);
 }
 
@@ -62,7 +72,9 @@ Status secure_git_folder(const std::string& folder, const BrokerPolicy& policy) 
         return type != 0 || errno != ENOENT;
     };
     mode_t type = 0;
-    if (is_there("commondir", type)) return error("it would make a git folder that points at other settings");
+    if (is_there("commondir", type)) {
+        return error("it would make a git folder that cannot be searched, or points at other settings");
+    }
     if (is_there("hooks", type)) {
         const Result<std::vector<FolderEntry>> hooks = list_folder(join_path(folder, "hooks"));
         const auto is_sample = [](const FolderEntry& hook) { return hook.name.ends_with(".sample"); };
@@ -74,16 +86,21 @@ Status secure_git_folder(const std::string& folder, const BrokerPolicy& policy) 
     if (policy.allow_git_config || !is_there("config", type) || S_ISDIR(type)) return {};
     const std::string path = join_path(folder, "config");
     const Settings settings = TRY(read_settings(path));
-    const Status harmless = check_git_settings("", settings.text, folder, policy);
+    const Status harmless = check_git_settings("", settings.text, policy);
     if (!harmless) return error("it would make a git folder, in whose config ", harmless.failure().message);
     return replace(path, settings);
 }
 
-Fd Drafts::begin(Fd file, std::string path, std::string process) {
+Fd Drafts::begin(Fd file, std::string path, std::string model, std::string process) {
     errno = EMFILE;
     Result<Pipe> pipe = drafts_.size() < most_drafts ? make_pipe() : Result<Pipe>(error(""));
     if (!pipe || ::fcntl(pipe->reader.get(), F_SETFL, O_NONBLOCK) != 0) return {};
-    drafts_.push_back({std::move(pipe->reader), std::move(file), std::move(path), std::move(process), {}});
+    drafts_.push_back({std::move(pipe->reader),
+                       std::move(file),
+                       std::move(path),
+                       std::move(model),
+                       std::move(process),
+                       {}});
     return std::move(pipe->writer);
 }
 
@@ -101,9 +118,15 @@ std::vector<Drafts::Rejection> Drafts::advance(const BrokerPolicy& policy) {
             draft.text.append(chunk.data(), static_cast<size_t>(count));
         }
         if (count < 0) return false;
-        Status done = count == 0 ? check_git_settings("", draft.text, parent_of(draft.path), policy)
-                                 : Status(error("git's settings are too large"));
+        Status done = count != 0            ? Status(error("it is too large to check"))
+                      : draft.model.empty() ? check_git_settings("", draft.text, policy)
+                                            : check_same(draft.text, draft.model);
         if (done) done = write_all(draft.file.get(), draft.text);
+        // cp sets the mode last, on what it takes for the file.
+        struct stat pipe{};
+        if (::fstat(draft.pipe.get(), &pipe) == 0 && (pipe.st_mode & 0777) != 0600) {
+            ::fchmod(draft.file.get(), pipe.st_mode & 0777);
+        }
         if (!done) rejections.push_back({draft.path, done.failure().message, draft.process});
         return true;
     });

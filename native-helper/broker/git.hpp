@@ -22,15 +22,15 @@ public:
         std::string path, reason, process;
     };
 
-    // Returns the pipe.
-    Fd begin(Fd file, std::string path, std::string process);
+    // Returns the pipe. With a `model`, the content must equal that file's instead.
+    Fd begin(Fd file, std::string path, std::string model, std::string process);
     void watch(std::vector<pollfd>& watched) const;
     std::vector<Rejection> advance(const BrokerPolicy& policy);
 
 private:
     struct Draft {
         Fd pipe, file;
-        std::string path, process, text;
+        std::string path, model, process, text;
     };
     std::vector<Draft> drafts_;
 };

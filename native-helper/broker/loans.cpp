@@ -1,6 +1,7 @@
 #include "native-helper/broker/loans.hpp"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -65,6 +66,19 @@ void Loans::keep_copy(int socket) {
 
 void Loans::drop_copy(uint64_t number) {
     std::erase_if(copies_, [&](const Copy& copy) { return copy.number == number; });
+}
+
+void Loans::drop_once_connected(uint64_t number) {
+    for (Copy& copy : copies_) copy.is_connecting = copy.is_connecting || copy.number == number;
+}
+
+void Loans::drop_connected() {
+    std::erase_if(copies_, [](const Copy& copy) {
+        sockaddr_storage peer{};
+        socklen_t size = sizeof peer;
+        return copy.is_connecting &&
+               ::getpeername(copy.socket.get(), reinterpret_cast<sockaddr*>(&peer), &size) == 0;
+    });
 }
 
 void Loans::drop_closed() {

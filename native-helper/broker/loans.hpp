@@ -22,12 +22,16 @@ public:
     void keep_copy(int socket);
     // A copy would keep a connection open, or a port taken, after the caller has closed it.
     void drop_copy(uint64_t number);
+    // For a connect that a child is making. `drop_connected` is to be called when one ends.
+    void drop_once_connected(uint64_t number);
+    void drop_connected();
     void drop_closed();
 
 private:
     struct Copy {
         uint64_t number;
         Fd socket;
+        bool is_connecting = false;
     };
 
     bool makes_sockets_;

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <climits>
+#include <ctime>
 
 #include "native-helper/broker/context.hpp"
 #include "proto/folders.hpp"
@@ -16,7 +17,14 @@ namespace {
 
 using Kind = Ruling::Kind;
 
-constexpr size_t most_entries_searched = 1'000'000;
+// Every other broker waits meanwhile.
+constexpr int64_t longest_search = 300'000'000;
+
+int64_t nanoseconds_now() {
+    timespec now{};
+    ::clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
+}
 
 std::optional<Place> find_entry(const Request& request, const Operand& operand) {
     Result<Place> place = request.find(operand, Last::entry);
@@ -49,20 +57,34 @@ bool is_brokers_to_move(const Request& request, const Place& from, const Place& 
            (request.context->moves_everything && parent_of(from.path) != parent_of(to.path));
 }
 
+// Between mounts. Tools then fall back to copying, which is worth stopping only if that will be denied.
+Reply refuse_crossing(const Request& request, const Place& from, const Place& to, bool moves) {
+    const Context& context = *request.context;
+    for (const Place* place : {moves ? &from : &to, &to}) {
+        const Ruling ruling =
+            context.guard.judge(place == &to ? Deed::create : Deed::remove, place->path, *context.made);
+        if (ruling.kind != Kind::forbidden || !context.policy->guards) continue;
+        request.report("write", place->path, ruling);
+        return Reply::failure(EACCES);
+    }
+    return Reply::failure(EXDEV);
+}
+
 // A folder takes along whatever a glob denies in it, under its old name or its new.
-Status check_content(const Guard& guard, const std::string& from, const std::string& to, size_t& budget) {
+Status check_content(const Guard& guard, const std::string& from, const std::string& to, int64_t deadline) {
     if (!guard.has_globs_beneath(from) && !guard.has_globs_beneath(to)) return {};
     const Result<std::vector<FolderEntry>> entries = list_folder(from);
-    if (!entries || entries->size() > budget) return error("it cannot be searched for what a glob denies");
-    budget -= entries->size();
+    if (!entries) return error("it cannot be searched for what a glob denies");
     for (const FolderEntry& entry : *entries) {
+        // mv then copies it.
+        if (nanoseconds_now() > deadline) return Error{{}, EXDEV};
         const std::array paths{join_path(from, entry.name), join_path(to, entry.name)};
         for (const std::string& path : paths) {
             if (const GlobRule* glob = guard.matching_glob(path, false)) {
                 return error("it would move ", path, ": ", glob->origin);
             }
         }
-        if (entry.is_folder) TRY(check_content(guard, paths[0], paths[1], budget));
+        if (entry.is_folder) TRY(check_content(guard, paths[0], paths[1], deadline));
     }
     return {};
 }
@@ -74,9 +96,10 @@ std::optional<Reply> vet_move(const Request& request, const Place& from, const P
     if (auto reply = vet(request, is_folder ? Deed::take_folder : Deed::take_file, from, false)) return reply;
     if (auto reply = vet(request, putting(from), to, false, ruling)) return reply;
     if (!is_folder) return std::nullopt;
-    size_t budget = most_entries_searched;
-    Status fit = check_content(context.guard, from.path, to.path, budget);
-    if (fit && ruling.kind == Kind::if_safe_for_git && !Guard::is_git_folder(from.path, *context.made)) {
+
+    Status fit = check_content(context.guard, from.path, to.path, nanoseconds_now() + longest_search);
+    if (fit && ruling.kind == Kind::if_safe_for_git &&
+        !Guard::is_git_folder(from.path, *context.made, false)) {
         fit = secure_git_folder(from.path, *context.policy);
     }
     return fit ? std::nullopt : std::optional(refuse(request, to.path, fit.failure()));
@@ -125,13 +148,18 @@ Reply make_hard_link(const Request& request) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_FOLLOW | AT_EMPTY_PATH}) != 0) return Reply::proceed();
     const Result<Place> from = request.find(
         request.first, (request.flags & AT_SYMLINK_FOLLOW) != 0 ? Last::followed : Last::unfollowed);
-    const std::optional<Place> to = find_entry(request, request.second);
-    if (!from || !from->exists() || !to || to->exists()) return Reply::proceed();
-    if (!is_brokers_to_move(request, *from, *to)) {
+    if (!from || !from->exists()) return Reply::proceed();
+    // Not left to the kernel, which would not take a descriptor that the broker opened for the caller's own.
+    const Result<Place> to = request.find(request.second, Last::entry);
+    if (!to) request.report_absent(true, to.failure());
+    if (!to || to->exists()) return Reply::failure(to ? EEXIST : to.failure().number);
+    if (to->has_slash || Details::of(to->folder.get()).names == 0) return Reply::failure(ENOENT);
+    if (!is_brokers_to_move(request, *from, *to) && !from->object) {
         return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
     }
-    // Before any ruling, so that tools which fall back to copying do so quietly.
-    if (from->details.mount != Details::of(to->folder.get()).mount) return Reply::failure(EXDEV);
+    if (from->details.mount != Details::of(to->folder.get()).mount) {
+        return refuse_crossing(request, *from, *to, false);
+    }
     if (S_ISDIR(from->details.type)) return Reply::failure(EPERM);
 
     // By handle, since what kind of file it is has been judged.
@@ -165,7 +193,9 @@ Reply rename_name(const Request& request) {
     const std::optional<Place> to = find_entry(request, request.second);
     if (!from || !to || !from->exists() || (exchanges && !to->exists())) return Reply::proceed();
     if ((request.flags & RENAME_NOREPLACE) != 0 && to->exists()) return Reply::proceed();
-    if (Details::of(from->folder.get()).mount != Details::of(to->folder.get()).mount) return Reply::proceed();
+    if (Details::of(from->folder.get()).mount != Details::of(to->folder.get()).mount) {
+        return refuse_crossing(request, *from, *to, true);
+    }
     if (!is_brokers_to_move(request, *from, *to)) {
         return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
     }

@@ -42,10 +42,14 @@ Reply open_existing(const Request& request, const Place& place, Opening how) {
     const bool must_wait =
         S_ISFIFO(place.details.type) && (flags & 3) != O_RDWR && place.path.starts_with('/');
     if (how.has(O_NONBLOCK) || !must_wait) {
-        Fd file = open_place(place, flags | O_NONBLOCK, how.mode);
+        const bool truncates_later =
+            S_ISREG(place.details.type) && how.has(O_TRUNC) && !how.truncates_without_writing();
+        Fd file = open_place(place, (truncates_later ? flags & ~O_TRUNC : flags) | O_NONBLOCK, how.mode);
         if (file && !how.has(O_NONBLOCK)) ::fcntl(file.get(), F_SETFL, flags);
         if (file || errno != EWOULDBLOCK || how.has(O_NONBLOCK)) {
-            return Reply::with(std::move(file), closes_on_exec);
+            Reply reply = Reply::with(std::move(file), closes_on_exec);
+            reply.truncates = truncates_later;
+            return reply;
         }
     }
     // By handle, since the name may be another file's by the time the wait is over.
@@ -62,11 +66,11 @@ Reply create(const Request& request, Place place, Opening how, bool may_proceed)
     if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
     request.adopt_umask();
     // Nothing can be written through a descriptor that is only for reading.
-    if (!how.writes() && ruling.kind == Kind::if_harmless) ruling = {};
+    if (!how.writes() && ruling.kind != Kind::fixed_content) ruling = {};
     Fd file = open_place(place, how.flags | O_EXCL, how.mode);
     if (!file) return Reply::failure(errno);
-    if (ruling.kind == Kind::if_harmless) {
-        file = request.context->drafts.begin(std::move(file), place.path, request.caller.name());
+    if (ruling.kind == Kind::if_harmless || ruling.kind == Kind::if_same) {
+        file = request.context->drafts.begin(std::move(file), place.path, ruling.rule, request.caller.name());
     } else if (ruling.kind == Kind::fixed_content) {
         // git always writes the same, so what the command writes can go nowhere.
         file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
@@ -126,13 +130,17 @@ Reply open_once(const Request& request, Opening how) {
     const auto fail = [&](int number) { return may_proceed ? Reply::proceed() : Reply::failure(number); };
 
     const bool is_exclusive = how.has(O_CREAT | O_EXCL);
+    if (how.has(O_CREAT) && !may_proceed) {
+        const Result<Place> entry = request.find(request.first, Last::entry);
+        if (entry && entry->folder && entry->has_slash) return fail(EISDIR);
+    }
     Result<Place> place =
         request.find(request.first, is_exclusive || how.has(O_NOFOLLOW) ? Last::unfollowed : Last::followed);
     if (!place) {
         if (changes || policy.traces) request.report_absent(changes, place.failure());
         return fail(place.failure().number);
     }
-    if (S_ISLNK(place->details.type) && !is_exclusive) return fail(ELOOP);
+    if (S_ISLNK(place->details.type) && !is_exclusive) return fail(how.has(O_DIRECTORY) ? ENOTDIR : ELOOP);
     if (place->exists() && is_exclusive) return fail(EEXIST);
     if (how.has(O_TMPFILE)) {
         return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
@@ -146,6 +154,7 @@ Reply open_once(const Request& request, Opening how) {
         return fail(ENOENT);
     }
     if (S_ISDIR(place->details.type)) return fail(EISDIR);
+    if (how.has(O_DIRECTORY)) return fail(ENOTDIR);
     if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);
     return open_existing(request, *place, how);
 }
@@ -154,6 +163,10 @@ Reply open_once(const Request& request, Opening how) {
 
 Reply open_file(const Request& request) {
     const Opening how{static_cast<int>(request.flags), static_cast<mode_t>(request.rest[0])};
+    // The kernel looks at the flags first.
+    if (how.has(O_DIRECTORY) && !Fd(::openat(-1, "", how.flags | O_CLOEXEC, 0)) && errno == EINVAL) {
+        return Reply::failure(EINVAL);
+    }
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
         Reply reply = open_once(request, how);

@@ -19,17 +19,23 @@ void Reporter::report(control::Denial denial, const Caller* caller) {
     denial.rule.resize(std::min(denial.rule.size(), longest_text));
     const auto same = std::ranges::find_if(known_, [&](const Known& other) {
         return other.denial.target == denial.target && other.denial.kind == denial.kind &&
-               other.denial.rule == denial.rule;
+               other.denial.rule == denial.rule && other.denial.needs_folder == denial.needs_folder;
     });
     if (same != known_.end()) return count(same->unsent);
     if (denial.is_absent && ++absent_ > most_absent) return;
     if (known_.size() >= most_known) return count(dropped_);
     if (caller != nullptr) denial.process = caller->name();
-    (void)control::send(channel_, control::Type::denied, 1, control::encode(denial));
     known_.push_back({std::move(denial)});
 }
 
+void Reporter::send_new() {
+    for (; announced_ < known_.size(); ++announced_) {
+        (void)control::send(channel_, control::Type::denied, 1, control::encode(known_[announced_].denial));
+    }
+}
+
 void Reporter::flush() {
+    send_new();
     for (Known& each : known_) {
         if (each.unsent == 0) continue;
         (void)control::send(channel_, control::Type::denied, std::exchange(each.unsent, 0),

@@ -12,6 +12,8 @@ public:
 
     // `caller`, if given, names the process.
     void report(control::Denial denial, const Caller* caller = nullptr);
+    // Sending can wait on the engine, so it is never done under the brokers' lock.
+    void send_new();
     void flush();
 
 private:
@@ -22,6 +24,7 @@ private:
 
     int channel_;
     std::vector<Known> known_;
+    size_t announced_ = 0;
     size_t absent_ = 0;
     int32_t dropped_ = 0;
 };

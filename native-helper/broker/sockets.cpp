@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <climits>
+#include <cstdlib>
 #include <ctime>
 
 #include "native-helper/broker/aside.hpp"
@@ -51,17 +52,40 @@ bool was_made_inside(const Context& context, const Details& socket) {
     return context.made->has(socket) || std::ranges::any_of(context.policy->private_folders, holds_it);
 }
 
+// On the host's network, by whoever has the name now. A name can fake lines here, but cannot hide one.
+bool is_bound_inside(const Context& context, std::string name, int socket) {
+    const int type = option_of(socket, SO_TYPE);
+    Details holder = Details::of(socket);
+    std::ranges::replace(name, '\0', '@');
+    const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
+    const std::string text = *read_all(list.get(), size_t{64} << 20U);
+    bool found = false;
+    for (const std::string_view line : split(text, '\n')) {
+        // Address, references, protocol, flags, type, state, inode, name.
+        const std::vector<std::string_view> fields = split(line.ends_with(" " + name) ? line : "", ' ');
+        if (fields.size() < 8 || fields[4] != concat("000", type) ||
+            (type != SOCK_DGRAM && fields[3] == "00000000")) {
+            continue;
+        }
+        holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
+        if (!context.made->has(holder)) return false;
+        found = true;
+    }
+    return found;
+}
+
 struct Destination {
     std::string address;
     Fd handle;  // that the address leads through
 };
 
-Result<Destination> vet_destination(const Request& request, std::string address) {
+Result<Destination> vet_destination(const Request& request, std::string address, int socket) {
     const Context& context = *request.context;
     const std::optional<std::string> name = unix_name(address);
     if (!name) return Destination{std::move(address), {}};
     if (name->front() == '\0') {
-        if (context.policy->own_network || context.policy->all_sockets || context.made->has(*name)) {
+        if (context.policy->own_network || context.policy->all_sockets ||
+            is_bound_inside(context, *name, socket)) {
             return Destination{std::move(address), {}};
         }
         request.report("socket", "@" + name->substr(1),
@@ -125,7 +149,7 @@ Reply bind_to_path(const Request& request, int socket, const std::string& name, 
 
 Reply send_datagram(const Request& request, int real, std::string address, const std::string& packet,
                     uint64_t flags) {
-    const Result<Destination> destination = vet_destination(request, std::move(address));
+    const Result<Destination> destination = vet_destination(request, std::move(address), real);
     if (!destination) return Reply::failure(destination.failure().number);
     const auto send = [&] {
         return Reply::of(::sendto(real, packet.data(), packet.size(), MSG_NOSIGNAL,
@@ -200,7 +224,7 @@ Reply bind_socket(const Request& request) {
     if (has_path) return bind_to_path(request, socket->get(), *name, *place);
     Reply reply =
         Reply::of(::bind(socket->get(), as_sockaddr(*address), static_cast<socklen_t>(address->size())));
-    if (name && reply.value == 0) context.made->add(*name);
+    if (name && reply.value == 0) context.made->add(Details::of(socket->get()));
     return reply;
 }
 
@@ -219,20 +243,23 @@ Reply connect_socket(const Request& request) {
 
     Reply reply;
     if (family == AF_UNIX) {
-        const Result<Destination> destination = vet_destination(request, std::move(*address));
+        const Result<Destination> destination = vet_destination(request, std::move(*address), socket->get());
         if (!destination) return Reply::failure(destination.failure().number);
         reply = connect_plainly(request, socket->get(), destination->address, destination->handle.get());
     } else {
         reply = connect_to_internet(request, socket->get(), *address);
     }
-    if ((reply.value == 0 || reply.value == -EINPROGRESS) &&
-        option_of(socket->get(), SO_TYPE) != SOCK_DGRAM) {
-        request.context->loans.drop_copy(Details::of(socket->get()).inode);
+    Loans& loans = request.context->loans;
+    if (!loans.makes_sockets() || option_of(socket->get(), SO_TYPE) == SOCK_DGRAM) return reply;
+    if (reply.kind == Reply::Kind::given) {
+        loans.drop_once_connected(Details::of(socket->get()).inode);
+    } else if (reply.value == 0 || reply.value == -EINPROGRESS) {
+        loans.drop_copy(Details::of(socket->get()).inode);
     }
     return reply;
 }
 
-// For any other socket the address is harmless, whatever it becomes.
+// The command holds no real unix datagram socket, and to any other kind an address is harmless.
 Reply send_to(const Request& request) {
     const int real = request.context->datagrams.behind(request.caller, request.first.folder);
     if (real < 0) return Reply::proceed();

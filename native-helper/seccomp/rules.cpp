@@ -1,6 +1,8 @@
 #include "native-helper/seccomp/rules.hpp"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/fsverity.h>
 #include <linux/netlink.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
@@ -154,6 +156,11 @@ void make_way_for_broker(Table& table, const Surroundings& surroundings) {
     if (surroundings.broker_guards) {
         // Its flags are in memory, where the filter cannot see them.
         table.set("openat2", pretend_absent);
+        // They change a file for good, through a descriptor that is only for reading.
+        for (const uint32_t request :
+             {FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY, FS_IOC_SETVERSION}) {
+            table.refuse_if("ioctl", {is(1, request)});
+        }
         // The broker could no longer read the caller's arguments.
         table.answer_if("prctl", {is(0, PR_SET_DUMPABLE), is(1, 0)}, pretend_done);
     }

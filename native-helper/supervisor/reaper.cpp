@@ -80,6 +80,7 @@ public:
             const Result<bool> changed = events_.wait(watched);
             if (!changed) return false;
             children_changed = *changed;
+
             if (watched.size() > 1) broker_->serve(std::span(watched).subspan(1));
             if (watched.front().revents != 0) obey();
         }
@@ -112,6 +113,7 @@ private:
             if (!running_) exit_status = status;
         }
         const bool any_left = pid == 0;
+        if (broker_) broker_->on_children_reaped();
         if (exit_status) {
             if (broker_) broker_->flush();
             (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status,

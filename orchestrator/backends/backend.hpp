@@ -13,7 +13,7 @@ namespace cordon {
 struct BrokerEvents {
     std::function<void(const control::Denial&, size_t count)> denied;
     // `verdicts` is as control::Type::dial describes.
-    std::function<void(Fd connection, const Address&, uint16_t port, Fd verdicts)> dial;
+    std::function<void(Fd connection, const Address&, uint16_t port, std::string process, Fd verdicts)> dial;
 };
 
 struct Command {

@@ -87,10 +87,10 @@ private:
             const Result<control::Denial> denial = control::decode_denial(message.text);
             if (denial && message.number > 0) events_.denied(*denial, static_cast<size_t>(message.number));
         } else if (message.type == Type::dial && events_.dial && message.fds.size() == 2 &&
-                   message.text.size() == address.bytes.size()) {
-            std::ranges::copy(message.text, address.bytes.begin());
+                   message.text.size() >= address.bytes.size()) {
+            std::copy_n(message.text.begin(), address.bytes.size(), address.bytes.begin());
             events_.dial(std::move(message.fds[0]), address, static_cast<uint16_t>(message.number),
-                         std::move(message.fds[1]));
+                         message.text.substr(address.bytes.size()), std::move(message.fds[1]));
         }
         return message.type == Type::denied || message.type == Type::dial;
     }

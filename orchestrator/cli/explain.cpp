@@ -10,7 +10,7 @@
 #include "orchestrator/proxy/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
-#include "proto/rules/guard.hpp"
+#include "proto/rules/disk.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -23,13 +23,9 @@ struct Answer {
 };
 
 // As a sandbox that starts now would find it. A folder that is missing would be one of its own.
-class HostSite final : public Site {
+class HostSite final : public Disk {
 public:
-    bool is_own(std::string_view folder) const override { return !exists(folder); }
-    bool exists(std::string_view path) const override { return cordon::exists(std::string(path)); }
-    bool is_empty(std::string_view folder) const override {
-        return list_folder(std::string(folder))->empty();
-    }
+    bool is_own(std::string_view folder) const override { return exists(folder) == false; }
 };
 
 std::string allowance_of(const std::string& path, bool for_writing, const Policy& policy) {
@@ -66,7 +62,7 @@ Answer explain_writing(const std::string& path, const Policy& policy) {
     if (!policy.broker.guards && !exists(path) && policy.rules.decide(path_to_allow_writing(path)).write) {
         return answer_for({}, "write", path_to_allow_writing(path), policy);
     }
-    for (std::string_view folder = parent_of(path); !site.exists(folder); folder = parent_of(folder)) {
+    for (std::string_view folder = parent_of(path); site.is_own(folder); folder = parent_of(folder)) {
         const Ruling ruling = guard.judge(Deed::make_folder, folder, site);
         if (ruling.kind == Ruling::Kind::forbidden) return answer_for(ruling, "write", path, policy);
     }

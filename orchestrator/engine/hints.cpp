@@ -84,7 +84,9 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
         can_be_allowed = false;
     }
     if (can_be_allowed) {
-        violation.hint = is_path ? hint_for_path(denial.kind, violation.target)
+        violation.hint = is_path ? hint_for_path(denial.kind, denial.needs_folder
+                                                                  ? std::string(parent_of(violation.target))
+                                                                  : violation.target)
                                  : concat(quote(denial.target), " in syscalls.allow");
     } else if (denial.kind == "write" && base_name(denial.target) == "config" &&
                denial.rule.find("harmless") != std::string::npos) {
@@ -98,7 +100,10 @@ std::vector<std::string> observed_kinds(const Policy& policy) {
     const bool guards = policy.broker.guards;
     if (guards && policy.broker.traces) kinds.emplace_back("read");
     if (guards) kinds.emplace_back("write");
-    if (guards || policy.network.mode == NetworkMode::filtered) kinds.emplace_back("network");
+    if (policy.network.mode == NetworkMode::filtered ||
+        (guards && policy.network.mode == NetworkMode::none)) {
+        kinds.emplace_back("network");
+    }
     if (guards) kinds.insert(kinds.end(), {"socket", "syscall"});
     kinds.emplace_back("command");
     return kinds;

@@ -47,8 +47,12 @@ public:
     }
 
     void add(const Violation& violation) {
+        const std::string folder(parent_of(violation.target));
         const std::string path =
-            violation.kind == "write" ? path_to_allow_writing(violation.target) : violation.target;
+            violation.kind != "write"
+                ? violation.target
+                : path_to_allow_writing(violation.hint == hint_for_path("write", folder) ? folder
+                                                                                         : violation.target);
         const std::string why =
             violation.hint.starts_with("--allow-") || (violation.kind == "syscall" && !violation.hint.empty())
                 ? objection(violation, path)

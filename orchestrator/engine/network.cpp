@@ -10,7 +10,7 @@ proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Tr
                              const Asker& ask) {
     return {[audience, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
                 trace(concat("denied: ", target, " (", denial.rule, ")"));
-                audience->add({std::string(kind), target, denial.rule, denial.hint});
+                audience->add({std::string(kind), target, denial.rule, denial.hint, 1, denial.process});
             },
             [audience](const std::string& message) { audience->warn(message); }, trace, ask};
 }
@@ -55,8 +55,9 @@ Task<> Network::serve_lookups() {
 }
 
 decltype(BrokerEvents::dial) Network::dialler() const {
-    return [server = server_](Fd connection, const Address& address, uint16_t port, Fd verdicts) {
-        server->dial_for(std::move(connection), address, port, std::move(verdicts));
+    return [server = server_](Fd connection, const Address& address, uint16_t port,
+                              const std::string& process, Fd verdicts) {
+        server->dial_for(std::move(connection), address, port, process, std::move(verdicts));
     };
 }
 

@@ -1,5 +1,6 @@
 #include "orchestrator/engine/sandbox.hpp"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "orchestrator/engine/hints.hpp"
@@ -12,14 +13,28 @@ namespace {
 
 constexpr int most_attempts = 8;
 
-// A path that starts at such a descriptor is walked on the host's mounts, past every mask.
-void refuse_host_folders(const Command& command) {
+int socket_option(const Fd& fd, int name) {
+    int value = -1;
+    socklen_t size = sizeof value;
+    return ::getsockopt(fd.get(), SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
+}
+
+void refuse_ways_out(const Command& command, const Policy& policy) {
     for (size_t i = 0; i < command.fds.size(); ++i) {
+        const Fd& fd = command.fds[i];
+        const int number = command.request.passed_fds[i];
         struct stat status{};
-        if (::fstat(command.fds[i].get(), &status) == 0 && S_ISDIR(status.st_mode)) {
-            throw Failure("descriptor ", command.request.passed_fds[i],
-                          " is a folder, which would lead out of the sandbox; ",
-                          "use --allow-read or --allow-write");
+        // A path that starts there is walked on the host's mounts, past every mask.
+        if (::fstat(fd.get(), &status) == 0 && S_ISDIR(status.st_mode)) {
+            throw Failure(
+                "descriptor ", number,
+                " is a folder, which would lead out of the sandbox; use --allow-read or --allow-write");
+        }
+        if (S_ISSOCK(status.st_mode) && !policy.network.all_unix_sockets &&
+            socket_option(fd, SO_DOMAIN) == AF_UNIX && socket_option(fd, SO_TYPE) == SOCK_DGRAM) {
+            throw Failure(
+                "descriptor ", number,
+                " is a unix datagram socket, which could send to any other; pass a pipe or a stream");
         }
     }
 }
@@ -108,7 +123,7 @@ Environment Sandbox::environment_for(const Caller& caller) const {
 
 Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,
                                           std::shared_ptr<ViolationLog> log) {
-    refuse_host_folders(command);
+    refuse_ways_out(command, policy_);
     auto allowance = std::make_unique<Allowance>(limits_, timeout);
     allowance->impose(command.request, command.fds);
     command.request.may_signal_other_runs = blueprint_.is_kept;

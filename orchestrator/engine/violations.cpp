@@ -25,7 +25,7 @@ void ViolationLog::add(Violation violation) {
     if (std::ranges::any_of(ignored_targets_, is_in_target)) return;
     const auto known = std::ranges::find_if(violations_, [&](const Violation& other) {
         return other.target == violation.target && other.kind == violation.kind &&
-               other.rule == violation.rule;
+               other.rule == violation.rule && other.hint == violation.hint;
     });
     if (known != violations_.end()) {
         known->count += violation.count;

@@ -262,6 +262,10 @@ private:
         for (const GitSetting& setting : protect_includes(file, 0)) {
             const std::string hooks = git_path(setting, tree, caller_->home);
             protect(hooks);
+            const std::string canonical = hooks.empty() ? "" : normal_path(hooks);
+            if (!setting.value.value_or("/").starts_with('/') && is_beneath(canonical, tree)) {
+                found_.relative_hooks.push_back({tree, std::string(relative_to(canonical, tree))});
+            }
             if (exists(hooks)) protect_linked_hooks(hooks);
         }
     }

@@ -9,6 +9,7 @@ struct Protections {
     std::vector<std::string> read_only;  // may hold links, whose targets are protected too
     std::vector<std::string> hidden;
     std::vector<std::string> links;  // only the link itself is protected
+    std::vector<RelativeHooks> relative_hooks;
     bool has_writable_repository = false;
 };
 

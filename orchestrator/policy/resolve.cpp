@@ -323,6 +323,7 @@ private:
                                     !before.allows_beneath(path) && locate(path).path == path;
             if (!is_covered) deny(path, Access::read, origins::protection);
         }
+        policy_.broker.relative_hooks = found.relative_hooks;
         policy_.has_writable_repository = found.has_writable_repository;
         policy_.fixed_links.insert(found.links.begin(), found.links.end());
     }

@@ -63,7 +63,7 @@ Task<> Gate::consult(Target target) {
     if (answer == false && declined_.size() < most_declined) declined_.insert(name);
 }
 
-Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic) {
+Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process) {
     if (!parsed) deny(quote(asked), {concat("not a valid host: ", parsed.failure().message), {}});
     const Target& target = *parsed;
     std::optional<Denial> denial = judge_target(policy_, target);
@@ -75,7 +75,10 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
     if (!denial && target.host.address()) {
         denial = judge_address(policy_, target, *target.host.address(), own_addresses_or_refuse());
     }
-    if (denial) deny(target.text(), *denial);
+    if (denial) {
+        denial->process = std::move(process);
+        deny(target.text(), *denial);
+    }
 
     const ParentProxy* parent = policy_.parents ? policy_.parents->route(target, traffic) : nullptr;
     observer_.trace(

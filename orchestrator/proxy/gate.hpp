@@ -35,7 +35,7 @@ public:
     // All of these throw Refusal, and tell the observer of denials.
 
     // `parsed` is what was made of the text that the client `asked` for. Looks nothing up.
-    Task<Route> admit(Result<Target> parsed, std::string asked, Traffic traffic);
+    Task<Route> admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process);
     // To the route's parent if it has one, or else to a vetted address of its target.
     Task<std::unique_ptr<Stream>> connect(Route route, Scope scope);
     // To the target, through the parent if there is one.

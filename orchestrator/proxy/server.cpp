@@ -25,7 +25,7 @@ Task<> relay_to(Session* session, Task<std::unique_ptr<Stream>> connecting,
 
 Task<std::unique_ptr<Stream>> admit_and_tunnel(Session* session, Gate* gate, Target target) {
     session->target = target;
-    const Route route = co_await gate->admit(target, target.text(), Traffic::tunnel);
+    const Route route = co_await gate->admit(target, target.text(), Traffic::tunnel, session->process);
     co_return co_await gate->tunnel(route, session->upstream);
 }
 

@@ -27,7 +27,8 @@ public:
     // Answers lookups on a datagram socket.
     void resolve_names(Fd socket);
     // For a connection that the broker made in place of one to `address`.
-    void dial_for(Fd connection, const Address& address, uint16_t port, Fd verdicts);
+    void dial_for(Fd connection, const Address& address, uint16_t port, const std::string& process,
+                  Fd verdicts);
 
     // Takes on the allowed and denied hosts of `policy`, and ends what they no longer allow.
     void set_rules(const NetworkPolicy& policy);

@@ -60,7 +60,7 @@ void Session::watch_for_hang_up(std::chrono::seconds patience) {
 Task<Route> Session::admit(Gate* gate, Result<Target> parsed, std::string asked, Traffic traffic) {
     // A question has a deadline of its own.
     deadline.cancel();
-    Route route = co_await gate->admit(std::move(parsed), std::move(asked), traffic);
+    Route route = co_await gate->admit(std::move(parsed), std::move(asked), traffic, process);
     target = route.target;
     co_return route;
 }

@@ -41,6 +41,7 @@ public:
     Alarm deadline;
     Alarm hang_up_watch;
     std::optional<Target> target;
+    std::string process;  // if the broker has said
 
 private:
     Task<> carry(Stream* from, Stream* to);

@@ -41,14 +41,18 @@ Task<> serve_dial(Session* session, Gate* gate, Target target, std::shared_ptr<F
 
 }  // namespace
 
-void Server::dial_for(Fd connection, const Address& address, uint16_t port, Fd verdicts) {
+void Server::dial_for(Fd connection, const Address& address, uint16_t port, const std::string& process,
+                      Fd verdicts) {
     if (is_closed_) return;
     const bool is_localhost = classify(address) == AddressClass::unspecified ||
                               address == Address::loopback_v4() || address == Address::loopback_v6();
     const Target target{is_localhost ? *Host::parse("localhost") : stand_ins_.host_at(address), port};
     Listener handed_over;
-    handed_over.serve = [this, target, channel = std::make_shared<Fd>(std::move(verdicts))](
-                            Session* session) { return serve_dial(session, &gate_, target, channel); };
+    handed_over.serve = [this, target, process,
+                         channel = std::make_shared<Fd>(std::move(verdicts))](Session* session) {
+        session->process = process;
+        return serve_dial(session, &gate_, target, channel);
+    };
     start_session(handed_over, std::move(connection));
 }
 

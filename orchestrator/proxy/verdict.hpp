@@ -11,6 +11,7 @@ struct Denial {
     std::string rule;
     std::string hint;          // the flag that would allow it, if one can
     bool is_unlisted = false;  // no rule names the host
+    std::string process;       // that asked, if it is known
 };
 
 // Before any lookup: deny rules, then allow rules.

@@ -1,7 +1,6 @@
 #include "proto/rules/git_settings.hpp"
 
 #include "proto/rules/git_config.hpp"
-#include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
@@ -13,19 +12,11 @@ bool is_plain_address(std::string_view value) {
     return !names_helper && !value.starts_with('-') && value.find("://-") == std::string_view::npos;
 }
 
-// Elsewhere, a checkout from outside would write wherever it says.
-bool is_submodules_own_tree(std::string_view value, std::string_view folder) {
-    const size_t at = folder.find("/.git/modules/");
-    if (at == std::string_view::npos) return false;
-    const std::string tree = normal_path(join_path(folder, value));
-    return is_beneath(tree, folder.substr(0, at)) && !is_within(tree, folder.substr(0, at + 5));
-}
-
-bool is_harmless(const GitSetting& setting, std::string_view folder, const BrokerPolicy& policy) {
+bool is_harmless(const GitSetting& setting, const BrokerPolicy& policy) {
     const std::string section = concat(setting.section, setting.subsection ? ".NAME." : ".");
     const std::string name = section + setting.key;
     const std::string value = setting.value.value_or("");
-    if (name == "core.worktree") return is_submodules_own_tree(value, folder);
+
     if (!contains(policy.harmless_git_keys, name) && !contains(policy.harmless_git_keys, section + "*")) {
         return false;
     }
@@ -36,8 +27,16 @@ bool is_harmless(const GitSetting& setting, std::string_view folder, const Broke
 
 }  // namespace
 
-Status check_git_settings(std::string_view before, std::string_view after, std::string_view folder,
-                          const BrokerPolicy& policy) {
+std::string without_new_work_tree(std::string_view before, std::string after) {
+    constexpr std::string_view line = "\n\tworktree = ";
+    const size_t at = after.find(line);
+    if (at != std::string::npos && before.find(line) == std::string_view::npos) {
+        after.erase(at, after.find('\n', at + 1) - at);
+    }
+    return after;
+}
+
+Status check_git_settings(std::string_view before, std::string_view after, const BrokerPolicy& policy) {
     GitConfig old_config = parse_git_config(before);
     GitConfig new_config = parse_git_config(after);
     // git would cut a name short at a NUL, and so read another key.
@@ -45,8 +44,7 @@ Status check_git_settings(std::string_view before, std::string_view after, std::
         return error("it is not a well-formed git settings file");
     }
     for (GitConfig* config : {&old_config, &new_config}) {
-        std::erase_if(config->settings,
-                      [&](const GitSetting& each) { return is_harmless(each, folder, policy); });
+        std::erase_if(config->settings, [&](const GitSetting& each) { return is_harmless(each, policy); });
     }
     // In order, since the last value of a key counts.
     const auto [old_one, new_one] = std::ranges::mismatch(old_config.settings, new_config.settings);

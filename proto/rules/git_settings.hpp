@@ -5,8 +5,11 @@
 
 namespace cordon {
 
-// The error names the first key that may not change. `folder` is the git folder.
-Status check_git_settings(std::string_view before, std::string_view after, std::string_view folder,
-                          const BrokerPolicy& policy);
+// The error names the first key that may not change.
+Status check_git_settings(std::string_view before, std::string_view after, const BrokerPolicy& policy);
+
+// git gives each submodule a core.worktree, and does as well without. With one, a checkout from outside would
+// write wherever it had been made to lead.
+std::string without_new_work_tree(std::string_view before, std::string after);
 
 }  // namespace cordon

@@ -27,13 +27,16 @@ Ruling not_granted(const Decision& decision, std::string_view verb) {
     return origin == hidden_home ? Ruling{Kind::unlisted, origin} : denied_by(origin);
 }
 
-// Through a link or a whole folder, names could appear beneath that nobody has judged.
+}  // namespace
+
 Ruling refuse_unseen_content(Deed deed, std::string rule) {
     if (deed == Deed::put_link) return {Kind::forbidden, std::move(rule)};
     return deed == Deed::put_folder ? Ruling{Kind::only_by_copy, std::move(rule)} : Ruling();
 }
 
-}  // namespace
+bool takes_away(Deed deed) {
+    return deed == Deed::remove || deed == Deed::take_file || deed == Deed::take_folder;
+}
 
 Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
     for (size_t i = 0; i < policy.globs.size(); ++i) {
@@ -127,7 +130,12 @@ Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& 
          rule != denials.end() && is_beneath(rule->path, path); ++rule) {
         std::string reason = concat("it leads to ", rule->path, ": ", rule->origin);
         if (deed != Deed::take_folder) return refuse_unseen_content(deed, std::move(reason));
-        if (site.exists(rule->path)) return {Kind::forbidden, std::move(reason)};
+        if (site.exists(rule->path).value_or(true)) return {Kind::forbidden, std::move(reason)};
+    }
+    if (std::ranges::any_of(policy_->tops, [&](const std::string& top) { return is_within(top, path); })) {
+        constexpr std::string_view reason = "it is, or leads to, a folder that the policy names";
+        return deed == Deed::put_link ? Ruling{Kind::forbidden, std::string(reason)}
+                                      : Ruling{Kind::only_by_copy, std::string(reason)};
     }
     if (deed != Deed::put_link || root_state_.empty()) return {};
     // Only a name that a glob singles out: `**` leads through every folder, and links must stay possible.
@@ -141,7 +149,7 @@ Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& 
 
 Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) const {
     const std::vector<std::string_view> names = split(path, '/');
-    const bool takes_away = deed == Deed::remove || deed == Deed::take_file || deed == Deed::take_folder;
+
     for (size_t i = 0; i < names.size(); ++i) {
         if (!names[i].starts_with('.')) continue;
         // Some file systems ignore case.
@@ -156,7 +164,8 @@ Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) co
                 !has_second || (i + 1 < names.size() &&
                                 name_matches(pattern.substr(first.size() + 1), ascii_lower(names[i + 1])));
             const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
-            if ((!is_whole && i + 1 < names.size()) || (takes_away && !is_at_top) || site.is_own(holder)) {
+            if ((!is_whole && i + 1 < names.size()) ||
+                (!is_at_top && (takes_away(deed) || site.is_own(holder)))) {
                 continue;
             }
 

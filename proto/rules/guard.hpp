@@ -26,7 +26,12 @@ class Site {
 public:
     // Made in this sandbox.
     virtual bool is_own(std::string_view folder) const = 0;
-    virtual bool exists(std::string_view path) const = 0;
+    // Nothing if it cannot be told, as behind a folder that cannot be searched.
+    virtual std::optional<bool> exists(std::string_view path) const = 0;
+    // The hook folders and included files that the settings of `folder`/.git name.
+    virtual std::vector<std::string> obeyed_by_git(std::string_view folder) const = 0;
+    // Whether `folder`/.git is a file or a link.
+    virtual bool has_git_pointer(std::string_view folder) const = 0;
     // But for an entry called .git.
     virtual bool is_empty(std::string_view folder) const = 0;
 
@@ -41,6 +46,7 @@ struct Ruling {
         forbidden,        // none would
         only_by_copy,     // a folder's content cannot come here unseen
         if_harmless,      // git settings, whose content decides
+        if_same,          // a worktree's hook, which must equal the file that `rule` names
         fixed_content,    // a worktree's commondir
         if_safe_for_git,  // this may make a git folder
     };
@@ -49,6 +55,10 @@ struct Ruling {
 
     bool denies() const { return kind == Kind::unlisted || kind == Kind::forbidden; }
 };
+
+// Through a link or a whole folder, names could appear beneath that nobody has judged.
+Ruling refuse_unseen_content(Deed deed, std::string rule);
+bool takes_away(Deed deed);
 
 inline constexpr std::string_view hidden_home = "the home folder is hidden";
 inline constexpr std::string_view commondir_content = "../..\n";
@@ -67,7 +77,8 @@ public:
     // Whether a glob could match something beneath, so that renaming it calls for a look inside.
     bool has_globs_beneath(std::string_view folder) const;
     const GlobRule* matching_glob(std::string_view path, bool for_reading) const;
-    static bool is_git_folder(std::string_view folder, const Site& site);
+    // Doubt must count as yes for what is forbidden there, and as no for a check that is skipped.
+    static bool is_git_folder(std::string_view folder, const Site& site, bool in_doubt = true);
 
 private:
     bool is_private(const Decision& decision) const;
@@ -75,6 +86,7 @@ private:
     Ruling judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_names(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_git(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_git_settings(Deed deed, std::string_view folder, const Site& site) const;
     Ruling judge_git_pointer(Deed deed, std::string_view path, const Site& site) const;
     static Ruling judge_worktree_entry(Deed deed, std::string_view path, const Site& site);

@@ -10,10 +10,6 @@ using Kind = Ruling::Kind;
 
 constexpr std::string_view no_redirect = "git must not be pointed at other settings";
 
-bool takes_away(Deed deed) {
-    return deed == Deed::remove || deed == Deed::take_file || deed == Deed::take_folder;
-}
-
 bool is_named(std::string_view path, std::string_view lower_name) {
     const std::string_view name = base_name(path);
     return name.size() == lower_name.size() && ascii_lower(name) == lower_name;
@@ -36,9 +32,48 @@ Ruling judge_hook(Deed deed, std::string_view beneath) {
 }  // namespace
 
 // Not HEAD, which a folder that `commondir` names can do without.
-bool Guard::is_git_folder(std::string_view folder, const Site& site) {
-    return is_named(folder, ".git") ||
-           (site.exists(join_path(folder, "objects")) && site.exists(join_path(folder, "refs")));
+bool Guard::is_git_folder(std::string_view folder, const Site& site, bool in_doubt) {
+    const auto has = [&](std::string_view name) {
+        return site.exists(join_path(folder, name)).value_or(in_doubt);
+    };
+    return is_named(folder, ".git") || (has("objects") && has("refs"));
+}
+
+// The top repositories' are among the policy's denials. Here are nested ones', and the top's in its
+// worktrees.
+Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const {
+    constexpr std::string_view rule = "git's settings name it, for hooks or as an include";
+    const auto is_nested = [&](std::string_view folder) {
+        return std::ranges::any_of(policy_->tops,
+                                   [&](const std::string& top) { return is_beneath(folder, top); });
+    };
+    for (std::string_view folder = parent_of(path); is_nested(folder) && !takes_away(deed);
+         folder = parent_of(folder)) {
+        for (const std::string& target : site.obeyed_by_git(folder)) {
+            // Where the settings cannot be read, the folders on the way to them must still be able to open
+            // up.
+            if (target == folder && deed == Deed::set_details) continue;
+            if (is_within(path, target)) return forbid(rule);
+            if (is_beneath(target, path) && (deed == Deed::put_link || deed == Deed::put_folder)) {
+                return refuse_unseen_content(deed, std::string(rule));
+            }
+        }
+        for (const RelativeHooks& hooks : policy_->relative_hooks) {
+            const std::string target = join_path(folder, hooks.path);
+            if ((!is_within(path, target) && !is_within(target, path)) || !site.has_git_pointer(folder)) {
+                continue;
+            }
+            if (deed == Deed::make_folder || (deed == Deed::set_details && site.is_own(path))) continue;
+            if (!is_beneath(path, target) && deed != Deed::create) {
+                return refuse_unseen_content(deed, std::string(rule));
+            }
+            if (!is_beneath(path, target)) continue;
+            return deed == Deed::create
+                       ? Ruling{Kind::if_same, join_path(hooks.tree, relative_to(path, folder))}
+                       : forbid(rule);
+        }
+    }
+    return {};
 }
 
 Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) const {
@@ -48,6 +83,7 @@ Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) cons
             return ruling;
         }
     }
+    if (Ruling ruling = judge_what_git_obeys(deed, path, site); ruling.kind != Kind::allowed) return ruling;
     const std::string_view folder = parent_of(path);
     if (is_named(path, ".git")) return judge_git_pointer(deed, path, site);
     if (is_named(path, "config.worktree") || (is_named(path, "config") && is_git_folder(folder, site))) {
@@ -57,7 +93,7 @@ Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) cons
     if (is_named(path, "commondir") && is_git_folder(folder, site)) return forbid(no_redirect);
     if (Ruling ruling = judge_worktree_entry(deed, path, site); ruling.kind != Kind::allowed) return ruling;
     const bool may_complete = deed != Deed::write && (is_named(path, "objects") || is_named(path, "refs"));
-    return may_complete && !is_git_folder(folder, site) ? Ruling{Kind::if_safe_for_git} : Ruling();
+    return may_complete && !is_git_folder(folder, site, false) ? Ruling{Kind::if_safe_for_git} : Ruling();
 }
 
 Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site& site) const {
@@ -80,8 +116,12 @@ Ruling Guard::judge_git_pointer(Deed deed, std::string_view path, const Site& si
     }
     if (deed == Deed::make_folder || deed == Deed::set_details) return {};
     if (deed == Deed::put_folder) return {Kind::if_safe_for_git};
+    const auto is_waiting = [&](const RelativeHooks& hooks) {
+        return site.exists(join_path(folder, split(hooks.path, '/').front())).value_or(true);
+    };
+    if (is_at_top || std::ranges::any_of(policy_->relative_hooks, is_waiting)) return forbid(no_redirect);
     // A new worktree, or a submodule's empty folder.
-    return site.is_own(folder) || (!is_at_top && site.is_empty(folder)) ? Ruling() : forbid(no_redirect);
+    return site.is_own(folder) || site.is_empty(folder) ? Ruling() : forbid(no_redirect);
 }
 
 Ruling Guard::judge_worktree_entry(Deed deed, std::string_view path, const Site& site) {

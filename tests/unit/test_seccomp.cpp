@@ -182,3 +182,32 @@ TEST_CASE("Landlock rights follow the ABI and the kind of file") {
     CHECK(landlock::rights_for(Access::write, false, 3) == 0x4006);
     CHECK(landlock::rights_for(Access::readwriteexecute, true, 2) == 0x37bf);
 }
+
+TEST_CASE("a broker gets only what the policy allows, and can tell that from what is refused") {
+    Surroundings surroundings;
+    surroundings.broker_guards = true;
+    surroundings.diversions = {{"mkdirat", {}}, {"unlinkat", {}}, {"socket", {is(0, AF_UNIX)}}};
+    surroundings.handover_key = high_bits + 7;
+    const std::vector<Verdict> verdicts =
+        *decide_calls({{"execve", "mkdirat", "socket", "openat2"}, true, OnViolation::error}, surroundings,
+                      native_architecture);
+    Filter filter{native_architecture, compile(verdicts, native_architecture)};
+    const auto call = [](std::string_view name, uint64_t first = 0, uint64_t last = 0) {
+        return seccomp_data{find_syscall(name)->number(native_architecture),
+                            audit_value(native_architecture),
+                            0,
+                            {first, 0, 0, 0, 0, last}};
+    };
+    const auto reaches_broker_as = [&](const seccomp_data& data) {
+        REQUIRE((filter.run(data) & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_USER_NOTIF);
+        return refusal_of(verdicts, data);
+    };
+    CHECK(reaches_broker_as(call("mkdirat")) == Refusal::none);
+    CHECK(reaches_broker_as(call("socket", AF_UNIX)) == Refusal::none);
+    CHECK(reaches_broker_as(call("unlinkat")) == Refusal::unlisted);
+    CHECK(reaches_broker_as(call("socket", AF_VSOCK)) == Refusal::always);
+    CHECK(reaches_broker_as(call("sendmsg", 0, 7)) == Refusal::unlisted);
+    CHECK(filter.run(call("sendmsg", 0, high_bits + 7)) == allowed);
+    CHECK(filter("socket", AF_INET) == allowed);
+    CHECK(filter("openat2") == absent);
+}

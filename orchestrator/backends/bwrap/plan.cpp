@@ -200,6 +200,11 @@ private:
             std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
             gaps.emplace_back("a hidden file that is replaced from outside during the run can be read");
         }
+        if (policy_->broker_lock.empty()) {
+            gaps.emplace_back(
+                "there is no runtime or state folder for the brokers' lock, so another sandbox could race "
+                "this one's checks");
+        }
         if (reads_are_guarded) return;
         for (const GlobRule& glob : policy_->broker.globs) {
             if (hides(glob.access)) {
