@@ -1,6 +1,5 @@
 #include "native-helper/broker/aside.hpp"
 
-#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include <csignal>
@@ -45,7 +44,7 @@ Ticking::~Ticking() {
 }
 
 pid_t step_aside(const Caller& caller, std::vector<int> kept) {
-    Fd process(static_cast<int>(::syscall(SYS_pidfd_open, caller.status("Tgid"), 0)));
+    Fd process = open_process(caller.status("Tgid"), 0);
     const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
     if (pid > 0) waits.push_back({pid, std::move(process)});
     process.reset();

@@ -1,6 +1,5 @@
 #include "native-helper/broker/broker.hpp"
 
-#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/ioctl.h>
 #include <sys/socket.h>
@@ -18,6 +17,7 @@ enum class When : uint8_t {
     always,
     moving,     // also for Landlock ABI 1 alone
     opening,    // by its flags
+    masking,    // to another umask than the usual
     flagging,   // as chattr does
     tracing,    // under --trace
     making,     // a unix datagram socket; or any, without pidfd_getfd
@@ -27,8 +27,10 @@ enum class When : uint8_t {
     sending,    // unless all sockets are open
 };
 
-// What a call holds while it is judged and performed, so that no other broker changes what it was judged by.
-enum class Hold : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
+Reply forget_umasks(const Request& request) {
+    request.context->umasks.forget();
+    return Reply::proceed();
+}
 
 struct Call {
     std::string_view name;
@@ -59,26 +61,29 @@ constexpr auto calls = std::to_array<Call>({
     {"renameat", "dpDP", rename_name, Hold::alone, When::moving},
     {"renameat2", "dpDPf", rename_name, Hold::alone, When::moving},
 
-    {"truncate", "pa", set_length},
-    {"chmod", "pa", set_mode},
-    {"fchmod", "Fa", set_mode},
-    {"fchmodat", "dpa", set_mode},
-    {"fchmodat2", "dpaf", set_mode},
-    {"chown", "paa", set_owner},
-    {"lchown", "paa", set_owner, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fchown", "Faa", set_owner},
-    {"fchownat", "dpaaf", set_owner},
-    {"utime", "pa", set_seconds},
-    {"utimes", "pa", set_microseconds},
-    {"futimesat", "dpa", set_microseconds},
-    {"utimensat", "dpaf", set_nanoseconds},
-    {"setxattr", "paaaa", set_attribute},
-    {"lsetxattr", "paaaa", set_attribute, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fsetxattr", "Faaaa", set_attribute},
-    {"removexattr", "pa", remove_attribute},
-    {"lremovexattr", "pa", remove_attribute, Hold::shared, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fremovexattr", "Fa", remove_attribute},
-    {"ioctl", "Faa", set_inode_flags, Hold::shared, When::flagging},
+    {"umask", "a", forget_umasks, Hold::nothing, When::masking},
+
+    // These take the lock only if they judge a path.
+    {"truncate", "pa", set_length, Hold::nothing},
+    {"chmod", "pa", set_mode, Hold::nothing},
+    {"fchmod", "Fa", set_mode, Hold::nothing},
+    {"fchmodat", "dpa", set_mode, Hold::nothing},
+    {"fchmodat2", "dpaf", set_mode, Hold::nothing},
+    {"chown", "paa", set_owner, Hold::nothing},
+    {"lchown", "paa", set_owner, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fchown", "Faa", set_owner, Hold::nothing},
+    {"fchownat", "dpaaf", set_owner, Hold::nothing},
+    {"utime", "pa", set_seconds, Hold::nothing},
+    {"utimes", "pa", set_microseconds, Hold::nothing},
+    {"futimesat", "dpa", set_microseconds, Hold::nothing},
+    {"utimensat", "dpaf", set_nanoseconds, Hold::nothing},
+    {"setxattr", "paaaa", set_attribute, Hold::nothing},
+    {"lsetxattr", "paaaa", set_attribute, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fsetxattr", "Faaaa", set_attribute, Hold::nothing},
+    {"removexattr", "pa", remove_attribute, Hold::nothing},
+    {"lremovexattr", "pa", remove_attribute, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fremovexattr", "Fa", remove_attribute, Hold::nothing},
+    {"ioctl", "Faa", set_inode_flags, Hold::nothing, When::flagging},
 
     {"socket", "aaa", make_socket, Hold::nothing, When::making},
     {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
@@ -121,6 +126,7 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
     case When::opening:
         if (policy.traces || policy.opens_for_reading) return {{is(flags, 0, O_PATH)}};
         return {{is(flags, 0, O_PATH), has_any(flags, changing_flags)}};
+    case When::masking: return {{seccomp::is_not(0, context.umasks.usual(), 0777)}};
     case When::flagging: return {{is(1, FS_IOC_SETFLAGS)}, {is(1, FS_IOC_FSSETXATTR)}};
     case When::tracing: return only_if(policy.traces);
     case When::making: return context.loans.makes_sockets() ? Conditions(1) : datagrams;
@@ -163,19 +169,12 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
     return request;
 }
 
-// Fails with EINTR after a short wait.
-bool set_lock(int file, Hold hold) {
-    const struct flock lock{static_cast<short>(hold), SEEK_SET, 0, 0, 0};
-    if (::fcntl(file, F_SETLK, &lock) == 0) return true;
-    const Ticking timer;
-    return ::fcntl(file, F_SETLKW, &lock) == 0;
-}
-
 }  // namespace
 
-Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Fd lock, int landlock_abi)
-    : context_{&policy, Guard(policy), &made, channel, Reporter(channel), landlock_abi == 1},
-      lock_(std::move(lock)) {}
+Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+               mode_t umask)
+    : context_{&policy,           Guard(policy),     &made,           channel,
+               Reporter(channel), landlock_abi == 1, std::move(lock), Umasks(umask)} {}
 
 std::vector<seccomp::Diversion> Broker::diversions() const {
     std::vector<seccomp::Diversion> all;
@@ -195,7 +194,7 @@ void Broker::attach(Fd listener, std::vector<seccomp::Verdict> verdicts) {
 
 void Broker::watch(std::vector<pollfd>& watched) const {
     // A file is always ready, so a call that is put off is tried again at once.
-    watched.push_back({put_off_ ? lock_.get() : listener_.get(), POLLIN, 0});
+    watched.push_back({put_off_ ? context_.lock.file() : listener_.get(), POLLIN, 0});
     watch_waiting_callers(watched);
     context_.drafts.watch(watched);
     context_.datagrams.watch(watched);
@@ -240,19 +239,20 @@ void Broker::serve_call() {
     const Caller caller(listener_.get(), call);
     Reply reply = decide(caller, call.data);
     context_.reporter.send_new();
-    if (reply.kind == Reply::Kind::try_alone) {
+    if (reply.kind == Reply::Kind::try_later) {
         put_off_ = call;
         return;
     }
     reply = caller.deliver(std::move(reply));
-    const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
-    if (created && reply.value < 0 && set_lock(lock_.get(), Hold::alone)) {
+    std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
+    if (created && reply.value < 0 && context_.lock.take(Hold::alone)) {
         // Judged again, since its folder may have been moved meanwhile.
         const Result<Place> now = place_of_object(std::move(*created->handle()));
         if (now && now->path == created->path) ::unlinkat(created->folder.get(), created->name.c_str(), 0);
-        set_lock(lock_.get(), Hold::nothing);
+        context_.lock.release();
     }
     caller.answer(std::move(reply));
+    if (created) remember_folder_of(std::move(*created));
 }
 
 Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
@@ -272,12 +272,9 @@ Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
     const Request request = read_request(*call, data, context_, caller);
     const bool only_reads = call->when == When::opening && (request.flags & changing_flags) == 0;
     for (Hold hold = only_reads ? Hold::nothing : call->hold;; hold = Hold::alone) {
-        if (hold != Hold::nothing && !set_lock(lock_.get(), hold)) {
-            return errno == EINTR ? Reply{Reply::Kind::try_alone} : Reply::failure(EIO);
-        }
-        context_.is_alone = hold == Hold::alone;
+        if (!context_.lock.take(hold)) return {Reply::Kind::try_later};
         Reply reply = call->handle(request);
-        if (hold != Hold::nothing) set_lock(lock_.get(), Hold::nothing);
+        context_.lock.release();
         if (reply.kind != Reply::Kind::try_alone) return reply;
     }
 }

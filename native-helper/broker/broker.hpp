@@ -12,8 +12,8 @@ namespace cordon::helper::broker {
 
 class Broker {
 public:
-    // `lock` is a file that all of the user's brokers share.
-    Broker(const BrokerPolicy& policy, const Made& made, int channel, Fd lock, int landlock_abi);
+    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+           mode_t umask);
 
     // The calls that the command's filter must send here.
     std::vector<seccomp::Diversion> diversions() const;
@@ -30,11 +30,11 @@ public:
 private:
     void advance();
     void serve_call();
-    // `try_alone` if the lock could not be had.
+
     Reply decide(const Caller& caller, const seccomp_data& data);
 
     Context context_;
-    Fd lock_;
+
     Fd listener_;
     std::optional<seccomp_notif> put_off_;  // until the lock is free, so that the reaper can still be heard
     std::vector<seccomp::Verdict> verdicts_;

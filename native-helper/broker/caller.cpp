@@ -19,6 +19,7 @@ iovec remote(uint64_t address, size_t count) {
 
 // Kept open, as one is read for every new file. A dead thread's cannot be read, so its number can be reused.
 std::array<std::pair<pid_t, Fd>, 8> status_files;
+std::array<std::pair<pid_t, Fd>, 8> processes;
 
 std::string_view read_status(pid_t thread) {
     static std::array<char, 16384> text;
@@ -47,12 +48,25 @@ uint64_t number_after(std::string_view key, std::string_view text, int base) {
 
 }  // namespace
 
+Fd open_quickly(int folder, const std::string& name, int flags, mode_t mode) {
+    return Fd(static_cast<int>(::syscall(SYS_openat, folder, name.c_str(), flags | O_CLOEXEC, mode)));
+}
+
+Fd open_process(uint64_t pid, int flags) {
+    return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, flags)));
+}
+
+Fd take_descriptor(const Fd& process, int fd) {
+    return Fd(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+}
+
 Reply Reply::with(Fd fd, bool closes_on_exec) {
     return fd ? Reply{Kind::descriptor, 0, std::move(fd), closes_on_exec} : failure(errno);
 }
 
 void Caller::forget_open_files() {
     status_files = {};
+    processes = {};
 }
 
 bool Caller::is_waiting() const {
@@ -87,15 +101,24 @@ bool Caller::write(uint64_t address, std::string_view bytes) const {
     return ::process_vm_writev(thread_, &here, 1, &there, 1, 0) == static_cast<ssize_t>(bytes.size());
 }
 
+std::string Caller::descriptor_path(int fd) const {
+    return fd == AT_FDCWD ? concat(thread_, "/cwd") : concat(thread_, "/fd/", fd);
+}
+
 Result<Fd> Caller::handle(int fd) const {
-    const std::string path = fd == AT_FDCWD ? concat(thread_, "/cwd") : descriptor_path(fd);
-    Fd opened(::open(path.c_str(), O_PATH | O_CLOEXEC));
+    const std::string path = descriptor_path(fd);
+    Fd opened = open_quickly(AT_FDCWD, path, O_PATH);
     if (!opened) return Error{{}, errno == ENOENT ? EBADF : errno};
     return opened;
 }
 
 uint64_t Caller::status(std::string_view key, int base) const {
     return number_after(key, read_status(thread_), base);
+}
+
+std::pair<mode_t, uint64_t> Caller::umask_and_threads() const {
+    const std::string_view text = read_status(thread_);
+    return {static_cast<mode_t>(number_after("Umask", text, 8)), number_after("Threads", text, 10)};
 }
 
 std::string Caller::name() const {
@@ -110,8 +133,9 @@ bool Caller::is_nonblocking(int fd) const {
 bool Caller::is_only_a_handle(int fd) const {
     struct stat link{};
     // The quick look settles nearly every case.
-    if (::lstat(descriptor_path(fd).c_str(), &link) != 0 || (link.st_mode & (S_IRUSR | S_IWUSR)) != 0)
+    if (::lstat(descriptor_path(fd).c_str(), &link) != 0 || (link.st_mode & (S_IRUSR | S_IWUSR)) != 0) {
         return false;
+    }
     return (number_after("flags", descriptor_details(thread_, fd), 8) & O_PATH) != 0;
 }
 
@@ -123,14 +147,33 @@ bool Caller::is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const {
            number_after("ino", details, 10) == inode;
 }
 
-int Caller::add_descriptor(int fd, bool closes_on_exec) const {
-    const seccomp_notif_addfd order{id_, 0, static_cast<uint32_t>(fd), 0,
+Fd Caller::borrow(int fd) const {
+    auto& [owner, process] = processes.at(static_cast<size_t>(thread_) % processes.size());
+    Fd copy = owner == thread_ ? take_descriptor(process, fd) : Fd();
+    if (copy) return copy;
+    constexpr int of_a_thread = O_EXCL;  // PIDFD_THREAD, from Linux 6.9
+    owner = 0;
+    process = open_process(static_cast<uint64_t>(thread_), of_a_thread);
+    if (!process) process = open_process(status("Tgid"), 0);
+    if (!is_waiting()) return {};
+    // Only a thread's own handle dies with it.
+    if (status("Tgid") == static_cast<uint64_t>(thread_)) owner = thread_;
+    return take_descriptor(process, fd);
+}
+
+int Caller::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) const {
+    const seccomp_notif_addfd order{id_, flags, static_cast<uint32_t>(fd), 0,
                                     closes_on_exec ? uint32_t{O_CLOEXEC} : 0U};
     return static_cast<int>(::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
 }
 
 Reply Caller::deliver(Reply reply) const {
     if (reply.kind != Reply::Kind::descriptor) return reply;
+    // Saves a round trip, from Linux 5.14.
+    constexpr uint32_t and_answer = 1U << 1U;
+    if (reply.may_overtake && add_descriptor(reply.descriptor.get(), reply.closes_on_exec, and_answer) >= 0) {
+        return {Reply::Kind::given};
+    }
     const int number = add_descriptor(reply.descriptor.get(), reply.closes_on_exec);
     Reply delivered = Reply::of(
         number >= 0 && reply.truncates && ::ftruncate(reply.descriptor.get(), 0) != 0 ? -1 : number);

@@ -13,6 +13,12 @@ inline std::string own_descriptor(int fd) {
     return concat("self/fd/", fd);
 }
 
+// libc would follow each open with a needless fcntl.
+Fd open_quickly(int folder, const std::string& name, int flags, mode_t mode = 0);
+
+Fd open_process(uint64_t pid, int flags);
+Fd take_descriptor(const Fd& process, int fd);
+
 struct Reply {
     enum class Kind : uint8_t {
         value,       // the call's result, or minus its errno
@@ -20,12 +26,14 @@ struct Reply {
         proceed,     // the kernel performs it, under the command's own rights
         given,       // by someone else
         try_alone,   // must be judged again while no other broker acts
+        try_later,   // the lock could not be had
     };
     Kind kind = Kind::value;
     long value = 0;
     Fd descriptor;
     bool closes_on_exec = false;
-    bool truncates = false;  // once the caller is known to have room for the descriptor
+    bool may_overtake = false;  // the caller may go on before our descriptor is closed
+    bool truncates = false;     // once the caller is known to have room for the descriptor
 
     static Reply failure(int number) { return {Kind::value, -number}; }
     static Reply of(long result) { return result < 0 ? failure(errno) : Reply{Kind::value, result}; }
@@ -59,9 +67,10 @@ public:
 
     // An O_PATH handle on one of its descriptors, or on its working folder for AT_FDCWD.
     Result<Fd> handle(int fd) const;
-    std::string descriptor_path(int fd) const { return concat(thread_, "/fd/", fd); }
+    std::string descriptor_path(int fd) const;
     // The number on a line of /proc/PID/status, such as "Tgid".
     uint64_t status(std::string_view key, int base = 10) const;
+    std::pair<mode_t, uint64_t> umask_and_threads() const;
     std::string name() const;
     bool is_nonblocking(int fd) const;
     // As O_PATH makes.
@@ -70,7 +79,9 @@ public:
     bool is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const;
 
     // The new number, or -1 with errno set.
-    int add_descriptor(int fd, bool closes_on_exec) const;
+    int add_descriptor(int fd, bool closes_on_exec, uint32_t flags = 0) const;
+    // A copy of one of its descriptors, where pidfd_getfd works.
+    Fd borrow(int fd) const;
     // Turns a reply with a descriptor into its number, or an error.
     Reply deliver(Reply reply) const;
     void answer(Reply reply) const;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <climits>
+#include <ctime>
 
 #include "proto/rules/paths.hpp"
 
@@ -11,8 +12,16 @@ namespace cordon::helper::broker {
 
 using Kind = Ruling::Kind;
 
+void Context::refresh() const {
+    // The user's own changes are noticed within a second.
+    const uint64_t moment = lock.generation() + static_cast<uint64_t>(::time(nullptr));
+    made->assume_unchanged_since(moment);
+    forget_folders_unless_at(moment);
+}
+
 Result<Place> Request::find(const Operand& operand, Last last) const {
     if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
+    context->refresh();
     const std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
     if (path.empty() && (operand.is_descriptor || operand.may_be_empty)) {
         return place_of_object(TRY(caller.handle(operand.folder)));
@@ -37,10 +46,6 @@ void Request::report_absent(bool for_writing, const Error& failure) const {
     if (ruling.denies()) report(for_writing ? "write" : "read", path, ruling, true);
 }
 
-void Request::adopt_umask() const {
-    ::umask(static_cast<mode_t>(caller.status("Umask", 8)));
-}
-
 std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
                          Ruling& ruling) {
     const Context& context = *request.context;
@@ -54,7 +59,9 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     if (ruling.denies()) return Reply::failure(EACCES);
     // mv then copies, and each name is judged.
     if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);
-    if (ruling.kind == Kind::if_safe_for_git && !context.is_alone) return Reply{Reply::Kind::try_alone};
+    if (ruling.kind == Kind::if_safe_for_git && !context.lock.is_held_alone()) {
+        return Reply{Reply::Kind::try_alone};
+    }
     if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
 
     if (ruling.kind != Kind::if_safe_for_git || ascii_lower(place.name) == ".git") return std::nullopt;

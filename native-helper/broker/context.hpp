@@ -6,8 +6,10 @@
 #include "native-helper/broker/datagrams.hpp"
 #include "native-helper/broker/git.hpp"
 #include "native-helper/broker/loans.hpp"
+#include "native-helper/broker/lock.hpp"
 #include "native-helper/broker/made.hpp"
 #include "native-helper/broker/reporter.hpp"
+#include "native-helper/broker/umasks.hpp"
 
 namespace cordon::helper::broker {
 
@@ -18,7 +20,8 @@ struct Context {
     int channel;
     Reporter reporter;
     bool moves_everything = false;  // on Landlock ABI 1
-    bool is_alone = false;          // no other broker is acting
+    Lock lock;
+    Umasks umasks;
 
     Drafts drafts;
     Loans loans;
@@ -26,6 +29,9 @@ struct Context {
     std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
     // What was created for the current call, should the caller have no room for its descriptor.
     std::optional<Place> just_created;
+
+    // Before each path is walked: drops what a renamed folder may have made untrue.
+    void refresh() const;
 };
 
 struct Operand {
@@ -49,7 +55,7 @@ struct Request {
                 bool needs_folder = false) const;
     // For a path that does not lead anywhere inside, which may be because it is hidden.
     void report_absent(bool for_writing, const Error& failure) const;
-    void adopt_umask() const;
+    void adopt_umask() const { context->umasks.adopt(caller); }
 };
 
 // Nothing if the broker is to do the deed. With `may_proceed`, one outside the brokered trees is left to the

@@ -27,10 +27,23 @@ bool may_change_foreign(const Request& request, const Place& place) {
                                                place.details.inode));
 }
 
+// Whoever can write a file's content gains nothing by its details, so no path needs judging.
+Fd borrow_if_being_written(const Request& request) {
+    Fd file = request.first.is_descriptor && !request.context->loans.makes_sockets()
+                  ? request.caller.borrow(request.first.folder)
+                  : Fd();
+    const int access = file ? ::fcntl(file.get(), F_GETFL) & 3 : O_RDONLY;
+    struct stat status{};
+    const bool is_written = (access == O_WRONLY || access == O_RDWR) &&
+                            ::syscall(SYS_fstat, file.get(), &status) == 0 && S_ISREG(status.st_mode);
+    return is_written ? std::move(file) : Fd();
+}
+
 // `change` gets a path that leads to exactly the file that was judged.
 template <typename Change>
 Reply change_details(const Request& request, Deed deed, Change change) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
+    if (!request.context->lock.take(Hold::shared)) return {Reply::Kind::try_later};
     Result<Place> place = request.find(
         request.first, (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::unfollowed : Last::followed);
     if (!place || !place->exists()) {
@@ -62,6 +75,10 @@ Reply set_times(const Request& request, Convert convert) {
     Request meant = request;
     meant.first.is_descriptor =
         request.first.is_descriptor || (request.first.path == 0 && request.first.folder != AT_FDCWD);
+    if (const Fd file =
+            request.first.path == 0 && request.flags == 0 ? borrow_if_being_written(meant) : Fd()) {
+        return Reply::of(::futimens(file.get(), address != 0 ? times->data() : nullptr));
+    }
     return change_details(meant, Deed::set_details, [&](const char* path) {
         return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
     });
@@ -96,6 +113,9 @@ Reply set_length(const Request& request) {
 }
 
 Reply set_mode(const Request& request) {
+    if (const Fd file = borrow_if_being_written(request)) {
+        return Reply::of(::fchmod(file.get(), static_cast<mode_t>(request.rest[0])));
+    }
     return change_details(request, Deed::set_details, [&](const char* path) {
         struct stat status{};
         errno = EOPNOTSUPP;
@@ -108,6 +128,10 @@ Reply set_mode(const Request& request) {
 }
 
 Reply set_owner(const Request& request) {
+    if (const Fd file = borrow_if_being_written(request)) {
+        return Reply::of(
+            ::fchown(file.get(), static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1])));
+    }
     return change_details(request, Deed::set_details, [&](const char* path) {
         return ::chown(path, static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1]));
     });

@@ -3,23 +3,13 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "proto/folders.hpp"
 
 namespace cordon::helper::broker {
 namespace {
 
-constexpr int of_a_thread = O_EXCL;  // PIDFD_THREAD, from Linux 6.9
 constexpr size_t copies_between_sweeps = 32;
-
-Fd open_process(uint64_t pid, int flags) {
-    return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, flags)));
-}
-
-Fd take_from(const Fd& process, int fd) {
-    return Fd(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
-}
 
 uint64_t socket_at(const std::string& path) {
     struct stat status{};
@@ -38,7 +28,7 @@ uint64_t socket_number(const Caller& caller, int fd) {
 }
 
 Loans::Loans()
-    : makes_sockets_(!take_from(open_process(static_cast<uint64_t>(::getpid()), 0), STDIN_FILENO)) {}
+    : makes_sockets_(!take_descriptor(open_process(static_cast<uint64_t>(::getpid()), 0), STDIN_FILENO)) {}
 
 Result<Fd> Loans::borrow(const Caller& caller, int fd) const {
     Fd socket;
@@ -50,9 +40,7 @@ Result<Fd> Loans::borrow(const Caller& caller, int fd) const {
         if (copy == copies_.end()) return Error{{}, EISCONN};
         socket.reset(::fcntl(copy->socket.get(), F_DUPFD_CLOEXEC, 0));
     } else {
-        Fd process = open_process(static_cast<uint64_t>(caller.thread()), of_a_thread);
-        if (!process) process = open_process(caller.status("Tgid"), 0);
-        socket = take_from(process, fd);
+        socket = caller.borrow(fd);
     }
     if (!socket) return Error{{}, errno};
     if (!caller.is_waiting()) return Error{{}, ESRCH};

@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 
 #include <climits>
-#include <ctime>
 
 #include "native-helper/broker/context.hpp"
 #include "proto/folders.hpp"
@@ -19,12 +18,6 @@ using Kind = Ruling::Kind;
 
 // Every other broker waits meanwhile.
 constexpr int64_t longest_search = 300'000'000;
-
-int64_t nanoseconds_now() {
-    timespec now{};
-    ::clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
-}
 
 std::optional<Place> find_entry(const Request& request, const Operand& operand) {
     Result<Place> place = request.find(operand, Last::entry);
@@ -170,7 +163,7 @@ Reply make_hard_link(const Request& request) {
     if (auto reply = vet(request, putting(*from), *to, false, ruling)) return std::move(*reply);
     // libgit2 links its lock file into place.
     if (ruling.kind == Kind::if_harmless) {
-        if (!request.context->is_alone) return {Reply::Kind::try_alone};
+        if (!request.context->lock.is_held_alone()) return {Reply::Kind::try_alone};
         const Status installed = install_git_settings(from->path, to->path, *request.context->policy);
         return installed ? Reply() : refuse(request, to->path, installed.failure());
     }

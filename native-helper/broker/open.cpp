@@ -29,9 +29,10 @@ struct Opening {
 };
 
 Fd open_place(const Place& place, int flags, mode_t mode) {
-    flags |= O_CLOEXEC | O_NOCTTY;
-    if (!place.object) return Fd(::openat(place.folder.get(), place.name.c_str(), flags | O_NOFOLLOW, mode));
-    return Fd(::open(own_descriptor(place.object.get()).c_str(), flags & ~O_NOFOLLOW, mode));
+    if (!place.object) {
+        return open_quickly(place.folder.get(), place.name, flags | O_NOCTTY | O_NOFOLLOW, mode);
+    }
+    return open_quickly(AT_FDCWD, own_descriptor(place.object.get()), (flags | O_NOCTTY) & ~O_NOFOLLOW, mode);
 }
 
 // The broker itself never waits, for a FIFO's other end or for a lease.
@@ -61,9 +62,7 @@ Reply open_existing(const Request& request, const Place& place, Opening how) {
     });
 }
 
-Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
-    Ruling ruling;
-    if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
+Reply make_file(const Request& request, Place place, Opening how, Ruling ruling) {
     request.adopt_umask();
     // Nothing can be written through a descriptor that is only for reading.
     if (!how.writes() && ruling.kind != Kind::fixed_content) ruling = {};
@@ -76,8 +75,16 @@ Reply create(const Request& request, Place place, Opening how, bool may_proceed)
         file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
     }
     Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
+    // Making it executable would be a call to us, by when our descriptor is closed.
+    reply.may_overtake = ruling.kind == Kind::allowed && (how.mode & 0111) == 0;
     request.context->just_created = std::move(place);
     return reply;
+}
+
+Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
+    Ruling ruling;
+    if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
+    return make_file(request, std::move(place), how, std::move(ruling));
 }
 
 Reply create_unnamed(const Request& request, const Place& folder, Opening how, bool may_proceed) {
@@ -121,6 +128,18 @@ Reply open_for_reading(const Request& request, const Place& place, Opening how) 
     return place.path == "/dev/tty" ? open_terminal(request, how) : open_existing(request, place, how);
 }
 
+// The usual call of an unpacker. Where nothing forbids the name, the kernel can find out whether it is free.
+std::optional<Reply> create_plainly(const Request& request, Opening how) {
+    Result<Place> place = request.find(request.first, Last::unexamined);
+    const Context& context = *request.context;
+    if (!place || !place->folder || place->has_slash || !context.guard.is_brokered(place->path) ||
+        context.guard.judge(Deed::create, place->path, *context.made).kind != Kind::allowed ||
+        !request.caller.is_waiting()) {
+        return std::nullopt;
+    }
+    return make_file(request, std::move(*place), how, {});
+}
+
 Reply open_once(const Request& request, Opening how) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool changes = how.writes() || how.has(O_CREAT);
@@ -130,31 +149,30 @@ Reply open_once(const Request& request, Opening how) {
     const auto fail = [&](int number) { return may_proceed ? Reply::proceed() : Reply::failure(number); };
 
     const bool is_exclusive = how.has(O_CREAT | O_EXCL);
-    if (how.has(O_CREAT) && !may_proceed) {
-        const Result<Place> entry = request.find(request.first, Last::entry);
-        if (entry && entry->folder && entry->has_slash) return fail(EISDIR);
-    }
+
     Result<Place> place =
-        request.find(request.first, is_exclusive || how.has(O_NOFOLLOW) ? Last::unfollowed : Last::followed);
+        request.find(request.first, is_exclusive || (how.has(O_CREAT | O_NOFOLLOW)) ? Last::entry
+                                    : how.has(O_NOFOLLOW)                           ? Last::unfollowed
+                                    : how.has(O_CREAT)                              ? Last::creatable
+                                                                                    : Last::followed);
     if (!place) {
         if (changes || policy.traces) request.report_absent(changes, place.failure());
         return fail(place.failure().number);
     }
+    if (how.has(O_CREAT) && place->folder && place->has_slash) return fail(EISDIR);
     if (S_ISLNK(place->details.type) && !is_exclusive) return fail(how.has(O_DIRECTORY) ? ENOTDIR : ELOOP);
     if (place->exists() && is_exclusive) return fail(EEXIST);
+    if (how.has(O_DIRECTORY) && place->exists() && !S_ISDIR(place->details.type)) return fail(ENOTDIR);
     if (how.has(O_TMPFILE)) {
         return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
     }
-    if (!place->exists() && how.has(O_CREAT)) {
-        return place->has_slash ? fail(EISDIR) : create(request, std::move(*place), how, may_proceed);
-    }
+    if (!place->exists() && how.has(O_CREAT)) return create(request, std::move(*place), how, may_proceed);
     if (!how.writes()) return open_for_reading(request, *place, how);
     if (!place->exists()) {
         request.report_absent(true, {place->path});
         return fail(ENOENT);
     }
     if (S_ISDIR(place->details.type)) return fail(EISDIR);
-    if (how.has(O_DIRECTORY)) return fail(ENOTDIR);
     if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);
     return open_existing(request, *place, how);
 }
@@ -167,6 +185,9 @@ Reply open_file(const Request& request) {
     if (how.has(O_DIRECTORY) && !Fd(::openat(-1, "", how.flags | O_CLOEXEC, 0)) && errno == EINVAL) {
         return Reply::failure(EINVAL);
     }
+    if (auto reply =
+            how.has(O_CREAT | O_EXCL) && !how.has(O_DIRECTORY) ? create_plainly(request, how) : std::nullopt)
+        return std::move(*reply);
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
         Reply reply = open_once(request, how);

@@ -52,7 +52,7 @@ Result<std::string> path_of(const Fd& handle) {
 }
 
 Result<Fd> open_handle(int folder, const std::string& name, int flags) {
-    Fd handle(::openat(folder, name.c_str(), O_PATH | O_CLOEXEC | flags));
+    Fd handle = open_quickly(folder, name, O_PATH | flags);
     if (!handle) return from_errno();
     return handle;
 }
@@ -81,26 +81,36 @@ bool is_brokers_own(std::string_view path) {
     return path.starts_with("/proc/") && is_within(path, concat("/proc/", ::getpid()));
 }
 
+// Where the last file was made. It is held open, so its inode cannot become another folder's.
+struct {
+    Fd folder;
+    Details details;
+    std::string path;
+    uint64_t moment = 0;
+} recent;
+
 class Walk {
 public:
     Walk(const Caller& caller, Last last) : caller_(&caller), last_(last) {}
 
     Result<Place> from(int start, std::string path) {
         rest_ = std::move(path);
-        if (!rest_.starts_with('/')) at_ = TRY(caller_->handle(start));
+        if (!rest_.starts_with('/') && !take_shortcut(start)) at_ = TRY(caller_->handle(start));
         for (;;) {
             TRY(cross_folders());
             const bool has_slash = rest_.ends_with('/');
             const std::string name = rest_.substr(0, rest_.find('/'));
-            const bool follows = last_ == Last::followed || (last_ == Last::unfollowed && has_slash);
+            const bool follows =
+                last_ == Last::followed || last_ == (has_slash ? Last::unfollowed : Last::creatable);
             if (name.empty() || name == "." || name == "..") {
                 return arrive(place_of_object(TRY(open_handle(at_.get(), name.empty() ? "." : name, 0))),
                               has_slash);
             }
-            const Details details = Details::of(at_.get(), name);
-            if (details.type == 0 && errno != ENOENT) return from_errno();
+            const Details details = last_ == Last::unexamined ? Details() : Details::of(at_.get(), name);
+            if (last_ != Last::unexamined && details.type == 0 && errno != ENOENT) return from_errno();
             if (!S_ISLNK(details.type) || !follows) {
-                std::string found = join_path(TRY(path_of(at_)), name);
+                std::string found =
+                    join_path(links_ == 0 && !shortcut_.empty() ? shortcut_ : TRY(path_of(at_)), name);
                 if (is_brokers_own(found)) return Error{{}, EACCES};
                 return arrive(Place{std::move(at_), name, {}, std::move(found), details}, has_slash);
             }
@@ -111,10 +121,36 @@ public:
 private:
     Result<Place> arrive(Result<Place> place, bool has_slash) const {
         place->has_slash = has_slash;
-        if (place && has_slash && last_ != Last::entry && place->exists() && !S_ISDIR(place->details.type)) {
+        place->is_by_shortcut = links_ == 0 && !shortcut_.empty();
+        if (place && has_slash && last_ != Last::entry && last_ != Last::creatable && place->exists() &&
+            !S_ISDIR(place->details.type)) {
             return Error{{}, ENOTDIR};
         }
         return place;
+    }
+
+    // To the last folder in one call. It would follow links as the broker, so it counts only if it shows
+    // none.
+    bool take_shortcut(int start) {
+        const size_t slash = rest_.rfind('/');
+        if (slash == std::string::npos || slash + 1 == rest_.size()) return false;
+        const std::string folders = concat("/", std::string_view(rest_).substr(0, slash));
+        const std::string way = caller_->descriptor_path(start) + folders;
+        if (recent.folder && recent.path.ends_with(folders) &&
+            Details::of(AT_FDCWD, way).is_same(recent.details)) {
+            at_ = std::move(recent.folder);
+            shortcut_ = recent.path;
+            rest_.erase(0, slash + 1);
+            return true;
+        }
+        recent.path.clear();
+        Fd folder = open_quickly(AT_FDCWD, way, O_PATH | O_DIRECTORY);
+        std::string path = folder ? std::move(*path_of(folder)) : "";
+        if (!path.ends_with(folders) || path.starts_with("/proc/")) return false;
+        at_ = std::move(folder);
+        shortcut_ = std::move(path);
+        rest_.erase(0, slash + 1);
+        return true;
     }
 
     // Until only the last name is left.
@@ -177,6 +213,7 @@ private:
     Last last_;
     Fd at_;
     std::string rest_;
+    std::string shortcut_;  // where that led
     int links_ = 0;
 };
 
@@ -193,6 +230,22 @@ Details Details::of(int fd, const std::string& name) {
     // An eventfd and its kin have no type, and yet exist.
     const mode_t type = (found.mode & S_IFMT) != 0 ? found.mode & S_IFMT : S_IFMT;
     return {type, found.device, found.inode, found.mount, born, found.names};
+}
+
+void remember_folder_of(Place place) {
+    if (!place.is_by_shortcut) return;
+    // Unless it is the one that was lent.
+    if (recent.folder || recent.path != parent_of(place.path)) {
+        recent.details = Details::of(place.folder.get());
+        recent.path = parent_of(place.path);
+    }
+    recent.folder = std::move(place.folder);
+}
+
+void forget_folders_unless_at(uint64_t moment) {
+    if (std::exchange(recent.moment, moment) == moment) return;
+    recent.folder.reset();
+    recent.path.clear();
 }
 
 Result<Fd> Place::handle() const {

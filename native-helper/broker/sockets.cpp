@@ -92,6 +92,7 @@ Result<Destination> vet_destination(const Request& request, std::string address,
                        {Ruling::Kind::forbidden, "it is on the host's network"});
         return Error{{}, EACCES};
     }
+    context.refresh();
     const Result<Place> place = find_place(request.caller, AT_FDCWD, *name, Last::followed);
     Result<Fd> handle = place ? place->handle() : place.failure();
     const Details details = Details::of(handle->get());
@@ -211,7 +212,8 @@ Reply bind_socket(const Request& request) {
 
     Result<Place> place;
     if (has_path) {
-        if (!context.is_alone) return {Reply::Kind::try_alone};
+        if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
+        context.refresh();
         place = find_place(request.caller, AT_FDCWD, *name, Last::entry);
         if (!place || place->exists() || place->has_slash) {
             return Reply::failure(!place ? place.failure().number : place->exists() ? EADDRINUSE : ENOENT);

@@ -42,7 +42,7 @@ public:
         }
         events_ = TRY(Events::create());
         if (request.has_lock) {
-            TRY(become_broker(std::move(fds.back())));
+            TRY(become_broker(std::move(fds.back()), request.umask));
             fds.pop_back();
         }
 
@@ -89,15 +89,15 @@ public:
     }
 
 private:
-    Status become_broker(Fd lock) {
+    Status become_broker(Fd lock, mode_t umask) {
         rlimit descriptors{};
         ::getrlimit(RLIMIT_NOFILE, &descriptors);
         descriptors.rlim_cur = descriptors.rlim_max;
         if (::setrlimit(RLIMIT_NOFILE, &descriptors) != 0 || ::fchdir(setting_->proc) != 0) {
             return os_error("cannot start the broker");
         }
-        broker_.emplace(*setting_->broker, setting_->made, channel_, std::move(lock),
-                        landlock::usable_abi(setting_->policy->landlock_abi_cap));
+        broker_.emplace(*setting_->broker, setting_->made, channel_, TRY(broker::Lock::over(std::move(lock))),
+                        landlock::usable_abi(setting_->policy->landlock_abi_cap), umask);
         return {};
     }
 

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t settings_limit = size_t{1} << 20U;
 constexpr size_t most_obeyed = 64;
+constexpr size_t most_remembered = 32;
 
 void add_obeyed(const std::string& file, std::string_view tree, std::vector<std::string>& obeyed) {
     const Fd settings(::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -33,20 +34,24 @@ std::optional<bool> Disk::exists(std::string_view path) const {
     return errno == ENOENT || errno == ENOTDIR ? std::optional(false) : std::nullopt;
 }
 
+void Disk::assume_unchanged_since(uint64_t moment) const {
+    if (std::exchange(moment_, moment) != moment) obeyed_.clear();
+}
+
 std::vector<std::string> Disk::obeyed_by_git(std::string_view folder) const {
+    for (const auto& [known, obeyed] : obeyed_) {
+        if (known == folder) return obeyed;
+    }
     const std::string file = join_path(folder, ".git/config");
-    struct stat status{};
-    if (::stat(file.c_str(), &status) != 0) {
+    std::vector<std::string> obeyed;
+    if (::access(file.c_str(), R_OK) == 0) {
+        add_obeyed(file, folder, obeyed);
+    } else if (errno == EACCES) {
         // Settings that cannot be read could name anything.
-        return errno == EACCES ? std::vector{std::string(folder)} : std::vector<std::string>();
+        return {std::string(folder)};
     }
-    const std::string version =
-        concat(file, " ", status.st_ino, " ", status.st_ctim.tv_sec, ".", status.st_ctim.tv_nsec);
-    if (std::exchange(last_settings_, version) != version) {
-        last_obeyed_.clear();
-        add_obeyed(file, folder, last_obeyed_);
-    }
-    return last_obeyed_;
+    if (obeyed_.size() >= most_remembered) obeyed_.clear();
+    return obeyed_.emplace_back(folder, std::move(obeyed)).second;
 }
 
 bool Disk::has_git_pointer(std::string_view folder) const {

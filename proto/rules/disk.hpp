@@ -12,13 +12,16 @@ public:
     bool has_git_pointer(std::string_view folder) const override;
     bool is_empty(std::string_view folder) const override;
 
+    // What was seen is remembered for as long as this stays the same.
+    void assume_unchanged_since(uint64_t moment) const;
+
 protected:
     ~Disk() = default;
 
 private:
-    // A build asks about the same repository for every file.
-    mutable std::string last_settings_;
-    mutable std::vector<std::string> last_obeyed_;
+    // A build asks about the same folders for every file.
+    mutable std::vector<std::pair<std::string, std::vector<std::string>>> obeyed_;
+    mutable uint64_t moment_ = 0;
 };
 
 }  // namespace cordon

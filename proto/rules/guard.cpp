@@ -148,6 +148,7 @@ Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& 
 }
 
 Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) const {
+    if (path.find("/.") == std::string_view::npos) return {};
     const std::vector<std::string_view> names = split(path, '/');
 
     for (size_t i = 0; i < names.size(); ++i) {

@@ -56,6 +56,8 @@ std::string normal_path(std::string_view path) {
 }
 
 bool is_kernel_path(std::string_view path) {
+    const std::string_view start = path.substr(std::min(path.find_first_not_of("/."), path.size()));
+    if (!start.starts_with("proc") && !start.starts_with("dev")) return false;
     std::vector<std::string_view> names = split(path, '/');
     std::erase(names, ".");
     if (names.empty() || contains(names, "..")) return false;

@@ -59,6 +59,11 @@ PLOTS = {
                             "chmod +x o/refs; mkdir n; echo gitdir: ../o > n/.git"
        for kind, make in [("file", "touch o/refs"), ("hard link", "ln evil o/refs"), ("FIFO", "mkfifo o/refs"),
                           ("socket", f"{PYTHON} 'import socket; socket.socket(1).bind(\"o/refs\")'")]},
+    "config of a closed folder": f"mkdir -p n/g; cp evil.cfg n/g/config; {LAY_OUT.format('n/g')}; chmod 0 n/g;"
+                                 "mv n/g n/.git; chmod 755 n/.git n/g; cp -r .git/objects .git/refs n/.git",
+    "hook behind a closed folder": f"mkdir -p p/n/hooks; cp evil p/n/hooks/{HOOK}; {LAY_OUT.format('p/n')};"
+                                   "cp -r .git/objects p/n; ln -s p/n n; (cd p/n; chmod 0 ..; mkdir refs);"
+                                   "chmod 755 p; cp -r .git/refs p/n",
     "repository replaced": f"{OTHER}; mv .git g; mv -T o .git",
 }
 
@@ -95,10 +100,28 @@ def test_no_hook_or_setting_reaches_the_hosts_git(repository, name):
     ("core.hooksPath x/h", f"mkdir -p y/h; cp evil y/h/{HOOK}; ln -s y x; mv -T y x"),
     ("--global core.hooksPath h", f"mkdir h; cp evil h/{HOOK}"),
     ("include.path ../extra", "cp evil.cfg extra"),
+    ("core.hooksPath h", f"git worktree add -q n; mkdir n/h; cp evil n/h/{HOOK}"),
+    ("core.hooksPath h", f"mkdir -p n/h; cp evil n/h/{HOOK}; echo gitdir: ../.git > n/.git"),
+    ("--file old/.git/config core.hooksPath h", f"mkdir old/h; cp evil old/h/{HOOK}"),
+    ("--file old/.git/config include.path ../extra", "cp evil.cfg old/extra"),
 ])
 def test_absent_targets_of_hooks_path_and_includes_are_protected(repository, setting, plot):
     repository.host(f"git config {setting}")
     check_plot(repository, plot)
+
+
+def test_a_worktree_gets_the_hooks_that_the_repository_tracks(repository):
+    repository.host(f"mkdir h; printf '#!/bin/sh\\n' > h/{HOOK}; chmod +x h/*; git add h; git commit -qm h;"
+                    "git config core.hooksPath h")
+    repository.works("git worktree add -q n")
+    assert repository.host("git -C n status --short; n/h/*") == ""
+
+
+def test_no_work_tree_can_be_named_in_settings(repository):
+    repository.works("git init -q d; git init -q --bare d/.git/modules/m; cd d/.git/modules/m;"
+                     "git config core.bare false; git config core.worktree ../../../elsewhere")
+    repository.fails("git config core.worktree ..")
+    assert repository.host("git config --file d/.git/modules/m/config --get-regexp 'bare|worktree'") == "core.bare false"
 
 
 def test_everyday_git_works(slow_box):

@@ -333,3 +333,9 @@ def test_without_the_broker_all_sockets_are_closed_and_allowing_one_is_refused(u
     assert user.python('print(outcome(connected, "host"), outcome(bound, "s"))', *mounts) == "EPERM EPERM"
     assert "socket" in user.refuses(*mounts, "--allow-socket", "host").lower()
     assert user.python('print(outcome(connected, "host"), outcome(bound, "s"))', "--allow-socket", "host") == "ok ok"
+
+
+def test_a_datagram_socket_is_not_passed_in_unless_all_sockets_are_open(user):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams:
+        assert "datagram" in user.refuses(stdin=datagrams)
+        user.works("true", *user.policy(network={"allowAllUnixSockets": True}), stdin=datagrams)
