@@ -18,7 +18,6 @@ helper_sources = helper_logic + files(
   'broker/place.cpp',
   'broker/reporter.cpp',
   'broker/sockets.cpp',
-  'broker/umasks.cpp',
   'capabilities.cpp',
   'confine.cpp',
   'connect.cpp',

@@ -47,7 +47,6 @@ pid_t step_aside(const Caller& caller, std::vector<int> kept) {
     Fd process = open_process(caller.status("Tgid"), 0);
     const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
     if (pid > 0) waits.push_back({pid, std::move(process)});
-    process.reset();
     if (pid != 0) return pid;
     kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
     std::erase(kept, -1);

@@ -15,9 +15,9 @@ using seccomp::Test;
 // When a call is sent to the broker.
 enum class When : uint8_t {
     always,
-    moving,     // also for Landlock ABI 1 alone
-    opening,    // by its flags
-    masking,    // to another umask than the usual
+    moving,   // also for Landlock ABI 1 alone
+    opening,  // by its flags
+
     flagging,   // as chattr does
     tracing,    // under --trace
     making,     // a unix datagram socket; or any, without pidfd_getfd
@@ -26,11 +26,6 @@ enum class When : uint8_t {
     addressed,  // with an address, unless all sockets are open
     sending,    // unless all sockets are open
 };
-
-Reply forget_umasks(const Request& request) {
-    request.context->umasks.forget();
-    return Reply::proceed();
-}
 
 struct Call {
     std::string_view name;
@@ -60,8 +55,6 @@ constexpr auto calls = std::to_array<Call>({
     {"rename", "pP", rename_name, Hold::alone, When::moving},
     {"renameat", "dpDP", rename_name, Hold::alone, When::moving},
     {"renameat2", "dpDPf", rename_name, Hold::alone, When::moving},
-
-    {"umask", "a", forget_umasks, Hold::nothing, When::masking},
 
     // These take the lock only if they judge a path.
     {"truncate", "pa", set_length, Hold::nothing},
@@ -114,11 +107,11 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
     using Conditions = std::vector<std::vector<Test>>;
     const BrokerPolicy& policy = *context.policy;
     const auto only_if = [](bool holds, Conditions then = Conditions(1)) {
-        return holds ? then : Conditions();
+        return holds ? std::move(then) : Conditions();
     };
     if (!policy.guards) return only_if(call.when == When::moving);
 
-    const Conditions datagrams = only_if(!policy.all_sockets, {{is(0, AF_UNIX), is(1, SOCK_DGRAM, 0xe)}});
+    Conditions datagrams = only_if(!policy.all_sockets, {{is(0, AF_UNIX), is(1, SOCK_DGRAM, 0xe)}});
     const auto flags = static_cast<uint8_t>(call.arguments.find('f'));
     switch (call.when) {
     case When::always:
@@ -126,7 +119,7 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
     case When::opening:
         if (policy.traces || policy.opens_for_reading) return {{is(flags, 0, O_PATH)}};
         return {{is(flags, 0, O_PATH), has_any(flags, changing_flags)}};
-    case When::masking: return {{seccomp::is_not(0, context.umasks.usual(), 0777)}};
+
     case When::flagging: return {{is(1, FS_IOC_SETFLAGS)}, {is(1, FS_IOC_FSSETXATTR)}};
     case When::tracing: return only_if(policy.traces);
     case When::making: return context.loans.makes_sockets() ? Conditions(1) : datagrams;
@@ -171,10 +164,9 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
 
 }  // namespace
 
-Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
-               mode_t umask)
-    : context_{&policy,           Guard(policy),     &made,           channel,
-               Reporter(channel), landlock_abi == 1, std::move(lock), Umasks(umask)} {}
+Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi)
+    : context_{&policy,           Guard(policy),     &made,          channel,
+               Reporter(channel), landlock_abi == 1, std::move(lock)} {}
 
 std::vector<seccomp::Diversion> Broker::diversions() const {
     std::vector<seccomp::Diversion> all;
@@ -244,7 +236,7 @@ void Broker::serve_call() {
         return;
     }
     reply = caller.deliver(std::move(reply));
-    std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
+    const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
     if (created && reply.value < 0 && context_.lock.take(Hold::alone)) {
         // Judged again, since its folder may have been moved meanwhile.
         const Result<Place> now = place_of_object(std::move(*created->handle()));
@@ -252,7 +244,6 @@ void Broker::serve_call() {
         context_.lock.release();
     }
     caller.answer(std::move(reply));
-    if (created) remember_folder_of(std::move(*created));
 }
 
 Reply Broker::decide(const Caller& caller, const seccomp_data& data) {

@@ -12,8 +12,7 @@ namespace cordon::helper::broker {
 
 class Broker {
 public:
-    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
-           mode_t umask);
+    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi);
 
     // The calls that the command's filter must send here.
     std::vector<seccomp::Diversion> diversions() const;

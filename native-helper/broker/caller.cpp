@@ -116,11 +116,6 @@ uint64_t Caller::status(std::string_view key, int base) const {
     return number_after(key, read_status(thread_), base);
 }
 
-std::pair<mode_t, uint64_t> Caller::umask_and_threads() const {
-    const std::string_view text = read_status(thread_);
-    return {static_cast<mode_t>(number_after("Umask", text, 8)), number_after("Threads", text, 10)};
-}
-
 std::string Caller::name() const {
     const Fd file(::open(concat(status("Tgid"), "/comm").c_str(), O_RDONLY | O_CLOEXEC));
     return std::string(trim(*read_all(file.get(), 64)));

@@ -70,7 +70,7 @@ public:
     std::string descriptor_path(int fd) const;
     // The number on a line of /proc/PID/status, such as "Tgid".
     uint64_t status(std::string_view key, int base = 10) const;
-    std::pair<mode_t, uint64_t> umask_and_threads() const;
+
     std::string name() const;
     bool is_nonblocking(int fd) const;
     // As O_PATH makes.

@@ -89,7 +89,8 @@ Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
     const std::string anywhere = loopback(family, wanted.is_v4(), 0);
     sockaddr_in6 bound{};
     socklen_t size = sizeof bound;
-    if (::bind(listener.get(), as_sockaddr(anywhere), static_cast<socklen_t>(anywhere.size())) != 0 ||
+    if (listener.get() < 0 ||
+        ::bind(listener.get(), as_sockaddr(anywhere), static_cast<socklen_t>(anywhere.size())) != 0 ||
         ::listen(listener.get(), 1) != 0 ||
         ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
         return Error{{}, ENETUNREACH};

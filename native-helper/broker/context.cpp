@@ -12,16 +12,11 @@ namespace cordon::helper::broker {
 
 using Kind = Ruling::Kind;
 
-void Context::refresh() const {
-    // The user's own changes are noticed within a second.
-    const uint64_t moment = lock.generation() + static_cast<uint64_t>(::time(nullptr));
-    made->assume_unchanged_since(moment);
-    forget_folders_unless_at(moment);
-}
-
 Result<Place> Request::find(const Operand& operand, Last last) const {
     if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
-    context->refresh();
+    // The user's own changes to git's settings are noticed within a second.
+    context->made->assume_unchanged_since(context->lock.generation() +
+                                          static_cast<uint64_t>(::time(nullptr)));
     const std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
     if (path.empty() && (operand.is_descriptor || operand.may_be_empty)) {
         return place_of_object(TRY(caller.handle(operand.folder)));
@@ -46,6 +41,10 @@ void Request::report_absent(bool for_writing, const Error& failure) const {
     if (ruling.denies()) report(for_writing ? "write" : "read", path, ruling, true);
 }
 
+void Request::adopt_umask() const {
+    ::umask(static_cast<mode_t>(caller.status("Umask", 8)));
+}
+
 std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
                          Ruling& ruling) {
     const Context& context = *request.context;
@@ -53,7 +52,8 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     ruling = is_kernel_path(place.path) ? Ruling() : context.guard.judge(deed, place.path, *context.made);
     if (ruling.denies()) {
-        request.report("write", place.path, ruling, false, deed != Deed::write && deed != Deed::set_details);
+        request.report("write", place.path, ruling, false,
+                       !contains(std::array{Deed::write, Deed::set_details, Deed::try_mode}, deed));
     }
     if (may_proceed && !context.guard.is_brokered(place.path)) return Reply::proceed();
     if (ruling.denies()) return Reply::failure(EACCES);

@@ -9,7 +9,6 @@
 #include "native-helper/broker/lock.hpp"
 #include "native-helper/broker/made.hpp"
 #include "native-helper/broker/reporter.hpp"
-#include "native-helper/broker/umasks.hpp"
 
 namespace cordon::helper::broker {
 
@@ -21,7 +20,6 @@ struct Context {
     Reporter reporter;
     bool moves_everything = false;  // on Landlock ABI 1
     Lock lock;
-    Umasks umasks;
 
     Drafts drafts;
     Loans loans;
@@ -29,9 +27,6 @@ struct Context {
     std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
     // What was created for the current call, should the caller have no room for its descriptor.
     std::optional<Place> just_created;
-
-    // Before each path is walked: drops what a renamed folder may have made untrue.
-    void refresh() const;
 };
 
 struct Operand {
@@ -55,7 +50,9 @@ struct Request {
                 bool needs_folder = false) const;
     // For a path that does not lead anywhere inside, which may be because it is hidden.
     void report_absent(bool for_writing, const Error& failure) const;
-    void adopt_umask() const { context->umasks.adopt(caller); }
+    // Read anew each time. To be told of changes, umask(2) would have to be able to fail, which nobody checks
+    // for.
+    void adopt_umask() const;
 };
 
 // Nothing if the broker is to do the deed. With `may_proceed`, one outside the brokered trees is left to the

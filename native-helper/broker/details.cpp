@@ -41,7 +41,7 @@ Fd borrow_if_being_written(const Request& request) {
 
 // `change` gets a path that leads to exactly the file that was judged.
 template <typename Change>
-Reply change_details(const Request& request, Deed deed, Change change) {
+Reply change_details(const Request& request, Deed deed, Change change, std::optional<mode_t> new_mode = {}) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
     if (!request.context->lock.take(Hold::shared)) return {Reply::Kind::try_later};
     Result<Place> place = request.find(
@@ -54,6 +54,9 @@ Reply change_details(const Request& request, Deed deed, Change change) {
     }
     if (request.first.is_descriptor && request.caller.is_only_a_handle(request.first.folder)) {
         return Reply::failure(EBADF);
+    }
+    if (new_mode && ((*new_mode ^ place->details.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
+        deed = Deed::try_mode;
     }
     if (!place->is_foreign || !may_change_foreign(request, *place)) {
         if (auto reply = vet(request, deed, *place, false)) return std::move(*reply);
@@ -116,15 +119,18 @@ Reply set_mode(const Request& request) {
     if (const Fd file = borrow_if_being_written(request)) {
         return Reply::of(::fchmod(file.get(), static_cast<mode_t>(request.rest[0])));
     }
-    return change_details(request, Deed::set_details, [&](const char* path) {
-        struct stat status{};
-        errno = EOPNOTSUPP;
-        if ((request.flags & AT_SYMLINK_NOFOLLOW) != 0 && ::stat(path, &status) == 0 &&
-            S_ISLNK(status.st_mode)) {
-            return -1;
-        }
-        return ::chmod(path, static_cast<mode_t>(request.rest[0]));
-    });
+    return change_details(
+        request, Deed::set_details,
+        [&](const char* path) {
+            struct stat status{};
+            errno = EOPNOTSUPP;
+            if ((request.flags & AT_SYMLINK_NOFOLLOW) != 0 && ::stat(path, &status) == 0 &&
+                S_ISLNK(status.st_mode)) {
+                return -1;
+            }
+            return ::chmod(path, static_cast<mode_t>(request.rest[0]));
+        },
+        static_cast<mode_t>(request.rest[0]));
 }
 
 Reply set_owner(const Request& request) {

@@ -12,7 +12,6 @@
 namespace cordon::helper::broker {
 namespace {
 
-constexpr size_t settings_limit = size_t{4} << 20U;
 constexpr size_t most_drafts = 64;
 
 struct Settings {
@@ -24,10 +23,10 @@ Result<Settings> read_settings(const std::string& path) {
     const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     if (!file && errno == ENOENT) return Settings();
     struct stat status{};
-    if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
         return error("git's settings must be a readable file");
     }
-    Result<std::string> text = read_all(file.get(), settings_limit);
+    Result<std::string> text = read_all(file.get(), git_settings_limit);
     if (!text) return error("the settings file ", text.failure().message);
     return Settings{std::move(*text), status.st_mode};
 }
@@ -113,7 +112,7 @@ std::vector<Drafts::Rejection> Drafts::advance(const BrokerPolicy& policy) {
     std::erase_if(drafts_, [&](Draft& draft) {
         std::array<char, 8192> chunk;
         ssize_t count = 0;
-        while (draft.text.size() <= settings_limit &&
+        while (draft.text.size() <= git_settings_limit &&
                (count = ::read(draft.pipe.get(), chunk.data(), chunk.size())) > 0) {
             draft.text.append(chunk.data(), static_cast<size_t>(count));
         }
@@ -128,6 +127,10 @@ std::vector<Drafts::Rejection> Drafts::advance(const BrokerPolicy& policy) {
             ::fchmod(draft.file.get(), pipe.st_mode & 0777);
         }
         if (!done) rejections.push_back({draft.path, done.failure().message, draft.process});
+        // A hook that the user has switched off stays off.
+        if (!draft.model.empty() && ::access(draft.model.c_str(), X_OK) != 0) {
+            ::fchmod(draft.file.get(), Details::of(draft.file.get()).mode & 0666);
+        }
         return true;
     });
     return rejections;

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <climits>
+#include <ctime>
 
 #include "native-helper/broker/context.hpp"
 #include "proto/folders.hpp"
@@ -18,6 +19,12 @@ using Kind = Ruling::Kind;
 
 // Every other broker waits meanwhile.
 constexpr int64_t longest_search = 300'000'000;
+
+int64_t nanoseconds_now() {
+    timespec now{};
+    (void)::clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
+}
 
 std::optional<Place> find_entry(const Request& request, const Operand& operand) {
     Result<Place> place = request.find(operand, Last::entry);
@@ -174,6 +181,13 @@ Reply make_hard_link(const Request& request) {
 Reply remove_name(const Request& request) {
     const Result<Place> place = request.find(request.first, Last::entry);
     if (!place || !place->folder || !place->exists()) return Reply::proceed();
+    // git and others try to remove each folder above what they have removed. That is no denial to report.
+    if (S_ISDIR(place->details.type) && request.flags == AT_REMOVEDIR &&
+        request.context->guard.is_brokered(place->path) &&
+        request.context->guard.judge(Deed::remove, place->path, *request.context->made).denies() &&
+        !list_folder(place->path)->empty()) {
+        return Reply::failure(ENOTEMPTY);
+    }
     if (auto reply = vet(request, Deed::remove, *place, true)) return std::move(*reply);
     return Reply::of(
         ::unlinkat(place->folder.get(), place->name_as_written().c_str(), static_cast<int>(request.flags)));

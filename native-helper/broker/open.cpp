@@ -22,6 +22,10 @@ struct Opening {
 
     bool has(int bits) const { return (flags & bits) == bits; }
     bool writes() const { return (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0; }
+    Last last() const {
+        if (!has(O_CREAT)) return has(O_NOFOLLOW) ? Last::unfollowed : Last::followed;
+        return has(O_EXCL) || has(O_NOFOLLOW) ? Last::entry : Last::creatable;
+    }
     // Landlock cannot refuse this below ABI 3.
     bool truncates_without_writing() const {
         return has(O_TRUNC) && (flags & 3) != O_WRONLY && (flags & 3) != O_RDWR;
@@ -101,7 +105,7 @@ Reply open_terminal(const Request& request, Opening how) {
     const std::vector<std::string_view> fields =
         split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
     const auto device =
-        static_cast<dev_t>(fields.size() > 4 ? std::strtoul(fields[4].data(), nullptr, 10) : 0);
+        static_cast<dev_t>(fields.size() > 4 ? std::strtoul(std::string(fields[4]).c_str(), nullptr, 10) : 0);
     if (device == 0) return Reply::failure(ENXIO);
     const std::string path = concat("/dev/pts/", minor(device));
     return Reply::with(Fd(::open(path.c_str(), how.flags | O_CLOEXEC | O_NOCTTY)), how.has(O_CLOEXEC));
@@ -140,6 +144,15 @@ std::optional<Reply> create_plainly(const Request& request, Opening how) {
     return make_file(request, std::move(*place), how, {});
 }
 
+// The errno, if the flags do not suit what is there.
+int mismatch(const Place& place, Opening how) {
+    if (how.has(O_CREAT) && place.folder && place.has_slash) return EISDIR;
+    if (!place.exists()) return 0;
+    if (how.has(O_CREAT | O_EXCL)) return EEXIST;
+    if (how.has(O_DIRECTORY) && !S_ISDIR(place.details.type)) return ENOTDIR;
+    return S_ISLNK(place.details.type) ? ELOOP : 0;
+}
+
 Reply open_once(const Request& request, Opening how) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool changes = how.writes() || how.has(O_CREAT);
@@ -148,21 +161,12 @@ Reply open_once(const Request& request, Opening how) {
     const bool may_proceed = !how.truncates_without_writing() && (asks_to_write || !policy.opens_for_reading);
     const auto fail = [&](int number) { return may_proceed ? Reply::proceed() : Reply::failure(number); };
 
-    const bool is_exclusive = how.has(O_CREAT | O_EXCL);
-
-    Result<Place> place =
-        request.find(request.first, is_exclusive || (how.has(O_CREAT | O_NOFOLLOW)) ? Last::entry
-                                    : how.has(O_NOFOLLOW)                           ? Last::unfollowed
-                                    : how.has(O_CREAT)                              ? Last::creatable
-                                                                                    : Last::followed);
+    Result<Place> place = request.find(request.first, how.last());
     if (!place) {
         if (changes || policy.traces) request.report_absent(changes, place.failure());
         return fail(place.failure().number);
     }
-    if (how.has(O_CREAT) && place->folder && place->has_slash) return fail(EISDIR);
-    if (S_ISLNK(place->details.type) && !is_exclusive) return fail(how.has(O_DIRECTORY) ? ENOTDIR : ELOOP);
-    if (place->exists() && is_exclusive) return fail(EEXIST);
-    if (how.has(O_DIRECTORY) && place->exists() && !S_ISDIR(place->details.type)) return fail(ENOTDIR);
+    if (const int number = mismatch(*place, how); number != 0) return fail(number);
     if (how.has(O_TMPFILE)) {
         return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
     }
@@ -182,12 +186,13 @@ Reply open_once(const Request& request, Opening how) {
 Reply open_file(const Request& request) {
     const Opening how{static_cast<int>(request.flags), static_cast<mode_t>(request.rest[0])};
     // The kernel looks at the flags first.
-    if (how.has(O_DIRECTORY) && !Fd(::openat(-1, "", how.flags | O_CLOEXEC, 0)) && errno == EINVAL) {
+    if (how.has(O_DIRECTORY) && !open_quickly(-1, "", how.flags) && errno == EINVAL) {
         return Reply::failure(EINVAL);
     }
-    if (auto reply =
-            how.has(O_CREAT | O_EXCL) && !how.has(O_DIRECTORY) ? create_plainly(request, how) : std::nullopt)
+    if (auto reply = how.has(O_CREAT | O_EXCL) && !how.has(O_DIRECTORY) ? create_plainly(request, how)
+                                                                        : std::nullopt) {
         return std::move(*reply);
+    }
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
         Reply reply = open_once(request, how);

@@ -81,14 +81,6 @@ bool is_brokers_own(std::string_view path) {
     return path.starts_with("/proc/") && is_within(path, concat("/proc/", ::getpid()));
 }
 
-// Where the last file was made. It is held open, so its inode cannot become another folder's.
-struct {
-    Fd folder;
-    Details details;
-    std::string path;
-    uint64_t moment = 0;
-} recent;
-
 class Walk {
 public:
     Walk(const Caller& caller, Last last) : caller_(&caller), last_(last) {}
@@ -121,7 +113,7 @@ public:
 private:
     Result<Place> arrive(Result<Place> place, bool has_slash) const {
         place->has_slash = has_slash;
-        place->is_by_shortcut = links_ == 0 && !shortcut_.empty();
+
         if (place && has_slash && last_ != Last::entry && last_ != Last::creatable && place->exists() &&
             !S_ISDIR(place->details.type)) {
             return Error{{}, ENOTDIR};
@@ -135,16 +127,7 @@ private:
         const size_t slash = rest_.rfind('/');
         if (slash == std::string::npos || slash + 1 == rest_.size()) return false;
         const std::string folders = concat("/", std::string_view(rest_).substr(0, slash));
-        const std::string way = caller_->descriptor_path(start) + folders;
-        if (recent.folder && recent.path.ends_with(folders) &&
-            Details::of(AT_FDCWD, way).is_same(recent.details)) {
-            at_ = std::move(recent.folder);
-            shortcut_ = recent.path;
-            rest_.erase(0, slash + 1);
-            return true;
-        }
-        recent.path.clear();
-        Fd folder = open_quickly(AT_FDCWD, way, O_PATH | O_DIRECTORY);
+        Fd folder = open_quickly(AT_FDCWD, caller_->descriptor_path(start) + folders, O_PATH | O_DIRECTORY);
         std::string path = folder ? std::move(*path_of(folder)) : "";
         if (!path.ends_with(folders) || path.starts_with("/proc/")) return false;
         at_ = std::move(folder);
@@ -229,23 +212,7 @@ Details Details::of(int fd, const std::string& name) {
         (found.mask & wants_birth) != 0 ? found.born.seconds * 1'000'000'000 + found.born.nanoseconds : 0;
     // An eventfd and its kin have no type, and yet exist.
     const mode_t type = (found.mode & S_IFMT) != 0 ? found.mode & S_IFMT : S_IFMT;
-    return {type, found.device, found.inode, found.mount, born, found.names};
-}
-
-void remember_folder_of(Place place) {
-    if (!place.is_by_shortcut) return;
-    // Unless it is the one that was lent.
-    if (recent.folder || recent.path != parent_of(place.path)) {
-        recent.details = Details::of(place.folder.get());
-        recent.path = parent_of(place.path);
-    }
-    recent.folder = std::move(place.folder);
-}
-
-void forget_folders_unless_at(uint64_t moment) {
-    if (std::exchange(recent.moment, moment) == moment) return;
-    recent.folder.reset();
-    recent.path.clear();
+    return {type, found.device, found.inode, found.mount, born, found.names, found.mode};
 }
 
 Result<Fd> Place::handle() const {

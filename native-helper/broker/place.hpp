@@ -12,10 +12,7 @@ struct Details {
     uint64_t mount = 0;
     uint64_t born = 0;  // in nanoseconds; 0 if the file system does not say
     uint32_t names = 0;
-
-    bool is_same(const Details& other) const {
-        return type != 0 && mount == other.mount && device == other.device && inode == other.inode;
-    }
+    mode_t mode = 0;
 
     // Of `fd` itself if `name` is empty. Follows no link.
     static Details of(int fd, const std::string& name = {});
@@ -30,7 +27,7 @@ struct Place {
     std::string path;  // canonical
     Details details;
     bool has_slash = false;
-    bool is_by_shortcut = false;
+
     // On no mount of the sandbox's: a pipe, or a file that it was handed. Its path means nothing here.
     bool is_foreign = false;
 
@@ -51,9 +48,5 @@ enum class Last : uint8_t {
 // An error's number is the call's errno. For ENOENT its message is where the path would have led.
 Result<Place> find_place(const Caller& caller, int start, const std::string& path, Last last);
 Result<Place> place_of_object(Fd object);
-
-// Files tend to be made one after another in one folder. Its path is trusted while the moment stays the same.
-void remember_folder_of(Place place);
-void forget_folders_unless_at(uint64_t moment);
 
 }  // namespace cordon::helper::broker

@@ -92,7 +92,6 @@ Result<Destination> vet_destination(const Request& request, std::string address,
                        {Ruling::Kind::forbidden, "it is on the host's network"});
         return Error{{}, EACCES};
     }
-    context.refresh();
     const Result<Place> place = find_place(request.caller, AT_FDCWD, *name, Last::followed);
     Result<Fd> handle = place ? place->handle() : place.failure();
     const Details details = Details::of(handle->get());
@@ -213,7 +212,7 @@ Reply bind_socket(const Request& request) {
     Result<Place> place;
     if (has_path) {
         if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
-        context.refresh();
+        context.made->assume_unchanged_since(context.lock.generation());
         place = find_place(request.caller, AT_FDCWD, *name, Last::entry);
         if (!place || place->exists() || place->has_slash) {
             return Reply::failure(!place ? place.failure().number : place->exists() ? EADDRINUSE : ENOENT);
@@ -274,7 +273,8 @@ Reply send_to(const Request& request) {
 
 Reply send_message(const Request& request) {
     const int real = request.context->datagrams.behind(request.caller, request.first.folder);
-    const Result<msghdr> header = real >= 0 ? request.caller.value<msghdr>(request.rest[0]) : msghdr();
+    if (real < 0) return Reply::proceed();
+    const Result<msghdr> header = request.caller.value<msghdr>(request.rest[0]);
     if (header->msg_name == nullptr || header->msg_namelen == 0) return Reply::proceed();
     if (header->msg_controllen != 0) return Reply::failure(EOPNOTSUPP);
     Result<std::string> address =

@@ -42,7 +42,7 @@ public:
         }
         events_ = TRY(Events::create());
         if (request.has_lock) {
-            TRY(become_broker(std::move(fds.back()), request.umask));
+            TRY(become_broker(std::move(fds.back())));
             fds.pop_back();
         }
 
@@ -89,7 +89,7 @@ public:
     }
 
 private:
-    Status become_broker(Fd lock, mode_t umask) {
+    Status become_broker(Fd lock) {
         rlimit descriptors{};
         ::getrlimit(RLIMIT_NOFILE, &descriptors);
         descriptors.rlim_cur = descriptors.rlim_max;
@@ -97,7 +97,7 @@ private:
             return os_error("cannot start the broker");
         }
         broker_.emplace(*setting_->broker, setting_->made, channel_, TRY(broker::Lock::over(std::move(lock))),
-                        landlock::usable_abi(setting_->policy->landlock_abi_cap), umask);
+                        landlock::usable_abi(setting_->policy->landlock_abi_cap));
         return {};
     }
 

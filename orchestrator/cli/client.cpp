@@ -8,8 +8,8 @@ namespace {
 
 [[noreturn]] void throw_fault(const Field& error) {
     const Json* code = error["code"].value();
-    const auto number =
-        static_cast<rpc::Code>(code != nullptr ? std::strtol(code->text.c_str(), nullptr, 10) : 0);
+    const auto number = code != nullptr ? static_cast<rpc::Code>(std::strtol(code->text.c_str(), nullptr, 10))
+                                        : rpc::Code::failed;
     throw rpc::Fault(number, error["message"].bytes());
 }
 

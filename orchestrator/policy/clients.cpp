@@ -1,5 +1,7 @@
 #include "orchestrator/policy/clients.hpp"
 
+#include <sys/utsname.h>
+
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/walk.hpp"
@@ -169,7 +171,11 @@ std::vector<Substitute> resolver_settings(const NetworkPolicy& network) {
     if (network.mode == NetworkMode::unrestricted) return copies;
     // Where it is absent or hidden, every resolver tries the loopback by itself.
     if (const Location file = locate("/etc/resolv.conf"); file.kind == FileKind::file) {
-        copies.push_back({file.path, "nameserver 127.0.0.1\nsearch .\noptions ndots:0\n"});
+        // A dot in the machine's name would have a refused name tried again in that domain.
+        utsname system{};
+        const bool has_domain = ::uname(&system) == 0 && contains(std::string_view(system.nodename), '.');
+        copies.push_back(
+            {file.path, concat("nameserver 127.0.0.1\n", has_domain ? "search .\noptions ndots:0\n" : "")});
     }
     if (network.allowed.empty()) return copies;
     // A bare address would not say which name was meant.

@@ -84,6 +84,17 @@ private:
         }
     }
 
+    // An earlier command could have closed it, to hide what it names.
+    void refuse_if_unreadable(const std::string& settings) const {
+        if (!has_broker_ || ::access(settings.c_str(), R_OK) == 0 || errno != EACCES) return;
+        const Location at = locate(settings);
+        const std::string& closed = at.obstacle.empty() ? at.path : at.obstacle;
+        if (rules_->decide(closed).write) {
+            throw Failure("cannot read git's settings in ", quote(settings),
+                          ", so cannot guard what they name; chmod u+rX ", quote(closed));
+        }
+    }
+
     void look_at_top(const std::string& folder) {
         for (const std::string& name : names().anywhere) {
             const std::string path = join_path(folder, std::string_view(name).substr(0, name.find('/')));
@@ -196,6 +207,7 @@ private:
         const std::string canonical = locate(folder).path;
         if (!git_folders_.emplace(canonical, tree).second) return;
         if (rules_->decide(canonical).write) found_.has_writable_repository = true;
+        refuse_if_unreadable(join_path(folder, "config"));
         const std::vector<FolderEntry> entries = entries_of(folder);
         for (const FolderEntry& entry : entries) {
             const std::string path = join_path(folder, entry.name);
@@ -238,6 +250,7 @@ private:
         constexpr size_t deepest = 10;  // git's own limit
         const auto [entry, is_new] = hooks_paths_.try_emplace(file);
         if (!is_new || depth > deepest) return entry->second;
+        refuse_if_unreadable(file);
         protect(file);
         std::vector<GitSetting> hooks_paths;
         for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or("")).settings) {
@@ -262,6 +275,12 @@ private:
         for (const GitSetting& setting : protect_includes(file, 0)) {
             const std::string hooks = git_path(setting, tree, caller_->home);
             protect(hooks);
+            // The hooks of a push start in the git folder.
+            if (has_broker_) {
+                protect(git_path(setting,
+                                 base_name(file) == "config" ? parent_of(file) : join_path(tree, ".git"),
+                                 caller_->home));
+            }
             const std::string canonical = hooks.empty() ? "" : normal_path(hooks);
             if (!setting.value.value_or("/").starts_with('/') && is_beneath(canonical, tree)) {
                 found_.relative_hooks.push_back({tree, std::string(relative_to(canonical, tree))});

@@ -43,8 +43,14 @@ Status check_git_settings(std::string_view before, std::string_view after, const
     if (!new_config.is_whole || contains(after, '\0')) {
         return error("it is not a well-formed git settings file");
     }
+    // It decides which folder a relative hooksPath starts from.
+    const bool is_bare_fixed = std::ranges::any_of(old_config.settings, [](const GitSetting& each) {
+        return each.is_include() || each.is("core", "hookspath");
+    });
     for (GitConfig* config : {&old_config, &new_config}) {
-        std::erase_if(config->settings, [&](const GitSetting& each) { return is_harmless(each, policy); });
+        std::erase_if(config->settings, [&](const GitSetting& each) {
+            return is_harmless(each, policy) && !(is_bare_fixed && each.is("core", "bare"));
+        });
     }
     // In order, since the last value of a key counts.
     const auto [old_one, new_one] = std::ranges::mismatch(old_config.settings, new_config.settings);

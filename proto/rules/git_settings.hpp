@@ -5,6 +5,8 @@
 
 namespace cordon {
 
+inline constexpr size_t git_settings_limit = size_t{1} << 20U;
+
 // The error names the first key that may not change.
 Status check_git_settings(std::string_view before, std::string_view after, const BrokerPolicy& policy);
 

@@ -113,6 +113,12 @@ Ruling Guard::judge(Deed deed, std::string_view path, const Site& site) const {
     if (const GlobRule* glob = matching_glob(path, false)) return denied_by(glob->origin);
     if (!decision.write && !is_private(decision)) return not_granted(decision, "writing");
     if (!policy_->guards) return {};
+    if (deed == Deed::try_mode) {
+        if (base_name(path) == "config" && is_git_folder(parent_of(path), site, false)) {
+            return judge_names(Deed::set_details, path, site);
+        }
+        deed = Deed::set_details;
+    }
 
     Ruling ruling = judge_way_to_denial(deed, path, site);
     // Nothing outside ever sees a private folder.

@@ -11,6 +11,7 @@ namespace cordon {
 enum class Deed : uint8_t {
     write,        // to the file that is there, or giving it another name
     set_details,  // mode, owner, times, extended attributes
+    try_mode,     // only the owner's right to execute, as git init does to learn whether modes work
     create,       // an empty file, a FIFO or a socket
     make_folder,
     put_file,    // by renaming or linking, so with its content

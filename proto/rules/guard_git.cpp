@@ -68,8 +68,9 @@ Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site&
                 return refuse_unseen_content(deed, std::string(rule));
             }
             if (!is_beneath(path, target)) continue;
-            return deed == Deed::create
-                       ? Ruling{Kind::if_same, join_path(hooks.tree, relative_to(path, folder))}
+            std::string model = join_path(hooks.tree, relative_to(path, folder));
+            return deed == Deed::create && site.exists(model) == true
+                       ? Ruling{Kind::if_same, std::move(model)}
                        : forbid(rule);
         }
     }
@@ -103,7 +104,6 @@ Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site&
     if (is_own && deed == Deed::create) return {Kind::if_harmless};
     const bool is_at_top = contains(policy_->tops, folder) ||
                            (is_named(folder, ".git") && contains(policy_->tops, parent_of(folder)));
-    // git init tries a change of mode, to learn whether modes work.
     if (takes_away(deed) ? is_own || !is_at_top : is_own && deed == Deed::set_details) return {};
     return forbid("git's settings change only as git config changes them, in harmless keys");
 }
@@ -111,6 +111,9 @@ Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site&
 Ruling Guard::judge_git_pointer(Deed deed, std::string_view path, const Site& site) const {
     const std::string_view folder = parent_of(path);
     const bool is_at_top = contains(policy_->tops, folder);
+    if (deed == Deed::take_folder && !site.obeyed_by_git(folder).empty()) {
+        return forbid("what its settings name would be unguarded meanwhile");
+    }
     if (takes_away(deed)) {
         return is_at_top && !site.is_own(path) ? forbid("it is the workspace's repository") : Ruling();
     }

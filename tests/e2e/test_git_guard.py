@@ -103,6 +103,9 @@ def test_no_hook_or_setting_reaches_the_hosts_git(repository, name):
     ("core.hooksPath h", f"git worktree add -q n; mkdir n/h; cp evil n/h/{HOOK}"),
     ("core.hooksPath h", f"mkdir -p n/h; cp evil n/h/{HOOK}; echo gitdir: ../.git > n/.git"),
     ("--file old/.git/config core.hooksPath h", f"mkdir old/h; cp evil old/h/{HOOK}"),
+    ("--file old/.git/config core.hooksPath h", f"cd old; mv .git g; mkdir h; cp ../evil h/{HOOK}; mv g .git"),
+    ("--file old/.git/config core.hooksPath h", "cd old; (cat .git/config; yes '#' | head -600000) > c;"
+                                                f"mv c .git/config; mkdir h; cp ../evil h/{HOOK}"),
     ("--file old/.git/config include.path ../extra", "cp evil.cfg old/extra"),
 ])
 def test_absent_targets_of_hooks_path_and_includes_are_protected(repository, setting, plot):
@@ -117,11 +120,31 @@ def test_a_worktree_gets_the_hooks_that_the_repository_tracks(repository):
     assert repository.host("git -C n status --short; n/h/*") == ""
 
 
+def test_a_relative_hooks_path_cannot_be_given_another_meaning(repository):
+    repository.works("git config core.bare true; git config core.bare false; mkdir .git/h; rmdir .git/h")
+    repository.host("git config core.hooksPath h")
+    repository.fails("git config core.bare true")
+    repository.fails("mkdir .git/h")
+
+
+def test_settings_that_were_made_unreadable_stop_the_next_run(repository):
+    repository.host("git config include.path ../more/settings; mkdir more; touch more/settings")
+    repository.works("chmod 0 more")
+    assert "more/settings" in repository.refuses()
+
+
 def test_no_work_tree_can_be_named_in_settings(repository):
     repository.works("git init -q d; git init -q --bare d/.git/modules/m; cd d/.git/modules/m;"
                      "git config core.bare false; git config core.worktree ../../../elsewhere")
     repository.fails("git config core.worktree ..")
-    assert repository.host("git config --file d/.git/modules/m/config --get-regexp 'bare|worktree'") == "core.bare false"
+    assert repository.host("git config -f d/.git/modules/m/config --get-regexp 'bare|worktree'") == "core.bare false"
+
+
+def test_init_and_stash_in_an_old_repository_change_no_setting_and_report_nothing(repository):
+    report = repository.report("git init -q; echo b > a; git stash -q; git stash pop -q;"
+                               "git sparse-checkout set x; git sparse-checkout disable")
+    assert (report["exitCode"], report["violations"]) == (0, [])
+    assert repository.host("git config core.filemode") == "true"
 
 
 def test_everyday_git_works(slow_box):

@@ -288,5 +288,6 @@ def test_the_broker_does_not_open_a_supervisor_for_the_command(slow_box, flags):
 
 
 def test_a_workspace_that_is_made_again_is_still_protected(user):
-    user.works("cd ..; mv project old; mkdir project; touch project/fine; ! touch project/.mcp.json", "--allow-write", "..")
+    user.works("cd ..; mv project old; mkdir project; touch project/fine; ! touch project/.mcp.json",
+               "--allow-write", "..")
     assert os.listdir(user.work) == ["fine"]

@@ -140,6 +140,8 @@ TEST_CASE_METHOD(Workspace, "a hooksPath is guarded in nested repositories and i
     CHECK(judge(Deed::create, "/w/nested/tools/other") == Kind::allowed);
     CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::allowed);
     policy.relative_hooks = {{"/w", ".githooks"}};
+    CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::forbidden);
+    present.insert("/w/.githooks/pre-commit");
     CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::if_same);
     CHECK(judge(Deed::put_file, "/w/own/.githooks/pre-commit") == Kind::forbidden);
     CHECK(judge(Deed::create, "/w/empty/.git") == Kind::allowed);
