@@ -14,7 +14,7 @@ Options end at the first word that is not one, or at --.
 
 Examples:
   cordon run -- make test
-  cordon run --allow-host pypi.org --allow-host '*.pythonhosted.org' -- pip install rich
+  cordon run --allow-host github.com --allow-host '*.githubusercontent.com' -- git pull
   cordon run --policy read-only -c 'grep -r TODO . | wc -l'
   cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
 

@@ -166,7 +166,7 @@ private:
         Alarm lull(daemon_.engine.loop());
         for (;;) {
             co_await daemon_.changed.wait();
-            lull.set(300ms, [] { ::malloc_trim(0); });
+            lull.set(300ms, [] { (void)::malloc_trim(0); });
         }
     }
 
@@ -193,7 +193,7 @@ private:
         while (is_busy() && !is_late) co_await daemon_.changed.wait();
     }
 
-    Task<> see_off(std::shared_ptr<Client> client) {
+    Task<> see_off(std::shared_ptr<Client> client) const {
         Alarm patience(daemon_.engine.loop());
         patience.set(2s, [&] { client->connection->wire().close(); });
         co_await client->connection->settled();

@@ -40,8 +40,11 @@ Task<> Connection::take_requests(Handler handler) {
 void Connection::start(Parcel parcel, const Handler& handler) {
     const auto batch = parcel.is_batch ? std::make_shared<Batch>() : nullptr;
     for (Json& rejection : parcel.rejections) {
-        if (batch) batch->answers.add(std::move(rejection));
-        if (!batch) wire_.send(rejection);
+        if (batch) {
+            batch->answers.add(std::move(rejection));
+        } else {
+            wire_.send(rejection);
+        }
     }
     if (batch) batch->missing = parcel.requests.size();
     if (batch && batch->missing == 0) wire_.send(batch->answers);

@@ -10,6 +10,8 @@ using Kind = Ruling::Kind;
 
 constexpr std::string_view no_redirect = "git must not be pointed at other settings";
 
+constexpr std::string_view obeyed = "git's settings name it, for hooks or as an include";
+
 bool is_named(std::string_view path, std::string_view lower_name) {
     const std::string_view name = base_name(path);
     return name.size() == lower_name.size() && ascii_lower(name) == lower_name;
@@ -29,6 +31,22 @@ Ruling judge_hook(Deed deed, std::string_view beneath) {
     return is_harmless ? Ruling() : forbid(rule);
 }
 
+Ruling judge_obeyed(Deed deed, std::string_view path, std::string_view target) {
+    if (is_within(path, target)) return forbid(obeyed);
+    return is_beneath(target, path) ? refuse_unseen_content(deed, std::string(obeyed)) : Ruling();
+}
+
+Ruling judge_hook_in_worktree(Deed deed, std::string_view path, std::string_view folder,
+                              const RelativeHooks& hooks, const Site& site) {
+    const std::string target = join_path(folder, hooks.path);
+    if ((!is_within(path, target) && !is_within(target, path)) || !site.has_git_pointer(folder)) return {};
+    if (deed == Deed::make_folder || (deed == Deed::set_details && site.is_own(path))) return {};
+    if (!is_beneath(path, target)) return refuse_unseen_content(deed, std::string(obeyed));
+    std::string model = join_path(hooks.tree, relative_to(path, folder));
+    return deed == Deed::create && site.exists(model) == true ? Ruling{Kind::if_same, std::move(model)}
+                                                              : forbid(obeyed);
+}
+
 }  // namespace
 
 // Not HEAD, which a folder that `commondir` names can do without.
@@ -42,7 +60,6 @@ bool Guard::is_git_folder(std::string_view folder, const Site& site, bool in_dou
 // The top repositories' are among the policy's denials. Here are nested ones', and the top's in its
 // worktrees.
 Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const {
-    constexpr std::string_view rule = "git's settings name it, for hooks or as an include";
     const auto is_nested = [&](std::string_view folder) {
         return std::ranges::any_of(policy_->tops,
                                    [&](const std::string& top) { return is_beneath(folder, top); });
@@ -53,25 +70,13 @@ Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site&
             // Where the settings cannot be read, the folders on the way to them must still be able to open
             // up.
             if (target == folder && deed == Deed::set_details) continue;
-            if (is_within(path, target)) return forbid(rule);
-            if (is_beneath(target, path) && (deed == Deed::put_link || deed == Deed::put_folder)) {
-                return refuse_unseen_content(deed, std::string(rule));
-            }
+            if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
         }
         for (const RelativeHooks& hooks : policy_->relative_hooks) {
-            const std::string target = join_path(folder, hooks.path);
-            if ((!is_within(path, target) && !is_within(target, path)) || !site.has_git_pointer(folder)) {
-                continue;
+            if (Ruling ruling = judge_hook_in_worktree(deed, path, folder, hooks, site);
+                ruling.kind != Kind::allowed) {
+                return ruling;
             }
-            if (deed == Deed::make_folder || (deed == Deed::set_details && site.is_own(path))) continue;
-            if (!is_beneath(path, target) && deed != Deed::create) {
-                return refuse_unseen_content(deed, std::string(rule));
-            }
-            if (!is_beneath(path, target)) continue;
-            std::string model = join_path(hooks.tree, relative_to(path, folder));
-            return deed == Deed::create && site.exists(model) == true
-                       ? Ruling{Kind::if_same, std::move(model)}
-                       : forbid(rule);
         }
     }
     return {};
