@@ -31,9 +31,9 @@ Ruling judge_hook(Deed deed, std::string_view beneath) {
     return is_harmless ? Ruling() : forbid(rule);
 }
 
-Ruling judge_obeyed(Deed deed, std::string_view path, std::string_view target) {
-    if (is_within(path, target)) return forbid(obeyed);
-    return is_beneath(target, path) ? refuse_unseen_content(deed, std::string(obeyed)) : Ruling();
+Ruling judge_obeyed(Deed deed, std::string_view changed, std::string_view named) {
+    if (is_within(changed, named)) return forbid(obeyed);
+    return is_beneath(named, changed) ? refuse_unseen_content(deed, std::string(obeyed)) : Ruling();
 }
 
 Ruling judge_hook_in_worktree(Deed deed, std::string_view path, std::string_view folder,
