@@ -12,10 +12,19 @@ spdlog = declare_dependency(
 
 toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(includes: true)
 
+# Folders with a list of their own add to these.
+more_logic = []
+more_engine = []
+more_cli = []
+foreach folder : ['backends/podman', 'backends/seatbelt', 'cli/doctor']
+  subdir(folder)
+endforeach
+
 # Decides; no event loop.
 logic = static_library(
   'logic',
   policy_data,
+  more_logic,
   'backends/bwrap/arguments.cpp',
   'backends/bwrap/plan.cpp',
   'backends/bwrap/furnish.cpp',
@@ -92,6 +101,7 @@ logic = static_library(
 # Waits. The front ends' waiting parts are here too, to share the precompiled header.
 engine = static_library(
   'engine',
+  more_engine,
   'backends/bwrap/backend.cpp',
   'backends/bwrap/furnisher.cpp',
   'backends/bwrap/launch.cpp',
@@ -141,6 +151,7 @@ static_runtime = ['-static-libstdc++', '-static-libgcc']
 cordon = executable(
   'cordon',
   units,
+  more_cli,
   'cli/explain.cpp',
   'cli/log.cpp',
   'cli/main.cpp',

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <climits>
@@ -80,6 +81,12 @@ Result<Fd> open_exact(int folder, const std::string& path) {
     Fd handle(static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how)));
     if (!handle) return os_error("cannot open ", quote(path));
     return handle;
+}
+
+int socket_option(int socket, int name) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    return ::getsockopt(socket, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
 }
 
 bool remap_descriptors(std::span<FdMapping> mappings) {

@@ -95,7 +95,7 @@ Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
         ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
         return Error{{}, ENETUNREACH};
     }
-    const std::string address = loopback(option_of(socket, SO_DOMAIN), wanted.is_v4(), bound.sin6_port);
+    const std::string address = loopback(socket_option(socket, SO_DOMAIN), wanted.is_v4(), bound.sin6_port);
     const Reply begun = connect_without_waiting(socket, address, true);
     if (begun.value != 0 && !is_pending(begun)) return Error{{}, static_cast<int>(-begun.value)};
     for (int tick = 0; tick < patience_with_gate; ++tick) {
@@ -138,7 +138,7 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
         if (failure == 0) return Reply();
         // As if it had never been connected.
         connect_once(socket, std::string(sizeof(sockaddr), '\0'));
-        option_of(socket, SO_ERROR);
+        socket_option(socket, SO_ERROR);
         return Reply::failure(failure);
     });
 }
@@ -151,12 +151,6 @@ int family_of(const std::string& address) {
     return family;
 }
 
-int option_of(int socket, int name) {
-    int value = 0;
-    socklen_t size = sizeof value;
-    return ::getsockopt(socket, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
-}
-
 Reply connect_plainly(const Request& request, int socket, const std::string& address, int handle) {
     const bool can_wait = blocks(socket);
     Reply reply = connect_without_waiting(socket, address, can_wait);
@@ -167,8 +161,8 @@ Reply connect_plainly(const Request& request, int socket, const std::string& add
 Reply connect_to_internet(const Request& request, int socket, const std::string& address) {
     const BrokerPolicy& policy = *request.context->policy;
     const std::optional<Endpoint> wanted = endpoint_of(address);
-    if (!wanted || !policy.own_network || option_of(socket, SO_TYPE) != SOCK_STREAM ||
-        wanted->is_sandboxs_own() || family_of(address) != option_of(socket, SO_DOMAIN) ||
+    if (!wanted || !policy.own_network || socket_option(socket, SO_TYPE) != SOCK_STREAM ||
+        wanted->is_sandboxs_own() || family_of(address) != socket_option(socket, SO_DOMAIN) ||
         wanted->port == 0) {
         return connect_plainly(request, socket, address, -1);
     }

@@ -12,8 +12,6 @@ inline const sockaddr* as_sockaddr(const std::string& address) {
     return reinterpret_cast<const sockaddr*>(address.data());
 }
 int family_of(const std::string& address);
-// -1 with errno set if it is no socket.
-int option_of(int socket, int name);
 
 // `handle` is a descriptor that the address leads through, or negative.
 Reply connect_plainly(const Request& request, int socket, const std::string& address, int handle);

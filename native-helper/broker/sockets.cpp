@@ -54,7 +54,7 @@ bool was_made_inside(const Context& context, const Details& socket) {
 
 // On the host's network, by whoever has the name now. A name can fake lines here, but cannot hide one.
 bool is_bound_inside(const Context& context, std::string name, int socket) {
-    const int type = option_of(socket, SO_TYPE);
+    const int type = socket_option(socket, SO_TYPE);
     Details holder = Details::of(socket);
     std::ranges::replace(name, '\0', '@');
     const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
@@ -221,7 +221,7 @@ Reply bind_socket(const Request& request) {
     }
     const Result<Fd> socket = socket_of(request);
     if (!socket) return Reply::failure(socket.failure().number == EISCONN ? EINVAL : socket.failure().number);
-    if (option_of(socket->get(), SO_DOMAIN) != AF_UNIX) return Reply::proceed();
+    if (socket_option(socket->get(), SO_DOMAIN) != AF_UNIX) return Reply::proceed();
     if (has_path) return bind_to_path(request, socket->get(), *name, *place);
     Reply reply =
         Reply::of(::bind(socket->get(), as_sockaddr(*address), static_cast<socklen_t>(address->size())));
@@ -237,7 +237,7 @@ Reply listen_on_socket(const Request& request) {
 Reply connect_socket(const Request& request) {
     const Result<Fd> socket = socket_of(request);
     if (!socket) return Reply::failure(socket.failure().number);
-    const int family = option_of(socket->get(), SO_DOMAIN);
+    const int family = socket_option(socket->get(), SO_DOMAIN);
     if (family < 0) return Reply::failure(errno);
     Result<std::string> address = read_address(request, request.rest[0], request.rest[1]);
     if (!address) return Reply::failure(address.failure().number);
@@ -251,7 +251,7 @@ Reply connect_socket(const Request& request) {
         reply = connect_to_internet(request, socket->get(), *address);
     }
     Loans& loans = request.context->loans;
-    if (!loans.makes_sockets() || option_of(socket->get(), SO_TYPE) == SOCK_DGRAM) return reply;
+    if (!loans.makes_sockets() || socket_option(socket->get(), SO_TYPE) == SOCK_DGRAM) return reply;
     if (reply.kind == Reply::Kind::given) {
         loans.drop_once_connected(Details::of(socket->get()).inode);
     } else if (reply.value == 0 || reply.value == -EINPROGRESS) {

@@ -78,6 +78,12 @@ public:
     using Failure::Failure;
 };
 
+// This machine cannot have the backend at all. Nothing ran, so another may be tried.
+class Unavailable : public Failure {
+public:
+    using Failure::Failure;
+};
+
 class Backend : public Interface {
 public:
     // The policy must outlive the enclosure. Throws if any layer cannot be set up.
@@ -88,7 +94,10 @@ public:
 Task<std::unique_ptr<Enclosure>> open_unconfined(asio::io_context* loop, const Policy* policy,
                                                  const Caller* caller);
 
-// Never one that would enforce less than `spec` requires.
-std::unique_ptr<Backend> choose_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller);
+// Those to try, strongest first. Throws if the policy contradicts itself.
+std::vector<BackendKind> backends_for(const PolicySpec& spec);
+
+// The one that `spec` names. Throws Unavailable if it would enforce less than `spec` requires.
+std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller);
 
 }  // namespace cordon

@@ -2,13 +2,18 @@
 
 namespace cordon {
 
-std::unique_ptr<Backend> choose_backend(asio::io_context& loop, const PolicySpec& spec,
-                                        const Caller& caller) {
+std::vector<BackendKind> backends_for(const PolicySpec& spec) {
     if (spec.required_namespaces.contains("net") && spec.network.mode == NetworkMode::unrestricted) {
         throw Failure(
             R"("namespaces.net" is required, but an unrestricted network is the host's own; drop one)");
     }
-    return make_bwrap_backend(loop, spec, caller);
+    if (spec.backend != BackendKind::automatic) return {spec.backend};
+    return {BackendKind::bwrap};
+}
+
+std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
+    if (spec.backend == BackendKind::bwrap) return make_bwrap_backend(loop, spec, caller);
+    throw Unavailable("this build has no ", name_of(backend_names, spec.backend), " backend");
 }
 
 }  // namespace cordon

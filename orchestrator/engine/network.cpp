@@ -23,12 +23,12 @@ Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
 
 }  // namespace
 
-Network::Network(asio::io_context& loop, const NetworkPolicy& policy,
-                 const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
-                 const Trace& trace, const Asker& ask)
-    : policy_(policy),
+Network::Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
+                 const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask)
+    : policy_(policy.network),
+      is_brokered_(policy.backend == BackendKind::landlock),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(loop, policy, observer_for(audience, trace, ask))) {}
+      server_(std::make_shared<proxy::Server>(loop, policy.network, observer_for(audience, trace, ask))) {}
 
 Network::~Network() {
     cut_connections();
@@ -46,12 +46,13 @@ bool Network::is_needed(const Policy& policy) {
 }
 
 Task<> Network::serve_lookups() {
+    if (is_brokered_) co_return server_->resolve_streams({{}, proxy::dns::port});
     Fd socket = or_throw(co_await enclosure_->make_socket(AF_INET, SOCK_DGRAM));
     or_throw(proxy::bind_to(socket.get(), Address::loopback_v4(), proxy::dns::port));
     if (policy_.mode == NetworkMode::filtered) {
         or_throw(proxy::add_loopback_address(socket.get(), Address::v4(sandbox_address)));
     }
-    server_->resolve_names(std::move(socket));
+    server_->resolve_datagrams(std::move(socket));
 }
 
 decltype(BrokerEvents::dial) Network::dialler() const {
@@ -83,35 +84,44 @@ Task<std::vector<Fd>> Network::listeners(uint16_t port, bool inside, bool both_f
     co_return made;
 }
 
+Task<proxy::Door> Network::door(uint16_t port) {
+    proxy::Door made{{}, port};
+    if (is_brokered_) co_return made;
+    std::vector<Fd> sockets = co_await listeners(port, true, false);
+    made.socket = std::move(sockets.front());
+    co_return made;
+}
+
 Task<> Network::listen() {
     const proxy::SocketSource inside = [place = std::weak_ptr(enclosure_)](int family) {
         return socket_inside(place, family);
     };
     for (const uint16_t port : policy_.published) {
+        if (is_brokered_) break;
         std::vector<Fd> sockets = co_await listeners(port, false, true);
         for (Fd& socket : sockets) server_->publish(std::move(socket), port, inside);
     }
     if (policy_.mode != NetworkMode::filtered) co_return;
 
     co_await forward_local_ports(policy_.forwarded());
-    std::vector<Fd> http = co_await listeners(policy_.http_port, true, false);
-    std::vector<Fd> socks = co_await listeners(policy_.socks_port, true, false);
+    proxy::Door http = co_await door(policy_.http_port);
+    proxy::Door socks = co_await door(policy_.socks_port);
     if (policy_.own_http_proxy != 0) {
-        server_->forward_to_own_proxy(std::move(http.front()), policy_.own_http_proxy, "HTTP");
+        server_->forward_to_own_proxy(std::move(http), policy_.own_http_proxy, "HTTP");
     } else {
-        server_->proxy_http(std::move(http.front()));
+        server_->proxy_http(std::move(http));
     }
     if (policy_.own_socks_proxy != 0) {
-        server_->forward_to_own_proxy(std::move(socks.front()), policy_.own_socks_proxy, "SOCKS");
+        server_->forward_to_own_proxy(std::move(socks), policy_.own_socks_proxy, "SOCKS");
     } else {
-        server_->proxy_socks(std::move(socks.front()));
+        server_->proxy_socks(std::move(socks));
     }
 }
 
 Task<> Network::forward_local_ports(std::vector<Target> wanted) {
     std::vector<std::pair<Target, std::vector<Fd>>> added;
     for (const Target& target : wanted) {
-        if (contains(forwarded_, target)) continue;
+        if (is_brokered_ || contains(forwarded_, target)) continue;
         std::vector<Fd> sockets = co_await listeners(target.port, true, true);
         added.emplace_back(target, std::move(sockets));
     }

@@ -8,7 +8,8 @@ namespace cordon {
 
 namespace proxy {
 class Server;
-}
+struct Door;
+}  // namespace proxy
 
 using Trace = std::function<void(std::string_view)>;
 
@@ -17,7 +18,7 @@ using Asker = std::function<Task<std::optional<bool>>(std::string target)>;
 
 class Network {
 public:
-    Network(asio::io_context& loop, const NetworkPolicy& policy, const std::shared_ptr<Enclosure>& enclosure,
+    Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
             const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
@@ -41,7 +42,10 @@ private:
     Task<> forward_local_ports(std::vector<Target> wanted);
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);
 
+    Task<proxy::Door> door(uint16_t port);
+
     NetworkPolicy policy_;
+    bool is_brokered_;  // the sandbox shares our network, so nothing listens and its broker hands all over
     std::shared_ptr<Enclosure> enclosure_;
     std::shared_ptr<proxy::Server> server_;
     std::vector<Target> forwarded_;

@@ -13,12 +13,6 @@ namespace {
 
 constexpr int most_attempts = 8;
 
-int socket_option(const Fd& fd, int name) {
-    int value = -1;
-    socklen_t size = sizeof value;
-    return ::getsockopt(fd.get(), SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
-}
-
 void refuse_ways_out(const Command& command, const Policy& policy) {
     for (size_t i = 0; i < command.fds.size(); ++i) {
         const Fd& fd = command.fds[i];
@@ -31,7 +25,7 @@ void refuse_ways_out(const Command& command, const Policy& policy) {
                 " is a folder, which would lead out of the sandbox; use --allow-read or --allow-write");
         }
         if (S_ISSOCK(status.st_mode) && !policy.network.all_unix_sockets &&
-            socket_option(fd, SO_DOMAIN) == AF_UNIX && socket_option(fd, SO_TYPE) == SOCK_DGRAM) {
+            socket_option(fd.get(), SO_DOMAIN) == AF_UNIX && socket_option(fd.get(), SO_TYPE) == SOCK_DGRAM) {
             throw Failure(
                 "descriptor ", number,
                 " is a unix datagram socket, which could send to any other; pass a pipe or a stream");
@@ -82,24 +76,41 @@ Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
 }
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
-    asio::io_context& loop = engine->loop();
-    const PolicySpec spec = co_await load_spec(engine, &blueprint, scope);
+    PolicySpec spec = co_await load_spec(engine, &blueprint, scope);
     SandboxLimits limits{spec.limits, nullptr, spec.limits};
     if (const cgroup::Delegation* delegation =
             spec.limits.restrict_resources() ? engine->delegation() : nullptr) {
         limits.group = delegation->make_sandbox(limits.left_to_rlimits);
     }
-    const std::unique_ptr<Backend> backend = choose_backend(loop, spec, blueprint.caller);
+    // Each is tried anew for each sandbox, since what refused it may have been mended.
+    std::vector<std::string> causes;
+    for (const BackendKind kind : backends_for(spec)) {
+        spec.backend = kind;
+        try {
+            std::shared_ptr<Sandbox> sandbox = co_await open_with(engine, &blueprint, &spec, scope);
+            sandbox->limits_ = std::move(limits);
+            co_return sandbox;
+        } catch (const Unavailable& cause) {
+            causes.emplace_back(cause.what());
+            blueprint.trace(concat("not ", name_of(backend_names, kind), ": ", cause.what()));
+        }
+    }
+    throw Failure(join(causes, "; and "));
+}
+
+Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, const Blueprint* blueprint,
+                                                  const PolicySpec* spec, Scope scope) {
+    asio::io_context& loop = engine->loop();
+    const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->caller);
     for (int attempt = 1;; ++attempt) {
-        Policy policy = co_await resolve_spec(engine, spec, blueprint.caller, scope);
-        auto sandbox = std::make_shared<Sandbox>(loop, blueprint, spec, std::move(policy));
-        sandbox->limits_ = limits;
+        Policy policy = co_await resolve_spec(engine, *spec, blueprint->caller, scope);
+        auto sandbox = std::make_shared<Sandbox>(loop, *blueprint, *spec, std::move(policy));
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
             if (Network::is_needed(sandbox->policy_)) {
                 sandbox->network_ =
-                    std::make_unique<Network>(loop, sandbox->policy_.network, sandbox->enclosure_,
-                                              sandbox->audience_, blueprint.trace, blueprint.ask);
+                    std::make_unique<Network>(loop, sandbox->policy_, sandbox->enclosure_, sandbox->audience_,
+                                              blueprint->trace, blueprint->ask);
                 co_await sandbox->network_->listen();
                 if (sandbox->policy_.broker.guards) co_await sandbox->network_->serve_lookups();
             }

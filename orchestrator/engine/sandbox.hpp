@@ -48,6 +48,10 @@ public:
     Task<> ended() { return enclosure_->ended(); }
 
 private:
+    // With the backend that `spec` names.
+    static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, const Blueprint* blueprint,
+                                                    const PolicySpec* spec, Scope scope);
+
     asio::io_context* loop_;
     Blueprint blueprint_;
     PolicySpec spec_;

@@ -120,7 +120,8 @@ void resolve_network(NetworkPolicy& network, const Caller& caller) {
     }
 }
 
-void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Environment& environment) {
+void set_proxy_variables(const Policy& policy, const Caller& caller, Environment& environment) {
+    const NetworkPolicy& network = policy.network;
     if (network.mode == NetworkMode::unrestricted) return;
     const bool is_filtered = network.mode == NetworkMode::filtered;
     for (const ParentProxy& parent : parents_with_logins(network, caller)) remove_login(parent, environment);
@@ -148,15 +149,17 @@ void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Env
 
     // With -F, ssh skips the system's settings.
     const auto ssh = environment.find("GIT_SSH_COMMAND");
-    if (ssh != environment.end() && ssh->second.find(" -F") != std::string::npos) {
+    if (policy.backend != BackendKind::landlock && ssh != environment.end() &&
+        ssh->second.find(" -F") != std::string::npos) {
         ssh->second += concat(" -o 'ProxyCommand=", ssh_proxy_command(network), "'");
     }
 }
 
 // Inside, root's files seem to be nobody's, and ssh refuses to include those. The copies are the user's.
-std::vector<Substitute> ssh_settings(const NetworkPolicy& network) {
+std::vector<Substitute> ssh_settings(const Policy& policy) {
+    const NetworkPolicy& network = policy.network;
     std::vector<Substitute> copies;
-    if (network.mode == NetworkMode::none) return copies;
+    if (network.mode == NetworkMode::none || policy.backend == BackendKind::landlock) return copies;
     add_ssh_file(exists("/etc/ssh/ssh_config") ? "/etc/ssh/ssh_config" : "/usr/etc/ssh/ssh_config", copies);
     // Last, so that a ProxyJump or ProxyCommand of the user's or the system's still wins.
     if (!copies.empty() && network.mode == NetworkMode::filtered) {
@@ -166,7 +169,8 @@ std::vector<Substitute> ssh_settings(const NetworkPolicy& network) {
     return copies;
 }
 
-std::vector<Substitute> resolver_settings(const NetworkPolicy& network) {
+std::vector<Substitute> resolver_settings(const Policy& policy) {
+    const NetworkPolicy& network = policy.network;
     std::vector<Substitute> copies;
     if (network.mode == NetworkMode::unrestricted) return copies;
     // Where it is absent or hidden, every resolver tries the loopback by itself.
@@ -174,8 +178,9 @@ std::vector<Substitute> resolver_settings(const NetworkPolicy& network) {
         // A dot in the machine's name would have a refused name tried again in that domain.
         utsname system{};
         const bool has_domain = ::uname(&system) == 0 && contains(std::string_view(system.nodename), '.');
-        copies.push_back(
-            {file.path, concat("nameserver 127.0.0.1\n", has_domain ? "search .\noptions ndots:0\n" : "")});
+        const bool has_udp = policy.backend != BackendKind::landlock;
+        copies.push_back({file.path, concat("nameserver 127.0.0.1\n", has_udp ? "" : "options use-vc\n",
+                                            has_domain ? "search .\noptions ndots:0\n" : "")});
     }
     if (network.allowed.empty()) return copies;
     // A bare address would not say which name was meant.

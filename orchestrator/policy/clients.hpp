@@ -9,13 +9,13 @@ namespace cordon {
 void resolve_network(NetworkPolicy& network, const Caller& caller);
 
 // Removes the caller's proxy settings and passwords, and points clients at the proxies.
-void set_proxy_variables(const NetworkPolicy& network, const Caller& caller, Environment& environment);
+void set_proxy_variables(const Policy& policy, const Caller& caller, Environment& environment);
 
 // Copies of the system's ssh settings, which ssh would otherwise refuse, with a way to the proxy added.
-std::vector<Substitute> ssh_settings(const NetworkPolicy& network);
+std::vector<Substitute> ssh_settings(const Policy& policy);
 
 // Copies of the resolver's settings that send every lookup of an allowed name to the sandbox's own.
-std::vector<Substitute> resolver_settings(const NetworkPolicy& network);
+std::vector<Substitute> resolver_settings(const Policy& policy);
 
 // Denials for the system's settings files that spell out a parent proxy's login.
 std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller);

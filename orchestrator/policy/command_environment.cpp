@@ -35,7 +35,7 @@ Environment command_environment(const PolicySpec& spec, const Policy& policy, co
             folder->second = "/tmp";
         }
     }
-    set_proxy_variables(policy.network, caller, environment);
+    set_proxy_variables(policy, caller, environment);
     // As root, tar insists on restoring owners, which takes a capability.
     if (policy.caller_is_root && environment.contains("PATH")) {
         environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");

@@ -73,11 +73,12 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, Policy
     if (options.timeout) spec.timeout = parse_duration("--timeout", *options.timeout);
     if (options.landlock_abi) spec.landlock_abi_cap = *options.landlock_abi;
     if (options.backend) {
-        if (std::ranges::count(backend_names, *options.backend, &Named<std::string_view>::name) == 0) {
+        const auto* named = std::ranges::find(backend_names, *options.backend, &Named<BackendKind>::name);
+        if (named == backend_names.end()) {
             throw Failure("--backend ", quote(*options.backend),
-                          " is not in this release of cordon, which has auto and bwrap");
+                          " is none of auto, bwrap, landlock, seatbelt and podman");
         }
-        spec.backend = *options.backend;
+        spec.backend = named->value;
     }
     return spec;
 }

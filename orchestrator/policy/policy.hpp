@@ -31,6 +31,8 @@ struct Substitute {
 };
 
 struct Policy {
+    // That it was resolved for. Left to choose, it is what most machines get.
+    BackendKind backend = BackendKind::automatic;
     std::string workspace;
     std::string home;  // canonical; empty if there is none
     // The workspace, or the work tree around it: what earlier runs are likely to have written, whatever

@@ -28,6 +28,7 @@ struct DeniedGlob {
 class Resolver {
 public:
     Resolver(const PolicySpec& spec, const Caller& caller) : spec_(&spec), caller_(&caller) {
+        policy_.backend = spec.backend;
         policy_.workspace = caller.workspace;
         policy_.protected_depth = spec.protected_depth;
         policy_.caller_is_root = ::geteuid() == 0;
@@ -206,9 +207,9 @@ private:
         }
         std::ranges::move(files_with_proxy_logins(policy_.network, *caller_),
                           std::back_inserter(findings.deny));
-        std::ranges::move(ssh_settings(policy_.network), std::back_inserter(findings.substitutes));
+        std::ranges::move(ssh_settings(policy_), std::back_inserter(findings.substitutes));
         if (policy_.broker.guards) {
-            std::ranges::move(resolver_settings(policy_.network), std::back_inserter(findings.substitutes));
+            std::ranges::move(resolver_settings(policy_), std::back_inserter(findings.substitutes));
         }
         std::erase_if(findings.allow,
                       [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });

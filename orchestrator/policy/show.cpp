@@ -144,7 +144,7 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller)
         for (const std::string& name : spec.required_namespaces) namespaces.set(name, Json::boolean(true));
         json.set("namespaces", std::move(namespaces));
     }
-    return json.set("backend", Json::bytes(spec.backend));
+    return json.set("backend", Json::bytes(name_of(backend_names, spec.backend)));
 }
 
 std::vector<PathRule> provided_allowances(const Policy& policy) {

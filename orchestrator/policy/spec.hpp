@@ -27,7 +27,14 @@ inline constexpr std::array<Named<Discovery>, 3> discovery_names{{
     {"caches", Discovery::caches},
 }};
 
-inline constexpr std::array<Named<std::string_view>, 2> backend_names{{{"auto", "auto"}, {"bwrap", "bwrap"}}};
+enum class BackendKind : uint8_t { automatic, bwrap, landlock, seatbelt, podman };
+inline constexpr std::array<Named<BackendKind>, 5> backend_names{{
+    {"auto", BackendKind::automatic},
+    {"bwrap", BackendKind::bwrap},
+    {"landlock", BackendKind::landlock},
+    {"seatbelt", BackendKind::seatbelt},
+    {"podman", BackendKind::podman},
+}};
 
 enum class GuardKind : uint8_t { broker, mounts };
 inline constexpr std::array<Named<GuardKind>, 2> guard_names{
@@ -96,7 +103,7 @@ struct PolicySpec {
     CommandRules commands;
 
     std::set<std::string> required_namespaces;
-    std::string backend = "auto";
+    BackendKind backend = BackendKind::automatic;
     std::string bwrap_path;
     bool best_effort = false;
     int landlock_abi_cap = highest_landlock_abi;

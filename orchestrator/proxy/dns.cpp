@@ -57,6 +57,16 @@ std::string answer(std::string_view query, const Question& question, Outcome out
     return packet;
 }
 
+std::optional<std::string_view> framed_message(std::string_view stream) {
+    if (stream.size() < 2) return std::nullopt;
+    const size_t length = size_t{static_cast<uint8_t>(stream[0])} << 8U | static_cast<uint8_t>(stream[1]);
+    return stream.size() - 2 >= length ? std::optional(stream.substr(2, length)) : std::nullopt;
+}
+
+std::string framed(std::string_view message) {
+    return concat(static_cast<char>(message.size() >> 8U), static_cast<char>(message.size()), message);
+}
+
 std::optional<Address> StandIns::address_for(const Host& name) {
     if (const auto known = numbers_.find(name.text()); known != numbers_.end()) {
         return numbered(known->second);

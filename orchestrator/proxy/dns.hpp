@@ -24,6 +24,10 @@ enum class Outcome : uint8_t { found = 0, failure = 2, no_such_name = 3 };
 std::string answer(std::string_view query, const Question& question, Outcome outcome,
                    const std::optional<Address>& address);
 
+// Over TCP. Nothing until all of the first message has come.
+std::optional<std::string_view> framed_message(std::string_view stream);
+std::string framed(std::string_view message);
+
 // An address for each name, by which a connection can be traced back to the name.
 class StandIns {
 public:

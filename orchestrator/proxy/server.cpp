@@ -31,18 +31,18 @@ Task<std::unique_ptr<Stream>> admit_and_tunnel(Session* session, Gate* gate, Tar
 
 }  // namespace
 
-void Server::proxy_http(Fd listener) {
+void Server::proxy_http(Door door) {
     listen(
-        std::move(listener), [this](Session* session) { return serve_http(session, &gate_); },
+        std::move(door), [this](Session* session) { return serve_http(session, &gate_); },
         http::own_response(503, concat("a sandbox can have ", most_connections, " connections at once")));
 }
 
-void Server::proxy_socks(Fd listener) {
-    listen(std::move(listener), [this](Session* session) { return serve_socks(session, &gate_); });
+void Server::proxy_socks(Door door) {
+    listen(std::move(door), [this](Session* session) { return serve_socks(session, &gate_); });
 }
 
 void Server::forward_through_gate(Fd listener, const Target& target) {
-    Listener& added = listen(std::move(listener), [this, target](Session* session) {
+    Listener& added = listen({std::move(listener)}, [this, target](Session* session) {
         return relay_to(session, admit_and_tunnel(session, &gate_, target), [this](const Refusal& refusal) {
             if (refusal.cause() != Cause::denied) gate_.observer().warn(refusal.what());
         });
@@ -69,9 +69,9 @@ void Server::set_rules(const NetworkPolicy& policy) {
     });
 }
 
-void Server::forward_to_own_proxy(Fd listener, uint16_t port, std::string_view protocol) {
+void Server::forward_to_own_proxy(Door door, uint16_t port, std::string_view protocol) {
     const std::string complaint = concat("cannot reach your ", protocol, " proxy on port ", port, ": ");
-    listen(std::move(listener), [this, port, complaint](Session* session) {
+    listen(std::move(door), [this, port, complaint](Session* session) {
         return relay_to(
             session, dial(loop_, loopback_addresses(), port, session->upstream, host_socket),
             [this, complaint](const Refusal& refusal) { gate_.observer().warn(complaint + refusal.what()); });
@@ -79,7 +79,7 @@ void Server::forward_to_own_proxy(Fd listener, uint16_t port, std::string_view p
 }
 
 void Server::publish(Fd listener, uint16_t port, const SocketSource& inside) {
-    Listener& added = listen(std::move(listener), [this, port, inside](Session* session) {
+    Listener& added = listen({std::move(listener)}, [this, port, inside](Session* session) {
         // That the server inside is not up yet is nothing to warn of.
         return relay_to(session, dial(loop_, loopback_addresses(), port, session->upstream, inside),
                         [this, port](const Refusal& refusal) {
@@ -89,11 +89,13 @@ void Server::publish(Fd listener, uint16_t port, const SocketSource& inside) {
     added.is_inside = false;
 }
 
-Server::Listener& Server::listen(Fd listener, std::function<Task<>(Session*)> serve,
+Server::Listener& Server::listen(Door door, std::function<Task<>(Session*)> serve,
                                  std::string answer_when_full) {
-    Listener& added = listeners_.emplace_back(Listener{std::make_unique<Watched>(*loop_, std::move(listener)),
-                                                       std::move(serve), std::move(answer_when_full), true,
-                                                       std::make_unique<Alarm>(*loop_)});
+    Listener& added =
+        listeners_.emplace_back(Listener{nullptr, door.port, std::move(serve), std::move(answer_when_full)});
+    if (!door.socket) return added;
+    added.socket = std::make_unique<Watched>(*loop_, std::move(door.socket));
+    added.retry = std::make_unique<Alarm>(*loop_);
     added.socket->whenever_readable([this, &added] { accept_all(added); });
     return added;
 }
@@ -132,7 +134,7 @@ void Server::accept_all(Listener& listener) {
     }
 }
 
-void Server::start_session(const Listener& listener, Fd accepted) {
+void Server::start_session(const Listener& listener, Fd accepted, const std::string& process) {
     if (!make_room()) {
         gate_.observer().denied("limit", "another connection",
                                 {concat("a sandbox can have ", most_connections, " at once"), {}});
@@ -144,6 +146,7 @@ void Server::start_session(const Listener& listener, Fd accepted) {
     auto session = std::make_shared<Session>(*loop_, std::move(accepted), listener.is_inside, [this] {
         if (is_draining_ && !any_is_sending()) drained_.cancel();
     });
+    session->process = process;
     sessions_.insert(session.get());
     asio::co_spawn(
         *loop_, listener.serve(session.get()),
@@ -163,7 +166,7 @@ void Server::start_session(const Listener& listener, Fd accepted) {
 
 Task<> Server::drain(std::chrono::seconds limit) {
     for (Listener& listener : listeners_) {
-        if (listener.is_inside) accept_all(listener);
+        if (listener.is_inside && listener.socket) accept_all(listener);
     }
     listeners_.clear();
     is_draining_ = true;

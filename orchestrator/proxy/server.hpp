@@ -9,23 +9,31 @@ namespace cordon::proxy {
 
 inline constexpr size_t most_connections = 1024;
 
+// Where connections arrive: on a listening socket, or else from the broker, in place of any to `port` on the
+// loopback. Nobody else can reach one of those.
+struct Door {
+    Fd socket;
+    uint16_t port = 0;
+};
+
 // Sessions keep it alive; `close` ends them.
 class Server : public std::enable_shared_from_this<Server> {
 public:
     Server(asio::io_context& loop, NetworkPolicy policy, Observer observer)
         : loop_(&loop), gate_(loop, std::move(policy), std::move(observer)), drained_(loop) {}
 
-    void proxy_http(Fd listener);
-    void proxy_socks(Fd listener);
+    void proxy_http(Door door);
+    void proxy_socks(Door door);
     // To `target`, if the policy allows it.
     void forward_through_gate(Fd listener, const Target& target);
     // To the user's own proxy on the host's loopback.
-    void forward_to_own_proxy(Fd listener, uint16_t port, std::string_view protocol);
+    void forward_to_own_proxy(Door door, uint16_t port, std::string_view protocol);
     // From the host's loopback to the sandbox's, whose sockets `inside` makes.
     void publish(Fd listener, uint16_t port, const SocketSource& inside);
 
-    // Answers lookups on a datagram socket.
-    void resolve_names(Fd socket);
+    // Both answer lookups.
+    void resolve_datagrams(Fd socket);
+    void resolve_streams(Door door);
     // For a connection that the broker made in place of one to `address`.
     void dial_for(Fd connection, const Address& address, uint16_t port, const std::string& process,
                   Fd verdicts);
@@ -39,7 +47,8 @@ public:
 
 private:
     struct Listener {
-        std::unique_ptr<Watched> socket;
+        std::unique_ptr<Watched> socket;  // may be null
+        uint16_t port = 0;
         std::function<Task<>(Session*)> serve;
         std::string answer_when_full;
         bool is_inside = true;
@@ -47,12 +56,13 @@ private:
         std::optional<Target> forwards_to;
     };
 
-    Listener& listen(Fd listener, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});
-    std::string answer_query(std::string_view query);
+    Listener& listen(Door door, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});
+    Task<> serve_lookups(Session* session);
+    std::string answer_query(std::string_view query, const std::string& process);
     bool make_room();
     bool any_is_sending() const;
     void accept_all(Listener& listener);
-    void start_session(const Listener& listener, Fd accepted);
+    void start_session(const Listener& listener, Fd accepted, const std::string& process = {});
 
     asio::io_context* loop_;
     Gate gate_;

@@ -46,17 +46,42 @@ void Server::dial_for(Fd connection, const Address& address, uint16_t port, cons
     if (is_closed_) return;
     const bool is_localhost = classify(address) == AddressClass::unspecified ||
                               address == Address::loopback_v4() || address == Address::loopback_v6();
+    const auto door = std::ranges::find_if(
+        listeners_, [&](const Listener& each) { return !each.socket && each.port == port && is_localhost; });
+    if (door != listeners_.end()) {
+        std::ignore = control::send(verdicts.get(), Type::socket);
+        return start_session(*door, std::move(connection), process);
+    }
     const Target target{is_localhost ? *Host::parse("localhost") : stand_ins_.host_at(address), port};
     Listener handed_over;
-    handed_over.serve = [this, target, process,
-                         channel = std::make_shared<Fd>(std::move(verdicts))](Session* session) {
-        session->process = process;
-        return serve_dial(session, &gate_, target, channel);
-    };
-    start_session(handed_over, std::move(connection));
+    handed_over.serve = [this, target, channel = std::make_shared<Fd>(std::move(verdicts))](
+                            Session* session) { return serve_dial(session, &gate_, target, channel); };
+    start_session(handed_over, std::move(connection), process);
 }
 
-void Server::resolve_names(Fd socket) {
+void Server::resolve_streams(Door door) {
+    listen(std::move(door), [this](Session* session) { return serve_lookups(session); });
+}
+
+// Each message follows its length, in two bytes.
+Task<> Server::serve_lookups(Session* session) {
+    session->set_sending(false);
+    for (;;) {
+        session->set_deadline(handshake_limit);
+        std::string& input = session->client.received;
+        while (!dns::framed_message(input)) {
+            const bool has_more = co_await session->client.fill();
+            if (!has_more) co_return;
+        }
+        const std::string_view query = *dns::framed_message(input);
+        const std::string answer = answer_query(query, session->process);
+        if (answer.empty()) co_return;
+        input.erase(0, query.size() + 2);
+        co_await session->client.write(dns::framed(answer));
+    }
+}
+
+void Server::resolve_datagrams(Fd socket) {
     names_ = std::make_unique<Watched>(*loop_, std::move(socket));
     names_->whenever_readable([this] {
         std::array<char, 1024> packet;
@@ -65,7 +90,7 @@ void Server::resolve_names(Fd socket) {
         const ssize_t length = ::recvfrom(names_->get(), packet.data(), packet.size(), 0,
                                           reinterpret_cast<sockaddr*>(&from), &size);
         const std::string answer =
-            length > 0 ? answer_query({packet.data(), static_cast<size_t>(length)}) : "";
+            length > 0 ? answer_query({packet.data(), static_cast<size_t>(length)}, {}) : "";
         if (!answer.empty()) {
             ::sendto(names_->get(), answer.data(), answer.size(), 0, reinterpret_cast<sockaddr*>(&from),
                      size);
@@ -73,7 +98,7 @@ void Server::resolve_names(Fd socket) {
     });
 }
 
-std::string Server::answer_query(std::string_view query) {
+std::string Server::answer_query(std::string_view query, const std::string& process) {
     const std::optional<dns::Question> question = dns::parse_query(query);
     if (!question) return {};
     const Result<Host> host = Host::parse(question->name);
@@ -82,9 +107,10 @@ std::string Server::answer_query(std::string_view query) {
         return dns::answer(query, *question, dns::Outcome::found, Address::loopback_v4());
     }
 
-    const std::optional<Denial> denial = judge_name(gate_.policy(), *host);
+    std::optional<Denial> denial = judge_name(gate_.policy(), *host);
     // The question is put when it connects, and the port is known.
     if (denial && !(denial->is_unlisted && gate_.observer().ask)) {
+        denial->process = process;
         if (question->wants_ipv4) gate_.observer().denied("network", host->text(), *denial);
         return dns::answer(query, *question, dns::Outcome::no_such_name, {});
     }

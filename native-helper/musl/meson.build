@@ -1,0 +1,30 @@
+if cpp.get_id() != 'gcc'
+  error('The static helper is built with g++; set CXX=g++.')
+endif
+
+toolchain = run_command(
+  files('toolchain'), meson.current_build_dir() / 'system-headers', cpp.cmd_array(),
+  check: false,
+)
+if toolchain.returncode() != 0
+  error(toolchain.stderr())
+endif
+toolchain_folders = toolchain.stdout().strip().split('\n')
+musl = toolchain_folders[0]
+
+musl_args = [
+  '-nostdinc', '-include', meson.current_source_dir() / 'prelude.hpp',
+  '-fno-exceptions', '-fno-rtti', '-fno-threadsafe-statics', '-fno-asynchronous-unwind-tables',
+  '-fPIE', '-U_FORTIFY_SOURCE', '-U_GLIBCXX_ASSERTIONS', '-fno-sanitize=all', '-fno-profile-arcs',
+]
+foreach folder : toolchain_folders
+  # meson would drop -isystem for a folder that the compiler searches by default.
+  if folder != musl
+    musl_args += '-idirafter' + folder
+  endif
+endforeach
+
+gcc_file = {}
+foreach name : ['crtbeginS.o', 'crtendS.o', 'libgcc.a', 'libcap.a']
+  gcc_file += {name: run_command(cpp.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()}
+endforeach
