@@ -53,6 +53,7 @@ Status confine_broker(const Confinement& confinement, const BrokerPolicy& policy
     landlock::Ruleset ruleset = TRY(landlock::Ruleset::create(
         confinement.landlock_abi, false, landlock::execute | (policy.opens_for_reading ? 0 : reading)));
     for (const PathRule& rule : confinement.allow) TRY(ruleset.allow(rule));
+    for (const PathRule& rule : policy.reach) TRY(ruleset.allow(rule));
     for (const std::string& tree : policy.brokered) TRY(ruleset.allow({tree, Access::readwrite, {}}));
     for (const FdMapping& descriptor : confinement.descriptors) TRY(ruleset.allow_reopening(descriptor.from));
     TRY(ruleset.allow_listing_everywhere());

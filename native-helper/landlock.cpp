@@ -7,10 +7,8 @@
 namespace cordon::helper::landlock {
 namespace {
 
-constexpr unsigned ask_for_version = 1;
 constexpr int rule_path_beneath = 1;
 constexpr uint64_t scope_signals = 2;
-constexpr int first_abi_with_scopes = 6;
 constexpr uint64_t file_rights = execute | write_file | read_file | truncate | device_ioctl;
 
 // An older kernel accepts the longer struct as long as what it does not know is zero.
@@ -26,11 +24,6 @@ struct [[gnu::packed]] PathBeneath {
 };
 
 }  // namespace
-
-int usable_abi(int cap) {
-    const long abi = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version);
-    return static_cast<int>(std::clamp<long>(abi, 0, cap));
-}
 
 uint64_t handled_rights(int abi) {
     uint64_t rights = refer - 1;

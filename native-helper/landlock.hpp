@@ -5,6 +5,7 @@
 #include <span>
 
 #include "proto/fd.hpp"
+#include "proto/kernel.hpp"
 #include "proto/rules/path_rules.hpp"
 
 namespace cordon::helper::landlock {
@@ -23,9 +24,7 @@ enum Right : uint64_t {
 };
 
 inline constexpr int first_abi_with_truncate = 3;
-
-// The kernel's ABI or `cap`, whichever is lower; 0 without Landlock.
-int usable_abi(int cap);
+inline constexpr int first_abi_with_scopes = 6;
 
 uint64_t handled_rights(int abi);
 uint64_t rights_for(Access access, bool is_folder, int abi);

@@ -16,8 +16,10 @@ helper_sources = helper_logic + files(
   'broker/names.cpp',
   'broker/open.cpp',
   'broker/place.cpp',
+  'broker/processes.cpp',
   'broker/reporter.cpp',
   'broker/sockets.cpp',
+  'broker/unmounted.cpp',
   'capabilities.cpp',
   'confine.cpp',
   'connect.cpp',
@@ -30,6 +32,7 @@ helper_sources = helper_logic + files(
   'supervisor/events.cpp',
   'supervisor/reaper.cpp',
   'supervisor/resources.cpp',
+  'supervisor/scratch.cpp',
   'supervisor/supervisor.cpp',
   'supervisor/terminal.cpp',
 )

@@ -61,7 +61,7 @@ Result<std::vector<PathRule>> enforceable_allowances(const HelperPolicy& policy)
 Result<Confinement> plan(const HelperPolicy& policy) {
     Confinement confinement;
     confinement.allow = TRY(enforceable_allowances(policy));
-    confinement.landlock_abi = landlock::usable_abi(policy.landlock_abi_cap);
+    confinement.landlock_abi = usable_landlock_abi(policy.landlock_abi_cap);
     for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
         if (::fcntl(fd, F_GETFD) == 0) confinement.descriptors.push_back({fd, fd});
     }

@@ -3,7 +3,7 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<bool BrokerPolicy::*>, 7> switches{{
+constexpr std::array<Named<bool BrokerPolicy::*>, 10> switches{{
     {"guards", &BrokerPolicy::guards},
     {"allowGitConfig", &BrokerPolicy::allow_git_config},
     {"opensForReading", &BrokerPolicy::opens_for_reading},
@@ -11,6 +11,9 @@ constexpr std::array<Named<bool BrokerPolicy::*>, 7> switches{{
     {"allSockets", &BrokerPolicy::all_sockets},
     {"ownNetwork", &BrokerPolicy::own_network},
     {"reachesHostLoopback", &BrokerPolicy::reaches_host_loopback},
+    {"ownMounts", &BrokerPolicy::own_mounts},
+    {"ownProcesses", &BrokerPolicy::own_processes},
+    {"confinesHostsNetwork", &BrokerPolicy::confines_hosts_network},
 }};
 
 constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
@@ -65,6 +68,16 @@ Json to_json(const BrokerPolicy& policy) {
         hooks.add(Json::list(std::array{each.tree, each.path}));
     }
     json.set("relativeHooks", std::move(hooks));
+    Json ports = Json::array();
+    for (const uint16_t port : policy.engine_ports) ports.add(Json::integer(port));
+    Json shown = Json::array();
+    for (const ShownInstead& each : policy.shown_instead) {
+        shown.add(
+            Json::object().set("path", Json::bytes(each.path)).set("content", Json::bytes(each.content)));
+    }
+    json.set("enginePorts", std::move(ports)).set("shownInstead", std::move(shown));
+    json.set("scratch", Json::bytes(policy.scratch)).set("sharedMemory", Json::bytes(policy.shared_memory));
+    json.set("reach", rules_json(policy.reach));
     json.set("allow", rules_json(policy.rules.allow())).set("deny", rules_json(policy.rules.deny()));
     return std::move(json).set("globs", std::move(globs));
 }
@@ -87,6 +100,15 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
         if (pair.size() != 2 || split(pair[1], '/').empty()) return error(name, " is malformed");
         policy.relative_hooks.push_back({pair[0], pair[1]});
     }
+    for (const Field& port : root.required("enginePorts").elements()) {
+        policy.engine_ports.push_back(static_cast<uint16_t>(port.integer(1, UINT16_MAX)));
+    }
+    for (const Field& entry : root.required("shownInstead").elements()) {
+        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").text()});
+    }
+    policy.scratch = root.required("scratch").text();
+    policy.shared_memory = root.required("sharedMemory").text();
+    policy.reach = read_rules(root.required("reach"));
     TRY(document.status());
     return policy;
 }

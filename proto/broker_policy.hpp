@@ -20,6 +20,12 @@ struct RelativeHooks {
     std::string path;
 };
 
+// A file that the command reads with other content.
+struct ShownInstead {
+    std::string path;
+    std::string content;
+};
+
 // A sandbox's loopback has this address too, since resolvers ask for IPv4 only on a host that has some.
 // Those after it stand in for names.
 inline constexpr std::array<uint8_t, 4> sandbox_address{198, 18, 0, 1};
@@ -49,7 +55,20 @@ struct BrokerPolicy {
     bool all_sockets = false;
     bool own_network = true;
     bool reaches_host_loopback = false;
+
+    // Where a namespace cannot be had, the broker does its work. Without either of these two it opens for
+    // reading.
+    bool own_mounts = true;
+    bool own_processes = true;
+    bool confines_hosts_network = false;
+    std::vector<PathRule> reach;         // what it needs for that, beyond the command's own rights
+    std::vector<uint16_t> engine_ports;  // on the loopback; a connection to one is handed over
+    std::vector<ShownInstead> shown_instead;
+    std::string scratch;        // made with the folders in `scratch_folders`, and removed, by the supervisor
+    std::string shared_memory;  // where names in /dev/shm lead, if anywhere
 };
+
+inline constexpr std::array<std::string_view, 2> scratch_folders{"tmp", "shm"};
 
 Json to_json(const BrokerPolicy& policy);
 Result<BrokerPolicy> parse_broker_policy(std::string_view text);

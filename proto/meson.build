@@ -8,6 +8,7 @@ proto_sources = [syscall_groups] + files(
   'json/field.cpp',
   'json/parse.cpp',
   'json/value.cpp',
+  'kernel.cpp',
   'passing.cpp',
   'rules/disk.cpp',
   'rules/git_config.cpp',
@@ -24,3 +25,9 @@ proto_sources = [syscall_groups] + files(
 )
 
 proto = static_library('proto', proto_sources, simdjson_source, include_directories: [root, simdjson_include])
+
+policy_data = [policy_data] + files(
+  '../orchestrator/backends/brokered.cpp',
+  '../orchestrator/backends/landlock/backend.cpp',
+  '../orchestrator/backends/landlock/plan.cpp',
+)

@@ -20,16 +20,23 @@ enum class When : uint8_t {
 
     flagging,   // as chattr does
     tracing,    // under --trace
-    making,     // a unix datagram socket; or any, without pidfd_getfd
+    making,     // a unix datagram socket; or any, in the same cases as listening
     pairing,    // unix datagram sockets
-    lending,    // without pidfd_getfd
+    listening,  // without pidfd_getfd, or on the host's network
     addressed,  // with an address, unless all sockets are open
     sending,    // unless all sockets are open
+
+    // Without a pid namespace.
+    sharing,
+    targeting,   // a process other than the caller
+    signalling,  // where Landlock does not keep signals in
+    owning,      // likewise, for F_SETOWN
 };
 
 struct Call {
     std::string_view name;
-    // d and p: a folder and a path. D and P: the second ones. F: a descriptor. f: flags. a: any other.
+    // d and p: a folder and a path. D and P: the second ones. F: a descriptor. f: flags. t: a process.
+    // a: any other.
     std::string_view arguments;
     Reply (*handle)(const Request&);
     Hold hold = Hold::shared;
@@ -81,10 +88,26 @@ constexpr auto calls = std::to_array<Call>({
     {"socket", "aaa", make_socket, Hold::nothing, When::making},
     {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
     {"bind", "Faa", bind_socket, Hold::nothing},
-    {"listen", "F", listen_on_socket, Hold::nothing, When::lending},
+    {"listen", "F", listen_on_socket, Hold::nothing, When::listening},
     {"connect", "Faa", connect_socket, Hold::nothing},
     {"sendto", "Faaaaa", send_to, Hold::nothing, When::addressed},
     {"sendmsg", "Faa", send_message, Hold::nothing, When::sending},
+
+    {"kill", "ta", signal_processes, Hold::nothing, When::signalling},
+    {"tkill", "t", act_on_process, Hold::nothing, When::signalling},
+    {"tgkill", "t", act_on_process, Hold::nothing, When::signalling},
+    {"rt_sigqueueinfo", "t", act_on_process, Hold::nothing, When::signalling},
+    {"rt_tgsigqueueinfo", "t", act_on_process, Hold::nothing, When::signalling},
+    {"fcntl", "aat", signal_processes, Hold::nothing, When::owning},
+    {"prlimit64", "t", act_on_process, Hold::nothing, When::targeting},
+    {"setpriority", "at", act_on_process, Hold::nothing, When::targeting},
+    {"ioprio_set", "at", act_on_process, Hold::nothing, When::targeting},
+    {"sched_setaffinity", "t", act_on_process, Hold::nothing, When::targeting},
+    {"sched_setscheduler", "t", act_on_process, Hold::nothing, When::targeting},
+    {"sched_setparam", "t", act_on_process, Hold::nothing, When::targeting},
+    {"sched_setattr", "t", act_on_process, Hold::nothing, When::targeting},
+    {"setsid", "", leave_group, Hold::nothing, When::sharing},
+    {"setpgid", "", leave_group, Hold::nothing, When::sharing},
 
     {"stat", "p", look_at, Hold::nothing, When::tracing},
     {"lstat", "p", look_at, Hold::nothing, When::tracing},
@@ -101,7 +124,7 @@ constexpr uint32_t changing_flags = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 constexpr unsigned long set_listener_flags = SECCOMP_IOW(4, uint64_t);
 
 // Each entry is a set of tests that must all hold.
-std::vector<std::vector<Test>> conditions(const Call& call, const Context& context) {
+std::vector<std::vector<Test>> conditions(const Call& call, const Context& context, bool signals_are_scoped) {
     using seccomp::has_any;
     using seccomp::is;
     using Conditions = std::vector<std::vector<Test>>;
@@ -113,6 +136,9 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
 
     Conditions datagrams = only_if(!policy.all_sockets, {{is(0, AF_UNIX), is(1, SOCK_DGRAM, 0xe)}});
     const auto flags = static_cast<uint8_t>(call.arguments.find('f'));
+    const auto target = static_cast<uint8_t>(call.arguments.find('t'));
+    const bool sees_each_socket = context.loans.makes_sockets() || policy.confines_hosts_network;
+    const bool judges_signals = !policy.own_processes && !signals_are_scoped;
     switch (call.when) {
     case When::always:
     case When::moving: break;
@@ -122,11 +148,16 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
 
     case When::flagging: return {{is(1, FS_IOC_SETFLAGS)}, {is(1, FS_IOC_FSSETXATTR)}};
     case When::tracing: return only_if(policy.traces);
-    case When::making: return context.loans.makes_sockets() ? Conditions(1) : datagrams;
+    case When::making: return sees_each_socket ? Conditions(1) : datagrams;
     case When::pairing: return datagrams;
-    case When::lending: return only_if(context.loans.makes_sockets());
+    case When::listening: return only_if(sees_each_socket);
     case When::addressed: return only_if(!policy.all_sockets, {{has_any(5, UINT32_MAX)}});
     case When::sending: return only_if(!policy.all_sockets);
+
+    case When::sharing: return only_if(!policy.own_processes);
+    case When::targeting: return only_if(!policy.own_processes, {{seccomp::is_not(target, 0)}});
+    case When::signalling: return only_if(judges_signals);
+    case When::owning: return only_if(judges_signals, {{is(1, F_SETOWN)}});
     }
     return Conditions(1);
 }
@@ -147,6 +178,7 @@ const Call* call_numbered(int number) {
 
 Request read_request(const Call& call, const seccomp_data& data, Context& context, const Caller& caller) {
     Request request{&context, caller, {}, {}, call.implied_flags};
+    request.name = call.name;
     size_t others = 0;
     for (size_t i = 0; i < call.arguments.size(); ++i) {
         const uint64_t value = data.args[i];
@@ -156,6 +188,7 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
         if (letter == 'F') operand.is_descriptor = true;
         if (letter == 'p' || letter == 'P') operand.path = value;
         if (letter == 'f') request.flags = static_cast<uint32_t>(value);
+        if (letter == 't') request.target = static_cast<pid_t>(value);
         if (letter == 'a') request.rest.at(others++) = value;
     }
     if (call.when != When::opening && (request.flags & AT_EMPTY_PATH) != 0) request.first.may_be_empty = true;
@@ -164,14 +197,19 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
 
 }  // namespace
 
-Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi)
-    : context_{&policy,           Guard(policy),     &made,          channel,
-               Reporter(channel), landlock_abi == 1, std::move(lock)} {}
+Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+               pid_t supervisor)
+    : context_{&policy,           Guard(policy),     &made,           channel,
+               Reporter(channel), landlock_abi == 1, std::move(lock), supervisor} {}
 
-std::vector<seccomp::Diversion> Broker::diversions() const {
+void Broker::note_handed(int fd) {
+    if (!context_.policy->own_mounts) context_.handed.add(fd);
+}
+
+std::vector<seccomp::Diversion> Broker::diversions(bool signals_are_scoped) const {
     std::vector<seccomp::Diversion> all;
     for (const Call& call : calls) {
-        for (std::vector<Test>& tests : conditions(call, context_)) {
+        for (std::vector<Test>& tests : conditions(call, context_, signals_are_scoped)) {
             all.push_back({call.name, std::move(tests)});
         }
     }

@@ -12,10 +12,13 @@ namespace cordon::helper::broker {
 
 class Broker {
 public:
-    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi);
+    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+           pid_t supervisor);
 
+    // A descriptor that the command is to start with.
+    void note_handed(int fd);
     // The calls that the command's filter must send here.
-    std::vector<seccomp::Diversion> diversions() const;
+    std::vector<seccomp::Diversion> diversions(bool signals_are_scoped) const;
     // `verdicts` are that filter's.
     void attach(Fd listener, std::vector<seccomp::Verdict> verdicts);
 

@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
 
 #include "native-helper/broker/aside.hpp"
 
@@ -20,6 +23,7 @@ struct Endpoint {
     uint16_t port = 0;
 
     static constexpr std::string_view mapped{"\0\0\0\0\0\0\0\0\0\0\xff\xff", 12};
+    bool operator==(const Endpoint&) const = default;
     bool is_v4() const { return address.starts_with(mapped); }
     bool is_loopback() const {
         if (is_v4()) return address[12] == 127 || address.ends_with(std::string(4, '\0'));
@@ -82,6 +86,20 @@ bool is_pending(const Reply& reply) {
     return reply.value == -EALREADY || reply.value == -EAGAIN || reply.value == -EINTR;
 }
 
+// On the host's loopback, anyone can connect to our listener.
+bool are_connected(int socket, int accepted) {
+    sockaddr_storage own{};
+    sockaddr_storage peer{};
+    socklen_t own_size = sizeof own;
+    socklen_t peer_size = sizeof peer;
+    if (::getsockname(socket, reinterpret_cast<sockaddr*>(&own), &own_size) != 0 ||
+        ::getpeername(accepted, reinterpret_cast<sockaddr*>(&peer), &peer_size) != 0) {
+        return false;
+    }
+    return endpoint_of({reinterpret_cast<const char*>(&own), own_size}) ==
+           endpoint_of({reinterpret_cast<const char*>(&peer), peer_size});
+}
+
 // Connects the socket to a listener made for the purpose, and returns the other end.
 Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
     const int family = wanted.is_v4() ? AF_INET : AF_INET6;
@@ -100,7 +118,7 @@ Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
     if (begun.value != 0 && !is_pending(begun)) return Error{{}, static_cast<int>(-begun.value)};
     for (int tick = 0; tick < patience_with_gate; ++tick) {
         Fd accepted(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-        if (accepted) return accepted;
+        if (accepted && are_connected(socket, accepted.get())) return accepted;
     }
     return Error{{}, ETIMEDOUT};
 }
@@ -143,7 +161,62 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
     });
 }
 
+enum class Listeners : uint8_t { none, own, hosts };
+
+// The kernel lists those that listen first.
+std::string listening_rows(const char* table) {
+    const Fd file(::open(table, O_RDONLY | O_CLOEXEC));
+    std::string text;
+    std::array<char, 4096> chunk;
+    for (ssize_t count = 0; (count = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
+        const std::string_view rows(chunk.data(), static_cast<size_t>(count));
+        text += rows;
+        if (rows.find(" 0A ") == std::string_view::npos && text.size() > 2 * chunk.size()) break;
+    }
+    return text;
+}
+
+Listeners listeners_on(uint16_t port, const Context& context, int socket) {
+    const uint64_t device = Details::of(socket).device;
+    const auto number = [](std::string_view text, int base) {
+        return std::strtoull(std::string(text).c_str(), nullptr, base);
+    };
+    Listeners found = Listeners::none;
+    const std::string text = listening_rows("self/net/tcp") + "\n" + listening_rows("self/net/tcp6");
+    for (const std::string_view row : split(text, '\n')) {
+        // Slot, local address, remote address, state, queues, timer, retransmits, user, timeout, inode.
+        const std::vector<std::string_view> fields = split(row, ' ');
+        if (fields.size() < 10 || fields[3] != "0A" ||
+            number(fields[1].substr(fields[1].find(':') + 1), 16) != port) {
+            continue;
+        }
+        if (!context.made->has(as_listener(number(fields[9], 10), device))) return Listeners::hosts;
+        found = Listeners::own;
+    }
+    return found;
+}
+
+Reply connect_on_hosts_network(const Request& request, int socket, const std::string& address,
+                               const Endpoint& wanted) {
+    const Context& context = *request.context;
+    if (socket_option(socket, SO_TYPE) != SOCK_STREAM) return Reply::failure(EACCES);
+    if (family_of(address) != socket_option(socket, SO_DOMAIN)) return Reply::failure(EAFNOSUPPORT);
+    if (wanted.port == 0) return Reply::failure(ECONNREFUSED);
+    const bool is_direct = wanted.is_loopback() && !contains(context.policy->engine_ports, wanted.port);
+    switch (is_direct ? listeners_on(wanted.port, context, socket) : Listeners::hosts) {
+    case Listeners::none: return Reply::failure(ECONNREFUSED);
+    case Listeners::own: return connect_plainly(request, socket, address, -1);
+    case Listeners::hosts: break;
+    }
+    return connect_through_gate(request, socket, wanted);
+}
+
 }  // namespace
+
+Details as_listener(uint64_t inode, uint64_t device) {
+    // No file was born then.
+    return {.type = S_IFSOCK, .device = device, .inode = inode, .born = 1};
+}
 
 int family_of(const std::string& address) {
     sa_family_t family = AF_UNSPEC;
@@ -161,6 +234,9 @@ Reply connect_plainly(const Request& request, int socket, const std::string& add
 Reply connect_to_internet(const Request& request, int socket, const std::string& address) {
     const BrokerPolicy& policy = *request.context->policy;
     const std::optional<Endpoint> wanted = endpoint_of(address);
+    if (wanted && policy.confines_hosts_network) {
+        return connect_on_hosts_network(request, socket, address, *wanted);
+    }
     if (!wanted || !policy.own_network || socket_option(socket, SO_TYPE) != SOCK_STREAM ||
         wanted->is_sandboxs_own() || family_of(address) != socket_option(socket, SO_DOMAIN) ||
         wanted->port == 0) {

@@ -6,22 +6,71 @@
 #include <climits>
 #include <ctime>
 
+#include "native-helper/broker/processes.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
 
 using Kind = Ruling::Kind;
 
+namespace {
+
+// The place's handle was had first, and dies with its process. So a number that is used again does no harm.
+bool is_strangers(const Request& request, const Place& place) {
+    const pid_t process = request.context->policy->own_processes ? 0 : process_named_by(place.path);
+    return process != 0 && standing_of(request, process) != Standing::inside;
+}
+
+Ruling strangers() {
+    return {Kind::unlisted, "that process is outside the sandbox"};
+}
+
+bool is_own_terminal(const Context& context, const Place& place) {
+    return place.path.starts_with("/dev/") &&
+           (makes_terminals(place.path) || context.terminals.find(place.details) >= 0);
+}
+
+// The command has no rights of its own on these, as Landlock cannot tell them from the host's.
+bool is_brokers_to_open(const Context& context, const Place& place) {
+    return (!context.policy->own_processes && process_named_by(place.path) != 0) ||
+           (!context.policy->own_mounts && is_own_terminal(context, place));
+}
+
+}  // namespace
+
 Result<Place> Request::find(const Operand& operand, Last last) const {
     if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
     // The user's own changes to git's settings are noticed within a second.
     context->made->assume_unchanged_since(context->lock.generation() +
                                           static_cast<uint64_t>(::time(nullptr)));
-    const std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
-    if (path.empty() && (operand.is_descriptor || operand.may_be_empty)) {
-        return place_of_object(TRY(caller.handle(operand.folder)));
+    std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
+    const BrokerPolicy& policy = *context->policy;
+    if (!policy.shared_memory.empty() && is_beneath(path, "/dev/shm")) {
+        path = concat(policy.shared_memory, "/", relative_to(path, "/dev/shm"));
     }
-    return find_place(caller, operand.folder, path, last);
+    Result<Place> place = path.empty() && (operand.is_descriptor || operand.may_be_empty)
+                              ? place_of_object(TRY(caller.handle(operand.folder)))
+                              : find_place(caller, operand.folder, path, last);
+    // Every mount is then ours, even one that cannot be reached by its path just now.
+    if (!policy.own_mounts && place->path.starts_with('/') && !place->path.starts_with("/memfd:")) {
+        place->is_foreign = false;
+    }
+    return place;
+}
+
+Ruling Request::judge(Deed deed, const Place& place) const {
+    if (!is_kernel_path(place.path)) return context->guard.judge(deed, place.path, *context->made);
+    if (is_strangers(*this, place)) return strangers();
+    // Landlock and the mounts decide on the sandbox's own /dev and /proc.
+    if (context->policy->own_mounts) return {};
+    if (context->terminals.find(place.details) >= 0) return {};
+    if (deed != Deed::write) return {Kind::unlisted, "it is the host's"};
+    return makes_terminals(place.path) ? Ruling() : context->guard.judge(deed, place.path, *context->made);
+}
+
+Ruling Request::judge_reading(const Place& place) const {
+    if (is_strangers(*this, place)) return strangers();
+    return is_own_terminal(*context, place) ? Ruling() : context->guard.judge_reading(place.path);
 }
 
 void Request::report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent,
@@ -49,13 +98,14 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
                          Ruling& ruling) {
     const Context& context = *request.context;
     if (place.is_foreign) return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
-    // Landlock and the mounts decide on the sandbox's own /dev and /proc.
-    ruling = is_kernel_path(place.path) ? Ruling() : context.guard.judge(deed, place.path, *context.made);
+    ruling = request.judge(deed, place);
     if (ruling.denies()) {
         request.report("write", place.path, ruling, false,
                        !contains(std::array{Deed::write, Deed::set_details, Deed::try_mode}, deed));
     }
-    if (may_proceed && !context.guard.is_brokered(place.path)) return Reply::proceed();
+    if (may_proceed && !context.guard.is_brokered(place.path) && !is_brokers_to_open(context, place)) {
+        return Reply::proceed();
+    }
     if (ruling.denies()) return Reply::failure(EACCES);
     // mv then copies, and each name is judged.
     if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);

@@ -9,6 +9,7 @@
 #include "native-helper/broker/lock.hpp"
 #include "native-helper/broker/made.hpp"
 #include "native-helper/broker/reporter.hpp"
+#include "native-helper/broker/unmounted.hpp"
 
 namespace cordon::helper::broker {
 
@@ -20,10 +21,13 @@ struct Context {
     Reporter reporter;
     bool moves_everything = false;  // on Landlock ABI 1
     Lock lock;
+    pid_t supervisor = 0;
 
     Drafts drafts;
     Loans loans;
     Datagrams datagrams;
+    HandedFiles handed;
+    Terminals terminals;
     std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
     // What was created for the current call, should the caller have no room for its descriptor.
     std::optional<Place> just_created;
@@ -43,8 +47,13 @@ struct Request {
     Operand first, second;
     uint32_t flags = 0;
     std::array<uint64_t, 5> rest{};
+    pid_t target = 0;
+    std::string_view name;
 
     Result<Place> find(const Operand& operand, Last last) const;
+    // As Guard's, with the sandbox's processes and terminals known.
+    Ruling judge(Deed deed, const Place& place) const;
+    Ruling judge_reading(const Place& place) const;
     // Reports it, unless the path is the kernel's.
     void report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent = false,
                 bool needs_folder = false) const;
@@ -84,6 +93,11 @@ Reply set_nanoseconds(const Request& request);
 Reply set_inode_flags(const Request& request);
 Reply set_attribute(const Request& request);
 Reply remove_attribute(const Request& request);
+
+// processes.cpp
+Reply act_on_process(const Request& request);
+Reply signal_processes(const Request& request);
+Reply leave_group(const Request& request);
 
 // sockets.cpp
 Reply make_socket(const Request& request);

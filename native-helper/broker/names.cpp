@@ -57,6 +57,12 @@ bool is_brokers_to_move(const Request& request, const Place& from, const Place& 
            (request.context->moves_everything && parent_of(from.path) != parent_of(to.path));
 }
 
+bool crosses(const Request& request, uint64_t from_mount, const Place& from, const Place& to) {
+    const BrokerPolicy& policy = *request.context->policy;
+    return from_mount != Details::of(to.folder.get()).mount ||
+           (!policy.own_mounts && are_in_different_trees(policy, from.path, to.path));
+}
+
 // Between mounts. Tools then fall back to copying, which is worth stopping only if that will be denied.
 Reply refuse_crossing(const Request& request, const Place& from, const Place& to, bool moves) {
     const Context& context = *request.context;
@@ -157,7 +163,7 @@ Reply make_hard_link(const Request& request) {
     if (!is_brokers_to_move(request, *from, *to) && !from->object) {
         return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
     }
-    if (from->details.mount != Details::of(to->folder.get()).mount) {
+    if (crosses(request, from->details.mount, *from, *to)) {
         return refuse_crossing(request, *from, *to, false);
     }
     if (S_ISDIR(from->details.type)) return Reply::failure(EPERM);
@@ -200,7 +206,7 @@ Reply rename_name(const Request& request) {
     const std::optional<Place> to = find_entry(request, request.second);
     if (!from || !to || !from->exists() || (exchanges && !to->exists())) return Reply::proceed();
     if ((request.flags & RENAME_NOREPLACE) != 0 && to->exists()) return Reply::proceed();
-    if (Details::of(from->folder.get()).mount != Details::of(to->folder.get()).mount) {
+    if (crosses(request, Details::of(from->folder.get()).mount, *from, *to)) {
         return refuse_crossing(request, *from, *to, true);
     }
     if (!is_brokers_to_move(request, *from, *to)) {

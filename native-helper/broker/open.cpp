@@ -7,6 +7,7 @@
 
 #include "native-helper/broker/aside.hpp"
 #include "native-helper/broker/context.hpp"
+#include "native-helper/broker/processes.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -111,10 +112,43 @@ Reply open_terminal(const Request& request, Opening how) {
     return Reply::with(Fd(::open(path.c_str(), how.flags | O_CLOEXEC | O_NOCTTY)), how.has(O_CLOEXEC));
 }
 
-Reply open_for_reading(const Request& request, const Place& place, Opening how) {
+// One that has been judged.
+Reply open_allowed(const Request& request, Place& place, Opening how) {
+    Terminals& terminals = request.context->terminals;
+    if (!S_ISCHR(place.details.type)) return open_existing(request, place, how);
+    if (place.path == "/dev/tty") return open_terminal(request, how);
+    if (request.context->policy->own_mounts) return open_existing(request, place, how);
+    if (const int held = terminals.find(place.details); held >= 0) {
+        place.object.reset(::fcntl(held, F_DUPFD_CLOEXEC, 0));
+        if (!place.object) return Reply::failure(errno);
+    } else if (is_beneath(place.path, "/dev/pts") && !makes_terminals(place.path) && !place.is_foreign) {
+        return Reply::failure(ENOENT);
+    }
+    Reply reply = open_existing(request, place, how);
+    if (makes_terminals(place.path)) terminals.add(reply.descriptor.get());
+    return reply;
+}
+
+// With the errno that mounts would give, where that is not at odds with the path's being in use.
+Reply refuse_unmounted(const Request& request, const Place& place, const Ruling& ruling) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const bool is_on_the_way = policy.rules.allows_beneath(place.path);
+    const bool would_show = place.exists() && policy.rules.decide(parent_of(place.path)).read;
+    if (!is_on_the_way && (policy.traces || (would_show && ruling.kind == Kind::forbidden))) {
+        request.report("read", place.path, ruling, !place.exists());
+    }
+    return Reply::failure(is_on_the_way || would_show ? EACCES : ENOENT);
+}
+
+Reply open_for_reading(const Request& request, Place& place, Opening how) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
-    const Ruling ruling = is_judged ? request.context->guard.judge_reading(place.path) : Ruling();
+    const Ruling ruling = is_judged ? request.judge_reading(place) : Ruling();
+    const auto shown = std::ranges::find(policy.shown_instead, place.path, &ShownInstead::path);
+    if (shown != policy.shown_instead.end() && !place.is_foreign) {
+        return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
+    }
+    if (!policy.own_mounts && ruling.denies()) return refuse_unmounted(request, place, ruling);
     // The folders on the way to what is allowed can be listed, and show only that.
     const bool is_on_the_way = S_ISDIR(place.details.type) && ruling.kind == Kind::unlisted;
     const bool is_wanted = policy.traces || (ruling.kind == Kind::forbidden && place.exists());
@@ -128,8 +162,11 @@ Reply open_for_reading(const Request& request, const Place& place, Opening how) 
     const bool is_masked =
         S_ISDIR(place.details.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
     if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
+    if (ruling.denies() && !policy.own_processes && process_named_by(place.path) != 0) {
+        return Reply::failure(EACCES);
+    }
     if (!request.caller.is_waiting()) return {Reply::Kind::given};
-    return place.path == "/dev/tty" ? open_terminal(request, how) : open_existing(request, place, how);
+    return open_allowed(request, place, how);
 }
 
 // The usual call of an unpacker. Where nothing forbids the name, the kernel can find out whether it is free.
@@ -166,6 +203,7 @@ Reply open_once(const Request& request, Opening how) {
         if (changes || policy.traces) request.report_absent(changes, place.failure());
         return fail(place.failure().number);
     }
+    if (request.context->handed.has(place->details, how.flags)) place->is_foreign = true;
     if (const int number = mismatch(*place, how); number != 0) return fail(number);
     if (how.has(O_TMPFILE)) {
         return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
@@ -178,7 +216,7 @@ Reply open_once(const Request& request, Opening how) {
     }
     if (S_ISDIR(place->details.type)) return fail(EISDIR);
     if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);
-    return open_existing(request, *place, how);
+    return open_allowed(request, *place, how);
 }
 
 }  // namespace

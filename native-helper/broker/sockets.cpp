@@ -1,6 +1,7 @@
 // Making, binding and connecting sockets. A connect is never left to the kernel: the descriptor and the
 // address could both become a unix socket's after they were judged.
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -176,9 +177,24 @@ Reply make_socket(const Request& request) {
     const auto type = static_cast<int>(request.rest[1]);
     const bool closes_on_exec = (type & SOCK_CLOEXEC) != 0;
     if (is_unix_datagram(request)) return Reply::with(request.context->datagrams.make(type), closes_on_exec);
-    Fd socket(
-        ::socket(static_cast<int>(request.rest[0]), type | SOCK_CLOEXEC, static_cast<int>(request.rest[2])));
-    if (socket) request.context->loans.keep_copy(socket.get());
+    const auto family = static_cast<int>(request.rest[0]);
+    const auto protocol = static_cast<int>(request.rest[2]);
+    const bool is_confined =
+        request.context->policy->confines_hosts_network && (family == AF_INET || family == AF_INET6);
+    // Any other kind can send without connecting. libc asks for UDP as a matter of course.
+    if (is_confined && ((type & ~type_flags) != SOCK_STREAM || (protocol != 0 && protocol != IPPROTO_TCP))) {
+        if (request.context->policy->traces) {
+            request.context->reporter.report({"syscall", "socket (not TCP)", "only TCP can be confined here"},
+                                             &request.caller);
+        }
+        return Reply::failure(EPROTONOSUPPORT);
+    }
+    Fd socket(::socket(family, type | SOCK_CLOEXEC, protocol));
+    // Only a capability can undo this, so no server inside can be reached from another machine.
+    if (socket && is_confined && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3) != 0) {
+        return Reply::failure(errno);
+    }
+    if (socket && request.context->loans.makes_sockets()) request.context->loans.keep_copy(socket.get());
     return Reply::with(std::move(socket), closes_on_exec);
 }
 
@@ -230,7 +246,13 @@ Reply bind_socket(const Request& request) {
 }
 
 Reply listen_on_socket(const Request& request) {
-    request.context->loans.drop_copy(socket_number(request.caller, request.first.folder));
+    const Details socket = Details::of(request.caller.handle(request.first.folder)->get());
+    if (!S_ISSOCK(socket.type) || !request.caller.is_waiting()) return Reply::proceed();
+    request.context->loans.drop_copy(socket.inode);
+    if (request.context->policy->confines_hosts_network) {
+        // By its number among sockets, which no socket file's handle can pass for.
+        request.context->made->add(as_listener(socket.inode, socket.device));
+    }
     return Reply::proceed();
 }
 

@@ -36,6 +36,8 @@ constexpr std::string_view always_refused =
 
 constexpr std::string_view tracing = "ptrace process_vm_readv process_vm_writev";
 constexpr std::string_view scheduling = "sched_setaffinity sched_setscheduler sched_setparam sched_setattr";
+constexpr std::string_view interprocess =
+    "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink";
 
 constexpr uint32_t new_namespaces =
     CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
@@ -152,6 +154,35 @@ void shield_other_processes(Table& table, const Surroundings& surroundings) {
     }
 }
 
+// What the broker can neither judge nor perform.
+void make_up_for_namespaces(Table& table, const Surroundings& surroundings) {
+    if (surroundings.shares_processes) {
+        // The broker judges single processes. 0 is the caller's own group.
+        constexpr uint32_t io_process = 1;
+        constexpr uint32_t io_group = 2;
+        table.refuse_if("setpriority", {is_not(0, PRIO_PROCESS), is_not(1, 0)});
+        table.refuse_if("ioprio_set", {is_not(0, io_process), is_not(1, 0)});
+        table.refuse_if("ioprio_set", {is_not(0, io_process), is_not(0, io_group)});
+    }
+    if (surroundings.signals_unscoped) {
+        // Their targets are behind a descriptor, or in memory.
+        table.answer_if("pidfd_send_signal", {}, pretend_absent);
+        table.refuse_if("fcntl", {is(1, F_SETOWN_EX)});
+        for (const uint32_t request : {FIOSETOWN, SIOCSPGRP}) table.refuse_if("ioctl", {is(1, request)});
+    }
+    if (surroundings.shares_network) {
+        // It connects without connect.
+        const Action unsupported = SECCOMP_RET_ERRNO | EOPNOTSUPP;
+        table.answer_if("sendto sendmmsg", {has_any(3, MSG_FASTOPEN)}, unsupported);
+        table.answer_if("sendmsg", {has_any(2, MSG_FASTOPEN)}, unsupported);
+    }
+    if (surroundings.shares_devices_and_ipc) {
+        table.refuse_if(interprocess, {});
+        // Callers then open the terminal by name, which the broker does for them.
+        table.answer_if("ioctl", {is(1, TIOCGPTPEER)}, pretend_absent);
+    }
+}
+
 void make_way_for_broker(Table& table, const Surroundings& surroundings) {
     if (surroundings.broker_guards) {
         // Its flags are in memory, where the filter cannot see them.
@@ -160,6 +191,10 @@ void make_way_for_broker(Table& table, const Surroundings& surroundings) {
         for (const uint32_t request :
              {FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY, FS_IOC_SETVERSION}) {
             table.refuse_if("ioctl", {is(1, request)});
+        }
+        // Btrfs makes and removes subvolumes, which are names, where Landlock does not look.
+        for (const uint32_t number : {1U, 14U, 15U, 23U, 24U, 26U, 63U}) {
+            table.refuse_if("ioctl", {is(1, 0x9400U | number, 0xffff)});
         }
         // The broker could no longer read the caller's arguments.
         table.answer_if("prctl", {is(0, PR_SET_DUMPABLE), is(1, 0)}, pretend_done);
@@ -216,6 +251,7 @@ Result<std::vector<Verdict>> decide_calls(const SyscallPolicy& policy, const Sur
     shield_other_processes(table, surroundings);
     if (surroundings.truncation_unguarded) restrict_truncation(table);
     if (surroundings.tracing_unguarded) table.refuse_if(tracing, {});
+    make_up_for_namespaces(table, surroundings);
     make_way_for_broker(table, surroundings);
     return table.take();
 }

@@ -21,10 +21,16 @@ struct Surroundings {
     bool truncation_unguarded = false;
     // Nothing keeps a debugger to the command's own processes.
     bool tracing_unguarded = false;
-    // In a pid namespace, the processes there that the command must leave alone. Empty outside one.
+    // The processes that the command must leave alone. Empty if there is no supervisor.
     std::vector<uint32_t> supervisors;
     // Other runs come and go there, with reapers that cannot be listed.
     bool has_other_runs = false;
+
+    // For want of namespaces.
+    bool signals_unscoped = false;  // the host's processes are in reach, and Landlock does not help
+    bool shares_processes = false;
+    bool shares_network = false;
+    bool shares_devices_and_ipc = false;
 
     std::vector<Diversion> diversions;
     // The broker judges files and unix sockets, and answers what is refused so that it can report it.

@@ -10,9 +10,8 @@
 #include "proto/fd.hpp"
 
 namespace cordon::helper {
-namespace {
 
-pid_t parent_of_process(int proc, std::string_view pid) {
+pid_t parent_of_process(int proc, pid_t pid) {
     const Fd file(::openat(proc, concat(pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
     const Result<std::string> stat = read_all(file.get(), 4096);
     // "PID (NAME) STATE PARENT", where the command chooses NAME.
@@ -20,8 +19,6 @@ pid_t parent_of_process(int proc, std::string_view pid) {
     if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
     return static_cast<pid_t>(std::strtol(stat->c_str() + name_end + 4, nullptr, 10));
 }
-
-}  // namespace
 
 // Only children, whose pids cannot be reused before we reap them.
 bool kill_children(int proc, std::span<const pid_t> spared) {
@@ -31,7 +28,7 @@ bool kill_children(int proc, std::span<const pid_t> spared) {
     bool found = false;
     while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
         const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
-        if (pid <= 0 || contains(spared, pid) || parent_of_process(proc, entry->d_name) != ::getpid()) {
+        if (pid <= 0 || contains(spared, pid) || parent_of_process(proc, pid) != ::getpid()) {
             continue;
         }
         found = true;

@@ -88,17 +88,22 @@ bool is_read_only_file(const FdMapping& descriptor) {
 Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, const broker::Broker* broker,
                                                   Confinement& confinement, uint32_t& layers) {
     const HelperPolicy& policy = *setting.policy;
-    const int abi = landlock::usable_abi(policy.landlock_abi_cap);
+    const int abi = usable_landlock_abi(policy.landlock_abi_cap);
     if (abi == 0 && (!policy.best_effort || broker != nullptr)) {
         return error("this kernel offers no Landlock");
     }
 
     seccomp::Surroundings surroundings;
     surroundings.sockets = policy.sockets;
-    surroundings.supervisors = {1, static_cast<uint32_t>(::getpid())};
+    surroundings.supervisors = {static_cast<uint32_t>(setting.supervisor), static_cast<uint32_t>(::getpid())};
     surroundings.has_other_runs = !confinement.keeps_signals_in;
     if (broker != nullptr) {
-        surroundings.diversions = broker->diversions();
+        const bool is_scoped = confinement.keeps_signals_in && abi >= landlock::first_abi_with_scopes;
+        surroundings.shares_processes = !setting.broker->own_processes;
+        surroundings.signals_unscoped = surroundings.shares_processes && !is_scoped;
+        surroundings.shares_network = setting.broker->confines_hosts_network;
+        surroundings.shares_devices_and_ipc = !setting.broker->own_mounts;
+        surroundings.diversions = broker->diversions(is_scoped);
         surroundings.broker_guards = setting.broker->guards;
         if (::getrandom(&confinement.handover_key, sizeof confinement.handover_key, 0) < 0) {
             return os_error("getrandom");
@@ -114,7 +119,7 @@ Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, const 
     confinement.filter = seccomp::compile(verdicts, native_architecture);
     confinement.allow = policy.allow;
     confinement.landlock_abi = abi;
-    confinement.mounts_hide_the_rest = true;
+    confinement.mounts_hide_the_rest = !surroundings.shares_devices_and_ipc;
     return verdicts;
 }
 
@@ -151,6 +156,7 @@ Result<Launch> launch_command(const Setting& setting, const control::Request& re
     }
     control::ChannelPair handover;
     if (equipment.broker != nullptr) {
+        for (const FdMapping& each : confinement.descriptors) equipment.broker->note_handed(each.from);
         TRY(confine_broker(confinement, *setting.broker, setting.proc));
         handover = TRY(prepare_handover(confinement));
     }

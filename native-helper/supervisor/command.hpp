@@ -10,6 +10,7 @@ namespace cordon::helper {
 // What all the runs of a sandbox have in common.
 struct Setting {
     int proc = -1;
+    pid_t supervisor = 0;
     std::optional<HelperPolicy> policy;  // none for excluded commands
     std::optional<BrokerPolicy> broker;
     broker::Made made;

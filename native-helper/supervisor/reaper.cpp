@@ -97,7 +97,7 @@ private:
             return os_error("cannot start the broker");
         }
         broker_.emplace(*setting_->broker, setting_->made, channel_, TRY(broker::Lock::over(std::move(lock))),
-                        landlock::usable_abi(setting_->policy->landlock_abi_cap));
+                        usable_landlock_abi(setting_->policy->landlock_abi_cap), setting_->supervisor);
         return {};
     }
 

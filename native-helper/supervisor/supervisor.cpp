@@ -1,15 +1,20 @@
 #include "native-helper/supervisor/supervisor.hpp"
 
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
+#include "native-helper/capabilities.hpp"
+#include "native-helper/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/reaper.hpp"
+#include "native-helper/supervisor/scratch.hpp"
 
 namespace cordon::helper {
 namespace {
@@ -63,6 +68,9 @@ public:
 
     // What pid 1 does by exiting.
     void end_all() const {
+        // With hidepid, /proc does not show them.
+        for (const pid_t reaper : reapers_) ::kill(reaper, SIGKILL);
+        for (const pid_t reaper : reapers_) ::waitpid(reaper, nullptr, 0);
         while (kill_children(setting_->proc) && ::wait(nullptr) > 0) {
         }
     }
@@ -98,7 +106,6 @@ private:
 
 // The helper's policy is on the first line, and the broker's on the second if there is one.
 Result<Setting> read_setting() {
-    if (::getpid() != 1) return error("--supervise is for pid 1 of a sandbox");
     const std::string text = TRY(read_all(control::policy_fd, control::policy_limit));
     const std::vector<std::string_view> lines = split(text, '\n');
     Setting setting;
@@ -110,8 +117,32 @@ Result<Setting> read_setting() {
     return setting;
 }
 
+// For a supervisor that is not pid 1.
+Status live_among_hosts_processes(const Setting& setting) {
+    if (!setting.broker || !setting.broker->guards || setting.broker->own_processes ||
+        usable_landlock_abi(setting.policy->landlock_abi_cap) < 2) {
+        return error("--supervise needs to be pid 1 of a sandbox, or else Landlock ABI 2 and a broker");
+    }
+    std::array<char, 16> own{};
+    if (::readlink("/proc/self", own.data(), own.size() - 1) < 0 || own.data() != concat(::getpid())) {
+        return error("/proc is missing, or shows another pid namespace");
+    }
+    TRY(drop_capabilities());
+    // The brokers connect for the commands. It is by a filter that cordond knows them from its owner.
+    sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
+    const sock_fprog mark{1, &allow};
+    if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &mark, 0, 0) != 0) {
+        return os_error("cannot install a seccomp filter");
+    }
+    ::umask(077);
+    return {};
+}
+
 Status serve(Confining confining) {
     Setting setting = confining == Confining::yes ? TRY(read_setting()) : Setting();
+    setting.supervisor = ::getpid();
+    if (setting.policy && setting.supervisor != 1) TRY(live_among_hosts_processes(setting));
     if (::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) return os_error("cannot become a reaper");
     // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
     if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
@@ -121,12 +152,15 @@ Status serve(Confining confining) {
     // Opened now, since the policy may hide it.
     const Fd proc = TRY(open_own("/proc"));
     Events events = TRY(Events::create());
-    TRY(announce());
+    const std::string scratch_path = setting.broker ? setting.broker->scratch : "";
+    const Fd scratch = scratch_path.empty() ? Fd() : TRY(make_scratch(scratch_path));
 
     setting.proc = proc.get();
     Supervisor supervisor(setting);
-    Status served = supervisor.serve(events);
-    if (::getpid() != 1) supervisor.end_all();
+    Status served = announce();
+    if (served) served = supervisor.serve(events);
+    if (setting.supervisor != 1) supervisor.end_all();
+    if (scratch) remove_scratch(scratch_path, scratch);
     return served;
 }
 

@@ -1,4 +1,5 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
+#include "orchestrator/backends/landlock/backend.hpp"
 
 namespace cordon {
 
@@ -8,11 +9,12 @@ std::vector<BackendKind> backends_for(const PolicySpec& spec) {
             R"("namespaces.net" is required, but an unrestricted network is the host's own; drop one)");
     }
     if (spec.backend != BackendKind::automatic) return {spec.backend};
-    return {BackendKind::bwrap};
+    return {BackendKind::bwrap, BackendKind::landlock};
 }
 
 std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
     if (spec.backend == BackendKind::bwrap) return make_bwrap_backend(loop, spec, caller);
+    if (spec.backend == BackendKind::landlock) return make_landlock_backend(loop, spec, caller);
     throw Unavailable("this build has no ", name_of(backend_names, spec.backend), " backend");
 }
 

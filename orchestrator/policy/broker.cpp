@@ -1,35 +1,15 @@
 #include "orchestrator/policy/broker.hpp"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
-
-// A process can be under only one listener, and only trying tells whether there is one.
-bool can_listen() {
-    if (::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) == 0) return true;
-    const pid_t pid = ::fork();
-    if (pid == 0) {
-        sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
-        const sock_fprog program{1, &allow};
-        ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-        ::_exit(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program) <
-                        0
-                    ? 1
-                    : 0);
-    }
-    int status = 1;
-    return pid > 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
-}
 
 std::string_view what_needs_broker(const PolicySpec& spec) {
     if (spec.guard == GuardKind::broker) return R"("guard": "broker")";
@@ -70,23 +50,22 @@ bool has_denial_in(std::string_view tree, const BrokerPolicy& broker, bool (*cou
 }  // namespace
 
 int landlock_abi_here() {
-    constexpr unsigned ask_for_version = 1;
-    return static_cast<int>(
-        std::max(::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version), 0L));
+    return usable_landlock_abi(highest_landlock_abi);
 }
 
 void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
-    const int abi = std::min(landlock_abi_here(), spec.landlock_abi_cap);
-    const bool is_possible = abi > 0 && can_listen();
+    const int abi = usable_landlock_abi(spec.landlock_abi_cap);
+    const std::string obstacle =
+        abi > 0 ? obstacle_to_broker() : "there is no Landlock, or landlock_create_ruleset is refused";
+    const bool is_possible = obstacle.empty();
     policy.broker.guards = is_possible && spec.guard != GuardKind::mounts;
     policy.has_listener = policy.broker.guards || (is_possible && abi == 1);
     if (policy.broker.guards) {
         policy.broker_lock = lock_path(caller);
         return;
     }
-    const std::string_view cause = spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")"
-                                   : abi == 0                      ? "there is no Landlock"
-                                                                   : "another seccomp listener is in place";
+    const std::string cause =
+        spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")" : obstacle;
     if (const std::string_view wish = what_needs_broker(spec); !wish.empty()) {
         throw Failure(wish, " needs the broker, but ", cause);
     }

@@ -12,8 +12,9 @@ from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
 
 THROUGH_DAEMON = ("daemon", None)  # as a user
-EVERY_SETUP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
-SOME_SETUPS = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
+WITHOUT_NAMESPACES = [("user", None, "landlock"), ("root", 2, "landlock")]
+WITH_BWRAP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
+SOME_SETUPS = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON, ("user", 2, "landlock")]
 WITHOUT_BROKER = [("user", None, "mounts"), ("user", 1, "mounts"), ("root", 2, "mounts")]
 
 
@@ -47,12 +48,14 @@ def compiled(scratch):
     return program
 
 
-def make_machine(request, who, abi, guard=None):
+def make_machine(request, who, abi, variant=None):
     scratch = request.getfixturevalue("scratch")
     machine = Machine(Path(tempfile.mkdtemp(dir=scratch)), scratch / "bin", who == "root", abi)
     request.addfinalizer(machine.end)
-    if guard:
-        machine.use_guard(guard)
+    if variant == "landlock":
+        machine.backend = variant
+    elif variant:
+        machine.use_guard(variant)
     if who == "daemon":
         if "started_network" in request.fixturenames:
             request.getfixturevalue("started_network").move_in(machine)
@@ -64,17 +67,21 @@ def make_machine(request, who, abi, guard=None):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "also_with_mounts: `box` takes the setups without the broker too")
+    config.addinivalue_line("markers", "needs_namespaces: test_landlock.py has what that backend does instead")
 
 
 def pytest_generate_tests(metafunc):
     if "box" in metafunc.fixturenames:
         more = WITHOUT_BROKER if metafunc.definition.get_closest_marker("also_with_mounts") else []
-        metafunc.parametrize("box", EVERY_SETUP + more, ids=label, indirect=True)
+        if not metafunc.definition.get_closest_marker("needs_namespaces"):
+            more = more + WITHOUT_NAMESPACES
+        metafunc.parametrize("box", WITH_BWRAP + more, ids=label, indirect=True)
 
 
 @pytest.fixture
 def box(request):
-    """For guarantees: as a user and as root, on each Landlock ABI that differs, and through cordond."""
+    """For guarantees: as a user and as root, on each Landlock ABI that differs, through cordond, and on each
+    backend that needs no image."""
     return make_machine(request, *request.param)
 
 

@@ -3,16 +3,24 @@
 
 namespace cordon::bwrap {
 
-std::vector<std::string> arguments(View root, bool own_network, int helper_fd, int gate_fd) {
+std::vector<std::string> arguments(View root, bool own_network, bool own_processes, int helper_fd,
+                                   int gate_fd) {
     std::vector<std::string> all;
     const auto add = [&](std::initializer_list<std::string_view> words) {
         all.insert(all.end(), words.begin(), words.end());
     };
-    add({"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"});
+    add({"--unshare-user", "--unshare-ipc", "--unshare-uts"});
     if (own_network) add({"--unshare-net"});
-    add({"--as-pid-1", "--new-session", "--die-with-parent", "--cap-drop", "ALL"});
+    // Otherwise the supervisor must outlive the engine, to end the tree.
+    if (own_processes) add({"--unshare-pid", "--as-pid-1", "--die-with-parent"});
+    add({"--new-session", "--cap-drop", "ALL"});
     if (root != View::nothing) add({root == View::writable ? "--bind" : "--ro-bind", "/", "/"});
-    add({"--proc", "/proc", "--tmpfs", "/dev", "--dir", staging_folder, "--chdir", "/"});
+    if (own_processes) {
+        add({"--proc", "/proc"});
+    } else {
+        add({"--bind", "/proc", "/proc"});
+    }
+    add({"--tmpfs", "/dev", "--dir", staging_folder, "--chdir", "/"});
     // A copy, so that no command can reach the installed helper through /proc/self/exe.
     add({"--perms", "0555", "--file", concat(helper_fd), helper_inside});
     add({"--block-fd", concat(gate_fd)});

@@ -7,6 +7,7 @@
 #include "orchestrator/backends/bwrap/launch.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
+#include "proto/kernel.hpp"
 
 namespace cordon {
 namespace {
@@ -22,6 +23,11 @@ bool is_our_own(const Fd& namespace_fd, const char* own_path) {
     return ::fstat(namespace_fd.get(), &theirs) != 0 || ::stat(own_path, &ours) != 0 ||
            theirs.st_ino == ours.st_ino;
 }
+
+class ProcRefused : public Unavailable {
+public:
+    using Unavailable::Unavailable;
+};
 
 class BwrapEnclosure final : public Enclosure {
 public:
@@ -41,7 +47,9 @@ public:
         patience_.cancel();
         if (!first) {
             co_await close();
-            throw Failure("cannot start the sandbox: ", launch_->complaint());
+            const std::string cause = concat("cannot start the sandbox: ", launch_->complaint());
+            if (cause.find(bwrap::proc_refused) != std::string::npos) throw ProcRefused(cause);
+            throw Unavailable(cause);
         }
         if (first->type != control::Type::ready || first->fds.size() != 2) {
             throw Failure("cannot start the sandbox: ", first->text);
@@ -56,7 +64,7 @@ public:
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
-        // await_ready saw the supervisor as pid 1 of new namespaces, and had the mounts made.
+        // await_ready saw the supervisor in new namespaces, and had the mounts made.
         Enforcement outer{.backend = "bwrap",
                           .namespaces = true,
                           .pivot_root = true,
@@ -96,29 +104,49 @@ private:
 class BwrapBackend final : public Backend {
 public:
     BwrapBackend(asio::io_context& loop, const PolicySpec& spec, Caller caller)
-        : loop_(&loop), program_(spec.bwrap_path), caller_(std::move(caller)) {
+        : loop_(&loop),
+          program_(spec.bwrap_path),
+          needs_own_processes_(spec.required_namespaces.contains("pid")),
+          caller_(std::move(caller)) {
         start_ahead(spec);
     }
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
+        try {
+            co_return co_await open_with(policy, true);
+        } catch (const ProcRefused&) {
+            const bool broker_can_make_up =
+                policy->broker.guards && usable_landlock_abi(policy->landlock_abi_cap) >= 2;
+            if (needs_own_processes_ || !broker_can_make_up) throw;
+        }
+        co_return co_await open_with(policy, false);
+    }
+
+private:
+    Task<std::unique_ptr<Enclosure>> open_with(const Policy* policy, bool own_processes) {
         bwrap::Plan plan = bwrap::make_plan(*policy);
         bwrap::Recipe recipe;
-        recipe.bwrap = find_bwrap(program_, caller_, *policy);
         recipe.helper = find_helper(caller_, *policy);
+        try {
+            recipe.bwrap = find_bwrap(program_, caller_, *policy);
+        } catch (const Failure& cause) {
+            if (std::string_view(cause.what()).starts_with("cannot find")) throw Unavailable(cause.what());
+            throw;
+        }
+        recipe.own_processes = own_processes;
         recipe.root = plan.root;
         recipe.own_network = plan.own_network;
         std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
         if (!launch || launch->recipe() != recipe) {
             launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
         }
-        launch->release(*policy);
+        launch->release(*policy, plan.gaps);
         auto enclosure =
             std::make_unique<BwrapEnclosure>(*loop_, *policy, std::move(plan), std::move(launch));
         co_await enclosure->await_ready();
         co_return enclosure;
     }
 
-private:
     // Making the namespaces takes as long as resolving the policy, so the two overlap. The programs cannot
     // be held against the policy yet, so only the usual ones start, and only with no files and no network.
     void start_ahead(const PolicySpec& spec) {
@@ -140,6 +168,7 @@ private:
 
     asio::io_context* loop_;
     std::string program_;
+    bool needs_own_processes_;
     Caller caller_;
     std::unique_ptr<bwrap::Launch> started_ahead_;
 };

@@ -39,6 +39,7 @@ Task<std::string> FurnisherProcess::furnish(int mount_namespace) {
     const std::string message =
         concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");
     if (answer && answer->number == ELOOP) throw StalePolicy(message);
+    if (answer && (answer->number == EPERM || answer->number == ENOSYS)) throw Unavailable(message);
     throw Failure(message);
 }
 

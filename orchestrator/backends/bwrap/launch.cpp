@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/control.hpp"
 
@@ -28,10 +29,10 @@ std::string advice_for(std::string_view complaint) {
         return "; AppArmor may be restricting user namespaces: load its bwrap-userns-restrict profile";
     }
     if (mentions("namespace")) {
-        return "; cordon needs unprivileged user namespaces: check the user.max_user_namespaces and "
+        return "; bwrap needs unprivileged user namespaces: check the user.max_user_namespaces and "
                "kernel.unprivileged_userns_clone sysctls, or the container's seccomp profile";
     }
-    if (mentions("mount proc")) return "; in a container, /proc must not be masked";
+    if (mentions(proc_refused)) return "; in a container, /proc must not be masked";
     return {};
 }
 
@@ -43,7 +44,8 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
       complaints_(or_throw(memory_file("bwrap-stderr", ""))),
       gate_(or_throw(make_pipe())) {
     std::string words;
-    for (const std::string& word : arguments(recipe_.root, recipe_.own_network, helper_fd, gate_fd)) {
+    for (const std::string& word :
+         arguments(recipe_.root, recipe_.own_network, recipe_.own_processes, helper_fd, gate_fd)) {
         words.append(word).push_back('\0');
     }
     const Fd options = or_throw(memory_file("bwrap-arguments", words));
@@ -58,9 +60,17 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-void Launch::release(const Policy& policy) {
-    const std::string for_broker = policy.has_listener ? to_text(to_json(policy.broker)) : "";
-    or_throw(write_all(policy_.get(), concat(to_text(to_json(supervisor_policy(policy))), "\n", for_broker)));
+void Launch::release(const Policy& policy, std::vector<std::string>& gaps) {
+    HelperPolicy helper = supervisor_policy(policy);
+    const BrokerPolicy* broker = policy.has_listener ? &policy.broker : nullptr;
+    BrokerPolicy sharing;
+    if (!recipe_.own_processes) {
+        std::erase_if(helper.allow, [](const PathRule& rule) { return rule.path == "/proc"; });
+        sharing = policy.broker;
+        share_processes(policy, sharing, gaps);
+        broker = &sharing;
+    }
+    or_throw(write_all(policy_.get(), supervisors_input(helper, broker)));
     if (::lseek(policy_.get(), 0, SEEK_SET) != 0) throw Failure(os_error("lseek"));
     or_throw(write_all(gate_.writer.get(), "1"));
     policy_.reset();

@@ -12,16 +12,21 @@ struct Recipe {
     std::string helper;
     View root = View::nothing;
     bool own_network = true;
+    bool own_processes = true;  // a pid namespace is of no use without a /proc to show it
 
     bool operator==(const Recipe&) const = default;
 };
+
+// In what bwrap says then.
+inline constexpr std::string_view proc_refused = "mount proc";
 
 class Launch {
 public:
     Launch(asio::io_context& loop, Recipe recipe);
 
     const Recipe& recipe() const { return recipe_; }
-    void release(const Policy& policy);
+    // Adds to `gaps` what the recipe leaves open.
+    void release(const Policy& policy, std::vector<std::string>& gaps);
 
     Watched& channel() { return *channel_; }
     Child& process() { return *process_; }

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/bwrap/plan.hpp"
 
+#include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/policy/special_paths.hpp"
@@ -50,9 +51,7 @@ public:
         } else {
             list_gaps();
         }
-        for (const std::string& path : policy_->hard_linked) {
-            plan_.gaps.push_back(concat(quote(path), " has other hard links, which are not guarded"));
-        }
+        std::ranges::move(gaps_of_any_broker(*policy_), std::back_inserter(plan_.gaps));
         return std::move(plan_);
     }
 
@@ -199,11 +198,6 @@ private:
         if ((!reads_are_guarded && std::ranges::any_of(plan_.steps, is_in_hosts_folder)) ||
             std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
             gaps.emplace_back("a hidden file that is replaced from outside during the run can be read");
-        }
-        if (policy_->broker_lock.empty()) {
-            gaps.emplace_back(
-                "there is no runtime or state folder for the brokers' lock, so another sandbox could race "
-                "this one's checks");
         }
         if (reads_are_guarded) return;
         for (const GlobRule& glob : policy_->broker.globs) {

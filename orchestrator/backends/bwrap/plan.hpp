@@ -45,7 +45,8 @@ struct Plan {
 Plan make_plan(const Policy& policy);
 
 // bwrap's options. It copies the helper from `helper_fd`, and runs it once `gate_fd` is readable.
-std::vector<std::string> arguments(View root, bool own_network, int helper_fd, int gate_fd);
+std::vector<std::string> arguments(View root, bool own_network, bool own_processes, int helper_fd,
+                                   int gate_fd);
 
 // What the supervisor applies to each command, on top of the mounts.
 HelperPolicy supervisor_policy(const Policy& policy);

@@ -1,0 +1,165 @@
+#include "orchestrator/backends/landlock/backend.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/landlock/plan.hpp"
+#include "orchestrator/backends/programs.hpp"
+#include "orchestrator/backends/supervised.hpp"
+#include "orchestrator/support/child.hpp"
+#include "proto/folders.hpp"
+#include "proto/kernel.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+using landlock_backend::Plan;
+
+// Only the supervisor can end the tree and remove the scratch folder, so it is killed late.
+constexpr std::chrono::milliseconds closing_patience = std::chrono::seconds(60);
+
+// Short, for the sake of sockets, and where other sandboxes have a private folder.
+std::string name_scratch(const Caller& caller) {
+    std::string random(6, '\0');
+    if (::getrandom(random.data(), random.size(), 0) < 0) throw Failure(os_error("getrandom"));
+    const std::array<std::string, 4> bases{"/tmp", "/dev/shm",
+                                           caller.trusted().variable("TMPDIR").value_or(""), "/var/tmp"};
+    const auto* base = std::ranges::find_if(bases, [](const std::string& folder) {
+        return folder.starts_with('/') && ::access(folder.c_str(), W_OK | X_OK) == 0;
+    });
+    return join_path(locate(base != bases.end() ? *base : "/tmp").path, "cordon-" + to_hex(random));
+}
+
+// Without a user namespace, the kernel counts these against the sandbox's limit.
+uint64_t users_threads() {
+    uint64_t count = 0;
+    const Result<std::vector<FolderEntry>> entries = list_folder("/proc");
+    for (const FolderEntry& entry : *entries) {
+        struct stat tasks{};
+        if (!entry.is_link && ::stat(concat("/proc/", entry.name, "/task").c_str(), &tasks) == 0 &&
+            tasks.st_uid == ::getuid()) {
+            count += tasks.st_nlink - 2;
+        }
+    }
+    return count;
+}
+
+class LandlockEnclosure final : public Enclosure {
+public:
+    LandlockEnclosure(asio::io_context& loop, const Policy& policy, Plan plan, const std::string& helper)
+        : loop_(&loop),
+          lock_(open_brokers_lock(policy)),
+          plan_(std::move(plan)),
+          other_threads_(policy.limits.processes ? users_threads() : 0),
+          patience_(loop) {
+        const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+        const Fd input =
+            or_throw(memory_file("cordon-policy", supervisors_input(plan_.helper, &plan_.broker)));
+        control::ChannelPair pair = or_throw(control::make_channel());
+        static_assert(control::policy_fd == 3 && control::channel_fd == 4);
+        process_ = Child::spawn(loop, {helper, "--supervise", std::string(control::protocol)},
+                                std::array{null.get(), null.get(), null.get(), input.get(), pair.far.get()});
+        channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
+    }
+
+    LandlockEnclosure(const LandlockEnclosure&) = delete;
+    LandlockEnclosure& operator=(const LandlockEnclosure&) = delete;
+
+    ~LandlockEnclosure() override {
+        ask_to_end();
+        pollfd exit{channel_->get(), 0, 0};
+        while (::poll(&exit, 1, static_cast<int>(closing_patience.count())) < 0 && errno == EINTR) {
+        }
+    }
+
+    Task<> await_ready() {
+        const std::optional<control::Message> first = co_await receive(channel_.get());
+        if (first && first->type == control::Type::ready) co_return;
+        throw Failure("cannot start the landlock backend: ",
+                      first ? first->text : "sandbox-helper was killed, or belongs to another release");
+    }
+
+    Task<std::unique_ptr<Process>> start(Command command) override {
+        Enforcement outer{.backend = "landlock", .guard = "broker", .gaps = plan_.gaps};
+        control::Request& request = command.request;
+        Environment environment;
+        for (const std::string& entry : request.environment) add_entry(environment, entry);
+        landlock_backend::adapt_environment(plan_, environment);
+        request.environment = entries_of(environment);
+        if (request.most_processes != 0) {
+            request.most_processes += other_threads_;
+            outer.gaps.emplace_back(
+                "no user namespace: limits.processes moves with the number of your other processes");
+        }
+        request.has_lock = true;
+        command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
+        return start_supervised(loop_, channel_.get(), std::move(command), std::move(outer));
+    }
+
+    Task<Result<Fd>> make_socket(int family, int type) override {
+        return request_socket(loop_, channel_.get(), family, type);
+    }
+
+    Task<> close() override {
+        ask_to_end();
+        patience_.set(closing_patience, [this] { process_->kill(); });
+        co_await process_->wait();
+        patience_.cancel();
+    }
+
+    Task<> ended() override { co_await process_->wait(); }
+    std::vector<std::string> describe() const override { return landlock_backend::describe(plan_); }
+
+private:
+    // The channel stays open, to show when that is done.
+    void ask_to_end() { ::shutdown(channel_->get(), SHUT_WR); }
+
+    asio::io_context* loop_;
+    Fd lock_;
+    Plan plan_;
+    uint64_t other_threads_;
+    std::unique_ptr<Child> process_;
+    std::unique_ptr<Watched> channel_;
+    Alarm patience_;
+};
+
+class LandlockBackend final : public Backend {
+public:
+    LandlockBackend(asio::io_context& loop, Caller caller) : loop_(&loop), caller_(std::move(caller)) {}
+
+    Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
+        if (!policy->broker.guards) {
+            throw Unavailable("the landlock backend needs the broker, but ", policy->why_no_broker);
+        }
+        if (usable_landlock_abi(policy->landlock_abi_cap) < 2) {
+            throw Unavailable("the landlock backend needs Landlock ABI 2, from Linux 5.19");
+        }
+        auto enclosure = std::make_unique<LandlockEnclosure>(
+            *loop_, *policy, landlock_backend::make_plan(*policy, name_scratch(caller_)),
+            find_helper(caller_, *policy));
+        co_await enclosure->await_ready();
+        co_return enclosure;
+    }
+
+private:
+    asio::io_context* loop_;
+    Caller caller_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_landlock_backend(asio::io_context& loop, const PolicySpec& spec,
+                                               Caller caller) {
+    if (!spec.required_namespaces.empty()) {
+        throw Unavailable("the landlock backend makes no namespaces, and the policy requires ",
+                          join(spec.required_namespaces, ", "));
+    }
+    return std::make_unique<LandlockBackend>(loop, std::move(caller));
+}
+
+}  // namespace cordon

@@ -1,0 +1,185 @@
+#include "orchestrator/backends/landlock/plan.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/policy/clients.hpp"
+#include "proto/folders.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::landlock_backend {
+namespace {
+
+constexpr uint16_t dns_port = 53;
+
+class Planner {
+public:
+    explicit Planner(const Policy& policy) : policy_(&policy), allow_(policy.rules.allow()) {
+        plan_.broker = policy.broker;
+    }
+
+    Plan run(const std::string& scratch) {
+        for (PathRule rule : policy_->rules.deny()) {
+            if (rule.origin == origins::private_folder) {
+                rule.origin =
+                    concat("the landlock backend, which has no private ", rule.path, "; use $TMPDIR");
+            }
+            deny_.push_back(std::move(rule));
+        }
+        replace_private_folders(scratch);
+        replace_devices();
+        replace_network();
+        for (const Substitute& each : policy_->substitutes) {
+            plan_.broker.shown_instead.push_back({each.path, each.content});
+            deny_.push_back({each.path, Access::write, std::string(origins::protection)});
+        }
+        BrokerPolicy& broker = plan_.broker;
+        broker.own_mounts = false;
+        share_processes(*policy_, broker, plan_.gaps);
+        allow_.push_back(broker.reach.back());
+        broker.rules = PathRules(allow_, deny_);
+
+        for (const PathRule& rule : broker.rules.allow()) {
+            const Decision decision = broker.rules.decide(rule.path);
+            if (decision.read) broker.reach.push_back({rule.path, Access::read, {}});
+            if (decision.execute && names_executing(rule.access)) let_run(rule.path);
+        }
+        plan_.helper.syscalls = policy_->syscalls;
+        plan_.helper.sockets = Sockets::internet_and_unix;
+        plan_.helper.landlock_abi_cap = policy_->landlock_abi_cap;
+        list_gaps();
+        return std::move(plan_);
+    }
+
+private:
+    // They are on the host, so git's rules hold there as they do in the package caches.
+    void replace_private_folders(const std::string& scratch) {
+        BrokerPolicy& broker = plan_.broker;
+        for (const std::string& folder : std::exchange(broker.private_folders, {})) {
+            std::erase(broker.brokered, folder);
+            const bool is_for_memory = folder == locate("/dev/shm").path;
+            std::string& own = is_for_memory ? broker.shared_memory : plan_.temporary_folder;
+            own = join_path(scratch, scratch_folders.at(is_for_memory ? 1 : 0));
+            broker.scratch = scratch;
+            broker.brokered.push_back(own);
+            broker.caches.push_back(own);
+            allow_.push_back({own, Access::readwriteexecute, std::string(origins::private_folder)});
+        }
+    }
+
+    void replace_devices() {
+        std::vector<PathRule> devices = policy_->devices;
+        for (const std::string_view path : standard_devices) {
+            devices.push_back({std::string(path), Access::readwrite, {}});
+        }
+        deny_.push_back({"/dev", Access::read, "the sandbox, which has only harmless devices"});
+        allow_.insert(allow_.end(), devices.begin(), devices.end());
+        plan_.helper.allow = devices;
+        for (const char* path : {"/dev/ptmx", "/dev/pts"})
+            plan_.broker.reach.push_back({path, Access::readwrite, {}});
+    }
+
+    void replace_network() {
+        const NetworkPolicy& network = policy_->network;
+        BrokerPolicy& broker = plan_.broker;
+        broker.confines_hosts_network = std::exchange(broker.own_network, false);
+        if (!broker.confines_hosts_network) return;
+        broker.engine_ports = {dns_port, network.http_port, network.socks_port};
+        std::erase(broker.engine_ports, 0);
+        // Even where the policy hides them, as no resolver would try TCP by itself.
+        for (Substitute& each : resolver_settings(*policy_)) {
+            if (base_name(each.path) == "hosts") continue;
+            broker.shown_instead.push_back({std::move(each.path), std::move(each.content)});
+        }
+    }
+
+    bool hides_programs_beneath(std::string_view folder) const {
+        return std::ranges::any_of(deny_, [&](const PathRule& rule) {
+            return hides(rule.access) && is_beneath(rule.path, folder) &&
+                   !policy_->missing.contains(rule.path) && ::access(rule.path.c_str(), X_OK) == 0;
+        });
+    }
+
+    // Landlock has no denial inside an allowance, and the broker cannot perform an exec. So the way to what
+    // is hidden is granted entry by entry, but for where the command makes new ones.
+    void let_run(const std::string& path) {
+        const Decision decision = plan_.broker.rules.decide(path);
+        if (!decision.execute || is_kernel_path(path)) return;
+        const bool hides_some = hides_programs_beneath(path);
+        if (!hides_some || decision.write) {
+            hidden_can_run_ = hidden_can_run_ || hides_some;
+            return plan_.helper.allow.push_back({path, Access::execute, {}});
+        }
+        const Result<std::vector<FolderEntry>> entries = list_folder(path);
+        for (const FolderEntry& entry : *entries) {
+            if (!entry.is_link) let_run(join_path(path, entry.name));
+        }
+    }
+
+    void list_gaps() {
+        std::vector<std::string>& gaps = plan_.gaps;
+        gaps.emplace_back(
+            "no mount namespace: a hidden file's name can be confirmed or watched for, and its size, times "
+            "and "
+            "attributes seen");
+        if (hidden_can_run_) gaps.emplace_back("a hidden program in a writable tree can be run");
+        if (plan_.broker.confines_hosts_network) {
+            gaps.emplace_back(
+                "no network namespace: a server inside takes its port on the host's loopback, where any "
+                "local "
+                "process can reach it");
+        }
+        std::ranges::move(gaps_of_any_broker(*policy_), std::back_inserter(gaps));
+    }
+
+    const Policy* policy_;
+    std::vector<PathRule> allow_;
+    std::vector<PathRule> deny_;
+    bool hidden_can_run_ = false;
+    Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const Policy& policy, const std::string& scratch) {
+    return Planner(policy).run(scratch);
+}
+
+void adapt_environment(const Plan& plan, Environment& environment) {
+    if (plan.temporary_folder.empty()) return;
+    const auto is_out_of_reach = [&](const std::string& path) {
+        return is_within(path, "/tmp") && !plan.broker.rules.decide(path).read;
+    };
+    for (auto& [name, value] : environment) {
+        const bool names_scratch_space = contains(std::array{"TMPDIR", "TMP", "TEMP"}, name);
+        // Package caches go there if they have no better place.
+        if (is_out_of_reach(value) && (names_scratch_space || is_within(value, "/tmp/cache"))) {
+            value = plan.temporary_folder + (names_scratch_space ? "" : value.substr(std::strlen("/tmp")));
+        }
+    }
+    environment.emplace("TMPDIR", plan.temporary_folder);
+    // These two take no notice of it.
+    environment.emplace("TMUX_TMPDIR", plan.temporary_folder);
+    if (const auto maven = environment.find("MAVEN_OPTS"); maven != environment.end()) {
+        constexpr std::string_view cache = "=/tmp/cache/";
+        if (const size_t at = maven->second.find(cache); at != std::string::npos) {
+            maven->second.replace(at + 1, std::strlen("/tmp"), plan.temporary_folder);
+        }
+        maven->second.insert(0, concat("-Djava.io.tmpdir=", plan.temporary_folder, " "));
+    }
+}
+
+std::vector<std::string> describe(const Plan& plan) {
+    std::vector<std::string> lines;
+    for (const PathRule& rule : plan.helper.allow) {
+        lines.push_back(concat(names_executing(rule.access) ? "run " : "device ", rule.path));
+    }
+    for (const std::string& tree : plan.broker.brokered) lines.push_back(concat("write ", tree));
+    for (const ShownInstead& each : plan.broker.shown_instead)
+        lines.push_back(concat("substitute ", each.path));
+    return lines;
+}
+
+}  // namespace cordon::landlock_backend

@@ -1,0 +1,14 @@
+// What this kernel, and any filter that we are under, lets a sandbox use.
+#pragma once
+
+#include <string>
+
+namespace cordon {
+
+// The kernel's ABI or `cap`, whichever is lower; 0 without Landlock.
+int usable_landlock_abi(int cap);
+
+// What would keep a broker from working here, other than Landlock; empty if nothing.
+std::string obstacle_to_broker();
+
+}  // namespace cordon
