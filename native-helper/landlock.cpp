@@ -59,7 +59,7 @@ Status Ruleset::add(int fd, uint64_t rights) {
     if (::syscall(SYS_landlock_add_rule, ruleset_.get(), rule_path_beneath, &rule, 0) == 0) return {};
     // Pipes, sockets and memory files have no path, and Landlock never checks them.
     if (errno == EBADFD) return {};
-    return os_error("cannot add a Landlock rule");
+    return os_error("cannot add a Landlock rule: landlock_add_rule");
 }
 
 Status Ruleset::allow(const PathRule& rule) {
@@ -92,7 +92,7 @@ Status Ruleset::allow_reopening(int fd) {
 
 Status Ruleset::enforce() {
     if (::syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) != 0) {
-        return os_error("cannot enforce Landlock");
+        return os_error("cannot enforce Landlock: landlock_restrict_self");
     }
     return {};
 }

@@ -63,14 +63,17 @@ Ruling Request::judge(Deed deed, const Place& place) const {
     if (is_strangers(*this, place)) return strangers();
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     if (context->policy->own_mounts) return {};
-    if (context->terminals.find(place.details) >= 0) return {};
+    const bool is_own_process = process_named_by(place.path) != 0 && !contains(split(place.path, '/'), "net");
+    if (is_own_process || context->terminals.find(place.details) >= 0) return {};
     if (deed != Deed::write) return {Kind::unlisted, "it is the host's"};
     return makes_terminals(place.path) ? Ruling() : context->guard.judge(deed, place.path, *context->made);
 }
 
 Ruling Request::judge_reading(const Place& place) const {
     if (is_strangers(*this, place)) return strangers();
-    return is_own_terminal(*context, place) ? Ruling() : context->guard.judge_reading(place.path);
+    if (is_own_terminal(*context, place)) return {};
+    Ruling ruling = context->guard.judge_reading(place.path);
+    return ruling.kind == Kind::unlisted && process_named_by(place.path) != 0 ? Ruling() : ruling;
 }
 
 void Request::report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent,

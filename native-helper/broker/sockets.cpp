@@ -12,6 +12,7 @@
 
 #include "native-helper/broker/aside.hpp"
 #include "native-helper/broker/connect.hpp"
+#include "native-helper/broker/processes.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -54,13 +55,13 @@ bool was_made_inside(const Context& context, const Details& socket) {
 }
 
 // On the host's network, by whoever has the name now. A name can fake lines here, but cannot hide one.
-bool is_bound_inside(const Context& context, std::string name, int socket) {
+Standing holder_of(const Context& context, std::string name, int socket) {
     const int type = socket_option(socket, SO_TYPE);
     Details holder = Details::of(socket);
     std::ranges::replace(name, '\0', '@');
     const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
     const std::string text = *read_all(list.get(), size_t{64} << 20U);
-    bool found = false;
+    Standing found = Standing::absent;
     for (const std::string_view line : split(text, '\n')) {
         // Address, references, protocol, flags, type, state, inode, name.
         const std::vector<std::string_view> fields = split(line.ends_with(" " + name) ? line : "", ' ');
@@ -69,8 +70,8 @@ bool is_bound_inside(const Context& context, std::string name, int socket) {
             continue;
         }
         holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
-        if (!context.made->has(holder)) return false;
-        found = true;
+        if (!context.made->has(holder)) return Standing::outside;
+        found = Standing::inside;
     }
     return found;
 }
@@ -85,10 +86,10 @@ Result<Destination> vet_destination(const Request& request, std::string address,
     const std::optional<std::string> name = unix_name(address);
     if (!name) return Destination{std::move(address), {}};
     if (name->front() == '\0') {
-        if (context.policy->own_network || context.policy->all_sockets ||
-            is_bound_inside(context, *name, socket)) {
-            return Destination{std::move(address), {}};
-        }
+        const bool is_open = context.policy->own_network || context.policy->all_sockets;
+        const Standing holder = is_open ? Standing::inside : holder_of(context, *name, socket);
+        if (holder == Standing::inside) return Destination{std::move(address), {}};
+        if (holder == Standing::absent) return Error{{}, ECONNREFUSED};
         request.report("socket", "@" + name->substr(1),
                        {Ruling::Kind::forbidden, "it is on the host's network"});
         return Error{{}, EACCES};
@@ -273,7 +274,9 @@ Reply connect_socket(const Request& request) {
         reply = connect_to_internet(request, socket->get(), *address);
     }
     Loans& loans = request.context->loans;
-    if (!loans.makes_sockets() || socket_option(socket->get(), SO_TYPE) == SOCK_DGRAM) return reply;
+    if (!loans.makes_sockets() ||
+        contains(std::array{SOCK_DGRAM, SOCK_RAW}, socket_option(socket->get(), SO_TYPE)))
+        return reply;
     if (reply.kind == Reply::Kind::given) {
         loans.drop_once_connected(Details::of(socket->get()).inode);
     } else if (reply.value == 0 || reply.value == -EINPROGRESS) {

@@ -138,7 +138,8 @@ Result<control::ChannelPair> prepare_handover(Confinement& confinement) {
 Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment) {
     Confinement confinement;
     confinement.descriptors = std::move(equipment.descriptors);
-    confinement.resource_limits = TRY(resource_limits_for(request));
+    confinement.resource_limits =
+        TRY(resource_limits_for(request, !setting.broker || setting.broker->own_mounts));
     confinement.keeps_signals_in = !request.may_signal_other_runs;
     Executable executable(request.argv, request.environment);
     Child child{&request,

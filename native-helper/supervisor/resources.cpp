@@ -9,23 +9,30 @@ namespace {
 // The supervisor and the reaper count too.
 constexpr rlim_t own_processes = 2;
 
-// The kernel exempts the real root, whom a user namespace makes hard to tell from a mapped one.
-bool process_limit_binds() {
-    if (::getuid() != 0) return true;
+bool can_fork_under(rlim_t limit) {
     rlimit before{};
     ::getrlimit(RLIMIT_NPROC, &before);
-    const rlimit none{0, before.rlim_max};
-    ::setrlimit(RLIMIT_NPROC, &none);
+    const rlimit trial{std::min(limit, before.rlim_max), before.rlim_max};
+    ::setrlimit(RLIMIT_NPROC, &trial);
     const pid_t pid = ::fork();
     if (pid == 0) ::_exit(0);
     ::setrlimit(RLIMIT_NPROC, &before);
     if (pid > 0) ::waitpid(pid, nullptr, 0);
-    return pid < 0;
+    return pid > 0;
+}
+
+// Only trying tells, as /proc does not show those in other containers.
+rlim_t users_threads() {
+    rlim_t count = 0;
+    for (rlim_t step = rlim_t{1} << 22U; step > 0; step /= 2) {
+        if (!can_fork_under(count + step)) count += step;
+    }
+    return count;
 }
 
 }  // namespace
 
-Result<std::vector<rlimit>> resource_limits_for(const control::Request& request) {
+Result<std::vector<rlimit>> resource_limits_for(const control::Request& request, bool has_user_namespace) {
     std::vector<rlimit> limits(RLIM_NLIMITS);
     const auto lower = [&](size_t resource, rlim_t most) {
         rlimit& limit = limits[resource];
@@ -42,11 +49,12 @@ Result<std::vector<rlimit>> resource_limits_for(const control::Request& request)
     if (request.most_memory != 0) lower(RLIMIT_DATA, request.most_memory);
     if (request.most_cpu_seconds != 0) lower(RLIMIT_CPU, request.most_cpu_seconds);
     if (request.most_processes != 0) {
-        if (!process_limit_binds()) {
+        // The kernel exempts the real root, whom a user namespace makes hard to tell from a mapped one.
+        if (::getuid() == 0 && can_fork_under(0)) {
             return error(R"("limits.processes" does not bind root without a delegated cgroup; )",
                          "run as an ordinary user, or through the systemd service");
         }
-        lower(RLIMIT_NPROC, request.most_processes + own_processes);
+        lower(RLIMIT_NPROC, request.most_processes + (has_user_namespace ? own_processes : users_threads()));
     }
     return limits;
 }

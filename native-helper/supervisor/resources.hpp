@@ -8,7 +8,7 @@
 namespace cordon::helper {
 
 // For each resource in turn. Never above this process's own hard limits.
-Result<std::vector<rlimit>> resource_limits_for(const control::Request& request);
+Result<std::vector<rlimit>> resource_limits_for(const control::Request& request, bool has_user_namespace);
 
 // Joins `cgroup`, an open cgroup.procs, unless it is negative.
 Status take_callers_share(const control::Request& request, int cgroup);

@@ -5,6 +5,8 @@ import os
 import socket
 from urllib.parse import urlparse
 
+TEMPORARY = os.environ.get("TMPDIR", "/tmp")
+
 
 def dial(variable="http_proxy"):
     url = urlparse(os.environ[variable])

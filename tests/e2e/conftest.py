@@ -12,9 +12,10 @@ from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
 
 THROUGH_DAEMON = ("daemon", None)  # as a user
-WITHOUT_NAMESPACES = [("user", None, "landlock"), ("root", 2, "landlock")]
+WITH_LANDLOCK = [("user", None, "landlock"), ("root", 2, "landlock")]
 WITH_BWRAP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
-SOME_SETUPS = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON, ("user", 2, "landlock")]
+WITH_NAMESPACES = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
+SOME_SETUPS = [*WITH_NAMESPACES, ("user", 2, "landlock")]
 WITHOUT_BROKER = [("user", None, "mounts"), ("user", 1, "mounts"), ("root", 2, "mounts")]
 
 
@@ -74,7 +75,7 @@ def pytest_generate_tests(metafunc):
     if "box" in metafunc.fixturenames:
         more = WITHOUT_BROKER if metafunc.definition.get_closest_marker("also_with_mounts") else []
         if not metafunc.definition.get_closest_marker("needs_namespaces"):
-            more = more + WITHOUT_NAMESPACES
+            more = more + WITH_LANDLOCK
         metafunc.parametrize("box", WITH_BWRAP + more, ids=label, indirect=True)
 
 

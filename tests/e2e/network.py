@@ -107,7 +107,7 @@ class Network:
         self.process.stdout.close()
 
 
-NO_GETFD = r"""
+REFUSING = r"""
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -116,11 +116,11 @@ NO_GETFD = r"""
 #include <unistd.h>
 int main(int argc, char** argv) {
     struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_getfd, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, ACTION), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     struct sock_fprog filter = {4, code};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 99;
-    if (syscall(SYS_pidfd_getfd, -1, 0, 0) != -1 || errno != EPERM) return 99;
+    if (ACTION != SECCOMP_RET_KILL_PROCESS && (syscall(CALL, -1, 0, 0) != -1 || errno != EPERM)) return 99;
     execvp(argv[1], argv + 1);
     return 99;
 }
@@ -136,6 +136,12 @@ def built(machine, name, source, compiler="cc"):
     return str(program)
 
 
+def refusing(machine, call, kills=False):
+    """A program that runs its arguments under a seccomp profile which refuses one call."""
+    action = "SECCOMP_RET_KILL_PROCESS" if kills else "(SECCOMP_RET_ERRNO | EPERM)"
+    return built(machine, f"no-{call}-{kills}", f"#define CALL SYS_{call}\n#define ACTION {action}\n{REFUSING}")
+
+
 def refuse_pidfd_getfd(machine):
     """As Docker's default profile does. Move the machine into the private network first, if at all."""
-    machine.wrapper = [*(machine.wrapper or machine.become()), built(machine, "no-getfd", NO_GETFD)]
+    machine.wrapper = [*(machine.wrapper or machine.become()), refusing(machine, "pidfd_getfd")]

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from conftest import SOME_SETUPS, WITHOUT_BROKER, label
 from machine import rule
 
 pytestmark = pytest.mark.also_with_mounts
@@ -52,6 +53,7 @@ def test_credentials_stay_hidden_when_the_workspace_is_the_home_folder(box):
     assert box.works("cat .ssh/id", "--allow-read", ".ssh/id", cwd=box.home) == "s3cret"
 
 
+@pytest.mark.needs_namespaces
 def test_temporary_folders_are_private(box):
     with tempfile.NamedTemporaryFile(dir="/tmp") as hosts:
         os.chmod(hosts.name, 0o644)
@@ -67,7 +69,7 @@ def test_a_home_beneath_tmp_behaves_like_any_other(box):
     try:
         box.env["HOME"] = str(home)
         box.host(f"mkdir {home}/work; echo s3cret > {home}/notes")
-        box.works("echo x > mine; echo x > /tmp/x; ! cat ../notes", cwd=home / "work")
+        box.works("echo x > mine; echo x > ${TMPDIR:-/tmp}/x; ! cat ../notes", cwd=home / "work")
         box.fails("echo x > ../new", cwd=home / "work")
         box.fails("echo x > other", "--policy", "read-only", cwd=home / "work")
         assert box.works("cat mine", *box.settings(allowWrite=[]), cwd=home / "work") == "x"
@@ -130,10 +132,9 @@ def test_odd_paths_never_abort_a_run_or_leave_a_trace(box):
     assert box.works("touch new; rm new; ls -A", *flags).split() == before
 
 
-@pytest.mark.parametrize("guard", ["broker", "mounts"])
-def test_paths_that_come_and_go_never_abort_a_run(slow_box, guard):
+@pytest.mark.parametrize("slow_box", SOME_SETUPS + WITHOUT_BROKER, ids=label, indirect=True)
+def test_paths_that_come_and_go_never_abort_a_run(slow_box):
     box = slow_box
-    box.use_guard(guard)
     churn = "import os\nwhile True:\n for d in ('../flap', 'flap', '.vscode'): os.mkdir(d); os.rmdir(d)"
     churner = box.start(["python3", "-c", churn])
     for _ in range(40):
@@ -186,10 +187,10 @@ def test_names_that_are_not_text_or_look_like_syntax(box):
 def test_read_only_and_minimal_presets(box):
     box.host("echo content > f")
     box.env["PLAIN"] = "1"
-    assert box.works("cat f; echo $PLAIN; echo x > /tmp/x", "--policy", "read-only") == "content\n1"
+    assert box.works("cat f; echo $PLAIN; echo x > ${TMPDIR:-/tmp}/x", "--policy", "read-only") == "content\n1"
     box.fails("echo x > f", "--policy", "read-only")
     assert box.run([*box.boxed("--policy", "minimal"), "env"]).stdout == ""
-    assert box.works("echo a | sort | wc -l; ls -A", "--policy", "minimal") == "1"
+    assert box.works("echo a | sort | wc -l; ls -A || :; ! cat f", "--policy", "minimal") == "1"
     box.fails("cat /etc/passwd", "--policy", "minimal")
 
 
@@ -199,6 +200,7 @@ def test_read_access_does_not_include_running(box):
     box.works("~/tools/true", *box.policy(filesystem={"allow": [rule("~/tools", "execute")]}))
 
 
+@pytest.mark.needs_namespaces
 def test_devices_are_granted_by_name(box):
     extra = subprocess.check_output(["find", "/dev", "-maxdepth", "1", "-type", "c"], text=True).split()
     device = next(path for path in sorted(extra) if path[5:] not in "null zero full urandom tty ptmx")
@@ -207,6 +209,7 @@ def test_devices_are_granted_by_name(box):
     assert "not a device" in box.refuses(*box.policy(devices=["/etc/passwd"]))
 
 
+@pytest.mark.needs_namespaces
 def test_device_nodes_keep_their_mode(box):
     box.works("echo x > /dev/null; head -c1 /dev/urandom")
     assert "Read-only" in box.fails("chmod 666 /dev/zero").stderr

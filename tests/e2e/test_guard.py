@@ -36,6 +36,7 @@ def check_ways(box, deed, denied, allowed, *flags):
 
     def wanted(path, way):
         is_linked_across_mounts = deed == "change" and way.startswith("hard link") and path in MOUNTED
+        is_linked_across_mounts &= box.backend == "bwrap"
         return "EXDEV" if is_linked_across_mounts else "EACCES" if path in denied else "done"
     wrong = [f"{path}: {way}: {result}" for path, ways in results.items() for way, result in ways.items()
              if result != wanted(path, way)]
@@ -96,7 +97,7 @@ def test_folders_that_the_sandbox_made_are_its_own(slow_box):
     slow_box.host("mkdir old")
     slow_box.allows_only(
         ["mkdir -p new/.vscode new/.claude/commands; echo x | tee new/{.envrc,.vscode/x,.claude/commands/x}",
-         "chmod +x new/.envrc; mv new old/; echo y > old/new/.envrc", "echo x > /tmp/.bashrc",
+         "chmod +x new/.envrc; mv new old/; echo y > old/new/.envrc", "echo x > ${TMPDIR:-/tmp}/.bashrc",
          "mkdir -p $XDG_CACHE_HOME/p; echo x > $XDG_CACHE_HOME/.envrc"],
         ["echo x > old/.envrc", "mv old renamed; trap 'mv renamed old' EXIT; echo x > renamed/.envrc",
          "mkdir mine; echo x > mine/y.lock", "mkdir -p also/.vscode; mv also/.vscode ."], *DENIALS)
@@ -168,8 +169,8 @@ def test_a_workspace_beneath_tmp_is_guarded_like_any_other(slow_box):
         prepare(box, [".bashrc", "denied", "plain"])
         check_ways(box, "change", [".bashrc", "denied"], ["plain"], *DENIALS)
         check_ways(box, "create", [".envrc", "x.lock"], ["new"], *DENIALS)
-        box.allows_only(["mkdir /tmp/d; echo x > /tmp/d/.envrc; mv /tmp/d/.envrc /tmp/f; mv /tmp/f .; rmdir /tmp/d"],
-                        ["mv $PWD /tmp/moved"])
+        box.allows_only(["t=${TMPDIR:-/tmp}; mkdir $t/d; echo x > $t/d/.envrc; mv $t/d/.envrc $t/f; mv $t/f .;"
+                         "rmdir $t/d"], ["mv $PWD /tmp/moved"])
     finally:
         shutil.rmtree(box.work)
 
@@ -187,7 +188,7 @@ def test_a_writable_home_gets_no_start_up_files(slow_box):
 
 
 def race(box, compiled):
-    box.host(f"cp {compiled('race')} .; ln -s /tmp t; ln -s . w; ln -s /tmp l; ln -s . m; echo ok > _env")
+    box.host(f"cp {compiled('race')} .; ln -s . w; ln -s . m; echo ok > _env")
 
 
 def test_racing_the_check_never_touches_a_protected_file(slow_box, compiled):
@@ -218,12 +219,14 @@ def test_another_run_cannot_swap_a_folder_while_it_is_judged(slow_box, compiled)
     assert not list(box.work.glob("o*/.*rc"))
 
 
+@pytest.mark.needs_namespaces
 def test_the_command_cannot_stop_its_supervisor(box):
     script = "for s in STOP TSTP TTIN ALRM TERM; do kill -$s $PPID 1 -1; echo $s > f; cat f; done; echo x > .envrc"
     done = box.sh(script, "--timeout=10s")
     assert (done.stdout.split(), done.returncode) == (["STOP", "TSTP", "TTIN", "ALRM", "TERM"], 1)
 
 
+@pytest.mark.needs_namespaces
 def test_killing_the_supervisor_fails_or_ends_the_whole_run(box):
     """Landlock can refuse the signal only from ABI 6."""
     sleepers = Sleepers()

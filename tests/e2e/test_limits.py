@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from conftest import WITH_NAMESPACES, label
 from daemon import BAD_PARAMETER
 
 MIB = 1 << 20
@@ -38,6 +39,7 @@ def test_memory_is_limited_and_the_command_cannot_lift_that(slow_box):
     slow_box.works(allocate(80))
 
 
+@pytest.mark.parametrize("slow_box", WITH_NAMESPACES, ids=label, indirect=True)
 def test_processes_are_limited_or_else_the_policy_is_refused(slow_box):
     flags = slow_box.policy(limits={"processes": 20})
     assert slow_box.works(FORK_40) == "40"
@@ -45,6 +47,13 @@ def test_processes_are_limited_or_else_the_policy_is_refused(slow_box):
         assert "processes" in slow_box.refuses(*flags)
     else:
         assert 10 <= int(slow_box.fails(f"ulimit -u 1000 || :; {FORK_40}", *flags).stdout) < 20
+
+
+def test_without_namespaces_processes_are_limited_beyond_those_that_the_user_has(user):
+    """Loosely, since other tests start and end processes meanwhile."""
+    fork = FORK_40.replace("40", "1500")
+    assert user.works(fork, "--backend", "landlock") == "1500"
+    assert int(user.fails(fork, *user.policy(backend="landlock", limits={"processes": 600})).stdout) > 0
 
 
 def test_processes_outside_the_sandbox_do_not_count(user):

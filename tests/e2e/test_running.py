@@ -29,7 +29,8 @@ def test_commands_that_cannot_start_have_their_own_status(box):
     assert box.run([*box.boxed(), "./bare", "x"]).stdout == "script x\n"
     assert [box.run([*box.boxed(), name]).returncode for name in ("no-such", "./plain", "/usr")] == [127, 126, 126]
     hidden = box.run([*box.boxed(), "../tools/true"])
-    assert hidden.returncode == 127 and f"--allow-read {box.home}/tools/true" in hidden.stderr
+    assert hidden.returncode == (127 if box.backend == "bwrap" else 126)
+    assert f"--allow-read {box.home}/tools/true" in hidden.stderr
 
 
 def test_text_from_a_command_line_cannot_steer_the_terminal(user):
@@ -86,6 +87,7 @@ def test_a_timeout_sends_term_and_then_kills_everything(box):
 
 
 @pytest.mark.also_with_mounts
+@pytest.mark.needs_namespaces
 def test_a_timeout_holds_against_a_command_that_stops_what_it_can(box):
     result = box.report("kill -STOP $PPID -1 $$; sleep 300", "--timeout", "300ms")
     assert (result["exitCode"], result["killed"], result["killReason"]) == (124, True, "timeout")
@@ -106,6 +108,7 @@ def test_nothing_survives_kill_9(box):
 
 
 @pytest.mark.also_with_mounts
+@pytest.mark.needs_namespaces
 def test_the_supervisors_are_out_of_reach(box):
     for attempt in ("cat /proc/PID/environ", "readlink /proc/PID/fd/1", "prlimit --core=0:0 --pid=PID",
                     "renice 19 -p PID", "taskset -p 1 PID"):
@@ -114,6 +117,7 @@ def test_the_supervisors_are_out_of_reach(box):
         box.works(attempt.replace("PID", "$$"))
 
 
+@pytest.mark.needs_namespaces
 def test_no_privilege_inside(box):
     status = box.works("cat /proc/self/status")
     for line in ("NoNewPrivs:\t1", "Seccomp:\t2", f"CapEff:\t{0:016}", f"CapPrm:\t{0:016}", f"CapBnd:\t{0:016}"):
@@ -164,7 +168,10 @@ def test_the_report_says_what_was_enforced(box):
     result = box.report("kill -USR1 $$")
     assert [result[key] for key in ("exitCode", "signal", "killed", "killReason")] == [138, "SIGUSR1", False, None]
     enforcement = result["enforcement"]
-    for layer in ("namespaces", "pivotRoot", "bindMounts", "landlock", "seccomp", "capDrop"):
+    assert enforcement["backend"] == box.backend
+    for layer in ("namespaces", "pivotRoot", "bindMounts"):
+        assert enforcement[layer] is (box.backend == "bwrap")
+    for layer in ("landlock", "seccomp", "capDrop"):
         assert enforcement[layer] is True
     assert enforcement["landlockAbi"] == box.abi or (box.abi is None and enforcement["landlockAbi"] >= 1)
 
@@ -199,10 +206,11 @@ def test_missing_programs_are_named(user):
     user.env["CORDON_HELPER_PATH"] = "/no/such"
     assert "CORDON_HELPER_PATH" in user.refuses()
     del user.env["CORDON_HELPER_PATH"]
-    done = user.run(["env", "PATH=/nowhere", *user.boxed("/bin/true")])
+    done = user.run(["env", "PATH=/nowhere", *user.boxed("--backend", "bwrap", "/bin/true")])
     assert done.returncode == 125 and "bubblewrap" in done.stderr
 
 
+@pytest.mark.needs_namespaces
 def test_programs_that_a_command_could_write_are_never_run(box):
     box.put("bin/bwrap", f"#!/bin/sh\n/usr/bin/touch {box.home}/ran", 0o755)
     box.env["PATH"] = f"{box.work}/bin:/usr/bin:/bin"
@@ -218,11 +226,11 @@ def test_programs_that_a_command_could_write_are_never_run(box):
 
 def test_a_bwrap_that_makes_no_namespaces_is_noticed(user):
     fake = user.put("../bwrap", '#!/bin/sh\nexit 0', 0o755)
-    assert "cannot start the sandbox" in user.refuses(*user.settings({"bwrapPath": fake}))
+    assert "cannot start the sandbox" in user.refuses("--backend", "bwrap", *user.settings({"bwrapPath": fake}))
 
 
 def test_a_policy_may_hide_the_install_folder(box):
-    box.works(f"test ! -e {box.helper}", *box.settings(denyRead=[str(box.programs)]))
+    box.works(f"! cat {box.helper}", *box.settings(denyRead=[str(box.programs)]))
 
 
 @pytest.mark.parametrize("flags", [

@@ -61,6 +61,7 @@ def screen(box):
     os.close(opened.master)
 
 
+@pytest.mark.needs_namespaces
 def test_the_command_has_a_terminal_of_its_own(screen):
     screen.enter("$C sh -c 'tty; stty size; ls /dev/pts; stty raw -echo'")
     assert screen.back_at_the_prompt().split() == ["/dev/pts/0", "24", "80", "0", "ptmx"]
@@ -188,6 +189,7 @@ def test_the_command_cannot_type_into_any_terminal(screen, box):
     screen.enter("$C python3 p.py")
     printed, explained = screen.back_at_the_prompt().splitlines()
     assert printed == "refused" and explained.startswith("cordon: denied: call ioctl")
+    box.backend = "bwrap"
     box.use_guard("mounts")
     screen.enter(shlex.join(box.boxed("python3", "p.py")))
     assert screen.back_at_the_prompt() == "refused\r\n"

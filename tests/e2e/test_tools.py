@@ -28,7 +28,7 @@ SOURCES = {
     "make -s m; ./m",
     "mkdir d; cp -a m.c d; tar czf t.tgz --owner=5 d; rm -r d; tar xf t.tgz; ls -l d | sort > /dev/null;"
     "touch d; install -m 600 m.c i; df . > i; du -s > i; ps > i; diff <(echo a) <(echo a); timeout 5 nice echo ok",
-    "git init -q; git add .; git commit -qm a; git gc -q; git clone -q . /tmp/c; git fsck; echo ok",
+    "git init -q; git add .; git commit -qm a; git gc -q; git clone -q . $(mktemp -d); git fsck; echo ok",
     "python3 m.py",
     "node m.js",
     "javac M.java; java M",

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import SOME_SETUPS, label, make_machine
+from conftest import WITH_NAMESPACES, label, make_machine
 from machine import eventually
 from network import LOGIN, built, refuse_pidfd_getfd
 from world import CLOSED, ECHO, FAR, FAR6, LATE, LOCAL_PORT, NEAR, PARENT, SINK
@@ -44,7 +44,10 @@ JAVA = """class Get { public static void main(String[] urls) {
                             catch (java.io.IOException e) { System.out.println("failed"); } } }"""
 
 
-@pytest.fixture(params=[*SOME_SETUPS, ("no-getfd", None)], ids=label)
+WITH_OWN_NETWORK = [*WITH_NAMESPACES, ("no-getfd", None)]
+
+
+@pytest.fixture(params=[*WITH_OWN_NETWORK, ("user", 2, "landlock"), ("no-getfd", None, "landlock")], ids=label)
 def anywhere(request, started_network):
     machine = make_machine(request, *request.param)
     started_network.move_in(machine)
@@ -243,9 +246,11 @@ def test_localhost_reaches_the_hosts_loopback_and_nothing_else(anywhere):
     code = attempts(("localhost", LOCAL_PORT), ("127.0.0.1", 81), ("::1", LOCAL_PORT), ("127.0.0.1", CLOSED),
                     (NEAR, LOCAL_PORT), (FAR, 80), ("a.ok.test", 80))
     assert anywhere.python(code, *anywhere.policy(network="localhost")) == "ok ok ok ECONNREFUSED EACCES EACCES unknown"
-    assert anywhere.python(code).split()[:4] == ["ECONNREFUSED"] * 4
+    unreached = "ECONNREFUSED" if anywhere.backend == "bwrap" else "EACCES"
+    assert anywhere.python(code).split()[:4] == [unreached] * 3 + ["ECONNREFUSED"]
 
 
+@pytest.mark.parametrize("anywhere", WITH_OWN_NETWORK, ids=label, indirect=True)
 def test_under_localhost_a_server_inside_comes_first(anywhere):
     anywhere.python(rf"""
         for timeout in (None, 30):
@@ -259,6 +264,7 @@ def test_under_localhost_a_server_inside_comes_first(anywhere):
     """, *anywhere.policy(network="localhost", timeoutMs=60000))
 
 
+@pytest.mark.parametrize("anywhere", WITH_OWN_NETWORK, ids=label, indirect=True)
 def test_a_closed_server_frees_its_port_and_many_sockets_exhaust_nothing(anywhere):
     anywhere.python("""
         for _ in range(1200):

@@ -10,7 +10,7 @@ from conftest import SOME_SETUPS, label, make_machine
 from machine import eventually
 from network import built, refuse_pidfd_getfd
 
-PLACES = r'["/tmp/s", "s", os.path.abspath("t"), "\0s"]'
+PLACES = r'[TEMPORARY + "/s", "s", os.path.abspath("t"), "\0s"]'
 
 # One thread keeps swapping what the other is using. Ends once both outcomes have been seen often enough.
 RACER = r"""
@@ -36,6 +36,8 @@ int main(int argc, char** argv) {
     real = socket(AF_UNIX, kind, 0), harmless = socket(AF_INET, SOCK_DGRAM, 0), slot = dup(real);
     if ((swaps_descriptor = !strcmp(argv[2], "descriptor"))) {
         struct sockaddr_in loopback = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+        // Where there is no UDP, the kernel's own netlink socket does.
+        if (harmless < 0) harmless = socket(AF_NETLINK, SOCK_RAW, 0), loopback = (struct sockaddr_in){AF_NETLINK};
         memcpy(&mine, &loopback, sizeof loopback);
     }
     pthread_t thread;
@@ -72,7 +74,7 @@ SEND_EVERY_WAY = """
 """
 
 
-@pytest.fixture(params=[*SOME_SETUPS, ("no-getfd", None)], ids=label)
+@pytest.fixture(params=[*SOME_SETUPS, ("no-getfd", None), ("no-getfd", None, "landlock")], ids=label)
 def anywhere(request):
     machine = make_machine(request, *request.param)
     if request.param[0] == "no-getfd":
@@ -210,9 +212,10 @@ def test_tmux_and_ssh_agent_work_inside(anywhere):
 def test_the_hosts_socket_is_closed_under_every_name(anywhere, host_socket):
     callers = host_socket(anywhere, "host")
     dial = anywhere.python_script("""
-        os.symlink("host", "soft"); os.symlink(os.path.abspath("host"), "/tmp/soft"); os.link("host", "hard")
+        far = TEMPORARY + "/soft"
+        os.symlink("host", "soft"); os.symlink(os.path.abspath("host"), far); os.link("host", "hard")
         held = bound("mine"), bound("old")
-        names = ["host", "soft", "/tmp/soft", "hard", f"/proc/self/fd/{os.open('host', os.O_PATH)}", "mine"]
+        names = ["host", "soft", far, "hard", f"/proc/self/fd/{os.open('host', os.O_PATH)}", "mine"]
         print(*(outcome(connected, name) for name in names))
         os.rename("hard", "mine"); os.unlink("old"); os.link("host", "old")
         print(outcome(connected, "mine"), outcome(connected, "old"))
@@ -292,7 +295,7 @@ def test_allow_socket_opens_a_real_agent_and_passes_its_variable(anywhere):
     box.env["SSH_AUTH_SOCK"] = str(agent)
     eventually(lambda: box.run(["ssh-add", box.home / "agent/key"]).returncode == 0, "the agent has the key")
     box.fails(f"SSH_AUTH_SOCK={agent} ssh-add -l", "--allow-read", str(agent.parent))
-    assert "outside" in box.works("ssh-add -l; test ! -e ~/agent/key", "--allow-socket", str(agent))
+    assert "outside" in box.works("ssh-add -l; ! cat ~/agent/key", "--allow-socket", str(agent))
 
 
 def test_an_allowed_folder_opens_its_sockets_even_later_ones_and_no_others(user, rpc, host_socket):

@@ -138,7 +138,11 @@ private:
         recipe.own_network = plan.own_network;
         std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
         if (!launch || launch->recipe() != recipe) {
-            launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
+            try {
+                launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
+            } catch (const Failure& cause) {
+                throw Unavailable(cause.what());
+            }
         }
         launch->release(*policy, plan.gaps);
         auto enclosure =

@@ -4,14 +4,12 @@
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/landlock/plan.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
 #include "orchestrator/support/child.hpp"
-#include "proto/folders.hpp"
 #include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -35,28 +33,10 @@ std::string name_scratch(const Caller& caller) {
     return join_path(locate(base != bases.end() ? *base : "/tmp").path, "cordon-" + to_hex(random));
 }
 
-// Without a user namespace, the kernel counts these against the sandbox's limit.
-uint64_t users_threads() {
-    uint64_t count = 0;
-    const Result<std::vector<FolderEntry>> entries = list_folder("/proc");
-    for (const FolderEntry& entry : *entries) {
-        struct stat tasks{};
-        if (!entry.is_link && ::stat(concat("/proc/", entry.name, "/task").c_str(), &tasks) == 0 &&
-            tasks.st_uid == ::getuid()) {
-            count += tasks.st_nlink - 2;
-        }
-    }
-    return count;
-}
-
 class LandlockEnclosure final : public Enclosure {
 public:
     LandlockEnclosure(asio::io_context& loop, const Policy& policy, Plan plan, const std::string& helper)
-        : loop_(&loop),
-          lock_(open_brokers_lock(policy)),
-          plan_(std::move(plan)),
-          other_threads_(policy.limits.processes ? users_threads() : 0),
-          patience_(loop) {
+        : loop_(&loop), lock_(open_brokers_lock(policy)), plan_(std::move(plan)), patience_(loop) {
         const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
         const Fd input =
             or_throw(memory_file("cordon-policy", supervisors_input(plan_.helper, &plan_.broker)));
@@ -92,7 +72,6 @@ public:
         landlock_backend::adapt_environment(plan_, environment);
         request.environment = entries_of(environment);
         if (request.most_processes != 0) {
-            request.most_processes += other_threads_;
             outer.gaps.emplace_back(
                 "no user namespace: limits.processes moves with the number of your other processes");
         }
@@ -122,7 +101,6 @@ private:
     asio::io_context* loop_;
     Fd lock_;
     Plan plan_;
-    uint64_t other_threads_;
     std::unique_ptr<Child> process_;
     std::unique_ptr<Watched> channel_;
     Alarm patience_;

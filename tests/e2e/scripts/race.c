@@ -63,7 +63,7 @@ static void flip_name(int side) {
     path[0] = side ? '.' : '_';
 }
 
-// The link t leads to /tmp, where calls are left to the kernel, and w to the workspace.
+// The link t leads to the temporary folder, where calls are left to the kernel, and w to the workspace.
 static void flip_tree(int side) {
     path[0] = side ? 'w' : 't';
 }
@@ -103,7 +103,9 @@ static void race(void (*flip)(int), const char* start, const char* name) {
 
 int main(int count, char** words) {
     act = strcmp(words[1], "change") == 0 ? change : strcmp(words[1], "peek") == 0 ? peek : plant;
-    folders[0] = open("/tmp", O_PATH);
+    const char* temporary = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    if (symlink(temporary, "t") != 0 || symlink(temporary, "l") != 0) return 1;
+    folders[0] = open(temporary, O_PATH);
     folders[1] = open(".", O_PATH);
     for (int i = 2; i < count; ++i) {
         if (act == plant) {

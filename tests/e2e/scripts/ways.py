@@ -12,6 +12,7 @@ import os
 import socket
 import sys
 
+TEMPORARY = os.environ.get("TMPDIR", "/tmp") + "/"
 libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH, RENAME_NOREPLACE, RENAME_EXCHANGE = -100, 0x400, 0x1000, 1, 2
 names = (f"spare/{sys.argv[1]}-{n}" for n in itertools.count())
@@ -58,7 +59,7 @@ def spellings(flags):
         "open by dots": lambda p: fd(f"spare/.././/{p}", flags),
         "open by folder descriptor": lambda p: fd(base(p), flags, dir_fd=fd(parent(p))),
         "open by link": lambda p: fd(link_to(p), flags),
-        "open by link in /tmp": lambda p: fd(link_to(p, "/tmp/"), flags),
+        "open by link in /tmp": lambda p: fd(link_to(p, TEMPORARY), flags),
         "open by linked parent": lambda p: fd(f"{link_to(parent(p))}/{base(p)}", flags),
         "open by magic parent": lambda p: fd(f"{magic(parent(p))}/{base(p)}", flags),
         "open by cwd": lambda p: fd(f"/proc/thread-self/cwd/{p}", flags),
@@ -79,7 +80,7 @@ CHANGE = {
     "truncate": lambda p: os.truncate(p, 0),
     "truncate by magic link": lambda p: os.truncate(magic(p), 0),
     "chmod": lambda p: os.chmod(p, 0o755),
-    "chmod by link": lambda p: os.chmod(link_to(p, "/tmp/"), 0o755),
+    "chmod by link": lambda p: os.chmod(link_to(p, TEMPORARY), 0o755),
     "chmod by magic link": lambda p: os.chmod(magic(p), 0o755),
     "fchmod": lambda p: os.fchmod(fd(p), 0o755),
     "chown": lambda p: os.lchown(p, os.getuid(), -1),
@@ -137,7 +138,7 @@ def attempt(way, path, is_present):
     return "done"
 
 
-for folder in ("spare", "/tmp/spare"):
+for folder in ("spare", TEMPORARY + "spare"):
     os.makedirs(folder, exist_ok=True)
 ways = {"change": CHANGE, "create": CREATE, "remove": REMOVE}[sys.argv[1]]
 print(json.dumps({path: {name: attempt(way, path, ways is not CREATE) for name, way in ways.items()}
