@@ -20,15 +20,15 @@ pid_t parent_of_process(int proc, pid_t pid) {
     return static_cast<pid_t>(std::strtol(stat->c_str() + name_end + 4, nullptr, 10));
 }
 
-// Only children, whose pids cannot be reused before we reap them.
-bool kill_children(int proc, std::span<const pid_t> spared) {
+// Only children, whose pids cannot be reused before they are reaped.
+bool kill_children(int proc, pid_t parent, std::span<const pid_t> spared) {
     const int own = ::openat(proc, ".", O_RDONLY | O_CLOEXEC);
     if (own < 0) return true;
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(own), ::closedir);
     bool found = false;
     while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
         const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
-        if (pid <= 0 || contains(spared, pid) || parent_of_process(proc, pid) != ::getpid()) {
+        if (pid <= 0 || contains(spared, pid) || parent_of_process(proc, pid) != parent) {
             continue;
         }
         found = true;

@@ -12,6 +12,7 @@ pid_t parent_of_process(int proc, pid_t pid);
 
 // Kills this process's children but for `spared`, and their process groups. Their own children become ours
 // as they die, so it is called again until it returns false. `proc` is the /proc folder.
-bool kill_children(int proc, std::span<const pid_t> spared = {});
+// `parent` is the caller, or else stopped.
+bool kill_children(int proc, pid_t parent, std::span<const pid_t> spared = {});
 
 }  // namespace cordon::helper

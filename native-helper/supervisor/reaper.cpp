@@ -74,7 +74,7 @@ public:
     bool watch() {
         std::vector<pollfd> watched;
         for (bool children_changed = true; !children_changed || reap();) {
-            if (ending_) kill_children(setting_->proc);
+            if (ending_) kill_children(setting_->proc, ::getpid());
             watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
             if (broker_ && !ending_) broker_->watch(watched);
             const Result<bool> changed = events_.wait(watched);

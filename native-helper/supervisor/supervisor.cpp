@@ -68,10 +68,18 @@ public:
 
     // What pid 1 does by exiting.
     void end_all() const {
-        // With hidepid, /proc does not show them.
-        for (const pid_t reaper : reapers_) ::kill(reaper, SIGKILL);
-        for (const pid_t reaper : reapers_) ::waitpid(reaper, nullptr, 0);
-        while (kill_children(setting_->proc) && ::wait(nullptr) > 0) {
+        for (const pid_t reaper : reapers_) {
+            // Its commands go first, or they would have time to complain that their broker is gone.
+            int status = 0;
+            ::kill(reaper, SIGSTOP);
+            if (::waitpid(reaper, &status, WUNTRACED) != reaper || !WIFSTOPPED(status)) continue;
+            kill_children(setting_->proc, reaper);
+            ::kill(reaper, SIGKILL);
+            ::waitpid(reaper, nullptr, 0);
+        }
+        while (kill_children(setting_->proc, ::getpid()) && ::waitpid(-1, nullptr, __WALL) > 0) {
+            while (::waitpid(-1, nullptr, __WALL | WNOHANG) > 0) {
+            }
         }
     }
 
@@ -96,7 +104,7 @@ private:
                 has_orphans_ = true;
             }
         }
-        if (has_orphans_) has_orphans_ = kill_children(setting_->proc, reapers_);
+        if (has_orphans_) has_orphans_ = kill_children(setting_->proc, ::getpid(), reapers_);
     }
 
     const Setting* setting_;

@@ -93,6 +93,12 @@ def test_a_tree_that_keeps_changing_its_number_and_group_is_ended(bare):
     assert done.returncode == 124 and 0 < len(done.stdout) < 50000
 
 
+def test_what_a_command_leaves_behind_ends_without_a_word(bare):
+    sleepers = Sleepers()
+    done = bare.sh(f"for n in {{1..300}}; do {sleepers.command} & done")
+    assert (done.returncode, done.stderr, sleepers.count()) == (0, "", 0)
+
+
 def test_no_privilege_inside(bare):
     status = bare.works("cat /proc/self/status")
     for line in ("NoNewPrivs:\t1", "Seccomp:\t2", f"CapEff:\t{0:016}", f"CapPrm:\t{0:016}"):

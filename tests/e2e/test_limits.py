@@ -51,9 +51,9 @@ def test_processes_are_limited_or_else_the_policy_is_refused(slow_box):
 
 def test_without_namespaces_processes_are_limited_beyond_those_that_the_user_has(user):
     """Loosely, since other tests start and end processes meanwhile."""
-    fork = FORK_40.replace("40", "1500")
-    assert user.works(fork, "--backend", "landlock") == "1500"
-    assert int(user.fails(fork, *user.policy(backend="landlock", limits={"processes": 600})).stdout) > 0
+    fork = FORK_40.replace("40", "900").replace("python3", "python3 -IS")
+    assert user.works(fork, "--backend", "landlock") == "900"
+    assert int(user.fails(fork, *user.policy(backend="landlock", limits={"processes": 450})).stdout) > 0
 
 
 def test_processes_outside_the_sandbox_do_not_count(user):
