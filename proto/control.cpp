@@ -64,8 +64,11 @@ private:
     bool cut_short_ = false;
 };
 
-template <typename Codec, typename AnyRequest>
-void each_field(Codec& codec, AnyRequest& request) {
+// Writing needs it const, and reading does not.
+template <typename Any, typename Record>
+concept Some = std::same_as<std::remove_const_t<Any>, Record>;
+
+void each_field(auto& codec, Some<Request> auto& request) {
     codec.field(request.argv);
     codec.field(request.environment);
     codec.field(request.folder);
@@ -86,8 +89,7 @@ void each_field(Codec& codec, AnyRequest& request) {
     codec.field(request.may_signal_other_runs);
 }
 
-template <typename Codec, typename AnyDenial>
-void each_field_of_denial(Codec& codec, AnyDenial& denial) {
+void each_field(auto& codec, Some<Denial> auto& denial) {
     codec.field(denial.kind);
     codec.field(denial.target);
     codec.field(denial.rule);
@@ -95,6 +97,21 @@ void each_field_of_denial(Codec& codec, AnyDenial& denial) {
     codec.field(denial.can_be_allowed);
     codec.field(denial.is_absent);
     codec.field(denial.needs_folder);
+}
+
+std::string encode_fields(const auto& record) {
+    Writer writer;
+    each_field(writer, record);
+    return writer.take();
+}
+
+template <typename Record>
+Result<Record> decode_fields(std::string_view bytes, std::string_view name) {
+    Record record;
+    Reader reader(bytes);
+    each_field(reader, record);
+    if (!reader.took_exactly_all()) return error(name, " is malformed");
+    return record;
 }
 
 }  // namespace
@@ -127,31 +144,19 @@ Result<std::optional<Message>> receive(int channel) {
 }
 
 std::string encode(const Request& request) {
-    Writer writer;
-    each_field(writer, request);
-    return writer.take();
+    return encode_fields(request);
 }
 
 Result<Request> decode_request(std::string_view bytes) {
-    Request request;
-    Reader reader(bytes);
-    each_field(reader, request);
-    if (!reader.took_exactly_all()) return error("a run request is malformed");
-    return request;
+    return decode_fields<Request>(bytes, "a run request");
 }
 
 std::string encode(const Denial& denial) {
-    Writer writer;
-    each_field_of_denial(writer, denial);
-    return writer.take();
+    return encode_fields(denial);
 }
 
 Result<Denial> decode_denial(std::string_view bytes) {
-    Denial denial;
-    Reader reader(bytes);
-    each_field_of_denial(reader, denial);
-    if (!reader.took_exactly_all()) return error("a denial is malformed");
-    return denial;
+    return decode_fields<Denial>(bytes, "a denial");
 }
 
 }  // namespace cordon::control

@@ -52,7 +52,12 @@ MAKEFILE = """CXXFLAGS = -O1 -MMD
 program: main.o units.a ; $(CXX) -o $@ $^
 units.a: $(patsubst %.cpp,%.o,$(wildcard unit*.cpp)) ; $(AR) rcs $@ $^
 """
+MAKE, CLEAN = ["make", "-sj2", "-C", "source"], "rm -f source/*.[oad] source/program"
 UNPACKED_FILES = 15_000
+UNPACK = ["tar", "xf", "files.tar"]
+# Old trees are moved aside: ext4 is slow to make files where it has just deleted many.
+CLEAR_THE_WAY = "if [ -e files ]; then mv files $(mktemp -d -p ..); fi; sync -f ."
+LEAST_BROKER = Path(__file__).with_name("least_broker.c").read_bytes()
 
 
 def timed(argv):
@@ -95,43 +100,70 @@ def send_zeros(server):
                 connection.sendall(block)
 
 
+def after(prepare, run):
+    """The script `prepare` runs first, and is not counted."""
+    def once():
+        subprocess.run(["sh", "-ec", prepare], check=True)
+        return run()
+    return once
+
+
 def under_each_guard(command, prepare):
-    """The broker against mounts. `prepare` runs before each, and is not counted."""
+    """The broker against mounts."""
     def side(guard):
         policy = Path.home() / f"{guard}.json"
         policy.touch(0o600)
         policy.write_text(json.dumps({"extends": "development", "filesystem": {"guard": guard}}))
-        run = timed(["cordon", "run", "--policy", str(policy), "--", *command])
-
-        def once():
-            subprocess.run(["sh", "-ec", prepare], check=True)
-            return run()
-        return once
+        return after(prepare, timed(["cordon", "run", "--policy", str(policy), "--", *command]))
     return side("broker"), side("mounts")
 
 
-def build():
+def write_sources():
     source = Path("source")
-    source.mkdir()
+    source.mkdir(exist_ok=True)
     (source / "Makefile").write_text(MAKEFILE)
     (source / "main.cpp").write_text("int main() {}\n")
     for number in range(BUILD_UNITS):
         (source / f"unit{number}.cpp").write_text(BUILD_UNIT.replace("NAME", f"count{number}"))
-    return *under_each_guard(["make", "-sj2", "-C", "source"], "rm -f source/*.[oad] source/program"), 7
 
 
-def unpack():
+def build():
+    write_sources()
+    return *under_each_guard(MAKE, CLEAN), 7
+
+
+def make_archive():
     with tarfile.open("files.tar", "w") as archive:
         for number in range(UNPACKED_FILES):
             entry = tarfile.TarInfo(f"files/{number // 500}/{number // 20}/{number}.js")
             entry.size = 200 + number % 2000
             archive.addfile(entry, io.BytesIO(b"x" * entry.size))
-    # Old trees are moved aside: ext4 is slow to make files where it has just deleted many.
-    prepare = "if [ -e files ]; then mv files $(mktemp -d -p ..); fi; sync -f ."
-    return *under_each_guard(["tar", "xf", "files.tar"], prepare), 7
 
 
-BENCHMARKS = {"helper": helper, "cold": cold, "tunnel": tunnel, "build": build, "unpack": unpack}
+def unpack():
+    make_archive()
+    return *under_each_guard(UNPACK, CLEAR_THE_WAY), 7
+
+
+def unpack_floor():
+    make_archive()
+    subprocess.run(["cc", "-O2", "-xc", "-", "-o", "least_broker"], input=LEAST_BROKER, check=True)
+    return after(CLEAR_THE_WAY, timed(["./least_broker", *UNPACK])), after(CLEAR_THE_WAY, timed(UNPACK)), 7
+
+
+def landlock():
+    return timed(["cordon", "run", "--backend", "landlock", "--", "true"]), timed(BARE_BWRAP), 300
+
+
+def landlock_build():
+    write_sources()
+    job, reference = (after(CLEAN, timed(["cordon", "run", "--backend", name, "--", *MAKE]))
+                      for name in ("landlock", "bwrap"))
+    return job, reference, 7
+
+
+BENCHMARKS = {"helper": helper, "cold": cold, "tunnel": tunnel, "build": build, "unpack": unpack,
+              "unpack-floor": unpack_floor, "landlock": landlock, "landlock-build": landlock_build}
 
 
 def measure(job, reference, rounds):
@@ -180,7 +212,7 @@ def main():
             if not arguments.json:
                 sides = (f"{side['medianMs']} ms {side['quartilesMs']}"
                          for side in (result["job"], result["reference"]))
-                print(f"{name:8} {result['ratio']}x  {' against '.join(sides)}", flush=True)
+                print(f"{name:14} {result['ratio']}x  {' against '.join(sides)}", flush=True)
     if arguments.json:
         print(json.dumps(results, indent=2))
 

@@ -17,7 +17,7 @@ def flags(request, user):
 
 def without_namespaces_errno(line):
     """Which error it is depends on them for an unmapped owner, and for removing a descriptor's link in /proc."""
-    differs = "12345" in line or re.match(r"(unlink|rmdir|rename).*/fd/\d+'", line)
+    differs = "12345" in line or re.match(r"(unlink|rmdir|rename).*/fd/\d+/?'", line)
     return re.sub(r" = E\w+$", " = an error", line) if differs else line
 
 

@@ -1,0 +1,87 @@
+// The least that any broker must do for tar: make its files, with its umask, and set their times.
+// It walks no path, judges nothing and takes no lock, so it confines nothing. usage: least_broker COMMAND...
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void end_with_child(int number) {
+    int status = number;
+    wait(&status);
+    _exit(status != 0);
+}
+
+static void start(char** words, int announce, int go) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_utimensat, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET, O_CREAT, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_USER_NOTIF),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_fprog filter = {sizeof code / sizeof *code, code};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter);
+    if (write(announce, &listener, sizeof listener) > 0 && read(go, &listener, 1) > 0) execvp(*words, words);
+    _exit(1);
+}
+
+static void copy_in(pid_t pid, __u64 address, void* to, size_t size) {
+    const struct iovec here = {to, size}, there = {(void*)address, size};
+    process_vm_readv(pid, &here, 1, &there, 1, 0);
+}
+
+int main(int count, char** words) {
+    int announce[2], go[2], listener = -1;
+    if (count < 2 || pipe(announce) != 0 || pipe(go) != 0) return 1;
+    signal(SIGCHLD, end_with_child);
+    const pid_t pid = fork();
+    if (pid == 0) start(words + 1, announce[1], go[0]);
+    const int process = syscall(SYS_pidfd_open, pid, 0);
+    if (read(announce[0], &listener, sizeof listener) <= 0) return 1;
+    listener = syscall(SYS_pidfd_getfd, process, listener, 0);
+    ioctl(listener, SECCOMP_IOW(4, __u64), 1);  // both sides share a CPU
+    char text[4096];
+    sprintf(text, "/proc/%d/status", pid);
+    const int status = open(text, O_RDONLY);
+    if (write(go[1], "", 1) != 1) return 1;
+
+    for (;;) {
+        struct seccomp_notif call = {0};
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
+        const __u64* arguments = call.data.args;
+        struct seccomp_notif_resp answer = {call.id, 0, 0, 0};
+        if (call.data.nr == SYS_openat) {
+            // The only place that shows a umask.
+            if (pread(status, text, sizeof text, 0) <= 0) return 1;
+            copy_in(pid, arguments[1], text, 64);
+            ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id);
+            const int file = open(text, arguments[2], arguments[3]);
+            struct seccomp_notif_addfd gift = {call.id, SECCOMP_ADDFD_FLAG_SEND, file, 0, 0};
+            answer.error = -errno;
+            if (file >= 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0 && close(file) == 0) continue;
+        } else if (arguments[1] == 0) {
+            struct timespec times[2];
+            copy_in(pid, arguments[2], times, sizeof times);
+            const int file = syscall(SYS_pidfd_getfd, process, arguments[0], 0);
+            if ((fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY || futimens(file, times) != 0) answer.error = -EPERM;
+            close(file);
+        } else {
+            answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+        }
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    }
+}
