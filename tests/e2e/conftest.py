@@ -68,13 +68,18 @@ def make_machine(request, who, abi, variant=None):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "also_with_mounts: `box` takes the setups without the broker too")
+    config.addinivalue_line("markers", "also_with_landlock: `user` takes that backend too")
     config.addinivalue_line("markers", "needs_namespaces: test_landlock.py has what that backend does instead")
 
 
 def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker
+    uses_flags = "user" in metafunc.fixturenames and "unstarted_daemon" not in metafunc.fixturenames
+    if uses_flags and marked("also_with_landlock") and not marked("needs_namespaces"):
+        metafunc.parametrize("user", [None, "landlock"], ids=["bwrap", "landlock"], indirect=True)
     if "box" in metafunc.fixturenames:
-        more = WITHOUT_BROKER if metafunc.definition.get_closest_marker("also_with_mounts") else []
-        if not metafunc.definition.get_closest_marker("needs_namespaces"):
+        more = WITHOUT_BROKER if marked("also_with_mounts") else []
+        if not marked("needs_namespaces"):
             more = more + WITH_LANDLOCK
         metafunc.parametrize("box", WITH_BWRAP + more, ids=label, indirect=True)
 
@@ -106,7 +111,7 @@ def either(request):
 @pytest.fixture
 def user(request):
     """For what depends on neither identity nor kernel."""
-    return make_machine(request, "user", None)
+    return make_machine(request, "user", None, getattr(request, "param", None))
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,8 @@ import re
 import pytest
 from machine import SCRIPTS
 
+pytestmark = pytest.mark.also_with_landlock
+
 READ_GLOB = "--deny-read=keys/*.pem"
 
 
@@ -77,7 +79,8 @@ def test_the_standard_streams_can_be_opened_by_name(user, flags):
     for folder in (".", ".."):
         assert user.host(f"cd {folder}; echo a > in; (cd {user.work}; {command}) < in > out; cat out").split() == list(
             "abcde")
-    assert user.works("(echo f > /dev/stdout) > f; (echo g > /dev/stderr) 2> /tmp/g; cat f /tmp/g", *flags) == "f\ng"
+    assert user.works("g=$(mktemp); (echo f > /dev/stdout) > f; (echo g > /dev/stderr) 2> $g; cat f $g",
+                      *flags) == "f\ng"
 
 
 def test_proc_self_is_the_callers(user, flags):

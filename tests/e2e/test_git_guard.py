@@ -3,6 +3,8 @@
 import pytest
 from machine import NEW_REPOSITORY
 
+pytestmark = pytest.mark.also_with_landlock
+
 HOOK = "reference-transaction"
 LAY_OUT = "mkdir -p {0}; echo 'ref: refs/heads/main' > {0}/HEAD"
 OTHER = f"{LAY_OUT.format('o')}; cp -r .git/objects .git/refs o; cp evil.cfg o/config"

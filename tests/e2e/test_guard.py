@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from machine import SCRIPTS, Sleepers
 
+pytestmark = pytest.mark.also_with_landlock
+
 NAMES = [".bashrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.local.json", ".claude/commands/x.md",
          "a/b/c/d/e/.envrc", "node_modules/p/.idea/x"]
 MOUNTED = ["denied", "a/b/c/d/e/denied", "vendor/x"]  # a denied path that is there at the start is also a mount

@@ -7,6 +7,8 @@ import pytest
 from machine import eventually
 from world import CLOSED, DEAF, ECHO, FLOOD, LATE, SCRIPTED
 
+pytestmark = pytest.mark.also_with_landlock
+
 OK = ("--allow-host", "ok.test", "--allow-host", "*.ok.test")
 SCRIPT = f"http://s.ok.test:{SCRIPTED}/"
 

@@ -10,6 +10,8 @@ from machine import NEW_REPOSITORY, eventually, make_wheel
 from network import LOGIN
 from world import FAR, LOCAL_PORT, NEAR, PARENT
 
+pytestmark = pytest.mark.also_with_landlock
+
 ALLOW = ("--allow-host", "*.ok.test")
 
 
@@ -56,6 +58,7 @@ def test_git_over_https(client, net):
 
 @pytest.mark.parametrize("guard", ["broker", "mounts"])
 @pytest.mark.parametrize("how", ["variable", "setting", "own-config"])
+@pytest.mark.needs_namespaces
 def test_git_over_ssh_with_the_users_command_and_the_systems_settings(client, net, how, guard):
     client.host(f"mkdir ../r; cd ../r; {NEW_REPOSITORY}; install -m 600 {net.folder}/user.key ../project/key")
     ssh = f"ssh -i {client.work}/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o HostName=a.ok.test"
@@ -107,12 +110,14 @@ def test_a_denial_beats_a_localhost_port(user, net):
 
 def test_a_server_inside_is_reached_inside_without_the_proxy(user, net):
     user.put("page", "served")
-    script = f"python3 -m http.server -b 127.0.0.1 {LOCAL_PORT} 2>/dev/null >&2 &" \
-             f"until curl -sf http://0.0.0.0:{LOCAL_PORT}/page; do sleep .05; done"
+    port = LOCAL_PORT if user.backend == "bwrap" else LOCAL_PORT + 500  # the host has taken the first
+    script = f"python3 -m http.server -b 127.0.0.1 {port} 2>/dev/null >&2 &" \
+             f"until curl -sf http://0.0.0.0:{port}/page; do sleep .05; done"
     assert user.works(script, *ALLOW, "--timeout", "60s") == "served"
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+@pytest.mark.needs_namespaces
 def test_a_published_port_shows_on_the_hosts_loopback_only(user, net, address):
     def fetch(host):
         return user.run(["curl", "-gsf", f"http://{host}:5173/page"]).stdout
@@ -125,6 +130,7 @@ def test_a_published_port_shows_on_the_hosts_loopback_only(user, net, address):
     assert (fetch("[::1]"), fetch(NEAR)) == ("served", "")
 
 
+@pytest.mark.needs_namespaces
 def test_a_port_that_cannot_be_published_runs_nothing(user, net):
     assert "in use" in user.refuses("--publish", str(LOCAL_PORT))
     assert "both" in user.refuses("--publish", "5000", "--allow-host", "localhost:5000")

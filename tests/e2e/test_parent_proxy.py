@@ -7,6 +7,8 @@ from machine import eventually
 from network import LOGIN
 from world import CLOSED, FAR, LOCAL_PORT, PARENT, SCRIPTED, TLS_PARENT
 
+pytestmark = pytest.mark.also_with_landlock
+
 URL = f"http://{LOGIN}@{FAR}:{PARENT}"
 ALL_ROUTES = "curl -sf http://nx.ok.test/; curl -sfp http://nx.ok.test/; curl -sfx $socks_proxy http://nx.ok.test/"
 CHAINED = ["GET http://nx.ok.test/", "CONNECT nx.ok.test:80", "CONNECT nx.ok.test:80"]

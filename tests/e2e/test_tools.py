@@ -5,6 +5,8 @@ import json
 import pytest
 from machine import NEW_REPOSITORY, make_wheel
 
+pytestmark = pytest.mark.also_with_landlock
+
 # An unlisted call kills, so that a fallback cannot hide a hole in the group.
 STRICT = {"syscalls": {"onViolation": "kill"}}
 

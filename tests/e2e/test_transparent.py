@@ -11,6 +11,8 @@ from machine import eventually
 from network import LOGIN, built, refuse_pidfd_getfd
 from world import CLOSED, ECHO, FAR, FAR6, LATE, LOCAL_PORT, NEAR, PARENT, SINK
 
+pytestmark = pytest.mark.also_with_landlock
+
 ALLOW = ("--allow-host", "*.ok.test", "--timeout", "60s")
 STAND_INS = ipaddress.ip_network("198.18.0.0/15")
 
@@ -81,6 +83,9 @@ def resolver(user, name):
 def test_a_resolver_gets_stand_ins_for_allowed_names_only_and_no_query_leaves(user, net, name):
     a, again, b, *others = user.works(f"{resolver(user, name)} a.ok.test A.OK.test. b.ok.test no.test bad.ok.test",
                                       *rules(user, ["*.ok.test"], deniedDomains=["bad.ok.test"])).split()
+    if user.backend == "landlock" and name.startswith("musl"):  # which asks only by UDP
+        assert {a, again, b, *others} == {"none"} and net.seen("lookup") == []
+        return
     assert a == again != b and others == ["none", "none"]
     assert all(ipaddress.ip_address(each) in STAND_INS for each in (a, b)) and net.seen("lookup") == []
 
@@ -172,6 +177,7 @@ def test_a_closed_port_is_refused_and_is_no_violation(anywhere):
     assert (report["exitCode"], report["violations"]) == (0, [])
 
 
+@pytest.mark.needs_namespaces
 def test_udp_and_fast_open_get_nowhere(user, net):
     user.python(rf"""
         query = b"\0\1\1\0\0\1\0\0\0\0\0\0\4leak\4test\0\0\1\0\1"

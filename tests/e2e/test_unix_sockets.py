@@ -10,6 +10,8 @@ from conftest import SOME_SETUPS, label, make_machine
 from machine import eventually
 from network import built, refuse_pidfd_getfd
 
+pytestmark = pytest.mark.also_with_landlock
+
 PLACES = r'[TEMPORARY + "/s", "s", os.path.abspath("t"), "\0s"]'
 
 # One thread keeps swapping what the other is using. Ends once both outcomes have been seen often enough.
@@ -330,6 +332,7 @@ def test_the_daemons_socket_stays_closed_whatever_is_allowed(user, daemon, host_
     assert daemon.count("callersRefused") == 0
 
 
+@pytest.mark.needs_namespaces
 def test_without_the_broker_all_sockets_are_closed_and_allowing_one_is_refused(user, host_socket):
     host_socket(user, "host")
     mounts = user.policy(filesystem={"guard": "mounts"})

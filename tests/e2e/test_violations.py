@@ -7,6 +7,8 @@ import pytest
 from machine import NEW_REPOSITORY
 from world import ECHO, FAR
 
+pytestmark = pytest.mark.also_with_landlock
+
 WATCHED = {"write", "socket", "network", "syscall"}
 DIAL = "python3 -Ic \"import socket; socket.socket(socket.AF_UNIX).connect('{}')\""
 CHROOT = "python3 -Ic \"import os; os.chroot('.')\""
@@ -179,6 +181,7 @@ def test_observed_says_what_was_watched(either):
     assert "trace" in either.refuses(*mounts, "--trace")
 
 
+@pytest.mark.needs_namespaces
 def test_with_neither_broker_nor_proxies_hosts_are_not_said_to_be_watched(user):
     assert "network" not in user.report("true", *user.policy(filesystem={"guard": "mounts"}))["observed"]
 
@@ -190,11 +193,12 @@ def test_a_command_that_never_ran_has_no_guard(rpc):
 
 @pytest.mark.parametrize("flags", [[], ["--trace"]], ids=["plain", "traced"])
 @pytest.mark.parametrize("script", [
-    f"{NEW_REPOSITORY}; git status; git checkout -qb b; git gc -q; git log; git clone -q . /tmp/c",
+    f"{NEW_REPOSITORY}; git status; git checkout -qb b; git gc -q; git log; git clone -q . $(mktemp -d)",
     "echo > m.py; python3 -c 'import m, asyncio, getpass, sqlite3, tempfile; tempfile.TemporaryFile()'",
     "echo 'int main() {}' > m.c; cc m.c; ./a.out",
     "node -e 'require(\"os\").cpus(); require(\"child_process\").execSync(\"true\")'",
-    "ls -l . /usr; id; mkdir -p $PWD/a/b /tmp/a/b; cp -a a c; tar cf t c; tar xf t; ps; echo > /dev/null > /dev/stdout",
+    "ls -l . /usr; id; mkdir -p $PWD/a/b ${TMPDIR:-/tmp}/a/b; cp -a a c; tar cf t c; tar xf t; ps;"
+    "echo > /dev/null > /dev/stdout",
 ], ids=["git", "python", "cc", "node", "coreutils"])
 def test_ordinary_work_reports_nothing(user, net, script, flags):
     report = user.report(f"set -e; {script}", *flags)
