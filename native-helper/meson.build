@@ -10,6 +10,7 @@ helper_sources = helper_logic + files(
   'broker/datagrams.cpp',
   'broker/details.cpp',
   'broker/git.cpp',
+  'broker/listeners.cpp',
   'broker/loans.cpp',
   'broker/lock.cpp',
   'broker/made.cpp',

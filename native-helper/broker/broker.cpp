@@ -88,7 +88,7 @@ constexpr auto calls = std::to_array<Call>({
     {"socket", "aaa", make_socket, Hold::nothing, When::making},
     {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
     {"bind", "Faa", bind_socket, Hold::nothing},
-    {"listen", "F", listen_on_socket, Hold::nothing, When::listening},
+    {"listen", "Fa", listen_on_socket, Hold::nothing, When::listening},
     {"connect", "Faa", connect_socket, Hold::nothing},
     {"sendto", "Faaaaa", send_to, Hold::nothing, When::addressed},
     {"sendmsg", "Faa", send_message, Hold::nothing, When::sending},

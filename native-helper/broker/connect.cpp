@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/stat.h>
-
-#include <cstdlib>
 
 #include "native-helper/broker/aside.hpp"
+#include "native-helper/broker/listeners.hpp"
 
 namespace cordon::helper::broker {
 namespace {
@@ -28,6 +26,11 @@ struct Endpoint {
     bool is_loopback() const {
         if (is_v4()) return address[12] == 127 || address.ends_with(std::string(4, '\0'));
         return address.starts_with(std::string(15, '\0')) && static_cast<uint8_t>(address.back()) <= 1;
+    }
+    // To dial no address in particular is to dial the loopback.
+    std::string as_dialled() const {
+        if (!address.ends_with(std::string(4, '\0'))) return address;
+        return is_v4() ? concat(mapped, std::string_view("\x7f\0\0\1", 4)) : std::string(15, '\0') + '\1';
     }
     bool is_sandboxs_own() const {
         return is_v4() && std::memcmp(&address[12], sandbox_address.data(), 4) == 0;
@@ -161,41 +164,6 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
     });
 }
 
-enum class Listeners : uint8_t { none, own, hosts };
-
-// The kernel lists those that listen first.
-std::string listening_rows(const char* table) {
-    const Fd file(::open(table, O_RDONLY | O_CLOEXEC));
-    std::string text;
-    std::array<char, 4096> chunk;
-    for (ssize_t count = 0; (count = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
-        const std::string_view rows(chunk.data(), static_cast<size_t>(count));
-        text += rows;
-        if (rows.find(" 0A ") == std::string_view::npos && text.size() > 2 * chunk.size()) break;
-    }
-    return text;
-}
-
-Listeners listeners_on(uint16_t port, const Context& context, int socket) {
-    const uint64_t device = Details::of(socket).device;
-    const auto number = [](std::string_view text, int base) {
-        return std::strtoull(std::string(text).c_str(), nullptr, base);
-    };
-    Listeners found = Listeners::none;
-    const std::string text = listening_rows("self/net/tcp") + "\n" + listening_rows("self/net/tcp6");
-    for (const std::string_view row : split(text, '\n')) {
-        // Slot, local address, remote address, state, queues, timer, retransmits, user, timeout, inode.
-        const std::vector<std::string_view> fields = split(row, ' ');
-        if (fields.size() < 10 || fields[3] != "0A" ||
-            number(fields[1].substr(fields[1].find(':') + 1), 16) != port) {
-            continue;
-        }
-        if (!context.made->has(as_listener(number(fields[9], 10), device))) return Listeners::hosts;
-        found = Listeners::own;
-    }
-    return found;
-}
-
 Reply connect_on_hosts_network(const Request& request, int socket, const std::string& address,
                                const Endpoint& wanted) {
     const Context& context = *request.context;
@@ -203,20 +171,16 @@ Reply connect_on_hosts_network(const Request& request, int socket, const std::st
     if (family_of(address) != socket_option(socket, SO_DOMAIN)) return Reply::failure(EAFNOSUPPORT);
     if (wanted.port == 0) return Reply::failure(ECONNREFUSED);
     const bool is_direct = wanted.is_loopback() && !contains(context.policy->engine_ports, wanted.port);
-    switch (is_direct ? listeners_on(wanted.port, context, socket) : Listeners::hosts) {
-    case Listeners::none: return Reply::failure(ECONNREFUSED);
-    case Listeners::own: return connect_plainly(request, socket, address, -1);
-    case Listeners::hosts: break;
+    switch (is_direct ? listener_at(wanted.as_dialled(), wanted.port, *context.made, socket)
+                      : Standing::outside) {
+    case Standing::absent: return Reply::failure(ECONNREFUSED);
+    case Standing::inside: return connect_plainly(request, socket, address, -1);
+    case Standing::outside: break;
     }
     return connect_through_gate(request, socket, wanted);
 }
 
 }  // namespace
-
-Details as_listener(uint64_t inode, uint64_t device) {
-    // No file was born then.
-    return {.type = S_IFSOCK, .device = device, .inode = inode, .born = 1};
-}
 
 int family_of(const std::string& address) {
     sa_family_t family = AF_UNSPEC;

@@ -13,9 +13,6 @@ inline const sockaddr* as_sockaddr(const std::string& address) {
 }
 int family_of(const std::string& address);
 
-// How `Made` knows a listening socket.
-Details as_listener(uint64_t inode, uint64_t device);
-
 // `handle` is a descriptor that the address leads through, or negative.
 Reply connect_plainly(const Request& request, int socket, const std::string& address, int handle);
 Reply connect_to_internet(const Request& request, int socket, const std::string& address);

@@ -1,7 +1,9 @@
 #include "native-helper/broker/context.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <climits>
 #include <ctime>
@@ -15,14 +17,26 @@ using Kind = Ruling::Kind;
 
 namespace {
 
+// Mounted a second time, it would show every process.
+bool is_in_procfs(const Place& place) {
+    static std::vector<uint64_t> other_mounts;
+    if (!place.exists() || contains(other_mounts, place.details.mount)) return false;
+    struct statfs system{};
+    if (::fstatfs(place.handle()->get(), &system) != 0) return false;
+    if (system.f_type != PROC_SUPER_MAGIC) other_mounts.push_back(place.details.mount);
+    return system.f_type == PROC_SUPER_MAGIC;
+}
+
 // The place's handle was had first, and dies with its process. So a number that is used again does no harm.
 bool is_strangers(const Request& request, const Place& place) {
-    const pid_t process = request.context->policy->own_processes ? 0 : process_named_by(place.path);
+    if (request.context->policy->own_processes) return false;
+    if (!is_within(place.path, "/proc") && is_in_procfs(place)) return true;
+    const pid_t process = process_named_by(place.path);
     return process != 0 && standing_of(request, process) != Standing::inside;
 }
 
 Ruling strangers() {
-    return {Kind::unlisted, "that process is outside the sandbox"};
+    return {Kind::unlisted, std::string(outside_process)};
 }
 
 bool is_own_terminal(const Context& context, const Place& place) {
@@ -45,7 +59,8 @@ Result<Place> Request::find(const Operand& operand, Last last) const {
                                           static_cast<uint64_t>(::time(nullptr)));
     std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
     const BrokerPolicy& policy = *context->policy;
-    if (!policy.shared_memory.empty() && is_beneath(path, "/dev/shm")) {
+    if (!policy.shared_memory.empty() && is_beneath(path, "/dev/shm") &&
+        !policy.rules.decide(normal_path(path)).read) {
         path = concat(policy.shared_memory, "/", relative_to(path, "/dev/shm"));
     }
     Result<Place> place = path.empty() && (operand.is_descriptor || operand.may_be_empty)
@@ -59,8 +74,8 @@ Result<Place> Request::find(const Operand& operand, Last last) const {
 }
 
 Ruling Request::judge(Deed deed, const Place& place) const {
-    if (!is_kernel_path(place.path)) return context->guard.judge(deed, place.path, *context->made);
     if (is_strangers(*this, place)) return strangers();
+    if (!is_kernel_path(place.path)) return context->guard.judge(deed, place.path, *context->made);
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     if (context->policy->own_mounts) return {};
     const bool is_own_process = process_named_by(place.path) != 0 && !contains(split(place.path, '/'), "net");

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 
 #include <atomic>
 
@@ -21,7 +22,20 @@ Result<Made> Made::create() {
     if (memory == MAP_FAILED) return os_error("cannot map the broker's table");
     Made made;
     made.slots_ = static_cast<Slot*>(memory);
+    if (::getrandom(&made.key_, sizeof made.key_, 0) < 0) return os_error("getrandom");
     return made;
+}
+
+// A polynomial at a secret point, in place of the birth that sockets lack.
+Details Made::socket_with(const Details& socket, std::string_view fact) const {
+    constexpr uint64_t prime = (uint64_t{1} << 61U) - 1;
+    Details marked = socket;
+    marked.born = 1;
+    for (const char letter : fact) {
+        marked.born = static_cast<uint64_t>(
+            ((__uint128_t{marked.born} * (key_ % prime)) + static_cast<uint8_t>(letter)) % prime);
+    }
+    return marked;
 }
 
 // Neighbours share a page, and an inode that is used again and again does not fill one chain.

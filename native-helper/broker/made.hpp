@@ -14,6 +14,8 @@ public:
 
     void add(const Details& file) const;
     bool has(const Details& file) const;
+    // What stands for a socket together with something that is so of it. A command cannot make two collide.
+    Details socket_with(const Details& socket, std::string_view fact) const;
     bool is_own(std::string_view folder) const override;
 
 private:
@@ -25,6 +27,7 @@ private:
     Slot& slot(const Details& file, size_t probe) const;
 
     Slot* slots_ = nullptr;
+    uint64_t key_ = 0;
 };
 
 }  // namespace cordon::helper::broker

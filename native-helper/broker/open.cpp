@@ -162,7 +162,7 @@ Reply open_for_reading(const Request& request, Place& place, Opening how) {
     const bool is_masked =
         S_ISDIR(place.details.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
     if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
-    if (ruling.denies() && !policy.own_processes && process_named_by(place.path) != 0) {
+    if (ruling.rule == outside_process) {
         return Reply::failure(EACCES);
     }
     if (!request.caller.is_waiting()) return {Reply::Kind::given};

@@ -179,7 +179,9 @@ private:
         struct statfs system{};
         const bool is_in_proc = ::fstatfs(at_.get(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
         if (is_in_proc && Details::of(at_.get()).inode != proc_root_inode) {
-            if (is_brokers_own(TRY(path_of(at_)))) return Error{{}, EACCES};
+            // Under another mount of it, the broker could not tell its own.
+            const std::string folder = TRY(path_of(at_));
+            if (is_brokers_own(folder) || !is_within(folder, "/proc")) return Error{{}, EACCES};
             at_ = TRY(open_handle(at_.get(), name, 0));
             return true;
         }

@@ -22,8 +22,8 @@ pid_t number_in(std::string_view name) {
 Reply let_through(const Request& request, Standing standing, bool is_probe) {
     if (standing == Standing::inside) return Reply::proceed();
     if (standing == Standing::outside && !is_probe) {
-        request.context->reporter.report(
-            {"syscall", std::string(request.name), "that process is outside the sandbox"}, &request.caller);
+        request.context->reporter.report({"syscall", std::string(request.name), std::string(outside_process)},
+                                         &request.caller);
     }
     return Reply::failure(standing == Standing::outside ? EPERM : ESRCH);
 }

@@ -7,6 +7,8 @@ namespace cordon::helper::broker {
 
 enum class Standing : uint8_t { inside, outside, absent };
 
+inline constexpr std::string_view outside_process = "that process is outside the sandbox";
+
 // Of a process or a thread. Everything that descends from the supervisor is inside: it adopts all orphans.
 Standing standing_of(const Request& request, pid_t pid);
 // A group lies within one session, and no session is partly inside.

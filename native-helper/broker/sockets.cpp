@@ -12,6 +12,7 @@
 
 #include "native-helper/broker/aside.hpp"
 #include "native-helper/broker/connect.hpp"
+#include "native-helper/broker/listeners.hpp"
 #include "native-helper/broker/processes.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -41,6 +42,12 @@ std::string unix_address(std::string_view path) {
     return concat(std::string_view(reinterpret_cast<const char*>(&family), sizeof family), path);
 }
 
+// Link-local or multicast.
+bool names_a_link(const std::string& address) {
+    constexpr size_t at = offsetof(sockaddr_in6, sin6_addr);
+    return family_of(address) == AF_INET6 && address.size() > at && static_cast<uint8_t>(address[at]) >= 0xfe;
+}
+
 bool is_unix_datagram(const Request& request) {
     const int type = static_cast<int>(request.rest[1]) & ~type_flags;
     return static_cast<int>(request.rest[0]) == AF_UNIX && (type == SOCK_DGRAM || type == SOCK_RAW) &&
@@ -54,24 +61,28 @@ bool was_made_inside(const Context& context, const Details& socket) {
     return context.made->has(socket) || std::ranges::any_of(context.policy->private_folders, holds_it);
 }
 
-// On the host's network, by whoever has the name now. A name can fake lines here, but cannot hide one.
-Standing holder_of(const Context& context, std::string name, int socket) {
-    const int type = socket_option(socket, SO_TYPE);
+std::string holding(const std::string& name, int socket) {
+    return concat(socket_option(socket, SO_TYPE), name);
+}
+
+// Of an abstract name on the host's network. The kernel's list can skip rows, and blurs names, so it shows
+// only that a socket which we bound to this very name is still there.
+Standing holder_of(const Context& context, const std::string& name, int socket) {
+    const std::string fact = holding(name, socket);
     Details holder = Details::of(socket);
-    std::ranges::replace(name, '\0', '@');
+    std::string shown = " " + name;
+    std::ranges::replace(shown, '\0', '@');
     const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
     const std::string text = *read_all(list.get(), size_t{64} << 20U);
     Standing found = Standing::absent;
     for (const std::string_view line : split(text, '\n')) {
         // Address, references, protocol, flags, type, state, inode, name.
-        const std::vector<std::string_view> fields = split(line.ends_with(" " + name) ? line : "", ' ');
-        if (fields.size() < 8 || fields[4] != concat("000", type) ||
-            (type != SOCK_DGRAM && fields[3] == "00000000")) {
+        const std::vector<std::string_view> fields = split(line.ends_with(shown) ? line : "", ' ');
+        if (fields.size() < 8 || (socket_option(socket, SO_TYPE) != SOCK_DGRAM && fields[3] == "00000000"))
             continue;
-        }
         holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
-        if (!context.made->has(holder)) return Standing::outside;
-        found = Standing::inside;
+        if (context.made->has(context.made->socket_with(holder, fact))) return Standing::inside;
+        found = Standing::outside;
     }
     return found;
 }
@@ -104,7 +115,8 @@ Result<Destination> vet_destination(const Request& request, std::string address,
     const std::string path = place ? place->path : place.failure().message;
     const Ruling ruling = path.starts_with('/') ? context.guard.judge_socket(path) : Ruling();
     const bool is_socket = handle && S_ISSOCK(details.type);
-    if (ruling.denies()) request.report("socket", path, ruling, !is_socket);
+    const bool may_be_hidden = ruling.denies() && context.guard.judge_reading(path).denies();
+    if (is_socket ? ruling.denies() : may_be_hidden) request.report("socket", path, ruling, !is_socket);
     if (!is_socket) return Error{{}, handle ? ECONNREFUSED : handle.failure().number};
     if (ruling.denies() || place->is_foreign) return Error{{}, EACCES};
     return Destination{unix_address(own_descriptor(handle->get())), std::move(*handle)};
@@ -222,9 +234,15 @@ Reply bind_socket(const Request& request) {
     const bool is_stand_in = context.datagrams.behind(request.caller, request.first.folder) >= 0;
     const std::optional<std::string> name = unix_name(*address);
     const bool has_path = name && name->front() != '\0';
-    if (!address || (!is_stand_in && (!name || (!has_path && context.policy->own_network)))) {
-        return Reply::proceed();
-    }
+    // On the host's network, a bind to a link's own address would move a socket off the loopback device.
+    const bool is_confined = context.policy->confines_hosts_network;
+    const bool may_proceed = !is_stand_in && !is_confined;
+    if (!address) return is_confined ? Reply::failure(address.failure().number) : Reply::proceed();
+    if (may_proceed && (!name || (!has_path && context.policy->own_network))) return Reply::proceed();
+    if (is_confined && names_a_link(*address)) return Reply::failure(EADDRNOTAVAIL);
+    // It could fake a row of the kernel's list.
+    if (name && !has_path && !context.policy->own_network && contains(*name, '\n'))
+        return Reply::failure(EINVAL);
 
     Result<Place> place;
     if (has_path) {
@@ -234,27 +252,33 @@ Reply bind_socket(const Request& request) {
         if (!place || place->exists() || place->has_slash) {
             return Reply::failure(!place ? place.failure().number : place->exists() ? EADDRINUSE : ENOENT);
         }
-        if (auto reply = vet(request, Deed::create, *place, !is_stand_in)) return std::move(*reply);
+        if (auto reply = vet(request, Deed::create, *place, may_proceed)) return std::move(*reply);
     }
     const Result<Fd> socket = socket_of(request);
     if (!socket) return Reply::failure(socket.failure().number == EISCONN ? EINVAL : socket.failure().number);
-    if (socket_option(socket->get(), SO_DOMAIN) != AF_UNIX) return Reply::proceed();
-    if (has_path) return bind_to_path(request, socket->get(), *name, *place);
+    const bool is_unix = socket_option(socket->get(), SO_DOMAIN) == AF_UNIX;
+    if (!is_unix && !is_confined) return Reply::proceed();
+    if (is_unix && has_path) return bind_to_path(request, socket->get(), *name, *place);
     Reply reply =
         Reply::of(::bind(socket->get(), as_sockaddr(*address), static_cast<socklen_t>(address->size())));
-    if (name && reply.value == 0) context.made->add(Details::of(socket->get()));
+    if (is_unix && name && reply.value == 0) {
+        context.made->add(
+            context.made->socket_with(Details::of(socket->get()), holding(*name, socket->get())));
+    }
     return reply;
 }
 
 Reply listen_on_socket(const Request& request) {
-    const Details socket = Details::of(request.caller.handle(request.first.folder)->get());
-    if (!S_ISSOCK(socket.type) || !request.caller.is_waiting()) return Reply::proceed();
-    request.context->loans.drop_copy(socket.inode);
-    if (request.context->policy->confines_hosts_network) {
-        // By its number among sockets, which no socket file's handle can pass for.
-        request.context->made->add(as_listener(socket.inode, socket.device));
-    }
-    return Reply::proceed();
+    Context& context = *request.context;
+    const Result<Fd> socket = context.policy->confines_hosts_network
+                                  ? context.loans.borrow(request.caller, request.first.folder)
+                                  : Fd();
+    context.loans.drop_copy(socket_number(request.caller, request.first.folder));
+    // A server that is left to the kernel is only taken for the host's.
+    if (socket_option(socket->get(), SO_PROTOCOL) != IPPROTO_TCP) return Reply::proceed();
+    if (::listen(socket->get(), static_cast<int>(request.rest[0])) != 0) return Reply::failure(errno);
+    note_listener(*context.made, socket->get());
+    return {};
 }
 
 Reply connect_socket(const Request& request) {

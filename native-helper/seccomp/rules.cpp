@@ -6,6 +6,8 @@
 #include <linux/netlink.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -171,10 +173,13 @@ void make_up_for_namespaces(Table& table, const Surroundings& surroundings) {
         for (const uint32_t request : {FIOSETOWN, SIOCSPGRP}) table.refuse_if("ioctl", {is(1, request)});
     }
     if (surroundings.shares_network) {
-        // It connects without connect.
+        // These connect without connect, or long after it.
         const Action unsupported = SECCOMP_RET_ERRNO | EOPNOTSUPP;
         table.answer_if("sendto sendmmsg", {has_any(3, MSG_FASTOPEN)}, unsupported);
         table.answer_if("sendmsg", {has_any(2, MSG_FASTOPEN)}, unsupported);
+        table.answer_if("setsockopt", {is(1, IPPROTO_TCP), is(2, TCP_FASTOPEN_CONNECT)}, unsupported);
+        // It would share a port with a server of the user's. Many set it and never need it.
+        table.answer_if("setsockopt", {is(1, SOL_SOCKET), is(2, SO_REUSEPORT)}, pretend_done);
     }
     if (surroundings.shares_devices_and_ipc) {
         table.refuse_if(interprocess, {});

@@ -15,7 +15,7 @@ public:
     static Result<Events> create();
 
     // Sleeps until a child changes state or an entry is ready, and returns whether the former happened.
-    Result<bool> wait(std::vector<pollfd>& watched);
+    Result<bool> wait(std::vector<pollfd>& watched, bool is_killing);
 
 private:
     Fd child_signals_;

@@ -74,12 +74,12 @@ public:
     bool watch() {
         std::vector<pollfd> watched;
         for (bool children_changed = true; !children_changed || reap();) {
-            if (ending_) kill_children(setting_->proc, ::getpid());
+            if (ending_) kill_descendants(setting_->proc, ::getpid());
             watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
             if (broker_ && !ending_) broker_->watch(watched);
-            const Result<bool> changed = events_.wait(watched);
+            const Result<bool> changed = events_.wait(watched, ending_);
             if (!changed) return false;
-            children_changed = *changed;
+            children_changed = *changed || ending_;
 
             if (watched.size() > 1) broker_->serve(std::span(watched).subspan(1));
             if (watched.front().revents != 0) obey();

@@ -51,7 +51,7 @@ public:
     Status serve(Events& events) {
         for (;;) {
             std::vector<pollfd> channel{{channel_fd, POLLIN, 0}};
-            TRY(events.wait(channel));
+            TRY(events.wait(channel, has_orphans_));
             reap();
             if (channel.front().revents == 0) continue;
             std::optional<control::Message> message = TRY(control::receive(channel_fd));
@@ -73,13 +73,14 @@ public:
             int status = 0;
             ::kill(reaper, SIGSTOP);
             if (::waitpid(reaper, &status, WUNTRACED) != reaper || !WIFSTOPPED(status)) continue;
-            kill_children(setting_->proc, reaper);
+            kill_descendants(setting_->proc, reaper);
             ::kill(reaper, SIGKILL);
             ::waitpid(reaper, nullptr, 0);
         }
-        while (kill_children(setting_->proc, ::getpid()) && ::waitpid(-1, nullptr, __WALL) > 0) {
-            while (::waitpid(-1, nullptr, __WALL | WNOHANG) > 0) {
-            }
+        for (pid_t reaped = 0; (reaped = ::waitpid(-1, nullptr, __WALL | WNOHANG)) >= 0;) {
+            if (reaped > 0) continue;
+            kill_descendants(setting_->proc, ::getpid());
+            ::usleep(500);
         }
     }
 
@@ -104,7 +105,7 @@ private:
                 has_orphans_ = true;
             }
         }
-        if (has_orphans_) has_orphans_ = kill_children(setting_->proc, ::getpid(), reapers_);
+        if (has_orphans_) has_orphans_ = kill_descendants(setting_->proc, ::getpid(), reapers_);
     }
 
     const Setting* setting_;

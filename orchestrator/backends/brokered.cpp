@@ -7,7 +7,9 @@ void share_processes(const Policy& policy, BrokerPolicy& broker, std::vector<std
     broker.opens_for_reading = true;
     // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
     broker.reach.push_back({"/proc", policy.caller_is_root ? Access::read : Access::readwrite, {}});
-    gaps.emplace_back("no pid namespace: the numbers and owners of the host's processes can be listed");
+    gaps.emplace_back(
+        "no pid namespace: the numbers and owners of the host's processes can be listed, and a signal could "
+        "reach one that has just taken over its target's number");
 }
 
 std::vector<std::string> gaps_of_any_broker(const Policy& policy) {

@@ -93,6 +93,26 @@ def test_a_tree_that_keeps_changing_its_number_and_group_is_ended(bare):
     assert done.returncode == 124 and 0 < len(done.stdout) < 50000
 
 
+def test_a_tree_that_traces_its_own_ancestors_is_ended(bare, compiled):
+    bare.host(f"cp {compiled('tracers')} .")
+    done = bare.sh("./tracers", "--timeout=1s")
+    assert (done.returncode, done.stdout) == (124, "traced\n")
+    assert bare.run(["pgrep", "-f", "^./tracers$"]).stdout == ""
+
+
+def test_a_second_proc_shows_no_process(user):
+    user.host("mkdir ../proc")
+    user.wrapper = [*user.become(), "bwrap", "--dev-bind", "/", "/", "--bind", "/proc", str(user.home / "proc")]
+    attempts = ["cat ~/proc/$PPID/cmdline", "cat ~/proc/$$/cmdline", "ls ~/proc/$$/cwd/"]
+    user.allows_only(["cat /proc/$$/cmdline"], attempts, "--backend", "landlock", "--allow-read", "~/proc")
+    user.host("; ".join(attempts))
+
+
+def test_where_tmp_is_read_only_there_still_is_a_temporary_folder(user):
+    user.wrapper = [*user.become(), "bwrap", "--dev-bind", "/", "/", "--ro-bind", "/tmp", "/tmp"]
+    assert user.works("f=$(mktemp); echo x > $f; test -s $f; cat $f", "--backend", "landlock") == "x"
+
+
 def test_what_a_command_leaves_behind_ends_without_a_word(bare):
     sleepers = Sleepers()
     done = bare.sh(f"for n in {{1..300}}; do {sleepers.command} & done")
@@ -124,6 +144,14 @@ def test_the_temporary_folder_is_private_and_goes_with_the_sandbox(bare):
     bare.fails(f"ls {folder}", *bare.settings())
     bare.host(f"ls {folder}; pkill -KILL -f '^{bare.cordon} run .*sleep 300$'")
     eventually(lambda: not folder.parent.exists(), "it is gone after a kill too")
+
+
+def test_java_and_tmux_use_it_too(user):
+    user.put("T.java", 'class T { public static void main(String[] a) throws Exception {'
+                       'System.out.println(java.io.File.createTempFile("abc", "").getParent()); } }')
+    done = user.sh("java T.java; echo $TMPDIR; tmux new -d sleep 9; tmux kill-server", "--backend", "landlock")
+    first, second = done.stdout.split()
+    assert (first, done.returncode) == (second, 0) and "denied" not in done.stderr
 
 
 def test_nothing_unjudged_comes_in_from_the_temporary_folder(bare):
@@ -199,6 +227,34 @@ def test_a_server_inside_is_reached_from_inside_but_not_from_the_network(bare):
         assert (inside, bare.run(["sh", "-c", knock.replace("PORT", port)]).returncode == 0) == ("ok", is_open)
         assert "Permission denied" in bare.fails(f": <> /dev/tcp/127.0.0.1/{port}").stderr
         assert process.communicate(b"\n") and process.returncode == 0
+
+
+def test_a_server_inside_opens_no_way_to_the_hosts(bare):
+    """The host has a server on LOCAL_PORT, and each of these would make it or the network reachable."""
+    assert bare.python(f"""
+        def shared():
+            socket.create_server(("127.0.0.1", {LOCAL_PORT}), reuse_port=True)
+        def on_the_link():
+            sock = socket.socket(socket.AF_INET6)
+            outcome(sock.bind, ("fe80::99", 0, 0, socket.if_nametoindex("near")))
+            return sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+        print(outcome(shared), on_the_link(), outcome(socket.socket().setsockopt, socket.IPPROTO_TCP, 30, 1))
+        for own, others in (("127.0.0.2", ["127.0.0.1", "::1"]), ("::", ["127.0.0.1"]), ("0.0.0.0", ["::1"])):
+            with socket.create_server((own, 0), family=socket.AF_INET6 if ":" in own else socket.AF_INET) as server:
+                print(*(outcome(direct, each, server.getsockname()[1]) for each in (own, *others)))
+    """).splitlines() == ["EADDRINUSE b'lo\\x00' ENOTSUP", "ok ECONNREFUSED ECONNREFUSED", *["ok ECONNREFUSED"] * 2]
+
+
+def test_a_look_alike_does_not_pass_for_the_hosts_abstract_socket(bare):
+    host = bare.start(["python3", "-c", "import socket; s = socket.socket(socket.AF_UNIX); s.bind('\\0a\\0b');"
+                       "s.listen(); print(flush=True); input()"], stdin=-1)
+    assert host.stdout.readline()
+    assert bare.python(r"""
+        decoys = bound("\0a@b"), bound("\0x @a@b")
+        print(outcome(connected, "\0a\0b"), outcome(connected, "\0a@b"), outcome(bound, "\0x\n"))
+    """) == "EACCES ok EINVAL"
+    bare.python(r'connected("\0a\0b")', *bare.policy(network={"allowAllUnixSockets": True}))
+    host.communicate(b"\n")
 
 
 def test_the_proxies_serve_only_their_own_sandbox(bare, started_network):

@@ -123,13 +123,14 @@ private:
         gaps.emplace_back(
             "no mount namespace: a hidden file's name can be confirmed or watched for, and its size, times "
             "and "
-            "attributes seen");
+            "attributes seen; where a file system ignores case, another spelling gets round a denial");
         if (hidden_can_run_) gaps.emplace_back("a hidden program in a writable tree can be run");
+        gaps.emplace_back("no IPC namespace: System V IPC and message queues are refused");
         if (plan_.broker.confines_hosts_network) {
             gaps.emplace_back(
-                "no network namespace: a server inside takes its port on the host's loopback, where any "
-                "local "
-                "process can reach it");
+                "no network namespace: a server inside takes its port or abstract name on the host, where "
+                "any "
+                "local process can reach it; the host's addresses can be listed; UDP is refused");
         }
         std::ranges::move(gaps_of_any_broker(*policy_), std::back_inserter(gaps));
     }
@@ -160,14 +161,14 @@ void adapt_environment(const Plan& plan, Environment& environment) {
         }
     }
     environment.emplace("TMPDIR", plan.temporary_folder);
-    // These two take no notice of it.
+    // These take no notice of it.
+    environment["JAVA_TOOL_OPTIONS"].insert(0, concat("-Djava.io.tmpdir='", plan.temporary_folder, "' "));
     environment.emplace("TMUX_TMPDIR", plan.temporary_folder);
     if (const auto maven = environment.find("MAVEN_OPTS"); maven != environment.end()) {
         constexpr std::string_view cache = "=/tmp/cache/";
         if (const size_t at = maven->second.find(cache); at != std::string::npos) {
             maven->second.replace(at + 1, std::strlen("/tmp"), plan.temporary_folder);
         }
-        maven->second.insert(0, concat("-Djava.io.tmpdir=", plan.temporary_folder, " "));
     }
 }
 
