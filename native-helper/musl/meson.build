@@ -3,7 +3,8 @@ if cpp.get_id() != 'gcc'
 endif
 
 toolchain = run_command(
-  files('toolchain'), meson.current_build_dir() / 'system-headers', cpp.cmd_array(),
+  files('toolchain'), meson.current_build_dir() / 'system-headers', meson.get_external_property('sys_root', '/'),
+  cpp.cmd_array(),
   check: false,
 )
 if toolchain.returncode() != 0
