@@ -1,5 +1,5 @@
 units = custom_target(
-  input: ['cordond.service.in', 'cordond.socket'],
+  input: ['apparmor-profile.in', 'cordond.service.in', 'cordond.socket'],
   output: 'units.hpp',
   command: [embed, '@INPUT@'],
   capture: true,
@@ -22,3 +22,21 @@ configure_file(
   install_dir: unit_folder,
 )
 install_data('cordond.socket', install_dir: unit_folder)
+
+# Not into /etc/apparmor.d: AppArmor before version 4 cannot read it, and loading it is the administrator's choice.
+# The characters are those that cli/doctor/doctor.cpp refuses.
+bindir = prefix / get_option('bindir')
+is_plain = true
+foreach character : ['"', '\\', '*', '?', '[', ']', '{', '}', '^', '\n']
+  is_plain = is_plain and not bindir.contains(character)
+endforeach
+if is_plain
+  configure_file(
+    input: 'apparmor-profile.in',
+    output: 'apparmor-profile',
+    configuration: {'bindir': bindir},
+    install_dir: get_option('datadir') / 'cordon',
+  )
+else
+  warning('No AppArmor profile is installed, since it cannot name ' + bindir)
+endif

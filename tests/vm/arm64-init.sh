@@ -30,9 +30,11 @@ ip link set lo up
 cd /share/checkout/tests/e2e || exit
 mapfile -d '' arguments </share/arguments
 if ((${#arguments[@]} == 0)); then
-    # The rest put the broker to work: its system calls have other numbers and structures here.
+    # The broker is put to work too: its system calls have other numbers and structures here.
     arguments=(
         test_helper.py
+        ../vm/kernel_settings.py
+        ../vm/kernel_settings.py
         'test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi2]'
         'test_git_guard.py::test_everyday_git_works[user-abi]'
         test_unix_sockets.py::test_datagrams_wait_for_a_slow_reader_and_keep_their_order

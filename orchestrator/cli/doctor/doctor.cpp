@@ -1,0 +1,49 @@
+// cordon doctor.
+#include "orchestrator/cli/doctor/gather.hpp"
+#include "orchestrator/cli/doctor/show.hpp"
+#include "orchestrator/cli/options.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "packaging/units.hpp"
+#include "proto/fd.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::cli {
+namespace {
+
+std::string apparmor_profile(const std::string& folder) {
+    // These would make the path a pattern, which exempts other programs too, or end it early.
+    if (printable(folder) != folder || folder.find_first_of(R"("\*?[]{}^)") != std::string::npos) {
+        throw Failure("an AppArmor profile cannot name ", quote(folder), ": it has a quote, backslash, ",
+                      "wildcard, bracket or control character; install cordon elsewhere");
+    }
+    constexpr std::string_view blank = "@bindir@";
+    std::string text(embedded::apparmor_profile_in);
+    return text.replace(text.find(blank), blank.size(), folder == "/" ? "" : folder);
+}
+
+std::string find_podman(const Caller& caller) {
+    for (const std::string& folder : caller.search_path()) {
+        std::string path = join_path(folder, "podman");
+        if (::access(path.c_str(), X_OK) == 0) return path;
+    }
+    return {};
+}
+
+}  // namespace
+
+int execute(const DoctorOptions& options, const Caller& caller) {
+    if (options.apparmor_profile) {
+        or_throw(write_all(STDOUT_FILENO, apparmor_profile(caller.program_folder)));
+        return 0;
+    }
+    doctor::Facts facts{.podman = find_podman(caller)};
+    doctor::gather_from_system(facts, caller);
+    facts.daemon = doctor::try_daemon(caller);
+    const doctor::Diagnosis diagnosis = doctor::diagnose(facts);
+    or_throw(write_all(STDOUT_FILENO, options.as_json
+                                          ? to_text(to_json(diagnosis, facts), JsonLayout::indented) + "\n"
+                                          : to_lines(diagnosis)));
+    return diagnosis.working_backends.empty() ? 1 : 0;
+}
+
+}  // namespace cordon::cli
