@@ -18,6 +18,7 @@ need_arm64_tools() (
 arm64 g++-aarch64-linux-gnu aarch64-linux-gnu-g++
 arm64 qemu-system-arm       qemu-system-aarch64
 arm64 cpio                  cpio
+arm64 e2fsprogs             /sbin/mkfs.ext4
 TABLE
     }
     need_packages arm64
@@ -91,6 +92,7 @@ boot_arm64() (
     timeout --foreground --kill-after 10 "$2" qemu-system-aarch64 \
         -nodefaults -no-user-config -display none -no-reboot -nic none -accel tcg -smp 2 -m 3072 \
         -machine virt -cpu cortex-a72 -kernel vmlinuz -initrd initrd.cpio -serial stdio \
+        -drive file=scratch.img,format=raw,if=none,id=scratch,cache=unsafe -device nvme,serial=1,drive=scratch \
         -append 'console=ttyAMA0 loglevel=1 panic=-1 mitigations=off rdinit=/share/checkout/tests/vm/arm64-init.sh' \
         </dev/null | sed -u 's/\r$//'
 )
@@ -109,10 +111,11 @@ run_arm64_tests() {
     CORDON_PROGRAMS=$(IFS=: && echo "${binaries[*]}") fill_vm_share "$vm/overlay/share" "$@"
     aarch64-linux-gnu-strip "$vm"/overlay/share/bin/*
     { cat "$vm/root.cpio" && pack_folder "$vm/overlay"; } >"$vm/initrd.cpio"
+    quietly /sbin/mkfs.ext4 -F "$vm/scratch.img" 2G
 
     say "booting"
     boot_arm64 "$vm" "$seconds" | tee "$vm/test.log" || status=$?
-    rm "$vm/initrd.cpio"
+    rm "$vm"/{initrd.cpio,scratch.img}
     if ((status == 124)); then say "stopped the virtual machine after $seconds s (CORDON_VM_SECONDS)"; fi
     grep -qx 'pytest exited with 0' "$vm/test.log" || status=1
     sed 's/^==* //' "$vm/test.log" | awk -v status="$status" -f "$checkout/tools/count-tests.awk"

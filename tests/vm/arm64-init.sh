@@ -10,10 +10,13 @@ if [[ ! -d /moved ]]; then
 fi
 
 mkdir -p /proc /sys /dev /run /tmp /var/tmp /root
-chmod 1777 /tmp /var/tmp
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
+# This kernel's tmpfs has no extended attributes for users. NVMe is the one kind of disk that needs no module.
+until [[ -b /dev/nvme0n1 ]]; do sleep 0.1; done
+mount -t ext4 /dev/nvme0n1 /var/tmp
+chmod 1777 /tmp /var/tmp
 mkdir /dev/pts /dev/shm
 mount -t devpts -o ptmxmode=666 devpts /dev/pts
 mount -t tmpfs shm /dev/shm
@@ -30,10 +33,9 @@ ip link set lo up
 cd /share/checkout/tests/e2e || exit
 mapfile -d '' arguments </share/arguments
 if ((${#arguments[@]} == 0)); then
-    # The broker is put to work too: its system calls have other numbers and structures here.
+    # The broker is put to work too, since its system calls have other numbers and structures here.
     arguments=(
         test_helper.py
-        ../vm/kernel_settings.py
         ../vm/kernel_settings.py
         'test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi2]'
         'test_git_guard.py::test_everyday_git_works[user-abi]'
@@ -45,7 +47,7 @@ echo "Linux $(uname -rm), $(bwrap --version), a helper of $(stat -c %s /share/bi
 programs=(/share/bin/*)
 # As root, so that the tests can be both root and an unprivileged user.
 CORDON_PROGRAMS=$(IFS=: && echo "${programs[*]}") CORDON_TEST_VM=1 python3 -B -u -m pytest \
-    -q -p no:cacheprovider --timeout 300 "${arguments[@]}" 2>&1 </dev/null | cat
+    -o addopts= -q -p no:cacheprovider --timeout 300 "${arguments[@]}" 2>&1 </dev/null | cat
 echo "pytest exited with ${PIPESTATUS[0]}"
 # Setting a terminal waits until its output has been sent.
 stty sane

@@ -386,6 +386,16 @@ def test_a_delegated_scope_gives_cordon_a_cgroup_without_the_daemon(account):
     assert passed["peakMemoryBytes"] >= 128 * MIB and passed["cpuMs"] > 0
 
 
+def test_doctor_finds_a_cgroup_in_a_delegated_scope_or_once_the_service_is_installed(account, request):
+    def not_ok(*wrapper):
+        checks = json.loads(account.run([*wrapper, account.cordon, "doctor", "--json"]).stdout)["checks"]
+        return {each["name"]: each["fix"] for each in checks if each["status"] != "ok" and each["fix"]}
+    assert "cordon service install" in not_ok()["cgroups"]
+    assert set(not_ok(*SCOPE, "--property", "Delegate=yes")) == {"daemon"}
+    request.getfixturevalue("user")
+    assert not_ok() == {}
+
+
 @pytest.mark.parametrize("wrapper", [[], SCOPE], ids=["login session", "scope"])
 def test_without_delegation_rlimits_stand_in(account, wrapper):
     result = account.report_in(wrapper, hog(128), memoryBytes=64 * MIB)
