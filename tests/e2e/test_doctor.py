@@ -78,6 +78,7 @@ def test_with_no_backend_it_fails_and_says_why_in_words(user, refusing):
     ({"landlock_restrict_self": EPERM}, "landlock", "landlock_restrict_self"),
     ({"seccomp": EPERM}, "seccomp notification", "listener"),
     ({"process_vm_readv": EPERM}, "broker's calls", "process_vm_readv"),
+    ({"close_range": ENOSYS}, "broker's calls", "close_range"),
 ])
 def test_a_seccomp_filter_is_blamed_for_the_calls_that_it_refuses(user, refusing, calls, layer, named):
     report = doctor(user, *refusing(**calls))

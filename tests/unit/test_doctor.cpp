@@ -21,8 +21,7 @@ Facts healthy() {
     kernel.bwrap.namespaces = kernel.bwrap.fresh_proc = Attempt();
     kernel.use_user_namespace = kernel.mount_calls = Attempt();
     kernel.landlock_abi = 4;
-    kernel.calls = {{.name = "process_vm_readv", .traces = true},
-                    {.name = "pidfd_getfd", .traces = true, .has_way_round = true}};
+    kernel.calls = {{.name = "process_vm_readv"}, {.name = "pidfd_getfd", .has_way_round = true}};
     facts.daemon = {.state = DaemonFacts::State::ready, .controllers = {"memory", "pids", "cpu"}};
     return facts;
 }
@@ -130,6 +129,15 @@ TEST_CASE("doctor keeps the other security modules in its lsm= list") {
     CHECK(mentions(finding(facts, "landlock").fix, "CONFIG_SECURITY_LANDLOCK"));
     facts.kernel->surroundings.has_seccomp_filter = true;
     CHECK(mentions(finding(facts, "landlock").fix, "allow landlock_create_ruleset"));
+}
+
+TEST_CASE("doctor blames a backend's failure on a layer that it uses") {
+    Facts facts = healthy();
+    facts.kernel->landlock_abi = 1;
+    facts.kernel->bwrap.fresh_proc = facts.backends[0].run = facts.backends[1].run = refused(0);
+    facts.kernel->surroundings = {.in_container = true, .proc_masks = {"/proc/kcore"}};
+    CHECK(mentions(finding(facts, "bwrap backend").fix, "systempaths=unconfined"));
+    CHECK(mentions(finding(facts, "landlock backend").fix, "Linux 5.19"));
 }
 
 TEST_CASE("doctor knows who has taken the listener, and when Yama is in the broker's way") {

@@ -78,16 +78,23 @@ Finding check_daemon(const DaemonFacts& daemon) {
             "at one"};
 }
 
-// Of the layers that a backend cannot do without, the first that failed.
+// Of the layers that the backend uses, the first that is not in order.
 const Finding* first_obstacle(const std::vector<Finding>& layers, const std::string& backend) {
-    using Names = std::vector<std::string_view>;
-    const Names needed =
-        backend == "bwrap" ? Names{"helper", "bwrap", "user namespaces", "mounts", "seccomp"}
-                           : Names{"helper", "landlock", "seccomp", "seccomp notification", "broker's calls"};
-    const auto found = std::ranges::find_if(layers, [&](const Finding& layer) {
-        return layer.verdict == Verdict::failed && contains(needed, layer.name);
-    });
-    return found != layers.end() ? &*found : nullptr;
+    std::vector<std::string_view> used{"helper", "/proc", "seccomp", "broker's calls"};
+    if (backend == "bwrap") {
+        used.insert(used.end(), {"bwrap", "user namespaces", "mounts"});
+    } else {
+        used.insert(used.end(), {"landlock", "seccomp notification"});
+    }
+    for (const Verdict verdict : {Verdict::failed, Verdict::warning}) {
+        const auto found = std::ranges::find_if(layers, [&](const Finding& layer) {
+            // Only bwrap wants a fresh /proc.
+            if (backend != "bwrap" && layer.name == "/proc" && verdict == Verdict::warning) return false;
+            return layer.verdict == verdict && contains(used, layer.name);
+        });
+        if (found != layers.end()) return &*found;
+    }
+    return nullptr;
 }
 
 Finding check_backend(const BackendFacts& backend, const std::vector<Finding>& layers) {
@@ -100,7 +107,7 @@ Finding check_backend(const BackendFacts& backend, const std::vector<Finding>& l
     finding.verdict = Verdict::failed;
     finding.detail = backend.run ? backend.run->text : "not tried";
     if (const Finding* obstacle = first_obstacle(layers, backend.name)) {
-        finding.cause = concat("the check of ", obstacle->name, " failed");
+        finding.cause = concat(obstacle->name, ": ", obstacle->cause);
         finding.fix = obstacle->fix;
     } else {
         finding.cause = "no layer that it needs failed on its own";

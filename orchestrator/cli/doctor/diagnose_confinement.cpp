@@ -71,6 +71,13 @@ Finding check_notification(const LinuxFacts& facts) {
 
 Finding check_calls(const LinuxFacts& facts) {
     const Surroundings& here = facts.surroundings;
+    // Root's own attempt would work, but a broker has no capabilities.
+    if (const long scope = here.ptrace_scope.value_or(0); scope >= 2) {
+        return {"broker's calls", Verdict::failed, "a command's memory cannot be read",
+                concat("kernel.yama.ptrace_scope is ", scope),
+                scope == 2 ? "run `sudo sysctl -w kernel.yama.ptrace_scope=1`, and keep that in /etc/sysctl.d"
+                           : "set it to 1 in /etc/sysctl.d, and reboot: 3 cannot be lowered"};
+    }
     std::vector<std::string> working;
     std::vector<std::string> spared;
     std::vector<std::string> refused;
@@ -86,16 +93,8 @@ Finding check_calls(const LinuxFacts& facts) {
     const std::string names = join(refused, ", ");
     Finding finding{"broker's calls", Verdict::failed,
                     concat("refused: ", names, " (", first->attempt.text, ")")};
-    const long scope = first->traces && first->attempt.error == EPERM ? here.ptrace_scope.value_or(0) : 0;
-    if (scope >= 2) {
-        finding.cause =
-            concat("kernel.yama.ptrace_scope is ", scope, ", so not even a parent may read a process");
-        finding.fix = scope == 2
-                          ? "run `sudo sysctl -w kernel.yama.ptrace_scope=1`, and keep that in /etc/sysctl.d"
-                          : "set it to 1 in /etc/sysctl.d, and reboot: 3 cannot be lowered";
-    } else if (was_filtered(first->attempt, here)) {
-        return blame_filter(finding, names, here);
-    } else if (first->attempt.error == ENOSYS) {
+    if (was_filtered(first->attempt, here)) return blame_filter(finding, names, here);
+    if (first->attempt.error == ENOSYS) {
         finding.cause = concat("Linux ", here.release, " lacks ", names);
         finding.fix = "use Linux 5.12 or later, built with CONFIG_CROSS_MEMORY_ATTACH";
     } else {

@@ -50,7 +50,6 @@ struct HelperFacts {
 struct NeededCall {
     std::string name;
     Attempt attempt;
-    bool traces = false;         // and so is subject to Yama
     bool has_way_round = false;  // the broker can do without
 };
 

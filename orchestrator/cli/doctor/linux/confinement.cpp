@@ -146,14 +146,15 @@ std::vector<NeededCall> try_calls() {
         });
         calls.push_back(std::move(call));
     };
-    add({.name = "process_vm_readv", .traces = true},
-        [](pid_t child) { return copy_memory(SYS_process_vm_readv, child); });
-    add({.name = "process_vm_writev", .traces = true},
-        [](pid_t child) { return copy_memory(SYS_process_vm_writev, child); });
+    add({.name = "process_vm_readv"}, [](pid_t child) { return copy_memory(SYS_process_vm_readv, child); });
+    add({.name = "process_vm_writev"}, [](pid_t child) { return copy_memory(SYS_process_vm_writev, child); });
     add({.name = "pidfd_open"}, [](pid_t child) { return outcome_of(handle_on(child)); });
-    add({.name = "pidfd_getfd", .traces = true, .has_way_round = true}, borrow_descriptor);
+    add({.name = "pidfd_getfd", .has_way_round = true}, borrow_descriptor);
     add({.name = "openat2"}, [](pid_t) { return outcome_of(open_exact(AT_FDCWD, "/")); });
     add({.name = "statx"}, [](pid_t) { return look_at_root(); });
+    add({.name = "memfd_create"}, [](pid_t) { return outcome_of(memory_file("doctor", "")); });
+    add({.name = "close_range"},
+        [](pid_t) { return checked(::syscall(SYS_close_range, ~0U, ~0U, 0), "close_range"); });
     return calls;
 }
 

@@ -34,7 +34,7 @@ HelperFacts try_helper(const Caller& caller) {
 
 // Distributions backport flags, so the version does not tell.
 std::vector<std::string> flags_missing_from(const std::string& help) {
-    std::vector<std::string> flags = bwrap::arguments(bwrap::View::read_only, true, 0, 0);
+    std::vector<std::string> flags = bwrap::arguments(bwrap::View::read_only, true, true, 0, 0);
     flags.emplace_back("--args");
     std::erase_if(flags, [&](const std::string& word) {
         return !word.starts_with("--") || help.find(word + " ") != std::string::npos;
