@@ -37,7 +37,7 @@ if ((${#arguments[@]} == 0)); then
     arguments=(
         test_helper.py
         ../vm/kernel_settings.py
-        'test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi2]'
+        'test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi'{2,-landlock}']'
         'test_git_guard.py::test_everyday_git_works[user-abi]'
         test_unix_sockets.py::test_datagrams_wait_for_a_slow_reader_and_keep_their_order
     )
@@ -47,7 +47,7 @@ echo "Linux $(uname -rm), $(bwrap --version), a helper of $(stat -c %s /share/bi
 programs=(/share/bin/*)
 # As root, so that the tests can be both root and an unprivileged user.
 CORDON_PROGRAMS=$(IFS=: && echo "${programs[*]}") CORDON_TEST_VM=1 python3 -B -u -m pytest \
-    -o addopts= -q -p no:cacheprovider --timeout 300 "${arguments[@]}" 2>&1 </dev/null | cat
+    -o addopts= --rootdir .. -q -p no:cacheprovider --timeout 300 "${arguments[@]}" 2>&1 </dev/null | cat
 echo "pytest exited with ${PIPESTATUS[0]}"
 # Setting a terminal waits until its output has been sent.
 stty sane

@@ -37,7 +37,12 @@ int execute(const DoctorOptions& options, const Caller& caller) {
         return 0;
     }
     doctor::Facts facts{.podman = find_podman(caller)};
-    doctor::gather_from_system(facts, caller);
+#ifdef __linux__
+    doctor::gather_from_linux(facts, caller);
+#else
+    // Seatbelt has no layers that could be tried apart.
+    facts.backends = {doctor::try_backend("seatbelt", join_path(caller.program_folder, "cordon"), caller)};
+#endif
     facts.daemon = doctor::try_daemon(caller);
     const doctor::Diagnosis diagnosis = doctor::diagnose(facts);
     or_throw(write_all(STDOUT_FILENO, options.as_json

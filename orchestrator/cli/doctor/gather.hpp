@@ -6,8 +6,8 @@
 
 namespace cordon::doctor {
 
-// Fills in `program`, `kernel` and `backends`. Each system has a file that defines it.
-void gather_from_system(Facts& facts, const Caller& caller);
+// Fills in `program`, `kernel` and `backends`.
+void gather_from_linux(Facts& facts, const Caller& caller);
 
 // Has `program` run a command under that backend, with the default policy, in a folder made for it.
 BackendFacts try_backend(const std::string& name, const std::string& program, const Caller& caller);

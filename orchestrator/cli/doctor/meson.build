@@ -10,6 +10,4 @@ if host_machine.system() == 'linux'
     command: [find_program('linux/record-digest'), '@INPUT@'],
     capture: true,
   )
-else
-  more_cli += files('gather_darwin.cpp')
 endif

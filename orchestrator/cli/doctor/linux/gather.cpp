@@ -69,7 +69,7 @@ BwrapFacts try_bwrap(const Caller& caller) {
 
 }  // namespace
 
-void gather_from_system(Facts& facts, const Caller& caller) {
+void gather_from_linux(Facts& facts, const Caller& caller) {
     facts.program = locate("/proc/self/exe").path;
     LinuxFacts& kernel = facts.kernel.emplace();
     kernel.surroundings = read_surroundings();
