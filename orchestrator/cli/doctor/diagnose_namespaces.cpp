@@ -1,4 +1,5 @@
 // Why bwrap cannot have its namespaces, its /proc or its mounts.
+#include <cctype>
 #include <cerrno>
 
 #include "orchestrator/cli/doctor/diagnose.hpp"

@@ -1,6 +1,7 @@
 // What `cordon doctor` found by trying things, before any of it is interpreted.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>

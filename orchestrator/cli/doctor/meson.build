@@ -3,11 +3,11 @@ more_engine += files('try_daemon.cpp')
 more_cli += files('attempt.cpp', 'doctor.cpp', 'try_backend.cpp')
 
 if host_machine.system() == 'linux'
-  more_cli += files('linux/confinement.cpp', 'linux/gather.cpp', 'linux/namespaces.cpp', 'linux/surroundings.cpp')
+  more_cli += files('confinement_linux.cpp', 'gather_linux.cpp', 'namespaces_linux.cpp', 'surroundings_linux.cpp')
   more_cli += custom_target(
     input: helper,
     output: 'helper_digest.cpp',
-    command: [find_program('linux/record-digest'), '@INPUT@'],
+    command: [find_program('record-digest'), '@INPUT@'],
     capture: true,
   )
 endif

@@ -1,12 +1,11 @@
-#include "orchestrator/cli/doctor/gather.hpp"
-
 #include <fcntl.h>
 #include <sysexits.h>
 
 #include "orchestrator/backends/bwrap/plan.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/cli/doctor/attempt.hpp"
-#include "orchestrator/cli/doctor/linux/probes.hpp"
+#include "orchestrator/cli/doctor/gather.hpp"
+#include "orchestrator/cli/doctor/probes_linux.hpp"
 #include "orchestrator/engine/cgroup.hpp"
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/failure.hpp"

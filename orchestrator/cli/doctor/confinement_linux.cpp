@@ -12,7 +12,7 @@
 #include <csignal>
 
 #include "orchestrator/cli/doctor/attempt.hpp"
-#include "orchestrator/cli/doctor/linux/probes.hpp"
+#include "orchestrator/cli/doctor/probes_linux.hpp"
 #include "proto/fd.hpp"
 
 namespace cordon::doctor {

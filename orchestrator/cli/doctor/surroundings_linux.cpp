@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "orchestrator/cli/doctor/linux/probes.hpp"
+#include "orchestrator/cli/doctor/probes_linux.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "proto/rules/paths.hpp"
 

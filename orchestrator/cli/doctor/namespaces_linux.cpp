@@ -5,7 +5,7 @@
 
 #include "orchestrator/backends/bwrap/mounts.hpp"
 #include "orchestrator/cli/doctor/attempt.hpp"
-#include "orchestrator/cli/doctor/linux/probes.hpp"
+#include "orchestrator/cli/doctor/probes_linux.hpp"
 
 namespace cordon::doctor {
 namespace {
