@@ -41,8 +41,8 @@ helper_sources = helper_logic + files(
 subdir('musl')
 
 # Unoptimised code calls into libstdc++, which is not linked.
-helper = executable(
-  'sandbox-helper', helper_sources, proto_sources, simdjson_source,
+unstripped_helper = executable(
+  'unstripped-helper', helper_sources, proto_sources, simdjson_source,
   include_directories: [root, simdjson_include],
   cpp_args: musl_args,
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
@@ -51,5 +51,14 @@ helper = executable(
     gcc_file['libcap.a'], musl / 'libc.a', gcc_file['libgcc.a'], gcc_file['crtendS.o'], musl / 'crtn.o',
   ],
   override_options: ['optimization=s', 'b_pie=false'],
+)
+
+# cordon records this file's SHA-256. It is stripped as far as installers would, so that they leave it as it is.
+helper = custom_target(
+  input: unstripped_helper,
+  output: 'sandbox-helper',
+  command: [find_program('strip'), '--remove-section=.comment', '--remove-section=.note', '-o', '@OUTPUT@', '@INPUT@'],
   install: true,
+  install_dir: get_option('bindir'),
+  install_mode: 'rwxr-xr-x',
 )

@@ -202,6 +202,16 @@ void add_log(CLI::App& app, Options& chosen) {
     log_app->add_flag("--json", log->as_json, "Print each record in full, as a line of JSON");
 }
 
+void add_doctor(CLI::App& app, Options& chosen) {
+    const auto [doctor_app, doctor] = add_command<DoctorOptions>(
+        app, chosen, "doctor", "Try each layer of the sandbox here, and say how to mend what fails");
+    CLI::Option* json = doctor_app->add_flag("--json", doctor->as_json, "Print JSON");
+    doctor_app
+        ->add_flag("--apparmor-profile", doctor->apparmor_profile,
+                   "Only print an AppArmor profile that lets this cordon use user namespaces")
+        ->excludes(json);
+}
+
 void add_service(CLI::App& app, Options& chosen) {
     CLI::App& service_app = *app.add_subcommand("service", "Set cordond up as a systemd user service");
     service_app.require_subcommand(1);
@@ -280,6 +290,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
         add_command<McpOptions>(app, chosen, "mcp", "Serve a run tool to an MCP client over stdio");
     add_policy_options(*mcp_app, mcp->policy);
     add_log(app, chosen);
+    add_doctor(app, chosen);
     add_service(app, chosen);
 
     if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);

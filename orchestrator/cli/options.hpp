@@ -81,12 +81,17 @@ struct ServiceOptions {
     bool install = false;  // or else uninstall
 };
 
+struct DoctorOptions {
+    bool as_json = false;
+    bool apparmor_profile = false;
+};
+
 // Help or the version was asked for, and printed.
 struct Done {};
 
 using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, ExplainOptions,
                              LearnOptions, OpenOptions, CloseOptions, UpdateOptions, PsOptions, StatusOptions,
-                             McpOptions, LogOptions, ServiceOptions>;
+                             McpOptions, LogOptions, DoctorOptions, ServiceOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
@@ -109,6 +114,7 @@ int execute(const PsOptions& options, const Caller& caller);
 int execute(const McpOptions& options, const Caller& caller);
 int execute(StatusOptions nothing, const Caller& caller);
 int execute(const LogOptions& options, const Caller& caller);
+int execute(const DoctorOptions& options, const Caller& caller);
 int execute(const ServiceOptions& options, const Caller& caller);
 
 }  // namespace cordon::cli

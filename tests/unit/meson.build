@@ -8,6 +8,7 @@ unit = executable(
   'test_blocked.cpp',
   'test_control.cpp',
   'test_dns.cpp',
+  'test_doctor.cpp',
   'test_excluded.cpp',
   'test_formats.cpp',
   'test_guard.cpp',

@@ -26,7 +26,7 @@ std::string advice_for(std::string_view complaint) {
         return complaint.find(word) != std::string_view::npos;
     };
     if (mentions("uid map") || mentions("RTM_NEW")) {
-        return "; AppArmor may be restricting user namespaces: load its bwrap-userns-restrict profile";
+        return "; AppArmor may be restricting user namespaces: `cordon doctor` has the fix";
     }
     if (mentions("namespace")) {
         return "; bwrap needs unprivileged user namespaces: check the user.max_user_namespaces and "
