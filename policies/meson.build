@@ -9,9 +9,13 @@ syscall_groups = custom_target(
 
 policy_data = custom_target(
   input: [
+    'presets/container.json',
     'presets/development.json',
+    'presets/hardened.json',
     'presets/minimal.json',
     'presets/read-only.json',
+    'presets/trusted.json',
+    'presets/wasm.json',
     'protected-names.json',
     'quiet-probes.json',
     'toolchains.json',

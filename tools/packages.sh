@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # sourced by ./dev, which sets checkout and build
-# What a checkout needs from the distribution and from npm.
+# What a checkout needs from the distribution, npm and conda-forge.
 
 # Purpose, Debian package, and a file that shows that it (or something as good) is there.
 # A path is tested as a glob; a bare name is looked for on PATH.
@@ -44,6 +44,13 @@ test  openssh-client    /usr/bin/ssh
 test  tinyproxy-bin     /usr/bin/tinyproxy
 test  libcap2-bin       /sbin/setcap
 test  libwrap0          /usr/lib/*/libwrap.so.0
+test  podman            /usr/bin/podman
+test  runc              /usr/*bin/runc
+test  uidmap            /usr/bin/newuidmap
+test  clang             /usr/bin/clang
+test  lld               /usr/bin/wasm-ld
+test  wasi-libc         /usr/lib/wasm32-wasi/libc.a
+test  libclang-rt-dev-wasm32 /usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a
 lint  clang-format-19   clang-format-19
 lint  clang-tidy-19     clang-tidy-19
 lint  shellcheck        shellcheck
@@ -70,6 +77,21 @@ as_root() {
 need_packages() {
     need_debian_packages "$@"
     if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages; fi
+    if [[ " $* " == *" test "* && " $* " != *" lint "* ]]; then need_wasmer; fi
+}
+
+# Debian has no WASI runtime. Without one the other tests still run, and those that need it fail.
+need_wasmer() {
+    local installer target=$build/wasmer
+    if [[ -x $target/bin/wasmer ]]; then return; fi
+    installer=$(type -P micromamba || type -P mamba || type -P conda || true)
+    if [[ -n $installer ]]; then
+        say "installing wasmer into $target"
+        "$installer" create --quiet --yes --prefix "$target" --override-channels --channel conda-forge 'wasmer=7' \
+            >&2 </dev/null || say "could not install wasmer"
+    elif ! is_present wasmer; then
+        say "the WebAssembly tests will fail: put wasmer 7 on PATH, or micromamba or conda to install it with"
+    fi
 }
 
 # The copy of the lock file in node_modules shows that an installation was finished, and of what.

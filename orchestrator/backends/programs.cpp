@@ -69,4 +69,10 @@ std::string find_bwrap(const std::string& chosen, const Caller& caller, const Po
     return first_trusted(candidates, policy, "cannot find bwrap; install the bubblewrap package");
 }
 
+std::string find_podman(const Caller& caller, const Policy& policy) {
+    std::vector<std::string> candidates;
+    add_search_path(candidates, caller, policy, "podman");
+    return first_trusted(candidates, policy, "cannot find podman; install the podman package");
+}
+
 }  // namespace cordon

@@ -6,9 +6,10 @@
 
 namespace cordon {
 
-// Both return a canonical path, or throw.
+// Each returns a canonical path, or throws.
 std::string find_helper(const Caller& caller, const Policy& policy);
 std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy);
+std::string find_podman(const Caller& caller, const Policy& policy);
 
 // Whoever could have replaced these could have replaced the system's programs, or cordon itself.
 bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const Caller& caller);

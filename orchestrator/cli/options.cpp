@@ -17,6 +17,8 @@ Examples:
   cordon run --allow-host github.com --allow-host '*.githubusercontent.com' -- git pull
   cordon run --policy read-only -c 'grep -r TODO . | wc -l'
   cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
+  cordon run --image node:22 -- npm test
+  cordon run --allow-read data --wasm count.wasm data/words.txt
 
 Exit status: the command's own; 128+n for signal n; 124 timeout; 125 cordon failed and
 nothing ran; 126 blocked or not executable; 127 not found.)";
@@ -49,11 +51,10 @@ CLI::Option* add_source(CLI::App& app, const std::string& name, Format format, P
 
 void add_policy_options(CLI::App& app, PolicyOptions& options) {
     CLI::Option* policy = add_source(app, "--policy", Format::native, options,
-                                     "development (default), read-only, minimal, or a file");
-    add_source(app, "--settings", Format::settings, options,
-               "sandbox-runtime's, Claude Code's or Clawdius's settings")
-        ->type_name("FILE")
-        ->excludes(policy);
+                                     concat("A file, or a preset, by default the first of ", preset_names()));
+    CLI::Option* settings = add_source(app, "--settings", Format::settings, options,
+                                       "sandbox-runtime's, Claude Code's or Clawdius's settings");
+    settings->type_name("FILE")->excludes(policy);
     policy->type_name("NAME|FILE");
     add_repeatable(app, "--allow-read", "PATH", options.allow_read, "Let the command read and run this");
     add_repeatable(app, "--allow-write", "PATH", options.allow_write, "Let the command change this");
@@ -69,6 +70,14 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
         ->type_name("TIME");
     app.add_flag("--trace", options.trace, "Report denied reads too, at some cost");
     app.add_option("--backend", options.backend, "Require this backend")->type_name("NAME");
+    app.add_option("--image", options.image, "Run in this local image, through podman")->type_name("NAME");
+    app.add_flag_callback(
+        "--wasm",
+        [&options, policy, settings] {
+            options.wasm = true;
+            if (policy->count() + settings->count() == 0) options.source = "wasm";
+        },
+        "The command is a WASI module; the default policy is then wasm");
     app.add_option_function<int>(
            "--landlock-abi", [&options](const int& abi) { options.landlock_abi = abi; },
            "Act as on a kernel with at most this Landlock ABI")

@@ -162,6 +162,10 @@ private:
         if (options_->no_daemon || (!needs_daemon && spec_.commands.unsandboxed_allowed_by)) {
             co_return std::nullopt;
         }
+        // podman may need the setuid newuidmap, which the service cannot use. Only its cgroup is worth that
+        // risk.
+        if (!needs_daemon && !spec_.image.empty() && !spec_.limits.restrict_resources())
+            co_return std::nullopt;
         std::unique_ptr<Client> client;
         try {
             if (needs_daemon) {

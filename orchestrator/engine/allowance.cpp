@@ -5,6 +5,20 @@
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon {
+namespace {
+
+// 0 stands for none.
+uint64_t tighter(uint64_t one, uint64_t other) {
+    return one == 0 || other == 0 ? one + other : std::min(one, other);
+}
+
+// The kernel counts in ticks.
+bool ran_out_of_cpu(const RunResult& result, uint64_t seconds) {
+    return result.signal == SIGKILL && !result.kill_reason &&
+           result.usage.cpu >= std::chrono::milliseconds(seconds * 900);
+}
+
+}  // namespace
 
 Allowance::Allowance(SandboxLimits limits, std::optional<std::chrono::milliseconds> timeout)
     : limits_(std::move(limits)) {
@@ -27,9 +41,10 @@ Allowance::Allowance(SandboxLimits limits, std::optional<std::chrono::millisecon
 }
 
 void Allowance::impose(control::Request& request, std::vector<Fd>& fds) const {
-    request.most_memory = limits_.left_to_rlimits.memory_bytes.value_or(0);
+    request.most_memory = tighter(limits_.left_to_rlimits.memory_bytes.value_or(0),
+                                  limits_.wanted.process_memory_bytes.value_or(0));
     request.most_processes = limits_.left_to_rlimits.processes.value_or(0);
-    request.most_cpu_seconds = cpu_seconds_;
+    request.most_cpu_seconds = tighter(cpu_seconds_, limits_.wanted.process_cpu_seconds.value_or(0));
     request.has_cgroup = own_ != nullptr;
     if (own_) fds.push_back(own_->entrance());
 }
@@ -41,26 +56,27 @@ void Allowance::kill_all() const {
 void Allowance::account(RunResult& result) const {
     if (!limits_.wanted.restrict_resources()) return;
     const Limits& left = limits_.left_to_rlimits;
-    result.enforcement.limits = left.restrict_resources() ? "rlimit" : "cgroup";
+    result.enforcement.limits =
+        !own_ || left.memory_bytes || left.processes || left.cpu_percent ? "rlimit" : "cgroup";
     std::vector<std::string>& gaps = result.enforcement.gaps;
     if (left.memory_bytes) {
         gaps.emplace_back(
             "no cgroup: limits.memoryBytes holds for each process alone, and not for shared memory "
             "or private folders");
     }
-    if (left.processes) {
-        gaps.emplace_back("no cgroup: limits.processes is an rlimit, and a refused fork is not reported");
-    }
+    if (left.processes) gaps.emplace_back(unreported_forks);
     if (left.cpu_percent) {
         gaps.push_back(concat("no cgroup: limits.cpuPercent slows nothing, but kills a process after ",
                               cpu_seconds_, " s of CPU time"));
-        // The kernel counts in ticks.
-        if (result.signal == SIGKILL && !result.kill_reason &&
-            result.usage.cpu >= std::chrono::milliseconds(cpu_seconds_ * 900)) {
+        if (ran_out_of_cpu(result, cpu_seconds_)) {
             result.violations.push_back({"limit", "more CPU time",
                                          concat("limits.cpuPercent is ", *left.cpu_percent),
                                          "a higher limits.cpuPercent"});
         }
+    }
+    if (const auto most = limits_.wanted.process_cpu_seconds; most && ran_out_of_cpu(result, *most)) {
+        result.violations.push_back({"limit", "more CPU time", concat("limits.processCpuSeconds is ", *most),
+                                     "a higher limits.processCpuSeconds"});
     }
     if (own_) account_for_cgroup(result);
 }

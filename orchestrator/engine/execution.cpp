@@ -1,10 +1,14 @@
 #include "orchestrator/engine/execution.hpp"
 
+#include <fcntl.h>
+
 #include <csignal>
 
 #include "orchestrator/engine/explain.hpp"
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/engine/summary.hpp"
+#include "orchestrator/policy/wasm.hpp"
+#include "proto/folders.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -20,6 +24,35 @@ Task<> linger(std::shared_ptr<Run> run) {
     co_await run->outlast_leftovers();
 }
 
+// Either the runtime's command line, or the errno that running the module fails with.
+std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, WasmCall call) {
+    call.folder = locate(call.folder).path;
+    const Location module = locate(join_path(call.folder, call.argv.front()));
+    if (module.kind == FileKind::missing) return {{}, ENOENT};
+    if (!is_wasm_module(module.path)) return {{}, ENOEXEC};
+    if (Guard(policy.broker).judge_reading(module.path).denies()) return {{}, EACCES};
+    call.argv.front() = module.path;
+    const Result<std::vector<FolderEntry>> entries = list_folder(call.folder);
+    for (const FolderEntry& entry : *entries) {
+        if (entry.is_folder && policy.rules.decide(join_path(call.folder, entry.name)).read) {
+            call.subfolders.push_back(entry.name);
+        }
+    }
+    for (const auto& [name, value] : policy.environment) call.variables.push_back(name);
+    return {wasm_command(policy, call), 0};
+}
+
+Failure refusal_of(const std::vector<std::string>& gaps) {
+    const auto mentions = [&](std::string_view words) {
+        return join(gaps, "\n").find(words) != std::string::npos;
+    };
+    return Failure(
+        R"(nothing ran, as "acceptGaps" is false and this run would have )",
+        gaps.size() == 1 ? "a gap: " : "gaps: ", join(gaps, "; "),
+        mentions("no cgroup") ? "; for a cgroup, run `cordon service install`" : "",
+        mentions("an inherited file can be changed") ? "; pass a pipe instead, as in `| cat > FILE`" : "");
+}
+
 }  // namespace
 
 Json describe_requester(std::string_view via, pid_t pid) {
@@ -32,7 +65,9 @@ Json describe_requester(std::string_view via, pid_t pid) {
 Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
                            const Caller* caller) {
     constexpr size_t quickly_parsed = size_t{16} * 1024;
-    if (policy->commands.excluded.empty() && join(argv, "").size() <= quickly_parsed) {
+    size_t length = 0;
+    for (const std::string& word : argv) length += word.size();
+    if (policy->commands.excluded.empty() && length <= quickly_parsed) {
         co_return judge_command(argv, *policy, *caller);
     }
     auto work = [words = std::move(argv), rules = *policy, who = *caller] {
@@ -86,6 +121,11 @@ Task<RunResult> Execution::perform() {
 
 Task<> Execution::carry_out() {
     if (!sandbox_) {
+        order_.blueprint.load = [load = order_.blueprint.load, first = argv_.front()](const Caller& caller) {
+            PolicySpec spec = load(caller);
+            if (spec.runs_wasm) spec.wasm_module = first;
+            return spec;
+        };
         sandbox_ = co_await Sandbox::open(engine_, order_.blueprint, preparing_);
         for (const std::string& notice : sandbox_->policy().notices) notify(notice);
     }
@@ -93,14 +133,15 @@ Task<> Execution::carry_out() {
     if (observer_.debug) {
         for (const std::string& line : describe_plan(policy, sandbox_->describe())) observer_.debug(line);
     }
-    log_ = std::make_shared<ViolationLog>(policy.ignored_violations, join(argv_, " "), observer_.violation);
+    const std::string command_line = join(argv_, " ");
+    log_ = std::make_shared<ViolationLog>(policy.ignored_violations, command_line, observer_.violation);
     choose_timeout();
 
     CommandVerdict verdict = co_await judge(engine_, argv_, &policy, &sandbox_->blueprint().caller);
     if (verdict.kind == CommandVerdict::Kind::blocked) {
         result_.exit_code = exit_codes::not_executable;
         result_.observed.emplace_back("command");
-        result_.violations.push_back({"command", quote(join(argv_, " ")), verdict.reason, {}});
+        result_.violations.push_back({"command", quote(command_line), verdict.reason, {}});
         if (observer_.violation) observer_.violation(result_.violations.back());
         co_return;
     }
@@ -108,9 +149,14 @@ Task<> Execution::carry_out() {
     if (observer_.starting) observer_.starting(policy);
     order_.command.request.folder = order_.kept ? order_.blueprint.caller.workspace : policy.workspace;
     if (verdict.kind == CommandVerdict::Kind::excluded) {
+        if (!policy.accepts_gaps) throw refusal_of({"an excluded command runs outside the sandbox"});
         co_await start_outside(std::move(verdict));
     } else {
         if (!verdict.reason.empty()) notify(verdict.reason);
+        if (!policy.wasm.runtime.empty()) {
+            const bool is_module = co_await hand_to_wasm_runtime();
+            if (!is_module) co_return;
+        }
         co_await start_inside();
     }
     co_await attend();
@@ -143,8 +189,11 @@ void Execution::give_start_up_after(std::chrono::milliseconds patience) {
 
 Task<> Execution::start_inside() {
     const Caller& caller = order_.blueprint.caller;
-    const Environment environment =
+    Environment environment =
         order_.kept ? sandbox_->environment_for(caller) : sandbox_->policy().environment;
+    for (const std::string& name : sandbox_->policy().image.host_variables) {
+        if (!caller.offered.contains(name)) environment.erase(name);
+    }
     std::vector<std::string> withheld;
     std::ranges::copy_if(caller.offered, std::back_inserter(withheld),
                          [&](const std::string& name) { return !environment.contains(name); });
@@ -153,8 +202,51 @@ Task<> Execution::start_inside() {
                       R"(; to pass one, name it in "env.inherit")"));
     }
     order_.command.request.environment = entries_of(environment);
+    if (!sandbox_->policy().accepts_gaps) co_await refuse_gaps();
     begin_start();
     run_ = co_await sandbox_->start(std::move(order_.command), timeout_, log_);
+}
+
+Task<bool> Execution::hand_to_wasm_runtime() {
+    WasmCall call{.argv = argv_, .folder = order_.command.request.folder};
+    auto work = [policy = sandbox_->policy(), call] { return prepare_module(policy, call); };
+    std::pair<std::vector<std::string>, int> prepared =
+        co_await engine_->compute(std::move(work), preparing_);
+    order_.command.request.argv = std::move(prepared.first);
+    result_.exec_errno = prepared.second;
+    if (prepared.second == 0) co_return true;
+    result_.exit_code = prepared.second == ENOENT ? exit_codes::not_found : exit_codes::not_executable;
+    co_return false;
+}
+
+// Layers are measured as they are applied, when it is too late to hold the command back. So they are first
+// applied to one that is the same in all but its name, which no program can have.
+Task<> Execution::refuse_gaps() {
+    begin_start();
+    Command rehearsal{.request = order_.command.request, .starting = starting_};
+    rehearsal.request.argv.assign(1, "");
+    for (const Fd& fd : order_.command.fds) {
+        if (!rehearsal.fds.emplace_back(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0))) {
+            throw Failure(os_error("cannot copy a descriptor"));
+        }
+    }
+    // In a kept sandbox it hears of what earlier runs have left behind.
+    const auto unheard = std::make_shared<ViolationLog>();
+    const std::shared_ptr<Run> run = co_await sandbox_->start(std::move(rehearsal), timeout_, unheard);
+    const std::function<void()> on_stop;
+    RunResult measured = co_await run->finish(on_stop);
+    co_await run->outlast_leftovers();
+    unheard->report(measured);
+    for (Violation& violation : measured.violations) log_->add(std::move(violation));
+    for (const std::string& warning : measured.warnings) log_->warn(warning);
+    list_gaps(measured.enforcement);
+    if (!measured.enforcement.gaps.empty()) throw refusal_of(measured.enforcement.gaps);
+}
+
+void Execution::list_gaps(Enforcement& enforcement) const {
+    const Policy& policy = sandbox_->policy();
+    std::ranges::move(network_gaps(policy.network), std::back_inserter(enforcement.gaps));
+    if (!policy.accepts_gaps) std::erase(enforcement.gaps, unreported_forks);
 }
 
 Task<> Execution::start_outside(CommandVerdict verdict) {
@@ -190,7 +282,7 @@ Task<> Execution::attend() {
     const Policy& policy = sandbox_->policy();
     result_.observed = observed_kinds(policy);
     if (result_.enforcement.limits == "cgroup") result_.observed.emplace_back("limit");
-    std::ranges::move(network_gaps(policy.network), std::back_inserter(result_.enforcement.gaps));
+    list_gaps(result_.enforcement);
     if (auto cause = explain_failure(result_, argv_.front(), policy, order_.blueprint.caller)) {
         log_->add(std::move(*cause));
     }
@@ -199,7 +291,9 @@ Task<> Execution::attend() {
 Task<> Execution::wind_up() {
     if (outside_) co_await outside_->close();
     if (sandbox_ && !order_.kept) {
-        const bool is_empty = run_ && run_->left_nothing() && engine_->serves_one_run();
+        // A container is more than its processes, and podman removes it.
+        const bool is_empty = run_ && run_->left_nothing() && engine_->serves_one_run() &&
+                              sandbox_->policy().backend != BackendKind::podman;
         const std::chrono::seconds patience = result_.kill_reason || result_.signal != 0 ? 1s : 15s;
         co_await sandbox_->close(is_empty, patience);
     } else if (run_ && run_->is_out_of_hand()) {

@@ -56,6 +56,10 @@ private:
     Task<> carry_out();
     Task<> start_outside(CommandVerdict verdict);
     Task<> start_inside();
+    Task<> refuse_gaps();
+    // False if it is no module, and the result then says why.
+    Task<bool> hand_to_wasm_runtime();
+    void list_gaps(Enforcement& enforcement) const;
     Task<> attend();
     Task<> wind_up();
     Task<Status> record(std::string event, std::string refusal);

@@ -98,8 +98,7 @@ public:
 
 private:
     bool exists_as_file(const std::string& name) const {
-        return !contains(std::array{"development", "read-only", "minimal"}, name) &&
-               locate(join_path(caller_->workspace, name)).kind == FileKind::file;
+        return !is_preset(name) && locate(join_path(caller_->workspace, name)).kind == FileKind::file;
     }
 
     static std::string host_rule_for(const std::string& target) {

@@ -80,6 +80,12 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, Policy
         }
         spec.backend = named->value;
     }
+    if (options.image) {
+        if (options.image->empty()) throw Failure("--image needs an image's name");
+        spec.image = *options.image;
+    }
+    if (!spec.image.empty() && spec.backend == BackendKind::automatic) spec.backend = BackendKind::podman;
+    spec.runs_wasm = spec.runs_wasm || options.wasm;
     return spec;
 }
 

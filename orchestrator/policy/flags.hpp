@@ -15,6 +15,8 @@ struct PolicyOptions {
     std::optional<int> landlock_abi;
     std::vector<std::string> sockets;
     bool trace = false;
+    std::optional<std::string> image;
+    bool wasm = false;
 
     bool operator==(const PolicyOptions&) const = default;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/policy/spec.hpp"
+#include "orchestrator/policy/walk.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/links.hpp"
 
@@ -15,6 +16,7 @@ inline constexpr std::string_view home = hidden_home;
 inline constexpr std::string_view toolchain = "toolchain on PATH";
 inline constexpr std::string_view git = "git";
 inline constexpr std::string_view cache = "package cache";
+inline constexpr std::string_view wasm = "WASI runtime";
 }  // namespace origins
 
 // Every sandbox has these, and a /proc of its own.
@@ -28,6 +30,20 @@ struct Substitute {
     std::string path;
     std::string content;
     bool hides_secret = false;  // rather than only comments
+};
+
+// What a policy says of the image that is its root. Only the backend can look these paths up.
+struct ImageRules {
+    std::string name;  // empty if there is none
+    std::vector<std::string> system_folders;
+    std::vector<Glob> hidden;              // without a pattern, the base itself
+    std::set<std::string> host_variables;  // would describe the host, so they are not inherited
+};
+
+struct WasmRules {
+    std::string runtime;  // canonical; empty unless commands are modules
+    bool is_wasmtime = false;
+    std::set<std::string> folders;  // to open for the module
 };
 
 struct Policy {
@@ -68,6 +84,9 @@ struct Policy {
     Limits limits;
     CommandRules commands;
     int landlock_abi_cap = highest_landlock_abi;
+    bool accepts_gaps = true;
+    ImageRules image;
+    WasmRules wasm;
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why
 

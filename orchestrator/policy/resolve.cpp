@@ -14,6 +14,7 @@
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/policy/special_paths.hpp"
 #include "orchestrator/policy/walk.hpp"
+#include "orchestrator/policy/wasm.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -24,6 +25,19 @@ struct DeniedGlob {
     const WrittenRule* rule;
     std::vector<Link> links_to_base;
 };
+
+bool is_from_preset(const WrittenRule& rule) {
+    return rule.origin.starts_with(preset_origin);
+}
+
+bool is_system_folder(const WrittenRule& rule) {
+    return is_from_preset(rule) && rule.path.starts_with('/');
+}
+
+// They name the host's programs and libraries, or the host itself.
+constexpr std::array host_variables{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD",  "SHELL",
+                                    "HOSTNAME",   "JAVA_HOME",       "GOROOT",      "RUSTUP_HOME",
+                                    "PYENV_ROOT", "PYTHONHOME",      "VIRTUAL_ENV", "CONDA_PREFIX"};
 
 class Resolver {
 public:
@@ -42,14 +56,19 @@ public:
         policy_.commands = spec.commands;
         policy_.notices = spec.notices;
         policy_.landlock_abi_cap = spec.landlock_abi_cap;
+        policy_.accepts_gaps = spec.accepts_gaps;
+        policy_.image.name = spec.image;
         policy_.environment = passed_variables(spec.environment, caller);
     }
 
     Policy run() {
+        check_root();
         choose_guard(*spec_, *caller_, policy_);
         find_home();
         find_project();
-        for (const WrittenRule& rule : spec_->allow) expand_allowance(rule);
+        for (const WrittenRule& rule : spec_->allow) {
+            if (!has_image() || !leave_to_image(rule)) expand_allowance(rule);
+        }
         for (const WrittenRule& rule : spec_->sockets) expand_allowance(rule);
         locate_wanted();
         find_sockets();
@@ -66,6 +85,8 @@ public:
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
         brief_broker(*spec_, policy_);
+        if (has_image()) describe_image();
+        if (spec_->runs_wasm) open_folders_for_module();
         policy_.environment = command_environment(*spec_, policy_, *caller_);
         std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
                           std::back_inserter(policy_.notices));
@@ -78,6 +99,70 @@ private:
 
     bool is_allowed_by_name(const std::string& path) const {
         return std::ranges::count(allow_, path, &PathRule::path) > 0;
+    }
+
+    bool has_image() const { return spec_->backend == BackendKind::podman; }
+
+    void check_root() const {
+        if (!spec_->image.empty() && !has_image()) {
+            throw Failure("the image ", quote(spec_->image), " needs the podman backend, not ",
+                          name_of(backend_names, spec_->backend), "; use --backend podman");
+        }
+        if (spec_->runs_wasm && has_image()) {
+            throw Failure("a WASI module runs through the host's runtime, so not in an image; drop one");
+        }
+    }
+
+    // Whether the rule means the image's folder. An image has no /sys.
+    bool leave_to_image(const WrittenRule& rule) {
+        if (is_system_folder(rule) && !is_within(rule.path, "/sys")) {
+            if (names_executing(rule.access)) policy_.image.system_folders.push_back(rule.path);
+            return true;
+        }
+        if (names_writing(rule.access) || normal_path(expand_path(rule, *caller_).literal) != "/")
+            return false;
+        // "Everything is readable" must not lose the folder that the command starts from.
+        wanted_.push_back({policy_.workspace, rule.access, rule.origin});
+        return true;
+    }
+
+    void describe_image() {
+        for (const WrittenRule& rule : spec_->deny) {
+            const ExpandedPath path = expand_path(rule, *caller_);
+            if (is_from_preset(rule) || !hides(rule.access) || is_kernel_path(path.base)) continue;
+            policy_.image.hidden.push_back({path.literal, {}});
+            if (!path.pattern.empty()) policy_.image.hidden.push_back({path.base, path.pattern});
+        }
+        for (const char* name : host_variables) {
+            if (!contains(spec_->environment.inherit, name) && !spec_->environment.set.contains(name)) {
+                policy_.image.host_variables.insert(name);
+            }
+        }
+        // Or the broker would report each read of the image.
+        std::vector<PathRule> readable = policy_.rules.allow();
+        readable.push_back({"/", Access::read, "the image"});
+        policy_.broker.rules = PathRules(std::move(readable), policy_.rules.deny());
+    }
+
+    // Those that were granted on purpose, and not only so that the runtime can start. WASI knows no single
+    // files, so one of those opens its folder, in which the sandbox still shows nothing else.
+    void open_folders_for_module() {
+        for (const WrittenRule& rule : spec_->allow) {
+            const Location at = locate(expand_path(rule, *caller_).literal);
+            if (is_system_folder(rule) || is_kernel_path(at.path) || at.kind == FileKind::missing ||
+                !policy_.rules.decide(at.path).read) {
+                continue;
+            }
+            policy_.wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
+        }
+        if (policy_.wasm.is_wasmtime) return;
+        policy_.broker.settles_for_reading = true;
+        if (policy_.rules.decide(policy_.workspace).write) {
+            policy_.notices.emplace_back(
+                "wasmer discards what a module makes by a relative path at the top of the workspace; give it "
+                "an "
+                "absolute path or a subfolder");
+        }
     }
 
     void find_home() {
@@ -196,7 +281,9 @@ private:
     void discover() {
         const Survey survey{caller_, policy_.home, rules(), {allow_, {}}};
         Findings findings;
-        if (spec_->discover.contains(Discovery::toolchains)) discover_toolchains(survey, findings);
+        if (spec_->discover.contains(Discovery::toolchains) && !has_image())
+            discover_toolchains(survey, findings);
+        if (spec_->runs_wasm) discover_wasm(survey, findings);
         if (spec_->discover.contains(Discovery::git)) {
             discover_repository(survey, findings);
             discover_git_settings(survey, findings);
@@ -211,8 +298,11 @@ private:
         if (policy_.broker.guards) {
             std::ranges::move(resolver_settings(policy_), std::back_inserter(findings.substitutes));
         }
-        std::erase_if(findings.allow,
-                      [&](const PathRule& rule) { return !may_grant(locate(rule.path), survey); });
+        if (!spec_->accepts_gaps) withhold_files_with_secrets(findings);
+        std::erase_if(findings.allow, [&](const PathRule& rule) {
+            // podman writes one for the image.
+            return !may_grant(locate(rule.path), survey) || (has_image() && rule.path == "/etc/resolv.conf");
+        });
         if (spec_->discover.contains(Discovery::caches)) {
             discover_caches(survey, policy_.environment, findings);
         }
@@ -224,6 +314,24 @@ private:
         policy_.substitutes = std::move(findings.substitutes);
         std::ranges::move(findings.notices, std::back_inserter(policy_.notices));
         explain_ineffective();
+    }
+
+    void discover_wasm(const Survey& survey, Findings& findings) {
+        discover_wasm_runtime(survey, policy_.project, findings, policy_.wasm);
+        const std::string module = join_path(policy_.workspace, spec_->wasm_module);
+        if (is_wasm_module(locate(module).path)) {
+            findings.allow.push_back({module, Access::read, std::string(origins::wasm)});
+        }
+    }
+
+    // A copy without the secret would be a gap, since a save from outside uncovers the original.
+    static void withhold_files_with_secrets(Findings& findings) {
+        for (const Substitute& copy : findings.substitutes) {
+            const auto is_it = [&](const PathRule& rule) { return locate(rule.path).path == copy.path; };
+            if (copy.hides_secret && std::erase_if(findings.allow, is_it) > 0) {
+                findings.notices.push_back(concat(quote(copy.path), " holds a secret, so it is left out"));
+            }
+        }
     }
 
     // What is found never reopens what was written to be hidden, nor follows a link out of the project.

@@ -114,6 +114,8 @@ Json limits_json(const Limits& limits) {
     add("memoryBytes", limits.memory_bytes);
     add("processes", limits.processes);
     add("cpuPercent", limits.cpu_percent);
+    add("processMemoryBytes", limits.process_memory_bytes);
+    add("processCpuSeconds", limits.process_cpu_seconds);
     add("outputBytes", limits.output_bytes);
     return json;
 }
@@ -144,6 +146,9 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller)
         for (const std::string& name : spec.required_namespaces) namespaces.set(name, Json::boolean(true));
         json.set("namespaces", std::move(namespaces));
     }
+    if (!spec.image.empty()) json.set("image", Json::bytes(spec.image));
+    if (spec.runs_wasm) json.set("wasm", Json::boolean(true));
+    if (!spec.accepts_gaps) json.set("acceptGaps", Json::boolean(false));
     return json.set("backend", Json::bytes(name_of(backend_names, spec.backend)));
 }
 
@@ -171,6 +176,9 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     helper.landlock_abi_cap = policy.landlock_abi_cap;
     if (!spec.required_namespaces.empty()) {
         throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    }
+    if (spec.backend == BackendKind::podman || spec.runs_wasm || !spec.accepts_gaps) {
+        throw Failure(R"(the helper alone cannot honour an image, "wasm" or "acceptGaps"; use `cordon run`)");
     }
     if (policy.limits.restrict_resources()) {
         throw Failure("the helper alone cannot apply limits on memory, processes or CPU; use `cordon run`");

@@ -47,14 +47,18 @@ struct EnvironmentRules {
     Environment set;
 };
 
-// For a sandbox as a whole.
 struct Limits {
+    // For a sandbox as a whole.
     std::optional<uint64_t> memory_bytes;
     std::optional<uint64_t> processes;
     std::optional<uint64_t> cpu_percent;         // of one core
     uint64_t output_bytes = uint64_t{1} << 20U;  // of each captured stream
+    // For each process, so these need no cgroup.
+    std::optional<uint64_t> process_memory_bytes;
+    std::optional<uint64_t> process_cpu_seconds;
 
-    bool restrict_resources() const { return memory_bytes || processes || cpu_percent; }
+    bool restrict_resources() const { return memory_bytes || processes || cpu_percent || restrict_each(); }
+    bool restrict_each() const { return process_memory_bytes || process_cpu_seconds; }
 };
 
 inline constexpr uint64_t most_output_bytes = uint64_t{64} << 20U;
@@ -105,6 +109,10 @@ struct PolicySpec {
     std::set<std::string> required_namespaces;
     BackendKind backend = BackendKind::automatic;
     std::string bwrap_path;
+    std::string image;
+    bool accepts_gaps = true;
+    bool runs_wasm = false;   // each command is a WASI module
+    std::string wasm_module;  // that of a one-off run, which its runtime may read
     bool best_effort = false;
     int landlock_abi_cap = highest_landlock_abi;
 

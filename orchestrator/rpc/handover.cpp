@@ -22,6 +22,8 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("landlockAbi", policy.landlock_abi);
     visit("sockets", policy.sockets);
     visit("trace", policy.trace);
+    visit("image", policy.image);
+    visit("wasm", policy.wasm);
     visit("format", policy.format);
     visit("files", handover.files);
     visit("protectedFiles", handover.protected_files);

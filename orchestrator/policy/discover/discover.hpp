@@ -33,6 +33,10 @@ void discover_git_settings(const Survey& survey, Findings& findings);
 // The only one that changes anything: it makes the workspace's cache folder.
 void discover_caches(const Survey& survey, const Environment& inherited, Findings& findings);
 
+// The runtime on PATH, and what it needs to start. Throws if there is none.
+void discover_wasm_runtime(const Survey& survey, const std::string& project, Findings& findings,
+                           WasmRules& wasm);
+
 // Where every workspace's caches live. Empty without a home folder.
 std::string workspace_caches(const Caller& caller);
 

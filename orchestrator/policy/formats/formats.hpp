@@ -11,6 +11,10 @@ enum class Format : uint8_t {
     by_content,
 };
 
+bool is_preset(std::string_view name);
+// "development, read-only, ...", for messages.
+std::string preset_names();
+
 // Files by path. What is here is not read again, and what is read is added, so that a policy can be
 // loaded in one process as another saw it.
 using PolicyFiles = std::map<std::string, std::string>;

@@ -15,10 +15,14 @@ namespace {
 constexpr size_t file_limit = size_t{1} << 20U;
 constexpr size_t extends_limit = 16;
 
-constexpr std::array<Named<std::string_view>, 3> presets{{
+constexpr std::array<Named<std::string_view>, 7> presets{{
     {"development", embedded::development_json},
     {"read-only", embedded::read_only_json},
     {"minimal", embedded::minimal_json},
+    {"trusted", embedded::trusted_json},
+    {"container", embedded::container_json},
+    {"wasm", embedded::wasm_json},
+    {"hardened", embedded::hardened_json},
 }};
 
 struct Source {
@@ -32,7 +36,7 @@ enum class Dialect : uint8_t { unknown, srt, claude, clawdius };
 
 std::string preset_hint(const std::string& name) {
     if (name.find_first_of("./") != std::string::npos) return {};
-    return "; the presets are development, read-only and minimal";
+    return concat("; the presets are ", preset_names());
 }
 
 // `wanted_by` is the place of the `extends` that names it, if any.
@@ -125,6 +129,16 @@ PolicySpec load_settings(Source source, Dialect dialect, const Caller& caller, P
 }
 
 }  // namespace
+
+bool is_preset(std::string_view name) {
+    return std::ranges::count(presets, name, &Named<std::string_view>::name) > 0;
+}
+
+std::string preset_names() {
+    std::vector<std::string_view> names;
+    std::ranges::transform(presets, std::back_inserter(names), &Named<std::string_view>::name);
+    return join(names, ", ");
+}
 
 PolicySpec load_policy(Json document, const std::string& label, const Caller& caller) {
     PolicySpec spec;

@@ -45,7 +45,8 @@ void read_environment(const Field& field, EnvironmentRules& rules) {
 }
 
 void read_limits(const Field& field, Limits& limits) {
-    field.only({"memoryBytes", "processes", "cpuPercent", "outputBytes"});
+    field.only(
+        {"memoryBytes", "processes", "cpuPercent", "outputBytes", "processMemoryBytes", "processCpuSeconds"});
     const auto read = [&](std::string_view key, uint64_t least, uint64_t most,
                           std::optional<uint64_t>& limit) {
         if (const Field value = field[key]) {
@@ -55,6 +56,8 @@ void read_limits(const Field& field, Limits& limits) {
     read("memoryBytes", uint64_t{1} << 20U, uint64_t{1} << 50U, limits.memory_bytes);
     read("processes", 1, uint64_t{1} << 22U, limits.processes);
     read("cpuPercent", 1, 1'000'000, limits.cpu_percent);
+    read("processMemoryBytes", uint64_t{1} << 20U, uint64_t{1} << 50U, limits.process_memory_bytes);
+    read("processCpuSeconds", 1, longest_timeout.count() / 1000, limits.process_cpu_seconds);
     if (const Field output = field["outputBytes"]) limits.output_bytes = output.integer(0, most_output_bytes);
 }
 
@@ -94,7 +97,7 @@ void refuse_if_used(const Field& field, std::string_view reason) {
 void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
                "devices", "backend", "bestEffort", "ignoreViolations", "trace", "limits", "commands",
-               "secrets"});
+               "secrets", "image", "wasm", "acceptGaps"});
     read_filesystem(root["filesystem"], spec);
     read_syscalls(root["syscalls"], spec.syscalls);
     read_native_network(root["network"], spec);
@@ -110,6 +113,13 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
         spec.timeout = std::chrono::milliseconds(timeout.integer(1, longest_timeout.count()));
     }
     if (const Field trace = root["trace"]) spec.trace = trace.boolean();
+    if (const Field wasm = root["wasm"]) spec.runs_wasm = wasm.boolean();
+    if (const Field gaps = root["acceptGaps"]) spec.accepts_gaps = gaps.boolean();
+    if (const Field image = root["image"]) {
+        spec.image = image.text();
+        if (spec.image.empty()) image.reject("is empty");
+        if (spec.backend == BackendKind::automatic) spec.backend = BackendKind::podman;
+    }
     if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
     read_limits(root["limits"], spec.limits);

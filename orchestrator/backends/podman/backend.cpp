@@ -1,0 +1,272 @@
+#include "orchestrator/backends/podman/backend.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "orchestrator/backends/podman/plan.hpp"
+#include "orchestrator/backends/podman/root.hpp"
+#include "orchestrator/backends/programs.hpp"
+#include "orchestrator/backends/supervised.hpp"
+#include "orchestrator/support/child.hpp"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+using control::Type;
+
+// Some storage drivers copy the whole image for each container, and then delete the copy.
+constexpr auto startup_patience = 5min;
+constexpr auto closing_patience = 1min;
+constexpr size_t file_limit = size_t{64} << 20U;
+
+std::string content_of(const Fd& file) {
+    ::lseek(file.get(), 0, SEEK_SET);
+    return or_throw(read_all(file.get(), file_limit));
+}
+
+bool is_our_own(const Fd& namespace_fd, const char* own_path) {
+    struct stat theirs{};
+    struct stat ours{};
+    return ::fstat(namespace_fd.get(), &theirs) != 0 || ::stat(own_path, &ours) != 0 ||
+           theirs.st_ino == ours.st_ino;
+}
+
+// One podman process. Its session is its own, so it outlives a killed engine and still removes its container.
+class Podman {
+public:
+    Podman(asio::io_context& loop, std::vector<std::string> command,
+           const std::vector<std::string>& arguments, std::vector<int> passed)
+        : output_(or_throw(memory_file("podman-stdout", ""))),
+          complaints_(or_throw(memory_file("podman-stderr", ""))) {
+        const Fd null(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+        passed.insert(passed.begin(), {null.get(), output_.get(), complaints_.get()});
+        command.insert(command.end(), arguments.begin(), arguments.end());
+        process_ = Child::spawn(loop, std::move(command), passed);
+    }
+
+    Child& process() { return *process_; }
+    std::string output() const { return content_of(output_); }
+
+    // Its last words, which follow its warnings, and what to do about them.
+    std::string complaint() const {
+        const std::string said = content_of(complaints_);
+        const std::vector<std::string_view> lines = split(said, '\n');
+        const auto mentions = [&](std::string_view words) { return said.find(words) != std::string::npos; };
+        std::string_view advice;
+        if (mentions("image not known")) {
+            advice = "; cordon never pulls, so use `podman pull` or `podman import` first";
+        } else if (mentions("newuidmap")) {
+            advice = "; if cordond is a service, it cannot run that: run `podman unshare true` once";
+        }
+        return lines.empty() ? "podman gave no reason" : concat(printable(trim(lines.back())), advice);
+    }
+
+private:
+    Fd output_;
+    Fd complaints_;
+    std::unique_ptr<Child> process_;
+};
+
+Task<podman::Image> inspect(asio::io_context* loop, std::vector<std::string> command, std::string name) {
+    Podman inspector(*loop, std::move(command), podman::inspect_arguments(name), {});
+    Alarm patience(*loop);
+    patience.set(startup_patience, [&] { inspector.process().kill(); });
+    const int status = co_await inspector.process().wait();
+    if (status != 0) throw Failure("cannot use the image ", quote(name), ": ", inspector.complaint());
+    co_return or_throw(podman::parse_inspection(inspector.output()));
+}
+
+class Container final : public Enclosure {
+public:
+    Container(asio::io_context& loop, const Policy& policy, bwrap::Plan plan, podman::Image image)
+        : loop_(&loop),
+          policy_(&policy),
+          plan_(std::move(plan)),
+          image_(std::move(image)),
+          lock_(open_brokers_lock(policy)),
+          patience_(loop) {}
+
+    // The helper runs from a copy in memory, so the image needs nothing and no command can reach the
+    // original.
+    void launch(std::vector<std::string> command, std::string_view helper) {
+        static_assert(control::policy_fd == 3 && control::channel_fd == 4 && podman::helper_fd == 5);
+        const std::string for_broker = policy_->has_listener ? to_text(to_json(policy_->broker)) : "";
+        const Fd rules = or_throw(memory_file(
+            "cordon-policy",
+            concat(to_text(to_json(podman::supervisor_policy(*policy_, image_))), "\n", for_broker)));
+        const Fd program = or_throw(memory_file("sandbox-helper", helper));
+        control::ChannelPair pair = or_throw(control::make_channel());
+        channel_ = std::make_unique<Watched>(*loop_, std::move(pair.near));
+        podman_ = std::make_unique<Podman>(*loop_, std::move(command),
+                                           podman::run_arguments(image_, plan_.own_network),
+                                           std::vector{rules.get(), pair.far.get(), program.get()});
+    }
+
+    Task<> set_up(std::string helper) {
+        patience_.set(startup_patience, [this] { channel_->close(); });
+        const std::optional<control::Message> first = co_await receive(channel_.get());
+        patience_.cancel();
+        if (!first) {
+            co_await close();
+            throw Failure("cannot start the container: ", podman_->complaint());
+        }
+        if (first->type != Type::ready || first->fds.size() != 2) {
+            throw Failure("cannot start the container: ", first->text);
+        }
+        if (is_our_own(first->fds[0], "/proc/self/ns/mnt") ||
+            (plan_.own_network && is_our_own(first->fds[1], "/proc/self/ns/net"))) {
+            throw Failure(
+                "cannot start the container: podman did not make the namespaces that it was asked for");
+        }
+        control::ChannelPair pair = or_throw(control::make_channel());
+        const std::unique_ptr<Child> furnisher = fork_furnisher(first->fds[0].get(), pair.far.get(), helper);
+        pair.far.reset();
+        Watched answers(*loop_, std::move(pair.near));
+        const std::optional<control::Message> answer = co_await receive(&answers);
+        heed_furnisher(answer);
+    }
+
+    Task<std::unique_ptr<Process>> start(Command command) override {
+        // set_up saw the supervisor as pid 1 of new namespaces, and had the mounts made.
+        Enforcement outer{.backend = "podman",
+                          .namespaces = true,
+                          .pivot_root = true,
+                          .bind_mounts = true,
+                          .guard = policy_->broker.guards ? "broker" : "mounts",
+                          .gaps = plan_.gaps};
+        control::Request& request = command.request;
+        if (request.most_processes != 0) {
+            outer.gaps.emplace_back(
+                "no cgroup: limits.processes also counts podman and the user's other containers");
+        }
+        podman::adapt_to_image(request.argv, request.environment, image_, has_bash_);
+        request.has_lock = static_cast<bool>(lock_);
+        if (lock_) command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
+        return start_supervised(loop_, channel_.get(), std::move(command), std::move(outer));
+    }
+
+    Task<Result<Fd>> make_socket(int family, int type) override {
+        return request_socket(loop_, channel_.get(), family, type);
+    }
+
+    Task<> close() override {
+        channel_->close();
+        patience_.set(closing_patience, [this] { podman_->process().kill(); });
+        co_await podman_->process().wait();
+        patience_.cancel();
+    }
+
+    Task<> ended() override { co_await podman_->process().wait(); }
+
+    std::vector<std::string> describe() const override {
+        std::vector<std::string> lines = bwrap::describe(plan_);
+        lines.insert(lines.begin(),
+                     concat("podman ", join(podman::run_arguments(image_, plan_.own_network), " ")));
+        return lines;
+    }
+
+private:
+    std::unique_ptr<Child> fork_furnisher(int mount_namespace, int channel, std::string_view helper) const {
+        return Child::fork(*loop_, [&] {
+            if (!close_descriptors_except(std::array{mount_namespace, channel})) return 1;
+            const Result<podman::Furnished> done =
+                podman::furnish(mount_namespace, plan_, policy_->image.hidden, helper);
+            std::vector<std::string> quoted;
+            std::ranges::transform(done->unguarded, std::back_inserter(quoted), quote);
+            const Status sent =
+                done ? control::send(channel, Type::ready, done->has_bash ? 1 : 0, join(quoted, ", "))
+                     : control::send(channel, Type::failed, done.failure().number, done.failure().message);
+            return sent ? 0 : 1;
+        });
+    }
+
+    void heed_furnisher(const std::optional<control::Message>& answer) {
+        if (!answer || answer->type != Type::ready) {
+            const std::string message = concat("cannot set up the container's files: ",
+                                               answer ? answer->text : "the process doing it died");
+            if (answer && answer->number == ELOOP) throw StalePolicy(message);
+            throw Failure(message);
+        }
+        has_bash_ = answer->number != 0;
+        if (!answer->text.empty())
+            plan_.gaps.push_back("vanished during start-up, so not guarded: " + answer->text);
+    }
+
+    asio::io_context* loop_;
+    const Policy* policy_;
+    bwrap::Plan plan_;
+    podman::Image image_;
+    Fd lock_;
+    bool has_bash_ = false;
+    std::unique_ptr<Podman> podman_;
+    std::unique_ptr<Watched> channel_;
+    Alarm patience_;
+};
+
+class PodmanBackend final : public Backend {
+public:
+    PodmanBackend(asio::io_context& loop, Caller caller) : loop_(&loop), caller_(std::move(caller)) {}
+
+    Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
+        bwrap::Plan plan = bwrap::make_plan(*policy);
+        if (plan.root != bwrap::View::nothing) {
+            throw Failure(
+                R"(the image is the root, so the host's "/" cannot be granted; allow folders in it)");
+        }
+        const std::vector<std::string> command = podman_command(*policy);
+        const std::string helper = read_helper(*policy);
+        podman::Image image = co_await inspect(loop_, command, policy->image.name);
+        auto container = std::make_unique<Container>(*loop_, *policy, std::move(plan), std::move(image));
+        container->launch(command, helper);
+        std::exception_ptr failure;
+        try {
+            co_await container->set_up(helper);
+        } catch (const Failure&) {
+            failure = std::current_exception();
+        }
+        if (!failure) co_return container;
+        co_await container->close();
+        std::rethrow_exception(failure);
+    }
+
+private:
+    std::vector<std::string> podman_command(const Policy& policy) const {
+        for (const std::string& path : podman::own_files(caller_.trusted())) {
+            if (!policy.is_at_commands_mercy(locate(path))) continue;
+            throw Failure("refusing to use podman: it obeys ", quote(path),
+                          ", which the command could change; add --deny-write for it");
+        }
+        const std::string program = find_podman(caller_, policy);
+        if (contains(program, '='))
+            throw Failure("cannot start ", quote(program), ", which has = in its path");
+        std::vector<std::string> command = entries_of(podman::own_environment(caller_.trusted(), policy));
+        command.insert(command.begin(), "/usr/bin/env");
+        command.push_back(program);
+        return command;
+    }
+
+    std::string read_helper(const Policy& policy) const {
+        const std::string path = find_helper(caller_, policy);
+        const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+        if (!file) throw Failure(os_error("cannot open ", quote(path)));
+        return content_of(file);
+    }
+
+    asio::io_context* loop_;
+    Caller caller_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller) {
+    if (spec.image.empty())
+        throw Failure(R"(the podman backend needs an image; add --image NAME, or "image")");
+    if (::geteuid() == 0 && spec.required_namespaces.contains("user")) {
+        throw Unavailable(
+            R"("namespaces.user" is required, but podman makes none for root; run as an ordinary user)");
+    }
+    return std::make_unique<PodmanBackend>(loop, std::move(caller));
+}
+
+}  // namespace cordon

@@ -1,0 +1,10 @@
+// An image as the root, with the helper inside as pid 1.
+#pragma once
+
+#include "orchestrator/backends/backend.hpp"
+
+namespace cordon {
+
+std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller);
+
+}  // namespace cordon

@@ -1,0 +1,133 @@
+#include "orchestrator/backends/podman/plan.hpp"
+
+#include "proto/control.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::podman {
+namespace {
+
+// Descriptors cannot reach a podman on another machine.
+constexpr const char* local_only = "--remote=false";
+
+constexpr std::array settings_variables{"CONTAINERS_CONF", "CONTAINERS_CONF_OVERRIDE",
+                                        "CONTAINERS_STORAGE_CONF"};
+
+}  // namespace
+
+std::vector<std::string> inspect_arguments(const std::string& name) {
+    return {local_only, "image", "inspect", R"(--format={"id": {{json .ID}}, "env": {{json .Config.Env}} })",
+            "--",       name};
+}
+
+std::vector<std::string> run_arguments(const Image& image, bool own_network) {
+    // Defaults are spelt out, since containers.conf can change them.
+    std::vector<std::string> all;
+    const auto add = [&](std::initializer_list<std::string_view> words) {
+        all.insert(all.end(), words.begin(), words.end());
+    };
+    add({local_only, "run", "--rm", "--pull=never", "--label=cordon", "--log-driver=none",
+         "--sdnotify=ignore"});
+    add({"--read-only", "--read-only-tmpfs=false", "--image-volume=ignore", "--workdir=/"});
+    add({"--cap-drop=all", "--security-opt=no-new-privileges"});
+    // Rootless, that is the caller, who needs no subordinate ids for it.
+    add({"--userns=host", "--user=0:0"});
+    add({"--pid=private", "--ipc=private", "--uts=private", concat("--hostname=", host_name)});
+    add({own_network ? "--network=none" : "--network=host"});
+    // Limits are the engine's: a run joins a cgroup of its.
+    add({"--cgroupns=host", "--pids-limit=-1"});
+    // The helper installs the policy's filter. A label would take relabelling the user's files.
+    add({"--security-opt=seccomp=unconfined", "--security-opt=label=disable"});
+    // Nothing but the helper may start, and it must be pid 1.
+    add({"--init=false", "--systemd=false", "--no-healthcheck", "--env-host=false", "--http-proxy=false"});
+    add({concat("--preserve-fds=", helper_fd - 2), concat("--entrypoint=/proc/self/fd/", helper_fd)});
+    add({image.id, "--supervise", control::protocol});
+    return all;
+}
+
+Result<Image> parse_inspection(std::string_view text) {
+    constexpr std::string_view name = "podman's description of the image";
+    Document document(TRY(parse_json(text, name)), name);
+    const Field id = document.root().required("id");
+    Image image{id.text(), {}};
+    if (image.id.empty() || image.id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+        id.reject("is not an image's id");
+    }
+    if (const Field variables = document.root()["env"]; !variables.is(Json::Kind::null)) {
+        for (const std::string& entry : variables.texts()) add_entry(image.environment, entry);
+    }
+    image.environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    TRY(document.status());
+    return image;
+}
+
+Environment own_environment(const Caller& caller, const Policy& policy) {
+    Environment environment;
+    const auto pass = [&](const char* name) {
+        if (const auto value = caller.variable(name)) environment[name] = *value;
+    };
+    std::ranges::for_each(settings_variables, pass);
+    std::ranges::for_each(std::array{"HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+                                     "DBUS_SESSION_BUS_ADDRESS", "STORAGE_DRIVER"},
+                          pass);
+    // It looks there for newuidmap and for its runtime.
+    std::vector<std::string> folders = caller.search_path();
+    std::erase_if(folders, [&](const std::string& folder) {
+        return policy.could_be_planted(folder) || policy.could_be_planted(locate(folder).path);
+    });
+    folders.insert(folders.end(), {"/usr/sbin", "/usr/bin"});
+    environment["PATH"] = join(folders, ":");
+    return environment;
+}
+
+std::vector<std::string> own_files(const Caller& caller) {
+    std::vector<std::string> paths;
+    for (const std::string& base : {caller.config_home(), caller.data_home(), caller.runtime_folder()}) {
+        if (!base.empty()) paths.push_back(join_path(base, "containers"));
+    }
+    for (const char* name : settings_variables) {
+        // podman starts in the root folder.
+        if (const auto path = caller.variable(name)) paths.push_back(join_path("/", *path));
+    }
+    return paths;
+}
+
+HelperPolicy supervisor_policy(const Policy& policy, const Image& image) {
+    HelperPolicy helper = bwrap::supervisor_policy(policy);
+    helper.allow.push_back({"/", Access::read, {}});
+
+    // A right on a folder reaches through every mount beneath it. So the whole image can be executed only if
+    // that adds nothing to a rule that was written.
+    std::vector<std::string> folders = policy.image.system_folders;
+    folders.emplace_back("/");
+    for (const std::string_view folder : split(image.environment.at("PATH"), ':')) {
+        if (folder.starts_with('/')) folders.push_back(normal_path(folder));
+    }
+    for (const std::string& folder : folders) {
+        const auto would_gain = [&](const PathRule& rule) {
+            return is_within(rule.path, folder) && !policy.rules.decide(rule.path).execute &&
+                   rule.origin != origins::git && !rule.origin.starts_with(preset_origin) &&
+                   !rule.origin.starts_with('$');
+        };
+        if (contains(policy.image.system_folders, folder) ||
+            std::ranges::none_of(policy.rules.allow(), would_gain)) {
+            helper.allow.push_back({folder, Access::execute, {}});
+        }
+    }
+    return helper;
+}
+
+void adapt_to_image(std::vector<std::string>& argv, std::vector<std::string>& environment, const Image& image,
+                    bool has_bash) {
+    Environment merged = image.environment;
+    for (const std::string& entry : environment) {
+        const size_t equals = entry.find('=');
+        merged[entry.substr(0, equals)] = entry.substr(equals + 1);
+    }
+    environment = entries_of(merged);
+    // What `-c` stands for.
+    if (!has_bash && argv.size() == 4 && argv[0] == "/bin/bash" && argv[1] == "-c" && argv[2] == "--") {
+        argv[0] = "/bin/sh";
+    }
+}
+
+}  // namespace cordon::podman

@@ -1,0 +1,121 @@
+#include "orchestrator/policy/wasm.hpp"
+
+#include <fcntl.h>
+
+#include "orchestrator/support/failure.hpp"
+#include "proto/fd.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+// A unit is about one instruction. The rlimit on CPU time holds too, and covers compiling.
+constexpr uint64_t fuel_per_second = 4'000'000'000;
+
+bool can_be_named(std::string_view path) {
+    return !contains(path, ':') && is_utf8(path);
+}
+
+// A folder covers those beneath it, and wasmer refuses to open both.
+std::vector<std::string> outermost(const std::set<std::string>& folders) {
+    std::vector<std::string> kept;
+    for (const std::string& folder : folders) {
+        const auto covers_it = [&](const std::string& other) { return is_within(folder, other); };
+        if (std::ranges::any_of(kept, covers_it)) continue;
+        if (!can_be_named(folder)) {
+            throw Failure("a WASI runtime cannot open ", quote(folder),
+                          ", whose path has a colon or is not UTF-8; rename it");
+        }
+        kept.push_back(folder);
+    }
+    return kept;
+}
+
+struct Opening {
+    std::string host;
+    std::string guest;
+};
+
+// A module's relative paths start at its root. So what is granted in the starting folder appears there too.
+std::vector<Opening> openings(const Policy& policy, const WasmCall& call) {
+    const std::vector<std::string> folders = outermost(policy.wasm.folders);
+    const auto holds_start = [&](const std::string& folder) { return is_within(call.folder, folder); };
+    const bool opens_start = std::ranges::any_of(folders, holds_start) && can_be_named(call.folder);
+    const bool is_wasmer = !policy.wasm.is_wasmtime;
+    std::vector<Opening> all;
+    const auto alias = [&](const std::string& folder) {
+        const std::string guest = join_path("/", relative_to(folder, call.folder));
+        const auto clashes = [&](const std::string& other) {
+            return other != "/" && (is_within(guest, other) || is_within(other, guest));
+        };
+        // wasmer has these of its own.
+        const bool is_taken =
+            is_wasmer && contains(std::array{"/.app", "/.private", "/bin", "/dev", "/etc"}, guest);
+        if (!is_taken && can_be_named(folder) && std::ranges::none_of(folders, clashes))
+            all.push_back({folder, guest});
+    };
+    for (const std::string& folder : folders) {
+        if (is_beneath(folder, call.folder)) alias(folder);
+    }
+    // Of a folder that is its root, wasmer shows only the files. The others must come first.
+    if (opens_start && is_wasmer) {
+        for (const std::string& name : call.subfolders) alias(join_path(call.folder, name));
+    }
+    if (opens_start) all.push_back({call.folder, is_wasmer ? "/" : "."});
+    for (const std::string& folder : folders) {
+        if (folder != "/" || !is_wasmer) all.push_back({folder, folder});
+    }
+    if (is_wasmer && contains(folders, "/")) {
+        throw Failure("wasmer cannot open the root folder for a module; allow the folders that it needs");
+    }
+    return all;
+}
+
+bool has_network(const NetworkPolicy& network) {
+    return network.mode == NetworkMode::unrestricted || !network.allowed.empty() ||
+           !network.published.empty();
+}
+
+void add_wasmtime_options(const Policy& policy, const WasmCall& call, std::vector<std::string>& words) {
+    const Limits& limits = policy.limits;
+    words.insert(words.end(), {"-C", "cache=n"});
+    if (limits.process_cpu_seconds) {
+        words.insert(words.end(), {"-W", concat("fuel=", *limits.process_cpu_seconds * fuel_per_second)});
+    }
+    if (const auto most = limits.process_memory_bytes ? limits.process_memory_bytes : limits.memory_bytes) {
+        words.insert(words.end(), {"-W", concat("max-memory-size=", *most)});
+    }
+    if (has_network(policy.network)) {
+        words.insert(words.end(), {"-S", "inherit-network=y", "-S", "allow-ip-name-lookup=y"});
+    }
+    for (const Opening& each : openings(policy, call))
+        words.push_back(concat("--dir=", each.host, "::", each.guest));
+    for (const std::string& name : call.variables) words.push_back(concat("--env=", name));
+}
+
+void add_wasmer_options(const Policy& policy, const WasmCall& call, std::vector<std::string>& words) {
+    words.insert(words.end(), {"--quiet", "--disable-cache", "--forward-host-env"});
+    if (has_network(policy.network)) words.emplace_back("--net");
+    for (const Opening& each : openings(policy, call))
+        words.push_back(concat("--volume=", each.host, ":", each.guest));
+}
+
+}  // namespace
+
+bool is_wasm_module(const std::string& path) {
+    constexpr std::array<char, 4> magic{'\0', 'a', 's', 'm'};
+    if (locate(path).kind != FileKind::file) return false;
+    const Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    std::array<char, 4> start{};
+    return file && ::pread(file.get(), start.data(), start.size(), 0) > 0 && start == magic;
+}
+
+std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call) {
+    std::vector<std::string> words{policy.wasm.runtime, "run"};
+    (policy.wasm.is_wasmtime ? add_wasmtime_options : add_wasmer_options)(policy, call, words);
+    words.emplace_back("--");
+    words.insert(words.end(), call.argv.begin(), call.argv.end());
+    return words;
+}
+
+}  // namespace cordon
