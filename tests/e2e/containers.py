@@ -11,7 +11,7 @@ from pathlib import Path
 IMAGE = "localhost/cordon-test"
 PROGRAMS = "cat chmod curl dash env grep id ln ls mkdir mv rm setsid sleep touch".split()
 # crun refuses a machine with both versions of cgroups, and the tests' users have no systemd.
-SETTINGS = '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\n'
+SETTINGS = '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n'
 DEFAULT_PROFILE = Path("/usr/share/containers/seccomp.json")
 
 
@@ -53,17 +53,15 @@ def bare_system(folder):
 class Podman:
     def __init__(self, machine):
         self.machine = machine
-        self.runtime = machine.folder / "run"
-        machine.host(f"mkdir -m 700 {self.runtime}")
-        storage = (f'[storage]\ndriver = "vfs"\ngraphroot = "{machine.folder}/storage"\n'
-                   f'runroot = "{self.runtime}/containers"\n')
+        # Short, or podman cannot clean up after a container.
+        self.runtime = machine.host("mktemp -d /var/tmp/cordon-run-XXXXXX")
         self.settings = machine.folder / "containers.conf"
         self.configure("")
-        machine.env.update(XDG_RUNTIME_DIR=str(self.runtime), CONTAINERS_CONF=str(self.settings),
-                           CONTAINERS_STORAGE_CONF=machine.put(machine.folder / "storage.conf", storage))
+        machine.env.update(XDG_RUNTIME_DIR=self.runtime, CONTAINERS_CONF=str(self.settings),
+                           XDG_DATA_HOME=str(machine.folder / "data"), STORAGE_DRIVER="vfs")
 
     def configure(self, more):
-        self.machine.put(self.settings, f'{SETTINGS}tmp_dir = "{self.runtime}/libpod/tmp"\n{more}')
+        self.machine.put(self.settings, SETTINGS + more)
 
     def __call__(self, *words):
         return self.machine.host(shlex.join(["podman", *map(str, words)]))
@@ -74,7 +72,7 @@ class Podman:
     def end(self):
         """Rootless, podman keeps a process to hold its user namespace."""
         self("rm", "--all", "--force", "--time=0")
-        self.machine.host(f'for file in $(find {self.runtime} -name pause.pid); do kill -9 "$(cat "$file")"; done')
+        self.machine.host(f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}")
 
 
 def strict_profile(refused):
