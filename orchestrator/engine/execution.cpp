@@ -153,7 +153,7 @@ Task<> Execution::carry_out() {
         co_await start_outside(std::move(verdict));
     } else {
         if (!verdict.reason.empty()) notify(verdict.reason);
-        if (!policy.wasm.runtime.empty()) {
+        if (policy.wasm.applies) {
             const bool is_module = co_await hand_to_wasm_runtime();
             if (!is_module) co_return;
         }

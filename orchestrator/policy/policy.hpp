@@ -41,7 +41,8 @@ struct ImageRules {
 };
 
 struct WasmRules {
-    std::string runtime;  // canonical; empty unless commands are modules
+    bool applies = false;  // each command is a module
+    std::string runtime;   // canonical; empty if there is none
     bool is_wasmtime = false;
     std::set<std::string> folders;  // to open for the module
 };

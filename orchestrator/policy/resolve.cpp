@@ -58,6 +58,7 @@ public:
         policy_.landlock_abi_cap = spec.landlock_abi_cap;
         policy_.accepts_gaps = spec.accepts_gaps;
         policy_.image.name = spec.image;
+        policy_.wasm.applies = spec.runs_wasm;
         policy_.environment = passed_variables(spec.environment, caller);
     }
 
@@ -155,7 +156,7 @@ private:
             }
             policy_.wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
         }
-        if (policy_.wasm.is_wasmtime) return;
+        if (policy_.wasm.runtime.empty() || policy_.wasm.is_wasmtime) return;
         policy_.broker.settles_for_reading = true;
         if (policy_.rules.decide(policy_.workspace).write) {
             policy_.notices.emplace_back(

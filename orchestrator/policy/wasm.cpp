@@ -42,11 +42,14 @@ std::vector<Opening> openings(const Policy& policy, const WasmCall& call) {
     const auto holds_start = [&](const std::string& folder) { return is_within(call.folder, folder); };
     const bool opens_start = std::ranges::any_of(folders, holds_start) && can_be_named(call.folder);
     const bool is_wasmer = !policy.wasm.is_wasmtime;
+    if (is_wasmer && contains(folders, "/")) {
+        throw Failure("wasmer cannot open the root folder for a module; allow the folders that it needs");
+    }
     std::vector<Opening> all;
     const auto alias = [&](const std::string& folder) {
         const std::string guest = join_path("/", relative_to(folder, call.folder));
         const auto clashes = [&](const std::string& other) {
-            return other != "/" && (is_within(guest, other) || is_within(other, guest));
+            return is_within(guest, other) || is_within(other, guest);
         };
         // wasmer has these of its own.
         const bool is_taken =
@@ -57,17 +60,13 @@ std::vector<Opening> openings(const Policy& policy, const WasmCall& call) {
     for (const std::string& folder : folders) {
         if (is_beneath(folder, call.folder)) alias(folder);
     }
-    // Of a folder that is its root, wasmer shows only the files. The others must come first.
+    // Of a folder that is its root, wasmer shows only the files.
     if (opens_start && is_wasmer) {
         for (const std::string& name : call.subfolders) alias(join_path(call.folder, name));
     }
+    for (const std::string& folder : folders) all.push_back({folder, folder});
+    // Last, or wasmer would make the way to the others inside it.
     if (opens_start) all.push_back({call.folder, is_wasmer ? "/" : "."});
-    for (const std::string& folder : folders) {
-        if (folder != "/" || !is_wasmer) all.push_back({folder, folder});
-    }
-    if (is_wasmer && contains(folders, "/")) {
-        throw Failure("wasmer cannot open the root folder for a module; allow the folders that it needs");
-    }
     return all;
 }
 
@@ -111,6 +110,9 @@ bool is_wasm_module(const std::string& path) {
 }
 
 std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call) {
+    if (policy.wasm.runtime.empty()) {
+        throw Failure("cannot find a WASI runtime; put wasmtime or wasmer on PATH, outside the project");
+    }
     std::vector<std::string> words{policy.wasm.runtime, "run"};
     (policy.wasm.is_wasmtime ? add_wasmtime_options : add_wasmer_options)(policy, call, words);
     words.emplace_back("--");

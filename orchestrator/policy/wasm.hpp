@@ -16,7 +16,7 @@ struct WasmCall {
     std::vector<std::string> variables;   // by name, since a command line is public
 };
 
-// Pure. Throws if the runtime cannot be told of a folder.
+// Pure. Throws if there is no runtime, or it cannot be told of a folder.
 std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call);
 
 }  // namespace cordon

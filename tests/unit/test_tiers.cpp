@@ -13,7 +13,7 @@ podman::Image image() {
 
 Policy wasm_policy(bool is_wasmtime, std::set<std::string> folders) {
     Policy policy;
-    policy.wasm = {"/opt/runtime", is_wasmtime, std::move(folders)};
+    policy.wasm = {true, "/opt/runtime", is_wasmtime, std::move(folders)};
     policy.limits.process_cpu_seconds = 2;
     policy.limits.process_memory_bytes = 1000;
     return policy;
@@ -62,7 +62,7 @@ TEST_CASE("wasmtime gets fuel, a bound on memory and only what is granted") {
     const std::string end = "--env=A -- /h/m.wasm --dir=/";
     CHECK(command_for(wasm_policy(true, {})) == start + end);
     CHECK(command_for(wasm_policy(true, {"/h/w", "/h/w/src"})) ==
-          start + "--dir=/h/w::. --dir=/h/w::/h/w " + end);
+          start + "--dir=/h/w::/h/w --dir=/h/w::. " + end);
     Policy policy = wasm_policy(true, {"/h/w/src"});
     policy.network.mode = NetworkMode::unrestricted;
     CHECK(command_for(policy) == start + "-S inherit-network=y -S allow-ip-name-lookup=y " +
@@ -72,7 +72,7 @@ TEST_CASE("wasmtime gets fuel, a bound on memory and only what is granted") {
 TEST_CASE("wasmer gets the subfolders before its root, and no network unasked") {
     Policy policy = wasm_policy(false, {"/h/w"});
     CHECK(mentions(command_for(policy),
-                   "env --volume=/h/w/src:/src --volume=/h/w:/ --volume=/h/w:/h/w -- /h/m.wasm"));
+                   "env --volume=/h/w/src:/src --volume=/h/w:/h/w --volume=/h/w:/ -- /h/m.wasm"));
     CHECK_FALSE(mentions(command_for(policy), "--net"));
     policy.network.mode = NetworkMode::unrestricted;
     CHECK(mentions(command_for(policy), " --net "));
@@ -84,7 +84,7 @@ TEST_CASE("wasmtime is preferred, and a runtime in the project is passed over") 
     scratch.caller.environment["PATH"] = scratch.at("work/bin") + ":" + scratch.at("bin");
     const auto runtime = [&] { return resolve(scratch.load("wasm"), scratch.caller).wasm.runtime; };
     scratch.put("work/bin/wasmtime");
-    CHECK_THROWS_AS(runtime(), Failure);
+    CHECK(runtime().empty());
     scratch.put("bin/wasmer");
     CHECK(runtime() == scratch.at("bin/wasmer"));
     scratch.put("bin/wasmtime");

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "orchestrator/policy/discover/discover.hpp"
-#include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -32,7 +31,6 @@ void discover_wasm_runtime(const Survey& survey, const std::string& project, Fin
             return;
         }
     }
-    throw Failure("cannot find a WASI runtime; put wasmtime or wasmer on PATH, outside the project");
 }
 
 }  // namespace cordon
