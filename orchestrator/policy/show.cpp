@@ -131,6 +131,18 @@ Json commands_json(const Policy& policy) {
         .set("autoAllow", Json::boolean(rules.auto_allow));
 }
 
+void refuse_what_needs_the_engine(const PolicySpec& spec) {
+    if (!spec.required_namespaces.empty()) {
+        throw Failure("the helper alone makes no namespaces, and the policy requires some");
+    }
+    if (spec.backend == BackendKind::podman || spec.runs_wasm || !spec.accepts_gaps) {
+        throw Failure(R"(the helper alone cannot honour an image, "wasm" or "acceptGaps"; use `cordon run`)");
+    }
+    if (spec.limits.restrict_resources()) {
+        throw Failure("the helper alone cannot apply limits on memory, processes or CPU; use `cordon run`");
+    }
+}
+
 }  // namespace
 
 Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
@@ -174,15 +186,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     helper.sockets = sockets_for(policy.network, false);
     helper.best_effort = spec.best_effort;
     helper.landlock_abi_cap = policy.landlock_abi_cap;
-    if (!spec.required_namespaces.empty()) {
-        throw Failure("the helper alone makes no namespaces, and the policy requires some");
-    }
-    if (spec.backend == BackendKind::podman || spec.runs_wasm || !spec.accepts_gaps) {
-        throw Failure(R"(the helper alone cannot honour an image, "wasm" or "acceptGaps"; use `cordon run`)");
-    }
-    if (policy.limits.restrict_resources()) {
-        throw Failure("the helper alone cannot apply limits on memory, processes or CPU; use `cordon run`");
-    }
+    refuse_what_needs_the_engine(spec);
     const NetworkPolicy& network = policy.network;
     if (!network.allowed.empty() || !network.published.empty() || network.own_http_proxy != 0 ||
         network.own_socks_proxy != 0) {

@@ -31,7 +31,8 @@ def wasi(scratch):
 
 def runner(machine, wasi):
     machine.env["PATH"] = f"{wasi}/bin:/usr/bin:/bin"
-    machine.host(f"cp {wasi}/m.wasm .; mkdir -p data/deep out bin tmp var; echo a > data/deep/a; echo b > b; echo s > ../secret")
+    machine.host(f"cp {wasi}/m.wasm .; mkdir -p data/deep out bin tmp var")
+    machine.host("echo a > data/deep/a; echo b > b; echo s > ../secret")
 
     def run(words, *flags, **options):
         return machine.run([machine.cordon, "run", *flags, "--wasm", "m.wasm", *words.split(" ")], **options)
@@ -56,7 +57,8 @@ def test_arguments_input_and_status_pass_through(either, wasi):
 
 
 def test_no_file_is_read_unless_granted(user, module):
-    for path, grant in (("b", "b"), ("data/deep/a", "data"), ("data/deep/a", "."), (f"{user.home}/secret", "../secret")):
+    secret = f"{user.home}/secret"
+    for path, grant in (("b", "b"), ("data/deep/a", "data"), ("data/deep/a", "."), (secret, secret)):
         assert module(f"read {path}").returncode == 1
         assert module(f"read {path}", "--allow-read", grant).stdout == (user.work / path).read_text()
     assert module("read data/deep/a", "--allow-read", "b").returncode == 1

@@ -171,6 +171,7 @@ Result<Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const
         return os_error("cannot enter podman's user namespace");
     }
     const Fd own_proc(::open("/proc/self", O_PATH | O_CLOEXEC));
+    if (own_proc.get() < 0) return os_error("cannot open /proc/self");
     const Fd hosts_mounts(::openat(own_proc.get(), "ns/mnt", O_RDONLY | O_CLOEXEC));
     TRY(switch_to(mount_namespace));
     ::umask(0);
