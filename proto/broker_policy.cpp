@@ -3,11 +3,12 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<bool BrokerPolicy::*>, 10> switches{{
+constexpr std::array<Named<bool BrokerPolicy::*>, 11> switches{{
     {"guards", &BrokerPolicy::guards},
     {"allowGitConfig", &BrokerPolicy::allow_git_config},
     {"opensForReading", &BrokerPolicy::opens_for_reading},
     {"traces", &BrokerPolicy::traces},
+    {"settlesForReading", &BrokerPolicy::settles_for_reading},
     {"allSockets", &BrokerPolicy::all_sockets},
     {"ownNetwork", &BrokerPolicy::own_network},
     {"reachesHostLoopback", &BrokerPolicy::reaches_host_loopback},

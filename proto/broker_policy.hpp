@@ -50,6 +50,8 @@ struct BrokerPolicy {
 
     bool opens_for_reading = false;  // since a mount alone could lose a denial
     bool traces = false;
+    // wasmer asks for both, whatever its module does.
+    bool settles_for_reading = false;  // when a read-only file is opened for reading and writing
 
     std::vector<std::string> sockets;  // the host's that may be reached, or folders of them
     bool all_sockets = false;

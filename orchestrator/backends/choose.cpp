@@ -1,5 +1,6 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 #include "orchestrator/backends/landlock/backend.hpp"
+#include "orchestrator/backends/podman/backend.hpp"
 
 namespace cordon {
 
@@ -15,6 +16,7 @@ std::vector<BackendKind> backends_for(const PolicySpec& spec) {
 std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
     if (spec.backend == BackendKind::bwrap) return make_bwrap_backend(loop, spec, caller);
     if (spec.backend == BackendKind::landlock) return make_landlock_backend(loop, spec, caller);
+    if (spec.backend == BackendKind::podman) return make_podman_backend(loop, spec, caller);
     throw Unavailable("this build has no ", name_of(backend_names, spec.backend), " backend");
 }
 

@@ -32,6 +32,12 @@ MountTable::MountTable(std::string_view mountinfo) {
     }
 }
 
+std::vector<std::string> MountTable::points() const {
+    std::vector<std::string> all;
+    std::ranges::transform(mounts_, std::back_inserter(all), &Mount::point);
+    return all;
+}
+
 std::vector<MountTable::Alias> MountTable::aliases(std::string_view path) const {
     std::vector<Alias> found;
     const auto add_aliases = [&](const Mount& holder, std::string_view seen_as) {

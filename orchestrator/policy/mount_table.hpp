@@ -21,6 +21,8 @@ public:
 
     // Where else a canonical path, or part of it, is mounted. A later mount may cover such a place.
     std::vector<Alias> aliases(std::string_view path) const;
+    // In the order of the table.
+    std::vector<std::string> points() const;
 
 private:
     struct Mount {

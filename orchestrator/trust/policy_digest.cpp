@@ -72,6 +72,8 @@ void add_limits(Facts& facts, const Policy& policy) {
     if (limits.memory_bytes) facts.add("memory", *limits.memory_bytes);
     if (limits.processes) facts.add("processes", *limits.processes);
     if (limits.cpu_percent) facts.add("cpu", *limits.cpu_percent);
+    if (limits.process_memory_bytes) facts.add("process-memory", *limits.process_memory_bytes);
+    if (limits.process_cpu_seconds) facts.add("process-cpu", *limits.process_cpu_seconds);
     facts.add("output", limits.output_bytes);
     if (policy.timeout) facts.add("timeout", policy.timeout->count());
 }
@@ -91,6 +93,9 @@ std::string policy_digest(const Policy& policy) {
     add_network(facts, policy.network);
     add_limits(facts, policy);
     add_commands(facts, policy.commands);
+    if (!policy.image.name.empty()) facts.add("image", policy.image.name);
+    if (policy.wasm.applies) facts.add("wasm", policy.wasm.runtime);
+    if (!policy.accepts_gaps) facts.add("no-gaps");
     for (const std::string& name : policy.syscalls.allow) facts.add("syscall", name);
     if (policy.syscalls.default_deny) facts.add("default-deny");
     facts.add("on-violation", name_of(on_violation_names, policy.syscalls.on_violation));

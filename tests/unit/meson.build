@@ -21,6 +21,7 @@ unit = executable(
   'test_rpc.cpp',
   'test_rules.cpp',
   'test_seccomp.cpp',
+  'test_tiers.cpp',
   include_directories: root,
   dependencies: [catch2, dependency('libseccomp'), threads],
   link_with: logic,

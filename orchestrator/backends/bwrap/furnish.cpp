@@ -48,7 +48,9 @@ public:
     Status enter(int mount_namespace, const Plan& plan) {
         sandbox_namespace_ = mount_namespace;
         const Fd owner(::ioctl(mount_namespace, NS_GET_USERNS));
-        if (!owner || ::setns(owner.get(), CLONE_NEWUSER) != 0 || ::unshare(CLONE_NEWNS) != 0) {
+        // EINVAL says that we are in it already.
+        if (!owner || (::setns(owner.get(), CLONE_NEWUSER) != 0 && errno != EINVAL) ||
+            ::unshare(CLONE_NEWNS) != 0) {
             return os_error("cannot enter its user namespace");
         }
         host_namespace_.reset(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
