@@ -16,19 +16,35 @@ toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(inc
 more_logic = []
 more_engine = []
 more_cli = []
-foreach folder : ['backends/podman', 'backends/seatbelt', 'cli/doctor']
-  subdir(folder)
-endforeach
+subdir('backends/seatbelt')
+subdir('cli/doctor')
+
+# A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
+system = host_machine.system()
+more_logic += files('rpc/owner_' + system + '.cpp', 'support/platform_' + system + '.cpp')
+if system == 'linux'
+  subdir('backends/podman')
+  more_logic += files(
+    'backends/bwrap/arguments.cpp',
+    'backends/bwrap/plan.cpp',
+    'backends/bwrap/furnish.cpp',
+    'backends/bwrap/mounts.cpp',
+  )
+  more_engine += files(
+    'backends/bwrap/backend.cpp',
+    'backends/bwrap/furnisher.cpp',
+    'backends/bwrap/launch.cpp',
+    'backends/choose.cpp',
+    'backends/supervised.cpp',
+    'backends/unconfined.cpp',
+  )
+endif
 
 # Decides; no event loop.
 logic = static_library(
   'logic',
   policy_data,
   more_logic,
-  'backends/bwrap/arguments.cpp',
-  'backends/bwrap/plan.cpp',
-  'backends/bwrap/furnish.cpp',
-  'backends/bwrap/mounts.cpp',
   'backends/programs.cpp',
   'engine/allowance.cpp',
   'engine/cgroup.cpp',
@@ -104,12 +120,6 @@ logic = static_library(
 engine = static_library(
   'engine',
   more_engine,
-  'backends/bwrap/backend.cpp',
-  'backends/bwrap/furnisher.cpp',
-  'backends/bwrap/launch.cpp',
-  'backends/choose.cpp',
-  'backends/supervised.cpp',
-  'backends/unconfined.cpp',
   'cli/client.cpp',
   'cli/job.cpp',
   'cli/mcp.cpp',
@@ -148,7 +158,7 @@ engine = static_library(
 )
 
 log = static_library('log', 'support/log.cpp', include_directories: root, dependencies: spdlog)
-static_runtime = ['-static-libstdc++', '-static-libgcc']
+static_runtime = system == 'linux' ? ['-static-libstdc++', '-static-libgcc'] : []
 
 cordon = executable(
   'cordon',
@@ -179,3 +189,14 @@ cordond = executable(
   link_args: static_runtime,
   install: true,
 )
+
+if system == 'darwin'
+  helper = executable(
+    'sandbox-helper',
+    keeper_sources,
+    'backends/seatbelt/helper/confined_darwin.cpp',
+    include_directories: root,
+    link_with: logic,
+    install: true,
+  )
+endif

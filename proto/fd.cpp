@@ -1,25 +1,14 @@
 #include "proto/fd.hpp"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <climits>
 
+#include "proto/system.hpp"
+
 namespace cordon {
 namespace {
-
-bool close_between(unsigned first, unsigned last) {
-    if (first > last || ::syscall(SYS_close_range, first, last, 0) == 0) return true;
-    // Before Linux 5.9, or under a container's filter.
-    rlimit limit{};
-    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return false;
-    for (rlim_t fd = first; fd <= last && fd < limit.rlim_max; ++fd) ::close(static_cast<int>(fd));
-    return true;
-}
 
 template <typename Range, typename Number>
 bool close_all_but(const Range& kept, Number number_of) {
@@ -36,12 +25,6 @@ bool close_all_but(const Range& kept, Number number_of) {
 }
 
 }  // namespace
-
-Result<Pipe> make_pipe() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return os_error("cannot make a pipe");
-    return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
 
 Result<std::string> read_all(int fd, size_t limit) {
     std::string bytes;
@@ -64,23 +47,6 @@ Status write_all(int fd, std::string_view bytes) {
         bytes.remove_prefix(static_cast<size_t>(count));
     }
     return {};
-}
-
-Result<Fd> memory_file(const char* name, std::string_view bytes) {
-    Fd file(::memfd_create(name, MFD_CLOEXEC));
-    if (!file) return os_error("memfd_create");
-    TRY(write_all(file.get(), bytes));
-    if (::lseek(file.get(), 0, SEEK_SET) != 0) return os_error("lseek");
-    return file;
-}
-
-Result<Fd> open_exact(int folder, const std::string& path) {
-    open_how how{};
-    how.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
-    how.resolve = RESOLVE_NO_SYMLINKS;
-    Fd handle(static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how)));
-    if (!handle) return os_error("cannot open ", quote(path));
-    return handle;
 }
 
 int socket_option(int socket, int name) {

@@ -1,7 +1,6 @@
 #include "proto/passing.hpp"
 
-#include <sys/socket.h>
-#include <sys/syscall.h>
+#include "proto/system.hpp"
 
 namespace cordon {
 namespace {
@@ -42,7 +41,7 @@ Result<size_t> send_passing(int socket, std::string_view bytes, std::span<const 
         std::memcpy(CMSG_DATA(block), fds.data(), fds.size_bytes());
     }
     ssize_t length = 0;
-    while ((length = ::syscall(SYS_sendmsg, socket, &header, MSG_NOSIGNAL, 0, 0, key)) < 0) {
+    while ((length = send_message(socket, header, key)) < 0) {
         if (errno != EINTR) return os_error("cannot send a message");
     }
     return static_cast<size_t>(length);
@@ -57,7 +56,7 @@ Result<size_t> receive_passed(int socket, std::span<char> buffer, std::vector<Fd
     header.msg_control = &ancillary;
     header.msg_controllen = sizeof ancillary;
     ssize_t length = 0;
-    while ((length = ::recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC)) < 0) {
+    while ((length = receive_message(socket, header, flags)) < 0) {
         // A peer that closed with messages unread is reported once, ahead of what it had sent.
         if (errno != EINTR && errno != ECONNRESET) return os_error("cannot receive a message");
     }

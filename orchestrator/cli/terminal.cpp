@@ -1,13 +1,12 @@
 #include "orchestrator/cli/terminal.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
 #include <chrono>
 
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -17,10 +16,11 @@ namespace {
 constexpr std::chrono::milliseconds look_interval(40);
 constexpr tcflag_t cooked = ICANON | ECHO | ISIG;
 
-std::optional<unsigned> terminal_device(int fd) {
-    unsigned device = 0;
-    if (::isatty(fd) == 0 || ::ioctl(fd, TIOCGDEV, &device) != 0) return std::nullopt;
-    return device;
+using platform::terminal_device;
+
+bool shows(int fd, short event, int milliseconds = 0) {
+    pollfd watched{fd, event, 0};
+    return platform::poll_terminals({&watched, 1}, milliseconds) > 0;
 }
 
 termios modes_of(int fd) {
@@ -48,7 +48,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 // A description of our own, so that making it non-blocking disturbs nobody.
 Fd reopen(int fd) {
-    for (const std::string& path : {std::string("/dev/tty"), concat("/proc/self/fd/", fd)}) {
+    for (const std::string& path : {std::string("/dev/tty"), platform::terminal_path(fd)}) {
         Fd own(::open(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
         if (own && terminal_device(own.get()) == terminal_device(fd)) return own;
     }
@@ -58,8 +58,7 @@ Fd reopen(int fd) {
 void write_patiently(int fd, std::string_view bytes) {
     while (!bytes.empty()) {
         const ssize_t count = ::write(fd, bytes.data(), bytes.size());
-        pollfd writable{fd, POLLOUT, 0};
-        if (count < 0 && (errno != EAGAIN || ::poll(&writable, 1, -1) < 0)) return;
+        if (count < 0 && (errno != EAGAIN || !shows(fd, POLLOUT, -1))) return;
         bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(count, 0)));
     }
 }
@@ -69,7 +68,7 @@ void write_patiently(int fd, std::string_view bytes) {
 std::unique_ptr<Terminal> Terminal::find() {
     std::vector<int> fds;
     for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-        const std::optional<unsigned> device = terminal_device(fd);
+        const std::optional<uint64_t> device = terminal_device(fd);
         if (device && (fds.empty() || device == terminal_device(fds.front()))) fds.push_back(fd);
     }
     if (fds.empty()) {
@@ -100,8 +99,8 @@ void Terminal::describe(control::Request& request) {
 
 void Terminal::connect(Fd master) {
     master_ = std::move(master);
-    wake_.reset(::eventfd(0, EFD_CLOEXEC));
-    if (!wake_ || ::fcntl(master_.get(), F_SETFL, O_NONBLOCK) != 0) {
+    wake_ = or_throw(make_pipe());
+    if (::fcntl(master_.get(), F_SETFL, O_NONBLOCK) != 0) {
         throw Failure(os_error("cannot relay the terminal"));
     }
     command_group_ = ::tcgetpgrp(master_.get());
@@ -116,10 +115,10 @@ void Terminal::resume() {
 
 void Terminal::pause() {
     if (!thread_.joinable()) return;
-    ::eventfd_write(wake_.get(), 1);
+    std::ignore = write_all(wake_.writer.get(), "!");
     thread_.join();
-    eventfd_t count = 0;
-    ::eventfd_read(wake_.get(), &count);
+    char taken = 0;
+    std::ignore = ::read(wake_.reader.get(), &taken, 1);
     // Bounded, since what the command left running may never stop writing.
     constexpr int most_reads = 64;
     for (int reads = 0; reads < most_reads && show_output(); ++reads) {
@@ -156,8 +155,7 @@ void Terminal::go_raw_if_due() {
     // What the rest of a pipeline prints still needs its returns.
     if (!contains(fds_, STDOUT_FILENO)) raw.c_oflag = before.c_oflag;
     // Lines and ends of input that were typed ahead keep their meaning only if they are read now.
-    for (pollfd typed{user_.get(), POLLIN, 0};
-         is_cooked(before) && ::poll(&typed, 1, 0) > 0 && read_input();) {
+    while (is_cooked(before) && shows(user_.get(), POLLIN) && read_input()) {
     }
     if (::tcsetattr(user_.get(), TCSANOW, &raw) == 0) saved_modes_ = before;
     copy_size();
@@ -165,10 +163,9 @@ void Terminal::go_raw_if_due() {
 
 // A line that another reader was waiting for is gone by the second look.
 bool Terminal::line_is_unclaimed() {
-    pollfd typed{user_.get(), POLLIN, 0};
     const bool may_be_reading = !fds_.empty() || has_written_;
     const bool waiting =
-        may_be_reading && in_foreground() && is_cooked(modes_of(user_.get())) && ::poll(&typed, 1, 0) > 0;
+        may_be_reading && in_foreground() && is_cooked(modes_of(user_.get())) && shows(user_.get(), POLLIN);
     return std::exchange(line_was_waiting_, waiting) && waiting;
 }
 
@@ -218,15 +215,15 @@ void Terminal::relay() {
         }
         const bool wants_input = saved_modes_ && !hung_up_ && input_.empty();
         std::array<pollfd, 3> watched{{
-            {wake_.get(), POLLIN, 0},
+            {wake_.reader.get(), POLLIN, 0},
             {master_open ? master_.get() : -1, static_cast<short>(input_.empty() ? POLLIN : POLLIN | POLLOUT),
              0},
             {wants_input ? user_.get() : -1, POLLIN, 0},
         }};
         const auto until_look =
             std::chrono::ceil<std::chrono::milliseconds>(next_look - std::chrono::steady_clock::now());
-        ::poll(watched.data(), watched.size(),
-               saved_modes_ || hung_up_ ? -1 : std::max(0, static_cast<int>(until_look.count())));
+        platform::poll_terminals(
+            watched, saved_modes_ || hung_up_ ? -1 : std::max(0, static_cast<int>(until_look.count())));
         if (watched[0].revents != 0) return;
 
         // Modes before output: a password prompt must not appear while the user's terminal still echoes.

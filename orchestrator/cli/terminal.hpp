@@ -51,7 +51,7 @@ private:
     Fd user_;
     std::vector<int> fds_;
     Fd master_;
-    Fd wake_;
+    Pipe wake_;
     std::thread thread_;
     std::atomic<bool> suspend_key_ = false;
 

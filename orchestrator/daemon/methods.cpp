@@ -1,12 +1,12 @@
 #include "orchestrator/daemon/methods.hpp"
 
-#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/policy/broker.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::daemon {
 namespace {
@@ -86,7 +86,7 @@ Json describe_kernel(const cgroup::Delegation* delegation) {
     return Json::object()
         .set("release", Json::bytes(system.release))
         .set("landlockAbi", Json::integer(landlock_abi_here()))
-        .set("seccomp", Json::boolean(::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) >= 0))
+        .set("seccomp", Json::boolean(platform::has_seccomp()))
         .set("cgroupControllers",
              delegation != nullptr ? Json::list(delegation->controllers()) : Json::array());
 }

@@ -3,6 +3,7 @@
 
 #include "orchestrator/daemon/methods.hpp"
 #include "orchestrator/engine/summary.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::daemon {
 namespace {
@@ -172,9 +173,9 @@ std::shared_ptr<ActiveRun> find_run(Call& call) {
 }
 
 int read_signal(const Field& field) {
-    if (!field.is(Json::Kind::string)) return static_cast<int>(field.integer(1, SIGRTMAX));
+    if (!field.is(Json::Kind::string)) return static_cast<int>(field.integer(1, platform::last_signal()));
     const std::string name = field.text();
-    for (int number = 1; number <= SIGRTMAX; ++number) {
+    for (int number = 1; number <= platform::last_signal(); ++number) {
         if (signal_name(number) == name || signal_name(number) == "SIG" + name) return number;
     }
     field.reject(concat("is ", quote(name), R"(, which is no signal's name, such as "SIGINT")"));

@@ -1,8 +1,8 @@
 // The methods about kept sandboxes.
-#include <sys/random.h>
 
 #include "orchestrator/daemon/methods.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/random.hpp"
 
 namespace cordon::daemon {
 namespace {
@@ -31,9 +31,7 @@ std::string read_name(const Field& field) {
 
 // Unlike any name, and unlike those that an earlier daemon gave to sandboxes with other policies.
 std::string random_id() {
-    std::string bytes(8, '\0');
-    if (::getrandom(bytes.data(), bytes.size(), 0) < 0) throw Failure(os_error("getrandom"));
-    return "_" + to_hex(bytes);
+    return "_" + random_hex(8);
 }
 
 bool is_listed(const Daemon& daemon, const std::shared_ptr<KeptSandbox>& kept) {

@@ -1,7 +1,5 @@
 #include "orchestrator/daemon/server.hpp"
 
-#include <malloc.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -9,6 +7,7 @@
 #include "orchestrator/daemon/methods.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::daemon {
@@ -40,8 +39,8 @@ Fd hold_stop_signals() {
         if (!is_ignored) ::sigaddset(&signals, number);
     }
     ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
-    if (!fd) throw Failure(os_error("signalfd"));
+    Fd fd = platform::watch_signals(signals);
+    if (!fd) throw Failure(os_error("cannot watch for signals"));
     return fd;
 }
 
@@ -78,7 +77,7 @@ public:
 private:
     void accept_from_now_on() {
         socket_.whenever_readable([this] {
-            Fd accepted(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+            Fd accepted = platform::accept(socket_.get());
             if (accepted) return admit(std::move(accepted));
             if (errno == EAGAIN || errno == ECONNABORTED) return;
             // The connection stays queued, so asking again at once would spin.
@@ -166,7 +165,7 @@ private:
         Alarm lull(daemon_.engine.loop());
         for (;;) {
             co_await daemon_.changed.wait();
-            lull.set(300ms, [] { (void)::malloc_trim(0); });
+            lull.set(300ms, [] { (void)platform::release_memory(); });
         }
     }
 
@@ -213,7 +212,7 @@ private:
 
 void serve(Listener& listener) {
     // Each thread's own arena would be memory that is never given back.
-    ::mallopt(M_ARENA_MAX, 1);
+    platform::use_one_heap();
     std::ignore = ::signal(SIGPIPE, SIG_IGN);
     std::ignore = ::signal(SIGCHLD, SIG_DFL);
     asio::io_context loop(1);

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <charconv>
 
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cgroup {
@@ -40,7 +40,7 @@ bool is_left_to_us(const std::string& path) {
     const std::string_view unit = base_name(path);
     if (unit == "cordond.service" || (!unit.ends_with(".service") && !unit.ends_with(".scope"))) return true;
     char mark = 0;
-    if (::getxattr(path.c_str(), "user.delegate", &mark, 1) == 1 && mark == '1') return true;
+    if (platform::read_attribute(path, "user.delegate", {&mark, 1}) == 1 && mark == '1') return true;
     // Older user managers leave no mark.
     const std::string settings = read_file(concat("/run/user/", ::geteuid(), "/systemd/transient"), unit);
     return contains(split(settings, '\n'), "Delegate=yes");

@@ -1,8 +1,9 @@
 #include "orchestrator/engine/engine.hpp"
 
-#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon {
 
@@ -16,10 +17,7 @@ control::Request inheritance_of_this_process() {
         request.resource_limits.insert(request.resource_limits.end(), {limit.rlim_cur, limit.rlim_max});
     }
     request.niceness = ::getpriority(PRIO_PROCESS, 0);
-    cpu_set_t allowed{};
-    if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-        request.affinity.assign(reinterpret_cast<const char*>(&allowed), sizeof allowed);
-    }
+    request.affinity = platform::own_affinity();
     return request;
 }
 
@@ -27,7 +25,10 @@ Engine::Engine(asio::io_context& loop, Serving serving) : loop_(&loop), serving_
     // A sandbox may have more connections than the usual soft limit has descriptors.
     rlimit limit{};
     if (::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
+        // macOS says that there is no most, and refuses more than this.
+        constexpr rlim_t most_on_macos = 10240;
+        limit.rlim_cur =
+            limit.rlim_max == RLIM_INFINITY ? std::max(limit.rlim_cur, most_on_macos) : limit.rlim_max;
         ::setrlimit(RLIMIT_NOFILE, &limit);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "orchestrator/proxy/server.hpp"
 #include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/support/random.hpp"
 
 namespace cordon {
 namespace {
@@ -27,6 +28,7 @@ Network::Network(asio::io_context& loop, const Policy& policy, const std::shared
                  const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask)
     : policy_(policy.network),
       is_brokered_(policy.backend == BackendKind::landlock),
+      is_on_host_(policy.backend == BackendKind::seatbelt),
       enclosure_(enclosure),
       server_(std::make_shared<proxy::Server>(loop, policy.network, observer_for(audience, trace, ask))) {}
 
@@ -92,7 +94,29 @@ Task<proxy::Door> Network::door(uint16_t port) {
     co_return made;
 }
 
+// Any local process can connect there, so the proxies ask for a password. The user's own are used directly.
+void Network::listen_on_host() {
+    if (policy_.mode != NetworkMode::filtered) return;
+    policy_.proxy_login = "cordon:" + random_hex(16);
+    const auto on_free_port = [&](uint16_t& port) {
+        Fd socket = or_throw(proxy::new_socket(AF_INET));
+        or_throw(proxy::listen_on(socket.get(), Address::loopback_v4(), 0));
+        port = or_throw(proxy::port_of(socket.get()));
+        return proxy::Door{std::move(socket), port, policy_.proxy_login};
+    };
+    policy_.http_port = policy_.own_http_proxy;
+    policy_.socks_port = policy_.own_socks_proxy;
+    if (policy_.http_port == 0) server_->proxy_http(on_free_port(policy_.http_port));
+    if (policy_.socks_port == 0) server_->proxy_socks(on_free_port(policy_.socks_port));
+}
+
+bool Network::say_where_it_listens(NetworkPolicy& policy) const {
+    if (is_on_host_) policy = policy_;
+    return is_on_host_;
+}
+
 Task<> Network::listen() {
+    if (is_on_host_) co_return listen_on_host();
     const proxy::SocketSource inside = [place = std::weak_ptr(enclosure_)](int family) {
         return socket_inside(place, family);
     };
@@ -121,7 +145,7 @@ Task<> Network::listen() {
 Task<> Network::forward_local_ports(std::vector<Target> wanted) {
     std::vector<std::pair<Target, std::vector<Fd>>> added;
     for (const Target& target : wanted) {
-        if (is_brokered_ || contains(forwarded_, target)) continue;
+        if (is_brokered_ || is_on_host_ || contains(forwarded_, target)) continue;
         std::vector<Fd> sockets = co_await listeners(target.port, true, true);
         added.emplace_back(target, std::move(sockets));
     }

@@ -28,6 +28,8 @@ public:
 
     // Throws if a port cannot be had.
     Task<> listen();
+    // Where the proxies are on the host's loopback, gives `policy` their ports and login, and returns true.
+    bool say_where_it_listens(NetworkPolicy& policy) const;
     // For a sandbox with the broker.
     Task<> serve_lookups();
     decltype(BrokerEvents::dial) dialler() const;
@@ -43,9 +45,11 @@ private:
     Task<std::vector<Fd>> listeners(uint16_t port, bool inside, bool both_families);
 
     Task<proxy::Door> door(uint16_t port);
+    void listen_on_host();
 
     NetworkPolicy policy_;
     bool is_brokered_;  // the sandbox shares our network, so nothing listens and its broker hands all over
+    bool is_on_host_;   // it shares our network, and may connect to some ports of the loopback
     std::shared_ptr<Enclosure> enclosure_;
     std::shared_ptr<proxy::Server> server_;
     std::vector<Target> forwarded_;

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -33,7 +34,7 @@ Caller Caller::of_this_process() {
         throw Failure(os_error("cannot find the current folder"));
     }
     caller.workspace = folder.data();
-    caller.program_folder = parent_of(locate("/proc/self/exe").path);
+    caller.program_folder = parent_of(locate(platform::own_program()).path);
     for (char** entry = environ; *entry != nullptr; ++entry) add_entry(caller.environment, *entry);
     caller.home = caller.variable("HOME").value_or("");
     if (!caller.home.starts_with('/')) {

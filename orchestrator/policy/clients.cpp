@@ -15,6 +15,11 @@ namespace {
 // tools which key their caches on the environment keep them.
 constexpr uint16_t first_proxy_port = 61080;
 
+// Whether the helper and substitutes can be put where the command sees them.
+bool has_own_files(const Policy& policy) {
+    return policy.backend != BackendKind::landlock && policy.backend != BackendKind::seatbelt;
+}
+
 std::string ssh_proxy_command(const NetworkPolicy& network) {
     return concat(helper_inside, " --connect ", network.http_port, " %h %p");
 }
@@ -136,21 +141,24 @@ void set_proxy_variables(const Policy& policy, const Caller& caller, Environment
         for (const char* name : names) environment[name] = value;
     };
     // all_proxy is not the SOCKS proxy, since some Python clients will not start if it is.
-    const std::string http = concat("http://127.0.0.1:", network.http_port);
+    const auto url = [&](std::string_view scheme, uint16_t port, uint16_t users_own) {
+        const bool has_login = !network.proxy_login.empty() && users_own == 0;
+        return concat(scheme, "://", has_login ? network.proxy_login + "@" : "", "127.0.0.1:", port);
+    };
+    const std::string http = url("http", network.http_port, network.own_http_proxy);
     set({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, http);
     // These beat a proxy in the tool's own settings, which is out of reach from inside.
     set({"npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "PIP_PROXY"}, http);
     add_git_setting(environment, "http.proxy", http);
     // With socks5h the proxy looks names up, as nothing inside can.
     set({"socks_proxy", "SOCKS_PROXY", "ftp_proxy", "FTP_PROXY"},
-        concat("socks5h://127.0.0.1:", network.socks_port));
+        url("socks5h", network.socks_port, network.own_socks_proxy));
     set({"no_proxy", "NO_PROXY"}, "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8");
     set({"NODE_USE_ENV_PROXY"}, "1");
 
     // With -F, ssh skips the system's settings.
     const auto ssh = environment.find("GIT_SSH_COMMAND");
-    if (policy.backend != BackendKind::landlock && ssh != environment.end() &&
-        ssh->second.find(" -F") != std::string::npos) {
+    if (has_own_files(policy) && ssh != environment.end() && ssh->second.find(" -F") != std::string::npos) {
         ssh->second += concat(" -o 'ProxyCommand=", ssh_proxy_command(network), "'");
     }
 }
@@ -159,7 +167,7 @@ void set_proxy_variables(const Policy& policy, const Caller& caller, Environment
 std::vector<Substitute> ssh_settings(const Policy& policy) {
     const NetworkPolicy& network = policy.network;
     std::vector<Substitute> copies;
-    if (network.mode == NetworkMode::none || policy.backend == BackendKind::landlock) return copies;
+    if (network.mode == NetworkMode::none || !has_own_files(policy)) return copies;
     add_ssh_file(exists("/etc/ssh/ssh_config") ? "/etc/ssh/ssh_config" : "/usr/etc/ssh/ssh_config", copies);
     // Last, so that a ProxyJump or ProxyCommand of the user's or the system's still wins.
     if (!copies.empty() && network.mode == NetworkMode::filtered) {

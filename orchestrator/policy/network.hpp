@@ -14,6 +14,16 @@ struct HostRule {
     std::string reason;  // shown with a denial, if given
 };
 
+// What only Seatbelt asks about. On Linux a sandbox has its own loopback and terminals, and no such services.
+struct MacSettings {
+    bool local_binding = false;
+    bool terminals = true;  // making new ones
+    bool apple_events = false;
+    std::set<std::string> services;  // of Mach; a last * stands for anything
+};
+
+inline constexpr std::string_view trust_service = "com.apple.trustd.agent";
+
 struct NetworkPolicy {
     NetworkMode mode = NetworkMode::none;
     std::vector<HostRule> allowed;
@@ -28,10 +38,13 @@ struct NetworkPolicy {
     bool is_hosts_loopback = false;  // "localhost", which is also a rule in `allowed`
     // Hosts may be allowed later, so the proxies run even if none is yet.
     bool can_grow = false;
+    MacSettings mac;
 
     // Where the proxies listen inside. Set when the policy is resolved.
     uint16_t http_port = 0;
     uint16_t socks_port = 0;
+    // USER:PASSWORD, where they listen on the host's loopback. Then all three are set once they do.
+    std::string proxy_login;
 
     // The host's loopback ports that appear on the sandbox's.
     std::vector<Target> forwarded() const;

@@ -1,10 +1,9 @@
 #include "orchestrator/proxy/dial.hpp"
 
-#include <sys/epoll.h>
-
 #include <deque>
 
 #include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -38,14 +37,12 @@ Cause cause_of(int number) {
 // The attempts in flight, behind one descriptor to wait on.
 class Race {
 public:
-    explicit Race(asio::io_context& loop)
-        : outcomes_(loop, Fd(::epoll_create1(EPOLL_CLOEXEC))), alarm_(loop) {}
+    explicit Race(asio::io_context& loop) : outcomes_(loop, platform::new_connection_set()), alarm_(loop) {}
 
     // False if it failed at once.
     bool enter(Result<Fd> socket, const Address& address, uint16_t port) {
         const Status begun = socket ? begin_connecting(socket->get(), address, port) : socket.failure();
-        epoll_event event{EPOLLOUT, {.fd = socket->get()}};
-        if (!begun || ::epoll_ctl(outcomes_.get(), EPOLL_CTL_ADD, socket->get(), &event) != 0) {
+        if (!begun || !platform::add_to_connection_set(outcomes_.get(), socket->get())) {
             note_failure(begun ? errno : begun.failure().number);
             return false;
         }
@@ -58,10 +55,9 @@ public:
         if (has_more_to_try) alarm_.set(head_start, [this] { outcomes_.interrupt(); });
         const bool has_outcome = co_await outcomes_.readable();
         alarm_.cancel();
-        epoll_event event{};
-        if (!has_outcome || ::epoll_wait(outcomes_.get(), &event, 1, 0) != 1) co_return Fd();
+        const int decided = has_outcome ? platform::take_from_connection_set(outcomes_.get()) : -1;
+        if (decided < 0) co_return Fd();
 
-        const int decided = event.data.fd;
         const auto attempt = std::ranges::find(attempts_, decided, &Fd::get);
         Fd socket = std::move(*attempt);
         attempts_.erase(attempt);

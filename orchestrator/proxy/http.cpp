@@ -71,6 +71,9 @@ private:
         if (!request) co_return false;
         session_->set_sending(true);
         request_ = std::move(*request);
+        if (session_->is_stranger() && !session_->log_in(http::login_in(request_))) {
+            throw BadMessage(407, "this proxy serves one sandbox, whose login is in its $http_proxy");
+        }
         if (request_.method != "CONNECT") co_return co_await forward(&parser);
 
         if (request_.framing != Framing::none) throw BadMessage(400, "CONNECT has no body");

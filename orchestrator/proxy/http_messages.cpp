@@ -55,6 +55,7 @@ std::string_view reason_for(int status) {
     case 400: return "Bad Request";
     case 403: return "Forbidden";
     case 405: return "Method Not Allowed";
+    case 407: return "Proxy Authentication Required";
     case 408: return "Request Timeout";
     case 431: return "Request Header Fields Too Large";
     case 502: return "Bad Gateway";
@@ -82,6 +83,16 @@ Url Url::of(const Head& request) {
         url.path.insert(0, url.path.empty() && request.method == "OPTIONS" ? "" : "/");
     }
     return url;
+}
+
+std::string login_in(const Head& request) {
+    for (const Header& header : request.headers) {
+        const std::vector<std::string_view> words = split(header.value, ' ');
+        if (header.is("proxy-authorization") && words.size() == 2 && ascii_lower(words[0]) == "basic") {
+            return from_base64(words[1]).value_or("");
+        }
+    }
+    return {};
 }
 
 bool wants_to_stay_open(const Head& head) {
@@ -153,6 +164,7 @@ std::string own_response(int status, std::string_view explanation) {
     const std::string safe = printable(explanation);
     const std::string body = concat("cordon: ", safe, "\n");
     return concat("HTTP/1.1 ", status, " ", reason_for(status), "\r\n", line("X-Cordon-Error", safe),
+                  status == 407 ? line("Proxy-Authenticate", R"(Basic realm="cordon")") : "",
                   line("Content-Type", "text/plain; charset=utf-8"),
                   line("X-Content-Type-Options", "nosniff"), line("Content-Length", concat(body.size())),
                   line("Connection", "close"), "\r\n", body);

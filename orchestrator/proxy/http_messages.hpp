@@ -17,6 +17,9 @@ struct Url {
     uint16_t default_port() const { return is_https ? 443 : 80; }
 };
 
+// The USER:PASSWORD that a request gives the proxy, or nothing.
+std::string login_in(const Head& request);
+
 bool wants_to_stay_open(const Head& head);
 bool asks_for_upgrade(const Head& request);
 

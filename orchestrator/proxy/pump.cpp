@@ -1,13 +1,12 @@
 #include "orchestrator/proxy/pump.hpp"
 
-#include <fcntl.h>
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {
 namespace {
 
 constexpr int pipe_size = 256 * 1024;
 constexpr size_t most_spare_pipes = 8;
-constexpr unsigned splice_flags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
 // A tunnel holds a pipe only while bytes are in it, so idle ones cost no descriptors or kernel memory.
 std::vector<Pipe>& spare_pipes() {
@@ -18,7 +17,7 @@ std::vector<Pipe>& spare_pipes() {
 Result<Pipe> borrow_pipe() {
     if (spare_pipes().empty()) {
         Pipe made = TRY(make_pipe());
-        ::fcntl(made.writer.get(), F_SETPIPE_SZ, pipe_size);
+        platform::resize_pipe(made.writer.get(), pipe_size);
         return made;
     }
     Pipe pipe = std::move(spare_pipes().back());
@@ -31,7 +30,7 @@ public:
     Pump(Stream* from, Stream* to) : from_(from), to_(to) {}
 
     Task<> run() {
-        const bool can_splice = &from_->socket() == from_ && &to_->socket() == to_;
+        const bool can_splice = platform::can_splice && &from_->socket() == from_ && &to_->socket() == to_;
         for (bool open = true; open;) {
             if_it_breaks = PumpEnd::sink_broke;
             if (!from_->received.empty()) co_await to_->write(std::exchange(from_->received, {}));
@@ -52,14 +51,13 @@ private:
         co_await from_->socket().readable();
         Result<Pipe> pipe = borrow_pipe();
         if (!pipe) co_return co_await from_->fill();
-        const ssize_t taken =
-            ::splice(from_->socket().fd(), nullptr, pipe->writer.get(), nullptr, pipe_size, splice_flags);
+        const ssize_t taken = platform::splice(from_->socket().fd(), pipe->writer.get(), pipe_size);
         if (taken < 0 && errno != EAGAIN) throw Broken(os_error("cannot receive"));
 
         if_it_breaks = PumpEnd::sink_broke;
         for (ssize_t left = taken; left > 0;) {
-            const ssize_t sent = ::splice(pipe->reader.get(), nullptr, to_->socket().fd(), nullptr,
-                                          static_cast<size_t>(left), splice_flags);
+            const ssize_t sent =
+                platform::splice(pipe->reader.get(), to_->socket().fd(), static_cast<size_t>(left));
             if (sent < 0 && errno != EAGAIN) throw Broken(os_error("cannot send"));
             left -= std::max<ssize_t>(sent, 0);
             if (left > 0) co_await to_->socket().writable();

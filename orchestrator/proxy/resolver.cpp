@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <netdb.h>
-#include <sys/eventfd.h>
 
 #include <atomic>
 #include <thread>
 
 #include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/support/latch.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -18,7 +18,7 @@ constexpr size_t most_pending = 1024;
 
 // getaddrinfo cannot be interrupted, so the thread may outlive everyone who asked.
 struct Resolver::Lookup {
-    Fd finished{::eventfd(0, EFD_CLOEXEC)};  // stays readable
+    Latch finished;
     std::atomic<bool> done = false;
     int failure = 0;
     std::vector<Address> addresses;
@@ -34,7 +34,7 @@ struct Resolver::Lookup {
         }
         if (found != nullptr) ::freeaddrinfo(found);
         done = true;
-        ::eventfd_write(finished.get(), 1);
+        finished.open();
     }
 };
 
@@ -45,7 +45,7 @@ std::shared_ptr<Resolver::Lookup> Resolver::start(const std::string& name) {
         throw Refusal(Cause::other, "more than ", most_pending, " names are being looked up");
     }
     auto lookup = std::make_shared<Lookup>();
-    if (!lookup->finished) throw Refusal(Cause::other, os_error("eventfd").message);
+    if (!lookup->finished) throw Refusal(Cause::other, "too many files are open");
     std::thread([lookup, name] { lookup->perform(name); }).detach();
     return pending_[name] = lookup;
 }

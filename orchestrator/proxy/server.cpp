@@ -1,9 +1,8 @@
 #include "orchestrator/proxy/server.hpp"
 
-#include <poll.h>
-
 #include "orchestrator/proxy/http_messages.hpp"
 #include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -93,6 +92,7 @@ Server::Listener& Server::listen(Door door, std::function<Task<>(Session*)> serv
                                  std::string answer_when_full) {
     Listener& added =
         listeners_.emplace_back(Listener{nullptr, door.port, std::move(serve), std::move(answer_when_full)});
+    added.login = std::move(door.login);
     if (!door.socket) return added;
     added.socket = std::make_unique<Watched>(*loop_, std::move(door.socket));
     added.retry = std::make_unique<Alarm>(*loop_);
@@ -101,11 +101,12 @@ Server::Listener& Server::listen(Door door, std::function<Task<>(Session*)> serv
 }
 
 // A client that has left looks like one that only closed its sending side, so its session lasts for as
-// long as a quiet server keeps it. Those give way when room is needed.
+// long as a quiet server keeps it. Those give way when room is needed, as do those that have not logged in.
 bool Server::make_room() {
     if (sessions_.size() < most_connections) return true;
     std::erase_if(sessions_, [](Session* session) {
-        const bool is_spare = !session->is_sending() && session->client.shows(POLLRDHUP);
+        const bool is_spare = session->is_stranger() ||
+                              (!session->is_sending() && session->client.shows(platform::peer_has_finished));
         if (is_spare) session->abort();
         return is_spare;
     });
@@ -119,7 +120,7 @@ bool Server::any_is_sending() const {
 void Server::accept_all(Listener& listener) {
     // Bounded, so that a flood of connections leaves time for the rest.
     for (size_t taken = 0; taken < most_connections; ++taken) {
-        Fd accepted(::accept4(listener.socket->get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        Fd accepted = platform::accept(listener.socket->get());
         if (!accepted && errno == EAGAIN) return;
         if (!accepted && errno != ECONNABORTED) {
             // The connection stays queued, so asking again at once would spin.
@@ -147,6 +148,7 @@ void Server::start_session(const Listener& listener, Fd accepted, const std::str
         if (is_draining_ && !any_is_sending()) drained_.cancel();
     });
     session->process = process;
+    if (!listener.login.empty()) session->require_login(listener.login);
     sessions_.insert(session.get());
     asio::co_spawn(
         *loop_, listener.serve(session.get()),

@@ -14,6 +14,7 @@ inline constexpr size_t most_connections = 1024;
 struct Door {
     Fd socket;
     uint16_t port = 0;
+    std::string login;  // USER:PASSWORD, which a proxy then asks of its clients
 };
 
 // Sessions keep it alive; `close` ends them.
@@ -54,6 +55,7 @@ private:
         bool is_inside = true;
         std::unique_ptr<Alarm> retry;
         std::optional<Target> forwards_to;
+        std::string login;
     };
 
     Listener& listen(Door door, std::function<Task<>(Session*)> serve, std::string answer_when_full = {});

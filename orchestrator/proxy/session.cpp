@@ -1,8 +1,8 @@
 #include "orchestrator/proxy/session.hpp"
 
-#include <poll.h>
-
 #include "orchestrator/proxy/pump.hpp"
+#include "orchestrator/support/digest.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -21,6 +21,16 @@ Session::Session(asio::io_context& event_loop, Fd accepted, bool client_is_insid
       hang_up_watch(event_loop),
       client_is_inside_(client_is_inside),
       on_sent_(std::move(on_sent)) {}
+
+void Session::require_login(std::string login) {
+    login_ = std::move(login);
+}
+
+bool Session::log_in(std::string_view offered) {
+    // The time that comparing digests takes says nothing of the password.
+    has_logged_in_ = sha256_hex(offered) == sha256_hex(login_);
+    return has_logged_in_;
+}
 
 void Session::abort() const {
     // A part must not pass for the whole.
@@ -52,7 +62,7 @@ void Session::set_deadline(std::chrono::seconds limit) {
 void Session::watch_for_hang_up(std::chrono::seconds patience) {
     hang_up_watch.set(1s, [this, patience] {
         if (client.shows(0)) return upstream.abort();
-        if (!client.shows(POLLRDHUP)) return watch_for_hang_up(patience);
+        if (!client.shows(platform::peer_has_finished)) return watch_for_hang_up(patience);
         hang_up_watch.set(patience, [this] { upstream.abort(); });
     });
 }

@@ -27,6 +27,12 @@ public:
     // Sends the last words, and reads on briefly: closing with input unread would reset them away.
     Task<> say_farewell(std::string bytes);
 
+    // Until the client has given `login`, it is not known to be the sandbox's.
+    void require_login(std::string login);
+    bool needs_login() const { return !login_.empty(); }
+    bool is_stranger() const { return needs_login() && !has_logged_in_; }
+    bool log_in(std::string_view offered);
+
     void set_deadline(std::chrono::seconds limit);
     void abort() const;
 
@@ -47,6 +53,8 @@ private:
     Task<> carry(Stream* from, Stream* to);
 
     bool client_is_inside_;
+    std::string login_;
+    bool has_logged_in_ = false;
     bool is_sending_ = true;
     std::function<void()> on_sent_;
     Socket* outer_end_ = nullptr;  // while relaying

@@ -8,18 +8,20 @@
 #include <bit>
 #include <memory>
 
+#include "orchestrator/support/platform.hpp"
+
 namespace cordon::proxy {
 namespace {
 
 template <typename Call>
 int with_endpoint(const Address& address, uint16_t port, Call call) {
     if (address.is_v4()) {
-        sockaddr_in four{AF_INET, htons(port)};
+        sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
         std::memcpy(&four.sin_addr, &address.bytes[address.bytes.size() - sizeof four.sin_addr],
                     sizeof four.sin_addr);
         return call(reinterpret_cast<const sockaddr*>(&four), sizeof four);
     }
-    sockaddr_in6 six{AF_INET6, htons(port)};
+    sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(port)};
     std::memcpy(&six.sin6_addr, address.bytes.data(), sizeof six.sin6_addr);
     return call(reinterpret_cast<const sockaddr*>(&six), sizeof six);
 }
@@ -48,7 +50,7 @@ std::optional<Address> address_in(const sockaddr* raw) {
 }
 
 Result<Fd> new_socket(int family) {
-    Fd socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    Fd socket = platform::new_socket(family, SOCK_STREAM);
     if (!socket) return os_error("cannot make a socket");
     return socket;
 }
@@ -60,6 +62,14 @@ Status listen_on(int socket, const Address& address, uint16_t port) {
     return ::listen(socket, SOMAXCONN) == 0
                ? Status()
                : os_error("cannot listen on port ", port, " of ", address.text());
+}
+
+Result<uint16_t> port_of(int socket) {
+    sockaddr_in address{};
+    socklen_t size = sizeof address;
+    if (::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0)
+        return os_error("getsockname");
+    return ntohs(address.sin_port);
 }
 
 Status begin_connecting(int socket, const Address& address, uint16_t port) {

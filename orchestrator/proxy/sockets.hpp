@@ -20,6 +20,8 @@ Result<std::vector<AddressRange>> own_addresses();
 Status add_loopback_address(int socket, const Address& address);
 Status bind_to(int socket, const Address& address, uint16_t port);
 Status listen_on(int socket, const Address& address, uint16_t port);
+// Of an IPv4 socket.
+Result<uint16_t> port_of(int socket);
 // Returns while the connection is still being made.
 Status begin_connecting(int socket, const Address& address, uint16_t port);
 

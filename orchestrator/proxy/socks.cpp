@@ -23,9 +23,16 @@ Result<Target> target_of(const socks::Request& request) {
 
 Task<> serve_socks(Session* session, Gate* gate) {
     session->set_deadline(handshake_limit);
-    const bool accepted = co_await receive(&session->client, socks::take_greeting);
+    const bool needs_login = session->needs_login();
+    const auto take_greeting = needs_login ? socks::take_greeting_for_login : socks::take_greeting;
+    const bool accepted = co_await receive(&session->client, take_greeting);
     if (!accepted) co_return co_await session->say_farewell(socks::greeting_answer(false));
-    co_await session->client.write(socks::greeting_answer(true));
+    co_await session->client.write(socks::greeting_answer(true, needs_login));
+    if (needs_login) {
+        const std::string login = co_await receive(&session->client, socks::take_login);
+        if (!session->log_in(login)) co_return co_await session->say_farewell(socks::login_answer(false));
+        co_await session->client.write(socks::login_answer(true));
+    }
 
     const socks::Request request = co_await receive(&session->client, socks::take_request);
     socks::Reply reply = request.verdict;

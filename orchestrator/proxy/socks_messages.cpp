@@ -7,6 +7,8 @@ namespace {
 
 constexpr char version = 5;
 constexpr char no_login = 0;
+constexpr char with_login = 2;
+constexpr char login_version = 1;
 constexpr char connect_command = 1;
 enum AddressType : uint8_t { ipv4 = 1, name = 3, ipv6 = 4 };
 
@@ -14,14 +16,34 @@ size_t byte_at(std::string_view bytes, size_t index) {
     return static_cast<uint8_t>(bytes[index]);
 }
 
+std::optional<bool> take_offer(std::string& buffer, char method) {
+    if (!buffer.empty() && buffer.front() != version) return false;
+    if (buffer.size() < 2 || buffer.size() < 2 + byte_at(buffer, 1)) return std::nullopt;
+    const bool accepted = contains(std::string_view(buffer).substr(2, byte_at(buffer, 1)), method);
+    buffer.erase(0, 2 + byte_at(buffer, 1));
+    return accepted;
+}
+
 }  // namespace
 
 std::optional<bool> take_greeting(std::string& buffer) {
-    if (!buffer.empty() && buffer.front() != version) return false;
-    if (buffer.size() < 2 || buffer.size() < 2 + byte_at(buffer, 1)) return std::nullopt;
-    const bool accepted = contains(std::string_view(buffer).substr(2, byte_at(buffer, 1)), no_login);
-    buffer.erase(0, 2 + byte_at(buffer, 1));
-    return accepted;
+    return take_offer(buffer, no_login);
+}
+
+std::optional<bool> take_greeting_for_login(std::string& buffer) {
+    return take_offer(buffer, with_login);
+}
+
+std::optional<std::string> take_login(std::string& buffer) {
+    if (!buffer.empty() && buffer.front() != login_version) return std::string();
+    if (buffer.size() < 2) return std::nullopt;
+    const size_t password = 3 + byte_at(buffer, 1);
+    if (buffer.size() < password || buffer.size() < password + byte_at(buffer, password - 1))
+        return std::nullopt;
+    const size_t length = byte_at(buffer, password - 1);
+    std::string login = concat(buffer.substr(2, password - 3), ":", buffer.substr(password, length));
+    buffer.erase(0, password + length);
+    return login;
 }
 
 std::optional<Request> take_request(std::string& buffer) {
@@ -46,8 +68,12 @@ std::optional<Request> take_request(std::string& buffer) {
     return request;
 }
 
-std::string greeting_answer(bool accepted) {
-    return {version, accepted ? no_login : '\xff'};
+std::string greeting_answer(bool accepted, bool needs_login) {
+    return {version, !accepted ? '\xff' : needs_login ? with_login : no_login};
+}
+
+std::string login_answer(bool accepted) {
+    return {login_version, accepted ? '\0' : '\1'};
 }
 
 // The bound address is all zeros: the host's addresses are none of the command's business.

@@ -28,9 +28,14 @@ struct Request {
 // Each takes one whole message off the front of `buffer`, or leaves it alone and returns nothing.
 // The greeting's result is whether the client can do without a login.
 std::optional<bool> take_greeting(std::string& buffer);
+// The same, for whether it can give one (RFC 1929).
+std::optional<bool> take_greeting_for_login(std::string& buffer);
+// USER:PASSWORD; empty if it is malformed.
+std::optional<std::string> take_login(std::string& buffer);
 std::optional<Request> take_request(std::string& buffer);
 
-std::string greeting_answer(bool accepted);
+std::string greeting_answer(bool accepted, bool needs_login = false);
+std::string login_answer(bool accepted);
 std::string answer(Reply reply);
 Reply reply_for(Cause cause);
 

@@ -7,6 +7,7 @@
 #include <boost/asio/post.hpp>
 
 #include "orchestrator/proxy/stream.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -14,10 +15,10 @@ namespace {
 // Loaded on first use. Linking it would add milliseconds to every run, or if static, miss the system's
 // security updates.
 void* symbol(const char* name) {
-    static void* const library = ::dlopen(concat("libssl.so.", OPENSSL_SHLIB_VERSION).c_str(), RTLD_NOW);
+    static void* const library = ::dlopen(platform::tls_library(OPENSSL_SHLIB_VERSION).c_str(), RTLD_NOW);
     void* found = library != nullptr ? ::dlsym(library, name) : nullptr;
     if (found == nullptr) {
-        throw Refusal(Cause::other, "TLS needs OpenSSL's libssl.so.", OPENSSL_SHLIB_VERSION,
+        throw Refusal(Cause::other, "TLS needs OpenSSL's ", platform::tls_library(OPENSSL_SHLIB_VERSION),
                       ", which is not installed");
     }
     return found;

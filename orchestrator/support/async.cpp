@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 
 #include <atomic>
 #include <boost/asio/post.hpp>
 #include <thread>
+
+#include "orchestrator/support/latch.hpp"
 
 namespace cordon {
 
@@ -104,7 +105,7 @@ int run_to_end(asio::io_context& loop, Task<int> task) {
 
 Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope scope) {
     struct State {
-        Fd finished{::eventfd(0, EFD_CLOEXEC)};
+        Latch finished;
         std::atomic<bool> done = false;
         std::exception_ptr failure;
     };
@@ -119,7 +120,7 @@ Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope s
             state->failure = std::current_exception();
         }
         state->done = true;
-        ::eventfd_write(state->finished.get(), 1);
+        state->finished.open();
     }).detach();
 
     const Scope::Hook hook(scope, [&] { finished.close(); });

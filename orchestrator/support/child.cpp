@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon {
 
@@ -36,14 +36,14 @@ std::unique_ptr<Child> Child::spawn(asio::io_context& loop, std::vector<std::str
     ::posix_spawnattr_init(&attributes);
     ::posix_spawnattr_setsigdefault(&attributes, &all);
     ::posix_spawnattr_setsigmask(&attributes, &none);
-    ::posix_spawnattr_setflags(&attributes,
-                               POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    short flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
     int failure = ::posix_spawn_file_actions_addchdir_np(&actions, "/");
     for (int target = 0; target < count && failure == 0; ++target) {
         failure =
             ::posix_spawn_file_actions_adddup2(&actions, sources[static_cast<size_t>(target)].get(), target);
     }
-    if (failure == 0) failure = ::posix_spawn_file_actions_addclosefrom_np(&actions, count);
+    if (failure == 0) failure = platform::close_rest_on_spawn(actions, flags, count);
+    ::posix_spawnattr_setflags(&attributes, flags);
     pid_t pid = 0;
     if (failure == 0) {
         failure = ::posix_spawn(&pid, words.front(), &actions, &attributes, words.data(), &words.back());
@@ -63,7 +63,7 @@ std::unique_ptr<Child> Child::fork(asio::io_context& loop, const std::function<i
 }
 
 Child::Child(asio::io_context& loop, pid_t pid) : pid_(pid) {
-    Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+    Fd handle = platform::watch_exit(pid);
     if (!handle) {
         const Error cause = os_error("cannot watch a child process");
         kill();

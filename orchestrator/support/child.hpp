@@ -22,6 +22,7 @@ public:
 
     // The raw wait status.
     Task<int> wait();
+    pid_t pid() const { return pid_; }
     void kill() const;
     // For one whose status nobody wants, so that it does not linger.
     void reap_when_done();

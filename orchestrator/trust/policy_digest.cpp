@@ -60,6 +60,9 @@ void add_network(Facts& facts, const NetworkPolicy& network) {
     for (const uint16_t port : network.published) facts.add("publish", port);
     facts.add("own-proxies", network.own_http_proxy, " ", network.own_socks_proxy);
     if (network.all_unix_sockets) facts.add("unix-sockets");
+    if (network.mac.local_binding) facts.add("local-binding");
+    if (network.mac.apple_events) facts.add("apple-events");
+    for (const std::string& service : network.mac.services) facts.add("mach-service", service);
     if (const auto& parents = network.parents) {
         if (parents->http) facts.add("http-parent", parents->http->text());
         if (parents->https) facts.add("https-parent", parents->https->text());

@@ -50,6 +50,17 @@ void read_parents(const Field& field, NetworkPolicy& network) {
     }
 }
 
+void read_mac_settings(const Field& field, MacSettings& mac) {
+    if (const Field binding = field["allowLocalBinding"]) mac.local_binding = binding.boolean();
+    for (const Field& entry : field["allowMachLookup"].elements()) {
+        const std::string name = entry.text();
+        if (name.empty() || name.find('*') < name.size() - 1 || contains(name, '\0')) {
+            return entry.reject("is not the name of a Mach service, or the start of one and a *");
+        }
+        mac.services.insert(name);
+    }
+}
+
 void read_shared_keys(const Field& field, PolicySpec& spec) {
     NetworkPolicy& network = spec.network;
     for (const Field& entry : field["allowedDomains"].elements()) {
@@ -58,6 +69,7 @@ void read_shared_keys(const Field& field, PolicySpec& spec) {
         network.allowed.push_back(*rule);
     }
     read_denied_hosts(field, network);
+    read_mac_settings(field, network.mac);
     read_parents(field["parentProxy"], network);
     if (const Field port = field["httpProxyPort"]) network.own_http_proxy = read_port(port);
     if (const Field port = field["socksProxyPort"]) network.own_socks_proxy = read_port(port);
@@ -75,7 +87,7 @@ void read_native_network(const Field& field, PolicySpec& spec) {
     if (field.is(Json::Kind::object)) {
         field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                     "parentProxy", "httpProxyPort", "socksProxyPort", "publish", "allowUnixSockets",
-                    "allowAllUnixSockets"});
+                    "allowAllUnixSockets", "allowLocalBinding", "allowMachLookup"});
         network.mode = NetworkMode::filtered;
         read_shared_keys(field, spec);
         for (const Field& port : field["publish"].elements()) network.published.insert(read_port(port));

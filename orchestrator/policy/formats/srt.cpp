@@ -68,6 +68,7 @@ PolicySpec srt_defaults() {
     PolicySpec spec;
     spec.allow.push_back({"/", Access::execute, "srt's default"});
     spec.private_folders = {"/tmp", "/dev/shm"};
+    spec.network.mac.terminals = false;
     spec.environment.inherit = {"*"};
     spec.environment.set["SANDBOX_RUNTIME"] = "1";
     return spec;
@@ -83,6 +84,10 @@ bool looks_like_srt(const Json& root) {
 void read_srt_rules(const Field& root, PolicySpec& spec) {
     read_filesystem(root["filesystem"], spec);
     read_srt_network(root["network"], spec);
+    MacSettings& mac = spec.network.mac;
+    if (root["enableWeakerNetworkIsolation"].boolean()) mac.services.emplace(trust_service);
+    mac.apple_events = root["allowAppleEvents"].boolean();
+    if (const Field terminals = root["allowPty"]) mac.terminals = terminals.boolean();
     read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
     read_credentials(root["credentials"], spec);
     spec.bwrap_path = root["bwrapPath"].text();
@@ -94,10 +99,11 @@ void read_srt_rules(const Field& root, PolicySpec& spec) {
 
 void read_srt(const Field& root, PolicySpec& spec) {
     root.only({"$schema", "filesystem", "network", "credentials", "ignoreViolations", "git", "bwrapPath",
-               "mandatoryDenySearchDepth", "allowNestedUserNamespaces",
+               "mandatoryDenySearchDepth", "allowNestedUserNamespaces", "enableWeakerNetworkIsolation",
+               "allowPty", "allowAppleEvents",
                // About srt's own machinery, or other systems.
-               "enableWeakerNestedSandbox", "ripgrep", "seccomp", "socatPath", "javaAgentJarPath", "windows",
-               "enableWeakerNetworkIsolation", "allowPty", "allowAppleEvents"});
+               "enableWeakerNestedSandbox", "ripgrep", "seccomp", "socatPath", "javaAgentJarPath",
+               "windows"});
     read_srt_rules(root, spec);
     root["git"].only({"safeDirectories"});
     spec.git_safe_directories = root["git"]["safeDirectories"].texts();

@@ -1,0 +1,27 @@
+// The jobs of macOS's sandbox-helper; protocol.hpp has how they fit together. Each throws Failure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace cordon::seatbelt {
+
+void keep(std::vector<std::string> argv);
+// Returns only if the command did not start, and has then said so.
+void enter(bool must_be_confined);
+// A ProxyCommand for ssh, through $http_proxy.
+void connect_through_proxy(const std::string& host, const std::string& port);
+
+// As the kernel tells it.
+bool is_confined();
+
+// For exec; they point into `words`.
+inline std::vector<char*> pointers_to(std::vector<std::string>& words) {
+    std::vector<char*> pointers;
+    pointers.reserve(words.size() + 1);
+    for (std::string& word : words) pointers.push_back(word.data());
+    pointers.push_back(nullptr);
+    return pointers;
+}
+
+}  // namespace cordon::seatbelt

@@ -1,0 +1,28 @@
+// Denials, from what `log stream` prints. Pure.
+#pragma once
+
+#include "orchestrator/policy/policy.hpp"
+#include "proto/control.hpp"
+
+namespace cordon::seatbelt {
+
+struct Report {
+    std::string process;
+    std::string operation;
+    std::string target;
+    std::string tag;
+    size_t count = 1;
+
+    bool operator==(const Report&) const = default;
+};
+
+// The arguments for log(1) that select the tags which hold `mark`, a word of letters, digits and dashes.
+std::vector<std::string> log_arguments(std::string_view mark);
+
+// Nothing unless the line is the kernel's, and tells of a denial.
+std::optional<Report> parse_report(std::string_view line);
+
+// Nothing for what the user did not ask to hear of.
+std::optional<control::Denial> denial_for(const Report& report, const Policy& policy);
+
+}  // namespace cordon::seatbelt
