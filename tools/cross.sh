@@ -23,7 +23,7 @@ gather_headers() {
     local name
     mkdir -p "$1/openssl"
     for name in boost CLI fmt spdlog toml++ idn2.h; do ln -sfn "/usr/include/$name" "$1/$name"; done
-    ln -sf /usr/include/openssl/*.h /usr/include/*/openssl/*.h "$1/openssl"
+    ln -sf /usr/include/openssl/*.h "/usr/include/$(g++ -print-multiarch)"/openssl/*.h "$1/openssl"
 }
 
 # usage: cross_recipe ZIG. Paths are relative to $build/cross, where `source` leads to the checkout.

@@ -39,8 +39,7 @@ std::string own_cgroup() {
 bool is_left_to_us(const std::string& path) {
     const std::string_view unit = base_name(path);
     if (unit == "cordond.service" || (!unit.ends_with(".service") && !unit.ends_with(".scope"))) return true;
-    char mark = 0;
-    if (platform::read_attribute(path, "user.delegate", {&mark, 1}) == 1 && mark == '1') return true;
+    if (platform::is_marked_as_delegated(path)) return true;
     // Older user managers leave no mark.
     const std::string settings = read_file(concat("/run/user/", ::geteuid(), "/systemd/transient"), unit);
     return contains(split(settings, '\n'), "Delegate=yes");

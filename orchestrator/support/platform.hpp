@@ -76,9 +76,9 @@ int poll_terminals(std::span<pollfd> watched, int milliseconds);
 extern const int open_for_search;
 // The system's, for dlopen.
 std::string tls_library(int version);
-// Bytes read, or -1.
-ssize_t read_attribute(const std::string& path, const char* name, std::span<char> value);
 
+// By systemd.
+bool is_marked_as_delegated(const std::string& cgroup);
 bool has_seccomp();
 // A process can be under only one seccomp listener, and only trying tells whether there is one.
 bool can_listen_to_seccomp();

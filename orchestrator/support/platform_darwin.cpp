@@ -6,7 +6,6 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <cctype>
 #include <climits>
@@ -207,8 +206,8 @@ std::string tls_library(int version) {
 #endif
 }
 
-ssize_t read_attribute(const std::string& path, const char* name, std::span<char> value) {
-    return ::getxattr(path.c_str(), name, value.data(), value.size(), 0, 0);
+bool is_marked_as_delegated(const std::string& /*cgroup*/) {
+    return false;
 }
 
 bool has_seccomp() {

@@ -151,8 +151,9 @@ std::string tls_library(int version) {
     return concat("libssl.so.", version);
 }
 
-ssize_t read_attribute(const std::string& path, const char* name, std::span<char> value) {
-    return ::getxattr(path.c_str(), name, value.data(), value.size());
+bool is_marked_as_delegated(const std::string& cgroup) {
+    char mark = 0;
+    return ::getxattr(cgroup.c_str(), "user.delegate", &mark, 1) == 1 && mark == '1';
 }
 
 bool has_seccomp() {

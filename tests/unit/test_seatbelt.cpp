@@ -106,8 +106,8 @@ TEST_CASE("seatbelt: profiles are as the golden files have them") {
 
 TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker decides them") {
     const Lines paths = paths_beneath("/r", {"a", "b", "a.k"}, 4);
-    const Lines patterns{"**/a", "*/b", "**/*.k",  "**.k",      "a/**",
-                         "**",   "?",   "[!a]/a*", "**/b/**/a", "[a-b]/./b"};
+    const Lines patterns{"**/a", "*/b", "**/*.k",   "**.k",      "a/**",
+                         "**",   "?",   "[!aA]/a*", "**/b/**/a", "[a-b]/./b"};
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases each time
     const Lines ruled = paths_beneath("/r", {"a", "b", "a.k"}, 3);
     const auto access = [&] { return access_names.at(random() % access_names.size()).value; };
@@ -250,6 +250,15 @@ TEST_CASE("seatbelt: a resolved policy guards what is missing, linked or on the 
     CHECK(permitted(profile, "file-read-data", {"/work/deep/er/a.key", "/work/real/secret", "/private", ""},
                     scratch.home) == Lines{"/work/deep/er/a.key"});
     CHECK(permitted(profile, "file-read-metadata", {"", "/private"}, scratch.home) == Lines{""});
+}
+
+TEST_CASE("seatbelt: a writable home folder gives no way to start at login") {
+    Policy policy = project("/Users/v");
+    policy.home = "/Users/v";
+    Sbpl profile = profile_of(policy);
+    CHECK(permitted(profile, "file-write-create",
+                    {"/Library/Logs", "/Library/LaunchAgents/a.plist", "/Library"},
+                    policy.home) == Lines{"/Library/Logs"});
 }
 
 TEST_CASE("seatbelt: only the proxies and the ports that are named can be reached") {

@@ -31,6 +31,8 @@ PathRules rules_on_macos(const Policy& policy, const Setting& setting) {
     if (!setting.temporary.empty()) allow.push_back({setting.temporary, Access::readwriteexecute});
     // It is the host's, with the user's terminals in it.
     deny.push_back({"/dev", Access::read});
+    // What .config/systemd and .config/autostart are on Linux.
+    if (!policy.home.empty()) deny.push_back({join_path(policy.home, "Library/LaunchAgents"), Access::write});
     for (const Substitute& file : policy.substitutes) {
         if (file.hides_secret) deny.push_back({file.path, Access::read});
     }
