@@ -26,15 +26,16 @@ if system == 'linux'
   subdir('backends/podman')
   more_logic += files(
     'backends/bwrap/arguments.cpp',
-    'backends/bwrap/plan.cpp',
     'backends/bwrap/furnish.cpp',
     'backends/bwrap/mounts.cpp',
+    'backends/landlock/plan.cpp',
   )
   more_engine += files(
     'backends/bwrap/backend.cpp',
     'backends/bwrap/furnisher.cpp',
     'backends/bwrap/launch.cpp',
     'backends/choose.cpp',
+    'backends/landlock/backend.cpp',
     'backends/supervised.cpp',
     'backends/unconfined.cpp',
   )
@@ -45,6 +46,8 @@ logic = static_library(
   'logic',
   policy_data,
   more_logic,
+  'backends/brokered.cpp',
+  'backends/bwrap/plan.cpp',
   'backends/programs.cpp',
   'engine/allowance.cpp',
   'engine/cgroup.cpp',

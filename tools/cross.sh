@@ -3,8 +3,10 @@
 
 # The sources that orchestrator/meson.build chooses on macOS.
 macos_sources() {
-    (cd "$checkout" && find orchestrator proto native-helper/executable.cpp -name '*.cpp') | sort |
-        grep -vE '_linux\.cpp$|/backends/(bwrap|landlock|podman)/|/backends/(choose|supervised|unconfined)\.cpp$'
+    (cd "$checkout" && find orchestrator proto -name '*.cpp') | sort |
+        grep -vE -e '_linux\.cpp$|^proto/kernel\.cpp$|/backends/(bwrap|landlock|podman)/' \
+            -e '/backends/(choose|supervised|unconfined)\.cpp$'
+    printf '%s\n' native-helper/executable.cpp orchestrator/backends/bwrap/plan.cpp
 }
 
 find_zig() {

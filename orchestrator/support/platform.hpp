@@ -20,6 +20,8 @@ extern char** environ;
 
 namespace cordon::platform {
 
+extern const bool is_macos;
+
 // Calls that return an Fd, a bool or -1 set errno.
 
 // Sockets are made non-blocking, and closed on exec.
@@ -80,9 +82,5 @@ std::string tls_library(int version);
 // By systemd.
 bool is_marked_as_delegated(const std::string& cgroup);
 bool has_seccomp();
-// A process can be under only one seccomp listener, and only trying tells whether there is one.
-bool can_listen_to_seccomp();
-// 0 without Landlock.
-int landlock_abi();
 
 }  // namespace cordon::platform

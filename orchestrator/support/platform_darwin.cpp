@@ -40,6 +40,7 @@ int take_event(int queue) {
 
 }  // namespace
 
+const bool is_macos = true;
 const short peer_has_finished = POLLHUP;
 const bool can_splice = false;
 const uint64_t resident_size_unit = 1;
@@ -212,14 +213,6 @@ bool is_marked_as_delegated(const std::string& /*cgroup*/) {
 
 bool has_seccomp() {
     return false;
-}
-
-bool can_listen_to_seccomp() {
-    return false;
-}
-
-int landlock_abi() {
-    return 0;
 }
 
 }  // namespace cordon::platform

@@ -1,6 +1,4 @@
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -10,7 +8,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include <charconv>
@@ -30,6 +27,7 @@ bool is_zombie(pid_t pid) {
 
 }  // namespace
 
+const bool is_macos = false;
 const short peer_has_finished = POLLRDHUP;
 const bool can_splice = true;
 const uint64_t resident_size_unit = 1024;
@@ -158,28 +156,6 @@ bool is_marked_as_delegated(const std::string& cgroup) {
 
 bool has_seccomp() {
     return ::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) >= 0;
-}
-
-bool can_listen_to_seccomp() {
-    if (::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) == 0) return true;
-    const pid_t pid = ::fork();
-    if (pid == 0) {
-        sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
-        const sock_fprog program{1, &allow};
-        ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-        ::_exit(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program) <
-                        0
-                    ? 1
-                    : 0);
-    }
-    int status = 1;
-    return pid > 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
-}
-
-int landlock_abi() {
-    constexpr unsigned ask_for_version = 1;
-    return static_cast<int>(
-        std::max(::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version), 0L));
 }
 
 }  // namespace cordon::platform

@@ -1,0 +1,13 @@
+#include "proto/kernel.hpp"
+
+namespace cordon {
+
+int usable_landlock_abi(int /*cap*/) {
+    return 0;
+}
+
+std::string obstacle_to_broker() {
+    return "this is not Linux";
+}
+
+}  // namespace cordon
