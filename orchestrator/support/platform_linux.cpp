@@ -102,7 +102,7 @@ std::string own_affinity() {
 }
 
 void release_memory() {
-    ::malloc_trim(0);
+    (void)::malloc_trim(0);
 }
 
 void use_one_heap() {

@@ -112,15 +112,15 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
     const Lines ruled = paths_beneath("/r", {"a", "b", "a.k"}, 3);
     const auto access = [&] { return access_names.at(random() % access_names.size()).value; };
     std::array<size_t, 2> outcomes{};
-    for (int round = 0; round < 150; ++round) {
+    for (size_t round = 0; round < 150; ++round) {
         std::vector<PathRule> allow{{"/r", access()}};
-        std::vector<PathRule> deny;
-        std::vector<GlobRule> globs;
+        std::vector<PathRule> deny(round % 4);
+        std::vector<GlobRule> globs(round % 3);
         for (int i = 0; i < 6; ++i) allow.push_back({ruled[random() % ruled.size()], access()});
-        for (int i = 0; i < round % 4; ++i) deny.push_back({ruled[random() % ruled.size()], access()});
-        for (int i = 0; i < round % 3; ++i) {
-            globs.push_back({random() % 2 == 0 ? "/r" : "/r/a", patterns[random() % patterns.size()],
-                             access(), "", random() % 2 == 0});
+        for (PathRule& rule : deny) rule = {ruled[random() % ruled.size()], access()};
+        for (GlobRule& glob : globs) {
+            glob = {random() % 2 == 0 ? "/r" : "/r/a", patterns[random() % patterns.size()], access(), "",
+                    random() % 2 == 0};
         }
         Policy policy = policy_with(allow, deny, globs);
         policy.broker.tops.clear();
@@ -143,7 +143,8 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
             }
         }
         INFO("round " << round);
-        REQUIRE(differences == Lines{});
+        CAPTURE(differences);
+        REQUIRE(differences.empty());
     }
     CHECK(std::min(outcomes[0], outcomes[1]) > 10000);
 }
@@ -204,7 +205,8 @@ TEST_CASE("seatbelt: what the broker forbids by name, the profile forbids") {
             if (profile.allows(operation, path)) let_through.push_back(concat(operation, " ", path));
         }
     }
-    CHECK(let_through == Lines{});
+    CAPTURE(let_through);
+    CHECK(let_through.empty());
     CHECK(forbidden > 1000);
 }
 

@@ -15,6 +15,7 @@ namespace {
 // Returns where progress_fd is now.
 int place_descriptors(const control::Request& request) {
     std::vector<FdMapping> mappings;
+    mappings.reserve(request.passed_fds.size() + request.terminal_fds.size() + 1);
     for (const int number : request.passed_fds) {
         mappings.push_back({first_passed_fd + static_cast<int>(mappings.size()), number});
     }
