@@ -14,13 +14,20 @@ add_project_arguments(
   # Policies are small; the portable parser spares the start-up cost of choosing one by CPU.
   '-DSIMDJSON_EXCEPTIONS=0', '-DSIMDJSON_IMPLEMENTATION_ICELAKE=0', '-DSIMDJSON_IMPLEMENTATION_HASWELL=0',
   '-DSIMDJSON_IMPLEMENTATION_WESTMERE=0', '-DSIMDJSON_IMPLEMENTATION_ARM64=0',
-  '-Wshadow=local', '-Wno-missing-field-initializers',
-  # g++ 12 raises these wrongly, in std::string's operator+ and in Asio's coroutine frames.
-  '-Wno-restrict', '-Wno-mismatched-new-delete',
-  '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
   language: 'cpp',
 )
-add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language: 'cpp')
+if host_machine.system() == 'linux'
+  add_project_arguments(
+    '-Wshadow=local', '-Wno-missing-field-initializers',
+    # g++ 12 raises these wrongly, in std::string's operator+ and in Asio's coroutine frames.
+    '-Wno-restrict', '-Wno-mismatched-new-delete',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
+    language: 'cpp',
+  )
+  add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language: 'cpp')
+else
+  add_project_arguments('-Wno-missing-field-initializers', '-fstack-protector-strong', language: 'cpp')
+endif
 
 simdjson = subproject('simdjson')
 simdjson_source = simdjson.get_variable('source')
@@ -30,8 +37,10 @@ subdir('policies')
 subdir('packaging')
 alias_target('generated-headers', syscall_groups, policy_data, units)
 subdir('proto')
-subdir('native-helper')
+if host_machine.system() == 'linux'
+  subdir('native-helper')
+endif
 subdir('orchestrator')
-if get_option('tests')
+if get_option('tests') and host_machine.system() == 'linux'
   subdir('tests')
 endif

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "proto/passing.hpp"
+#include "proto/system.hpp"
 
 namespace cordon::control {
 namespace {
@@ -117,11 +118,11 @@ Result<Record> decode_fields(std::string_view bytes, std::string_view name) {
 }  // namespace
 
 Result<ChannelPair> make_channel() {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    ChannelPair pair;
+    if (!make_socket_pair(SOCK_SEQPACKET, pair.near, pair.far)) {
         return os_error("cannot make a control channel");
     }
-    return ChannelPair{Fd(ends[0]), Fd(ends[1])};
+    return pair;
 }
 
 Status send(int channel, Type type, int32_t number, std::string_view text, std::span<const int> fds) {

@@ -8,7 +8,7 @@ proto_sources = [syscall_groups] + files(
   'json/field.cpp',
   'json/parse.cpp',
   'json/value.cpp',
-  'kernel.cpp',
+  host_machine.system() == 'linux' ? 'kernel.cpp' : 'kernel_darwin.cpp',
   'passing.cpp',
   'rules/disk.cpp',
   'rules/git_config.cpp',
@@ -21,13 +21,8 @@ proto_sources = [syscall_groups] + files(
   'rules/paths.cpp',
   'syscalls/groups.cpp',
   'syscalls/table.cpp',
+  'system_' + host_machine.system() + '.cpp',
   'text.cpp',
 )
 
 proto = static_library('proto', proto_sources, simdjson_source, include_directories: [root, simdjson_include])
-
-policy_data = [policy_data] + files(
-  '../orchestrator/backends/brokered.cpp',
-  '../orchestrator/backends/landlock/backend.cpp',
-  '../orchestrator/backends/landlock/plan.cpp',
-)

@@ -1,3 +1,4 @@
+subdir('seatbelt')
 subdir('unit')
 
 python = find_program('/usr/bin/python3', 'python3')
@@ -7,9 +8,10 @@ test(
   workdir: meson.current_source_dir() / 'e2e',
   env: {
     'CORDON_PROGRAMS': ':'.join([cordon.full_path(), cordond.full_path(), helper.full_path()]),
+    'CORDON_MAC_PROGRAMS': meson.current_build_dir() / 'seatbelt',
     'CORDON_TEST_SERVERS': meson.project_build_root() / 'servers',
     'CORDON_TEST_NODE': meson.project_build_root() / 'node',
   },
-  depends: [cordon, cordond, helper],
+  depends: [cordon, cordond, helper] + mac_programs,
   timeout: 3000,
 )

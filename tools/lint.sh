@@ -25,6 +25,8 @@ lint() {
     if ((${#files[@]} == 0)); then mapfile -t files < <(project_files); fi
     for file in "${files[@]}"; do
         case $file in
+        # clang-tidy lacks their headers; ./dev test --cross compiles them with warnings as errors.
+        *_darwin.cpp) cpp+=("$file") ;;
         *.cpp) cpp+=("$file") units+=("$file") ;;
         *.hpp) cpp+=("$file") ;;
         *.py)

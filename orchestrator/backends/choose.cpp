@@ -1,6 +1,7 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 #include "orchestrator/backends/landlock/backend.hpp"
 #include "orchestrator/backends/podman/backend.hpp"
+#include "orchestrator/backends/seatbelt/backend.hpp"
 
 namespace cordon {
 
@@ -17,6 +18,7 @@ std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& 
     if (spec.backend == BackendKind::bwrap) return make_bwrap_backend(loop, spec, caller);
     if (spec.backend == BackendKind::landlock) return make_landlock_backend(loop, spec, caller);
     if (spec.backend == BackendKind::podman) return make_podman_backend(loop, spec, caller);
+    if (spec.backend == BackendKind::seatbelt) return make_seatbelt_backend(loop, spec, caller);
     throw Unavailable("this build has no ", name_of(backend_names, spec.backend), " backend");
 }
 

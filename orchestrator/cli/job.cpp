@@ -1,8 +1,8 @@
 #include "orchestrator/cli/job.hpp"
 
-#include <sys/signalfd.h>
-
 #include <csignal>
+
+#include "orchestrator/support/platform.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -50,8 +50,8 @@ Fd hold_signals() {
     ::sigaddset(&held, SIGTTIN);
     ::sigaddset(&held, SIGTTOU);
     ::pthread_sigmask(SIG_BLOCK, &held, nullptr);
-    Fd fd(::signalfd(-1, &forwarded, SFD_CLOEXEC | SFD_NONBLOCK));
-    if (!fd) throw Failure(os_error("signalfd"));
+    Fd fd = platform::watch_signals(forwarded);
+    if (!fd) throw Failure(os_error("cannot watch for signals"));
     return fd;
 }
 
@@ -59,7 +59,7 @@ Fd hold_signals() {
 
 uint64_t take_over_signals() {
     uint64_t ignored = 0;
-    for (int number = 1; number < SIGRTMIN; ++number) {
+    for (int number = 1; number <= platform::last_ordinary_signal(); ++number) {
         struct sigaction action{};
         if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
             ignored |= uint64_t{1} << static_cast<unsigned>(number - 1);
@@ -74,10 +74,7 @@ uint64_t take_over_signals() {
 Job::Job(asio::io_context& loop, Terminal* terminal, Deliver deliver)
     : terminal_(terminal), deliver_(std::move(deliver)), signals_(loop, hold_signals()) {
     signals_.whenever_readable([this] {
-        signalfd_siginfo received{};
-        while (::read(signals_.get(), &received, sizeof received) > 0) {
-            forward(static_cast<int>(received.ssi_signo));
-        }
+        while (const int number = platform::take_signal(signals_.get())) forward(number);
     });
 }
 

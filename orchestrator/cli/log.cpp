@@ -5,6 +5,7 @@
 
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/audit_files.hpp"
 #include "orchestrator/trust/audit_line.hpp"
 #include "proto/rules/paths.hpp"
@@ -39,7 +40,7 @@ void add_newest_first(const std::string& path, int file, const LogOptions& optio
 
 int execute(const LogOptions& options, const Caller& caller) {
     const std::string path = or_throw(audit_folder(caller));
-    const Fd folder(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    const Fd folder(::open(path.c_str(), platform::open_for_search | O_DIRECTORY | O_CLOEXEC));
     if (!folder && errno == ENOENT) return 0;
     if (!folder) throw Failure(os_error("cannot open ", quote(path)));
     const Result<std::vector<AuditFile>> files = open_audit_files(folder.get());

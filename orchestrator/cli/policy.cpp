@@ -1,5 +1,6 @@
 // cordon policy show, cordon policy check, cordon check.
 #include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/policy/show.hpp"
@@ -34,7 +35,9 @@ int execute(const CheckOptions& options, const Caller& caller) {
     const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     std::string text = concat(printable(options.policy.source), ": ok\n");
-    for (const std::string& gap : bwrap::make_plan(policy).gaps) text += concat("gap: ", gap, "\n");
+    const std::vector<std::string> gaps =
+        policy.backend == BackendKind::seatbelt ? seatbelt::gaps_of(policy) : bwrap::make_plan(policy).gaps;
+    for (const std::string& gap : gaps) text += concat("gap: ", gap, "\n");
     or_throw(write_all(STDOUT_FILENO, text));
     return 0;
 }

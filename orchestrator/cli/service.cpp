@@ -11,6 +11,7 @@
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "packaging/units.hpp"
 #include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
@@ -76,7 +77,7 @@ std::string unit_word(const std::string& path) {
 }
 
 std::string service_text() {
-    const std::string daemon = join_path(parent_of(locate("/proc/self/exe").path), "cordond");
+    const std::string daemon = join_path(parent_of(locate(platform::own_program()).path), "cordond");
     if (!is_program(daemon)) throw Failure("cannot find ", quote(daemon), "; put cordond beside cordon");
     constexpr std::string_view blank = "@cordond@";
     std::string text(embedded::cordond_service_in);

@@ -98,13 +98,15 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
 std::vector<std::string> observed_kinds(const Policy& policy) {
     std::vector<std::string> kinds;
     const bool guards = policy.broker.guards;
-    if (guards && policy.broker.traces) kinds.emplace_back("read");
-    if (guards) kinds.emplace_back("write");
+    const bool is_logged = policy.backend == BackendKind::seatbelt;
+    if ((guards || is_logged) && policy.broker.traces) kinds.emplace_back("read");
+    if (guards || is_logged) kinds.emplace_back("write");
     if (policy.network.mode == NetworkMode::filtered ||
         (guards && policy.network.mode == NetworkMode::none)) {
         kinds.emplace_back("network");
     }
     if (guards) kinds.insert(kinds.end(), {"socket", "syscall"});
+    if (is_logged) kinds.emplace_back("socket");
     kinds.emplace_back("command");
     return kinds;
 }

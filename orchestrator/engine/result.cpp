@@ -4,6 +4,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "orchestrator/support/platform.hpp"
+
 namespace cordon {
 namespace {
 
@@ -30,8 +32,7 @@ Json in_milliseconds(std::chrono::steady_clock::duration duration) {
 }  // namespace
 
 std::string signal_name(int number) {
-    if (const char* name = ::sigabbrev_np(number)) return concat("SIG", name);
-    return number >= SIGRTMIN ? concat("SIGRTMIN+", number - SIGRTMIN) : concat("SIG", number);
+    return platform::signal_name(number);
 }
 
 Json to_json(const Violation& violation) {

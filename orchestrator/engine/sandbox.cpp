@@ -6,6 +6,7 @@
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/audit.hpp"
 
 namespace cordon {
@@ -25,7 +26,8 @@ void refuse_ways_out(const Command& command, const Policy& policy) {
                 " is a folder, which would lead out of the sandbox; use --allow-read or --allow-write");
         }
         if (S_ISSOCK(status.st_mode) && !policy.network.all_unix_sockets &&
-            socket_option(fd.get(), SO_DOMAIN) == AF_UNIX && socket_option(fd.get(), SO_TYPE) == SOCK_DGRAM) {
+            platform::family_of_socket(fd.get()) == AF_UNIX &&
+            socket_option(fd.get(), SO_TYPE) == SOCK_DGRAM) {
             throw Failure(
                 "descriptor ", number,
                 " is a unix datagram socket, which could send to any other; pass a pipe or a stream");
@@ -112,6 +114,9 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, const Blueprin
                     std::make_unique<Network>(loop, sandbox->policy_, sandbox->enclosure_, sandbox->audience_,
                                               blueprint->trace, blueprint->ask);
                 co_await sandbox->network_->listen();
+                if (sandbox->network_->say_where_it_listens(sandbox->policy_.network)) {
+                    sandbox->policy_.environment = sandbox->environment_for(blueprint->caller);
+                }
                 if (sandbox->policy_.broker.guards) co_await sandbox->network_->serve_lookups();
             }
             co_return sandbox;

@@ -54,6 +54,10 @@ int landlock_abi_here() {
 }
 
 void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+    if (policy.backend == BackendKind::seatbelt) {
+        policy.why_no_broker = "Seatbelt judges each path itself";
+        return;
+    }
     const int abi = usable_landlock_abi(spec.landlock_abi_cap);
     const std::string obstacle =
         abi > 0 ? obstacle_to_broker() : "there is no Landlock, or landlock_create_ruleset is refused";
@@ -80,7 +84,7 @@ void brief_broker(const PolicySpec& spec, Policy& policy) {
     }
     broker.all_sockets = policy.network.all_unix_sockets;
     broker.own_network = policy.network.mode != NetworkMode::unrestricted;
-    if (!broker.guards) return;
+    if (!broker.guards && policy.backend != BackendKind::seatbelt) return;
 
     broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
     broker.protected_names = protected_names();

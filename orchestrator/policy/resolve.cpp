@@ -16,6 +16,7 @@
 #include "orchestrator/policy/walk.hpp"
 #include "orchestrator/policy/wasm.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -42,7 +43,8 @@ constexpr std::array host_variables{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD
 class Resolver {
 public:
     Resolver(const PolicySpec& spec, const Caller& caller) : spec_(&spec), caller_(&caller) {
-        policy_.backend = spec.backend;
+        const bool is_left_to_macos = platform::is_macos && spec.backend == BackendKind::automatic;
+        policy_.backend = is_left_to_macos ? BackendKind::seatbelt : spec.backend;
         policy_.workspace = caller.workspace;
         policy_.protected_depth = spec.protected_depth;
         policy_.caller_is_root = ::geteuid() == 0;
@@ -241,11 +243,11 @@ private:
         const Location base = locate(path.base);
         if (!base.obstacle.empty()) return deny(path.base, rule);
         policy_.denied_globs.push_back(join_path(base.path, path.pattern));
-        if (policy_.broker.guards) {
+        if (policy_.broker.guards || policy_.backend == BackendKind::seatbelt) {
             policy_.broker.globs.push_back({base.path, path.pattern, rule.access, rule.origin, rule.yields});
             fix_links(base.links);
-            // Only hiding takes mounts, and so a search.
-            if (!hides(rule.access)) return;
+            // Only hiding takes mounts, and so a search. Seatbelt must pin the way to every match.
+            if (policy_.broker.guards && !hides(rule.access)) return;
         }
         globs_.push_back({base.path, path.pattern});
         denied_globs_.push_back({&rule, base.links});
@@ -415,7 +417,12 @@ private:
 
     void protect() {
         const PathRules before = rules();
-        const Protections found = find_protections(*spec_, *caller_, before, policy_.broker.guards);
+        Protections found = find_protections(*spec_, *caller_, before, policy_.broker.guards);
+        // It can deny what does not exist, as the broker does, but cannot tell a git folder by its content.
+        if (policy_.backend == BackendKind::seatbelt) {
+            std::ranges::move(find_protections(*spec_, *caller_, before, true).read_only,
+                              std::back_inserter(found.read_only));
+        }
         for (const std::string& path : found.read_only) {
             const Location at = locate(path);
             const bool matters = before.decide(at.path).write || before.allows_beneath(at.path);

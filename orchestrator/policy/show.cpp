@@ -100,6 +100,8 @@ Json network_json(const NetworkPolicy& network, const std::vector<std::string>& 
     if (network.own_http_proxy != 0) json.set("httpProxyPort", Json::integer(network.own_http_proxy));
     if (network.own_socks_proxy != 0) json.set("socksProxyPort", Json::integer(network.own_socks_proxy));
     if (!sockets.empty()) json.set("allowUnixSockets", Json::list(sockets));
+    if (network.mac.local_binding) json.set("allowLocalBinding", Json::boolean(true));
+    if (!network.mac.services.empty()) json.set("allowMachLookup", Json::list(network.mac.services));
     Json published = Json::array();
     for (const uint16_t port : network.published) published.add(Json::integer(port));
     return json.set("publish", std::move(published))

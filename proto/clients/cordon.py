@@ -56,7 +56,7 @@ class Enforcement(TypedDict):
     landlockAbi: int
     seccomp: bool
     capDrop: bool
-    guard: Literal["broker", "mounts", ""]
+    guard: Literal["broker", "mounts", "profile", ""]
     limits: Optional[Literal["cgroup", "rlimit"]]
     gaps: list[str]
 

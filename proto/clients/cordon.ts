@@ -56,7 +56,7 @@ export interface Enforcement {
   landlockAbi: number;
   seccomp: boolean;
   capDrop: boolean;
-  guard: "broker" | "mounts" | "";
+  guard: "broker" | "mounts" | "profile" | "";
   limits: "cgroup" | "rlimit" | null;
   gaps: Text[];
 }

@@ -20,6 +20,7 @@ unit = executable(
   'test_redact.cpp',
   'test_rpc.cpp',
   'test_rules.cpp',
+  'test_seatbelt.cpp',
   'test_seccomp.cpp',
   'test_tiers.cpp',
   include_directories: root,
@@ -28,4 +29,4 @@ unit = executable(
   # Test bodies take far longer to optimise than to run.
   override_options: 'optimization=0',
 )
-test('unit', unit, priority: 1, timeout: 300)
+test('unit', unit, workdir: meson.current_source_dir(), priority: 1, timeout: 300)
