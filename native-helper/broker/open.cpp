@@ -190,11 +190,10 @@ int mismatch(const Place& place, Opening how) {
     return S_ISLNK(place.details.type) ? ELOOP : 0;
 }
 
-bool is_settled_by_reading(const Context& context, const Place& place, Opening how) {
-    return context.policy->settles_for_reading && (how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR &&
+bool is_settled_by_reading(const Request& request, const Place& place, Opening how) {
+    return request.context->policy->settles_for_reading && (how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR &&
            S_ISREG(place.details.type) && !place.is_foreign && !is_kernel_path(place.path) &&
-           !context.guard.judge_reading(place.path).denies() &&
-           context.guard.judge(Deed::write, place.path, *context.made).denies();
+           !request.judge_reading(place).denies() && request.judge(Deed::write, place).denies();
 }
 
 Reply open_once(const Request& request, Opening how) {
@@ -222,7 +221,7 @@ Reply open_once(const Request& request, Opening how) {
         return fail(ENOENT);
     }
     if (S_ISDIR(place->details.type)) return fail(EISDIR);
-    if (is_settled_by_reading(*request.context, *place, how) && request.caller.is_waiting()) {
+    if (is_settled_by_reading(request, *place, how) && request.caller.is_waiting()) {
         return open_existing(request, *place, {how.flags & ~O_RDWR, how.mode});
     }
     if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);

@@ -78,12 +78,6 @@ public:
     using Failure::Failure;
 };
 
-// This machine cannot have the backend at all. Nothing ran, so another may be tried.
-class Unavailable : public Failure {
-public:
-    using Failure::Failure;
-};
-
 class Backend : public Interface {
 public:
     // The policy must outlive the enclosure. Throws if any layer cannot be set up.

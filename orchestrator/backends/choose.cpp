@@ -15,11 +15,12 @@ std::vector<BackendKind> backends_for(const PolicySpec& spec) {
 }
 
 std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
-    if (spec.backend == BackendKind::bwrap) return make_bwrap_backend(loop, spec, caller);
-    if (spec.backend == BackendKind::landlock) return make_landlock_backend(loop, spec, caller);
-    if (spec.backend == BackendKind::podman) return make_podman_backend(loop, spec, caller);
-    if (spec.backend == BackendKind::seatbelt) return make_seatbelt_backend(loop, spec, caller);
-    throw Unavailable("this build has no ", name_of(backend_names, spec.backend), " backend");
+    switch (spec.backend) {
+    case BackendKind::landlock: return make_landlock_backend(loop, spec, caller);
+    case BackendKind::podman: return make_podman_backend(loop, spec, caller);
+    case BackendKind::seatbelt: return make_seatbelt_backend(loop, spec, caller);
+    default: return make_bwrap_backend(loop, spec, caller);
+    }
 }
 
 }  // namespace cordon

@@ -12,6 +12,7 @@ std::string helper_beside_cordon(const Caller& caller) {
     return join_path(caller.program_folder, "sandbox-helper");
 }
 
+template <typename IfAbsent = Failure>
 std::string first_trusted(const std::vector<std::string>& candidates, const Policy& policy,
                           std::string_view if_absent) {
     for (const std::string& candidate : candidates) {
@@ -24,7 +25,7 @@ std::string first_trusted(const std::vector<std::string>& candidates, const Poli
         }
         return location.path;
     }
-    throw Failure(if_absent);
+    throw IfAbsent(if_absent);
 }
 
 // PATH often leads into the project, where an earlier run could have put a program. Those folders go last.
@@ -66,7 +67,8 @@ std::string find_bwrap(const std::string& chosen, const Caller& caller, const Po
     }
     std::vector<std::string> candidates;
     add_search_path(candidates, caller, policy, "bwrap");
-    return first_trusted(candidates, policy, "cannot find bwrap; install the bubblewrap package");
+    return first_trusted<Unavailable>(candidates, policy,
+                                      "cannot find bwrap; install the bubblewrap package");
 }
 
 std::string find_podman(const Caller& caller, const Policy& policy) {

@@ -15,6 +15,13 @@ bool is_named_file(const Fd& fd) {
     return ::fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0;
 }
 
+bool is_our_own(const Fd& namespace_fd, const char* own_path) {
+    struct stat theirs{};
+    struct stat ours{};
+    return ::fstat(namespace_fd.get(), &theirs) != 0 || ::stat(own_path, &ours) != 0 ||
+           theirs.st_ino == ours.st_ino;
+}
+
 Usage parse_usage(std::string_view text) {
     std::array<uint64_t, 2> numbers{};
     const std::vector<std::string_view> words = split(text, ' ');
@@ -138,6 +145,16 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
     const bool open = co_await channel->readable();
     if (!open) co_return std::nullopt;
     co_return or_throw(control::receive(channel->get()));
+}
+
+int new_mount_namespace(const control::Message& first, bool own_network) {
+    if (first.type != Type::ready || first.fds.size() != 2)
+        throw Failure("cannot start the sandbox: ", first.text);
+    if (is_our_own(first.fds[0], "/proc/self/ns/mnt") ||
+        (own_network && is_our_own(first.fds[1], "/proc/self/ns/net"))) {
+        throw Failure("cannot start the sandbox: it did not get the namespaces that were asked for");
+    }
+    return first.fds[0].get();
 }
 
 Fd open_brokers_lock(const Policy& policy) {

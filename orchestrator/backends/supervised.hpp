@@ -13,6 +13,9 @@ Task<std::optional<control::Message>> receive(Watched* channel);
 
 Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family, int type);
 
+// From a supervisor's first message. Throws unless it is ready, in namespaces that are not ours.
+int new_mount_namespace(const control::Message& first, bool own_network);
+
 // Nothing if the policy has no broker.
 Fd open_brokers_lock(const Policy& policy);
 

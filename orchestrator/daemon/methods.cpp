@@ -3,10 +3,10 @@
 #include <sys/utsname.h>
 
 #include "orchestrator/engine/summary.hpp"
-#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "proto/kernel.hpp"
 
 namespace cordon::daemon {
 namespace {
@@ -85,7 +85,7 @@ Json describe_kernel(const cgroup::Delegation* delegation) {
 
     return Json::object()
         .set("release", Json::bytes(system.release))
-        .set("landlockAbi", Json::integer(landlock_abi_here()))
+        .set("landlockAbi", Json::integer(usable_landlock_abi(highest_landlock_abi)))
         .set("seccomp", Json::boolean(platform::has_seccomp()))
         .set("cgroupControllers",
              delegation != nullptr ? Json::list(delegation->controllers()) : Json::array());

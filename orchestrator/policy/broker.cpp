@@ -49,10 +49,6 @@ bool has_denial_in(std::string_view tree, const BrokerPolicy& broker, bool (*cou
 
 }  // namespace
 
-int landlock_abi_here() {
-    return usable_landlock_abi(highest_landlock_abi);
-}
-
 void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
     if (policy.backend == BackendKind::seatbelt) {
         policy.why_no_broker = "Seatbelt judges each path itself";

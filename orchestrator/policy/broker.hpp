@@ -5,9 +5,6 @@
 
 namespace cordon {
 
-// 0 without Landlock.
-int landlock_abi_here();
-
 // Sets `broker.guards`, `has_listener` and `broker_lock`. Throws if the policy needs a broker that cannot be
 // had.
 void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy);

@@ -52,7 +52,11 @@ void Server::dial_for(Fd connection, const Address& address, uint16_t port, cons
         std::ignore = control::send(verdicts.get(), Type::socket);
         return start_session(*door, std::move(connection), process);
     }
-    const Target target{is_localhost ? *Host::parse("localhost") : stand_ins_.host_at(address), port};
+    Target target{is_localhost ? *Host::parse("localhost") : stand_ins_.host_at(address), port};
+    // It may be allowed under a name beneath localhost.
+    for (const Target& allowed : is_localhost ? gate_.policy().forwarded() : std::vector<Target>()) {
+        if (allowed.port == port) target = allowed;
+    }
     Listener handed_over;
     handed_over.serve = [this, target, channel = std::make_shared<Fd>(std::move(verdicts))](
                             Session* session) { return serve_dial(session, &gate_, target, channel); };

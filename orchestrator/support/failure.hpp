@@ -21,6 +21,12 @@ public:
     using Failure::Failure;
 };
 
+// This machine cannot have a backend at all. Nothing ran, so another may be tried.
+class Unavailable : public Failure {
+public:
+    using Failure::Failure;
+};
+
 template <typename T>
 T or_throw(Result<T> result) {
     if (!result) throw Failure(result.failure());

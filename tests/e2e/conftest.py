@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("daemon", "machine")
+from containers import use_podman_backend  # noqa: E402
 from daemon import Daemon  # noqa: E402
 from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
@@ -15,7 +16,8 @@ THROUGH_DAEMON = ("daemon", None)  # as a user
 WITH_LANDLOCK = [("user", None, "landlock"), ("root", 2, "landlock")]
 WITH_BWRAP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)), THROUGH_DAEMON]
 WITH_NAMESPACES = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
-SOME_SETUPS = [*WITH_NAMESPACES, ("user", 2, "landlock")]
+IN_AN_IMAGE = ("user", None, "podman")
+SOME_SETUPS = [*WITH_NAMESPACES, ("user", 2, "landlock"), IN_AN_IMAGE]
 WITHOUT_BROKER = [("user", None, "mounts"), ("user", 1, "mounts"), ("root", 2, "mounts")]
 
 
@@ -55,6 +57,10 @@ def make_machine(request, who, abi, variant=None):
     request.addfinalizer(machine.end)
     if variant == "landlock":
         machine.backend = variant
+    elif variant == "podman":
+        if "started_network" in request.fixturenames:
+            request.getfixturevalue("started_network").move_in(machine)
+        request.addfinalizer(use_podman_backend(machine).end)
     elif variant:
         machine.use_guard(variant)
     if who == "daemon":

@@ -75,6 +75,15 @@ class Podman:
         self.machine.host(f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}")
 
 
+def use_podman_backend(machine):
+    """From here on its runs are in an empty image, with this machine's programs. Returns the podman to end."""
+    podman = Podman(machine)
+    podman("import", bare_system(machine.programs.parent), IMAGE)
+    machine.backend = "podman"
+    machine.backend_flags = ["--image", IMAGE, "--allow-read", "/usr", "--allow-read", "/etc/alternatives"]
+    return podman
+
+
 def strict_profile(refused):
     """podman's default, less user namespaces and the calls in `refused`."""
     profile = json.loads(DEFAULT_PROFILE.read_text())

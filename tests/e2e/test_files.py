@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import SOME_SETUPS, WITHOUT_BROKER, label
+from conftest import WITH_LANDLOCK, WITH_NAMESPACES, WITHOUT_BROKER, label
 from machine import rule
 
 pytestmark = pytest.mark.also_with_mounts
@@ -132,7 +132,7 @@ def test_odd_paths_never_abort_a_run_or_leave_a_trace(box):
     assert box.works("touch new; rm new; ls -A", *flags).split() == before
 
 
-@pytest.mark.parametrize("slow_box", SOME_SETUPS + WITHOUT_BROKER, ids=label, indirect=True)
+@pytest.mark.parametrize("slow_box", [*WITH_NAMESPACES, *WITH_LANDLOCK, *WITHOUT_BROKER], ids=label, indirect=True)
 def test_paths_that_come_and_go_never_abort_a_run(slow_box):
     box = slow_box
     churn = "import os\nwhile True:\n for d in ('../flap', 'flap', '.vscode'): os.mkdir(d); os.rmdir(d)"

@@ -38,7 +38,7 @@ def check_ways(box, deed, denied, allowed, *flags):
 
     def wanted(path, way):
         is_linked_across_mounts = deed == "change" and way.startswith("hard link") and path in MOUNTED
-        is_linked_across_mounts &= box.backend == "bwrap"
+        is_linked_across_mounts &= box.backend != "landlock"
         return "EXDEV" if is_linked_across_mounts else "EACCES" if path in denied else "done"
     wrong = [f"{path}: {way}: {result}" for path, ways in results.items() for way, result in ways.items()
              if result != wanted(path, way)]

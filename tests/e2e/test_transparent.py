@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import WITH_NAMESPACES, label, make_machine
+from conftest import IN_AN_IMAGE, WITH_NAMESPACES, label, make_machine
 from machine import eventually
 from network import LOGIN, built, refuse_pidfd_getfd
 from world import CLOSED, ECHO, FAR, FAR6, LATE, LOCAL_PORT, NEAR, PARENT, SINK
@@ -49,7 +49,8 @@ JAVA = """class Get { public static void main(String[] urls) {
 WITH_OWN_NETWORK = [*WITH_NAMESPACES, ("no-getfd", None)]
 
 
-@pytest.fixture(params=[*WITH_OWN_NETWORK, ("user", 2, "landlock"), ("no-getfd", None, "landlock")], ids=label)
+@pytest.fixture(params=[*WITH_OWN_NETWORK, ("user", 2, "landlock"), ("no-getfd", None, "landlock"),
+                        IN_AN_IMAGE], ids=label)
 def anywhere(request, started_network):
     machine = make_machine(request, *request.param)
     started_network.move_in(machine)
@@ -252,7 +253,7 @@ def test_localhost_reaches_the_hosts_loopback_and_nothing_else(anywhere):
     code = attempts(("localhost", LOCAL_PORT), ("127.0.0.1", 81), ("::1", LOCAL_PORT), ("127.0.0.1", CLOSED),
                     (NEAR, LOCAL_PORT), (FAR, 80), ("a.ok.test", 80))
     assert anywhere.python(code, *anywhere.policy(network="localhost")) == "ok ok ok ECONNREFUSED EACCES EACCES unknown"
-    unreached = "ECONNREFUSED" if anywhere.backend == "bwrap" else "EACCES"
+    unreached = "EACCES" if anywhere.backend == "landlock" else "ECONNREFUSED"
     assert anywhere.python(code).split()[:4] == [unreached] * 3 + ["ECONNREFUSED"]
 
 

@@ -1,7 +1,6 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "orchestrator/backends/bwrap/furnisher.hpp"
 #include "orchestrator/backends/bwrap/launch.hpp"
@@ -17,13 +16,6 @@ using namespace std::chrono_literals;
 constexpr auto startup_patience = 60s;
 constexpr auto closing_patience = 5s;
 
-bool is_our_own(const Fd& namespace_fd, const char* own_path) {
-    struct stat theirs{};
-    struct stat ours{};
-    return ::fstat(namespace_fd.get(), &theirs) != 0 || ::stat(own_path, &ours) != 0 ||
-           theirs.st_ino == ours.st_ino;
-}
-
 class ProcRefused : public Unavailable {
 public:
     using Unavailable::Unavailable;
@@ -38,7 +30,10 @@ public:
           lock_(open_brokers_lock(policy)),
           plan_(std::move(plan)),
           launch_(std::move(launch)),
-          furnisher_(loop, plan_),
+          furnisher_(loop,
+                     [this](int mounts) -> Result<bwrap::Furnished> {
+                         return bwrap::Furnished{TRY(bwrap::furnish(mounts, plan_))};
+                     }),
           patience_(loop) {}
 
     Task<> await_ready() {
@@ -51,16 +46,8 @@ public:
             if (cause.find(bwrap::proc_refused) != std::string::npos) throw ProcRefused(cause);
             throw Unavailable(cause);
         }
-        if (first->type != control::Type::ready || first->fds.size() != 2) {
-            throw Failure("cannot start the sandbox: ", first->text);
-        }
-        if (is_our_own(first->fds[0], "/proc/self/ns/mnt") ||
-            (plan_.own_network && is_our_own(first->fds[1], "/proc/self/ns/net"))) {
-            throw Failure(
-                "cannot start the sandbox: bwrap did not make the namespaces that it was asked for");
-        }
-        const std::string vanished = co_await furnisher_.furnish(first->fds[0].get());
-        if (!vanished.empty()) plan_.gaps.push_back("vanished during start-up, so not guarded: " + vanished);
+        const int mounts = new_mount_namespace(*first, plan_.own_network);
+        co_await furnisher_.furnish(mounts, &plan_.gaps);
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
@@ -127,12 +114,7 @@ private:
         bwrap::Plan plan = bwrap::make_plan(*policy);
         bwrap::Recipe recipe;
         recipe.helper = find_helper(caller_, *policy);
-        try {
-            recipe.bwrap = find_bwrap(program_, caller_, *policy);
-        } catch (const Failure& cause) {
-            if (std::string_view(cause.what()).starts_with("cannot find")) throw Unavailable(cause.what());
-            throw;
-        }
+        recipe.bwrap = find_bwrap(program_, caller_, *policy);
         recipe.own_processes = own_processes;
         recipe.root = plan.root;
         recipe.own_network = plan.own_network;

@@ -5,6 +5,11 @@
 
 namespace cordon::bwrap {
 
+struct Furnished {
+    std::vector<std::string> unguarded;
+    bool has_bash = true;  // an image may not
+};
+
 // Enters the namespace for good, so it is for a forked child. An error with ELOOP means that a link
 // has appeared on a planned path.
 // Returns the paths that could not be guarded because they had vanished.

@@ -1,18 +1,19 @@
 // The child that furnishes a sandbox. It is forked while bwrap is still starting, which hides its cost.
 #pragma once
 
-#include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/backends/bwrap/furnish.hpp"
 #include "orchestrator/support/child.hpp"
 
 namespace cordon::bwrap {
 
 class FurnisherProcess {
 public:
-    FurnisherProcess(asio::io_context& loop, const Plan& plan);
+    using Work = std::function<Result<Furnished>(int mount_namespace)>;
+    FurnisherProcess(asio::io_context& loop, const Work& work);
 
     // Throws StalePolicy if a link has appeared on a planned path.
-    // Returns a list of the paths that vanished before they could be guarded.
-    Task<std::string> furnish(int mount_namespace);
+    // Adds to `gaps` what vanished before it could be guarded, and returns `has_bash`.
+    Task<bool> furnish(int mount_namespace, std::vector<std::string>* gaps);
 
 private:
     std::unique_ptr<Child> child_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include "orchestrator/backends/brokered.hpp"
@@ -10,6 +9,7 @@
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
 #include "orchestrator/support/child.hpp"
+#include "orchestrator/support/random.hpp"
 #include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -23,14 +23,12 @@ constexpr std::chrono::milliseconds closing_patience = std::chrono::seconds(60);
 
 // Short, for the sake of sockets, and where other sandboxes have a private folder.
 std::string name_scratch(const Caller& caller) {
-    std::string random(6, '\0');
-    if (::getrandom(random.data(), random.size(), 0) < 0) throw Failure(os_error("getrandom"));
     const std::array<std::string, 4> bases{"/tmp", "/dev/shm",
                                            caller.trusted().variable("TMPDIR").value_or(""), "/var/tmp"};
     const auto* base = std::ranges::find_if(bases, [](const std::string& folder) {
         return folder.starts_with('/') && ::access(folder.c_str(), W_OK | X_OK) == 0;
     });
-    return join_path(locate(base != bases.end() ? *base : "/tmp").path, "cordon-" + to_hex(random));
+    return join_path(locate(base != bases.end() ? *base : "/tmp").path, "cordon-" + random_hex(6));
 }
 
 class LandlockEnclosure final : public Enclosure {

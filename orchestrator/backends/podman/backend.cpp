@@ -1,8 +1,9 @@
 #include "orchestrator/backends/podman/backend.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
+#include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/bwrap/furnisher.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
 #include "orchestrator/backends/podman/root.hpp"
 #include "orchestrator/backends/programs.hpp"
@@ -13,7 +14,6 @@ namespace cordon {
 namespace {
 
 using namespace std::chrono_literals;
-using control::Type;
 
 // Some storage drivers copy the whole image for each container, and then delete the copy.
 constexpr auto startup_patience = 5min;
@@ -23,13 +23,6 @@ constexpr size_t file_limit = size_t{64} << 20U;
 std::string content_of(const Fd& file) {
     ::lseek(file.get(), 0, SEEK_SET);
     return or_throw(read_all(file.get(), file_limit));
-}
-
-bool is_our_own(const Fd& namespace_fd, const char* own_path) {
-    struct stat theirs{};
-    struct stat ours{};
-    return ::fstat(namespace_fd.get(), &theirs) != 0 || ::stat(own_path, &ours) != 0 ||
-           theirs.st_ino == ours.st_ino;
 }
 
 // One podman process. Its session is its own, so it outlives a killed engine and still removes its container.
@@ -91,10 +84,9 @@ public:
     // original.
     void launch(std::vector<std::string> command, std::string_view helper) {
         static_assert(control::policy_fd == 3 && control::channel_fd == 4 && podman::helper_fd == 5);
-        const std::string for_broker = policy_->has_listener ? to_text(to_json(policy_->broker)) : "";
+        const BrokerPolicy* broker = policy_->has_listener ? &policy_->broker : nullptr;
         const Fd rules = or_throw(memory_file(
-            "cordon-policy",
-            concat(to_text(to_json(podman::supervisor_policy(*policy_, image_))), "\n", for_broker)));
+            "cordon-policy", supervisors_input(podman::supervisor_policy(*policy_, image_), broker)));
         const Fd program = or_throw(memory_file("sandbox-helper", helper));
         control::ChannelPair pair = or_throw(control::make_channel());
         channel_ = std::make_unique<Watched>(*loop_, std::move(pair.near));
@@ -111,20 +103,10 @@ public:
             co_await close();
             throw Failure("cannot start the container: ", podman_->complaint());
         }
-        if (first->type != Type::ready || first->fds.size() != 2) {
-            throw Failure("cannot start the container: ", first->text);
-        }
-        if (is_our_own(first->fds[0], "/proc/self/ns/mnt") ||
-            (plan_.own_network && is_our_own(first->fds[1], "/proc/self/ns/net"))) {
-            throw Failure(
-                "cannot start the container: podman did not make the namespaces that it was asked for");
-        }
-        control::ChannelPair pair = or_throw(control::make_channel());
-        const std::unique_ptr<Child> furnisher = fork_furnisher(first->fds[0].get(), pair.far.get(), helper);
-        pair.far.reset();
-        Watched answers(*loop_, std::move(pair.near));
-        const std::optional<control::Message> answer = co_await receive(&answers);
-        heed_furnisher(answer);
+        const int mounts = new_mount_namespace(*first, plan_.own_network);
+        furnisher_.emplace(
+            *loop_, [&](int there) { return podman::furnish(there, plan_, policy_->image.hidden, helper); });
+        has_bash_ = co_await furnisher_->furnish(mounts, &plan_.gaps);
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
@@ -167,32 +149,6 @@ public:
     }
 
 private:
-    std::unique_ptr<Child> fork_furnisher(int mount_namespace, int channel, std::string_view helper) const {
-        return Child::fork(*loop_, [&] {
-            if (!close_descriptors_except(std::array{mount_namespace, channel})) return 1;
-            const Result<podman::Furnished> done =
-                podman::furnish(mount_namespace, plan_, policy_->image.hidden, helper);
-            std::vector<std::string> quoted;
-            std::ranges::transform(done->unguarded, std::back_inserter(quoted), quote);
-            const Status sent =
-                done ? control::send(channel, Type::ready, done->has_bash ? 1 : 0, join(quoted, ", "))
-                     : control::send(channel, Type::failed, done.failure().number, done.failure().message);
-            return sent ? 0 : 1;
-        });
-    }
-
-    void heed_furnisher(const std::optional<control::Message>& answer) {
-        if (!answer || answer->type != Type::ready) {
-            const std::string message = concat("cannot set up the container's files: ",
-                                               answer ? answer->text : "the process doing it died");
-            if (answer && answer->number == ELOOP) throw StalePolicy(message);
-            throw Failure(message);
-        }
-        has_bash_ = answer->number != 0;
-        if (!answer->text.empty())
-            plan_.gaps.push_back("vanished during start-up, so not guarded: " + answer->text);
-    }
-
     asio::io_context* loop_;
     const Policy* policy_;
     bwrap::Plan plan_;
@@ -201,6 +157,7 @@ private:
     bool has_bash_ = false;
     std::unique_ptr<Podman> podman_;
     std::unique_ptr<Watched> channel_;
+    std::optional<bwrap::FurnisherProcess> furnisher_;
     Alarm patience_;
 };
 

@@ -162,8 +162,8 @@ Status fit_to_image(bwrap::Plan& plan) {
 
 }  // namespace
 
-Result<Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
-                          std::string_view helper) {
+Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
+                                 std::string_view helper) {
     const Fd owner(::ioctl(mount_namespace, NS_GET_USERNS));
     // EINVAL says that we are in it already, as root is.
     if (!owner || (::setns(owner.get(), CLONE_NEWUSER) != 0 && errno != EINVAL) ||
@@ -185,7 +185,7 @@ Result<Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const
 
     TRY(switch_to(hosts_mounts.get()));
     // This makes the root read-only again, and leaves us inside.
-    Furnished furnished{TRY(bwrap::furnish(mount_namespace, plan))};
+    bwrap::Furnished furnished{TRY(bwrap::furnish(mount_namespace, plan))};
     for (const Fd& mask : masks) TRY(bwrap::make_read_only(mask.get()));
     furnished.has_bash = locate("/bin/bash").kind == FileKind::file;
     return furnished;

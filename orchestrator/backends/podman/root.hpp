@@ -1,18 +1,13 @@
 // Turns a new container's root into a sandbox's, before any command runs.
 #pragma once
 
-#include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/backends/bwrap/furnish.hpp"
 
 namespace cordon::podman {
 
-struct Furnished {
-    std::vector<std::string> unguarded;  // as they had vanished
-    bool has_bash = false;
-};
-
 // Enters the namespace for good, so it is for a forked child. Errors are as for bwrap::furnish.
 // Mount points are made in the container's own layer, which podman discards.
-Result<Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
-                          std::string_view helper);
+Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
+                                 std::string_view helper);
 
 }  // namespace cordon::podman
