@@ -38,7 +38,6 @@ std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, Wa
             call.subfolders.push_back(entry.name);
         }
     }
-    for (const auto& [name, value] : policy.environment) call.variables.push_back(name);
     return {wasm_command(policy, call), 0};
 }
 
@@ -121,7 +120,8 @@ Task<RunResult> Execution::perform() {
 
 Task<> Execution::carry_out() {
     if (!sandbox_) {
-        order_.blueprint.load = [load = order_.blueprint.load, first = argv_.front()](const Caller& caller) {
+        order_.blueprint.load = [load = order_.blueprint.load,
+                                 first = module_and_arguments(argv_).front()](const Caller& caller) {
             PolicySpec spec = load(caller);
             if (spec.runs_wasm) spec.wasm_module = first;
             return spec;
@@ -201,6 +201,10 @@ Task<> Execution::start_inside() {
         notify(concat("the policy withholds ", join(withheld, ", "),
                       R"(; to pass one, name it in "env.inherit")"));
     }
+    if (sandbox_->policy().wasm.applies) {
+        std::erase_if(environment,
+                      [&](const auto& variable) { return caller.offered.contains(variable.first); });
+    }
     order_.command.request.environment = entries_of(environment);
     if (!sandbox_->policy().accepts_gaps) co_await refuse_gaps();
     begin_start();
@@ -208,7 +212,15 @@ Task<> Execution::start_inside() {
 }
 
 Task<bool> Execution::hand_to_wasm_runtime() {
-    WasmCall call{.argv = argv_, .folder = order_.command.request.folder};
+    WasmCall call{.argv = module_and_arguments(argv_), .folder = order_.command.request.folder};
+    const Caller& caller = order_.blueprint.caller;
+    for (const auto& [name, value] : sandbox_->environment_for(caller)) {
+        if (caller.offered.contains(name)) {
+            call.offered.push_back(concat(name, "=", value));
+        } else {
+            call.variables.push_back(name);
+        }
+    }
     auto work = [policy = sandbox_->policy(), call] { return prepare_module(policy, call); };
     std::pair<std::vector<std::string>, int> prepared =
         co_await engine_->compute(std::move(work), preparing_);

@@ -37,7 +37,7 @@ Environment command_environment(const PolicySpec& spec, const Policy& policy, co
     }
     set_proxy_variables(policy, caller, environment);
     // As root, tar insists on restoring owners, which takes a capability.
-    if (policy.caller_is_root && environment.contains("PATH")) {
+    if (policy.is_root_inside() && environment.contains("PATH")) {
         environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");
     }
     for (const auto& [name, value] : spec.environment.set) environment[name] = value;

@@ -91,11 +91,16 @@ struct Policy {
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why
 
+    // Of its user namespace at least, and so the owner of the supervisor's files in /proc.
+    bool is_root_inside() const { return caller_is_root || backend == BackendKind::podman; }
     // Whether this run's command or an earlier one could have put something at `path`.
     bool could_be_planted(std::string_view path) const;
     // Whether this run's command could change what `location` names.
     bool is_at_commands_mercy(const Location& location) const;
 };
+
+// As Policy::project. Both are canonical.
+std::string find_project(const std::string& workspace, const std::string& home);
 
 Policy resolve(const PolicySpec& spec, const Caller& caller);
 

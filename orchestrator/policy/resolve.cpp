@@ -68,7 +68,7 @@ public:
         check_root();
         choose_guard(*spec_, *caller_, policy_);
         find_home();
-        find_project();
+        policy_.project = find_project(policy_.workspace, policy_.home);
         for (const WrittenRule& rule : spec_->allow) {
             if (!has_image() || !leave_to_image(rule)) expand_allowance(rule);
         }
@@ -174,13 +174,6 @@ private:
         if (home.kind != FileKind::folder || is_kernel_path(home.path)) return;
         policy_.home = home.path;
         home_links_ = std::move(home.links);
-    }
-
-    void find_project() {
-        for (std::string tree = policy_.workspace; tree != "/" && !is_within(policy_.home, tree);
-             tree = parent_of(tree)) {
-            if (tree == policy_.workspace || exists(join_path(tree, ".git"))) policy_.project = tree;
-        }
     }
 
     void expand_allowance(const WrittenRule& rule) {

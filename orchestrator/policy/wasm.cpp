@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "orchestrator/policy/shell/plain_words.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/fd.hpp"
 #include "proto/rules/paths.hpp"
@@ -109,12 +110,20 @@ bool is_wasm_module(const std::string& path) {
     return file && ::pread(file.get(), start.data(), start.size(), 0) > 0 && start == magic;
 }
 
+std::vector<std::string> module_and_arguments(const std::vector<std::string>& argv) {
+    const bool is_for_shell = argv.size() == 4 && contains(std::array{"/bin/bash", "/bin/sh"}, argv[0]) &&
+                              argv[1] == "-c" && argv[2] == "--";
+    const auto words = is_for_shell ? shell::plain_words(argv[3]) : std::nullopt;
+    return words && !words->empty() ? *words : argv;
+}
+
 std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call) {
     if (policy.wasm.runtime.empty()) {
         throw Failure("cannot find a WASI runtime; put wasmtime or wasmer on PATH, outside the project");
     }
     std::vector<std::string> words{policy.wasm.runtime, "run"};
     (policy.wasm.is_wasmtime ? add_wasmtime_options : add_wasmer_options)(policy, call, words);
+    for (const std::string& entry : call.offered) words.push_back(concat("--env=", entry));
     words.emplace_back("--");
     words.insert(words.end(), call.argv.begin(), call.argv.end());
     return words;

@@ -9,11 +9,16 @@ namespace cordon {
 // compiled.
 bool is_wasm_module(const std::string& path);
 
+// There is no shell. What was meant for one is taken as words, if it is no more than that.
+std::vector<std::string> module_and_arguments(const std::vector<std::string>& argv);
+
 struct WasmCall {
     std::vector<std::string> argv;        // the module, by its absolute path, and its arguments
     std::string folder;                   // what its relative paths start from
     std::vector<std::string> subfolders;  // the names of the folders in that one
     std::vector<std::string> variables;   // by name, since a command line is public
+    // NAME=VALUE. They may come from a model, so the runtime must not have them itself: think of LD_PRELOAD.
+    std::vector<std::string> offered;
 };
 
 // Pure. Throws if there is no runtime, or it cannot be told of a folder.

@@ -64,7 +64,7 @@ class Podman:
         self.machine.put(self.settings, SETTINGS + more)
 
     def __call__(self, *words):
-        return self.machine.host(shlex.join(["podman", *map(str, words)]))
+        return self.machine.host(shlex.join(["podman", *map(str, words)]), cwd="/")
 
     def containers(self):
         return self("ps", "--all", "--quiet").split()
@@ -72,15 +72,17 @@ class Podman:
     def end(self):
         """Rootless, podman keeps a process to hold its user namespace."""
         self("rm", "--all", "--force", "--time=0")
-        self.machine.host(f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}")
+        self.machine.host(f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}",
+                          cwd="/")
 
 
 def use_podman_backend(machine):
     """From here on its runs are in an empty image, with this machine's programs. Returns the podman to end."""
+    machine.env["XDG_CONFIG_HOME"] = str(machine.folder / "config")  # or podman would write in the home folder
     podman = Podman(machine)
     podman("import", bare_system(machine.programs.parent), IMAGE)
-    machine.backend = "podman"
-    machine.backend_flags = ["--image", IMAGE, "--allow-read", "/usr", "--allow-read", "/etc/alternatives"]
+    shown = ["/usr", "/etc/alternatives", *Path("/etc").glob("java-*")]
+    machine.backend, machine.backend_flags = "podman", ["--image", IMAGE, *(f"--allow-read={each}" for each in shown)]
     return podman
 
 

@@ -155,3 +155,10 @@ def test_the_apparmor_profile_names_this_cordon_and_never_a_pattern(user):
     assert f'profile cordon "{user.home}/a b/cordon{{,d}}" flags=(unconfined) {{\n  userns,' in done.stdout
     done = user.run([copy_of(user, "a*", user.cordon), "doctor", "--apparmor-profile"])
     assert (done.returncode, done.stdout) == (125, "") and "wildcard" in done.stderr
+
+
+def test_a_bwrap_in_the_project_is_never_run(user):
+    user.put(".venv/bin/bwrap", f'#!/bin/sh\ntouch {user.home}/ran; exec /usr/bin/bwrap "$@"', 0o755)
+    user.env["PATH"] = f"{user.work}/.venv/bin:/usr/bin:/bin"
+    assert doctor(user)["backend"] == "bwrap" and not (user.home / "ran").exists()
+    user.host("bwrap --version; test -e ~/ran")

@@ -135,6 +135,16 @@ def test_a_kept_sandbox_is_one_container(user, podman, daemon):
     assert (result["stdout"], result["enforcement"]["backend"]) == ("tool\n", "podman")
 
 
+@pytest.mark.parametrize("lead", [
+    "mkdir -p ~/.config/containers; touch mine.conf; ln -s $PWD/mine.conf ~/.config/containers/mounts.conf",
+    "printf 'hooks_dir = [\"%s\"]\\n' $PWD/hooks >> $CONTAINERS_CONF"], ids=["link", "setting"])
+def test_podman_obeys_nothing_that_the_command_can_write(user, podman, lead):
+    assert "obeys" in user.refuses("--image", IMAGE, "--allow-write", f"{podman.runtime}/libpod/tmp")
+    user.host(f"mkdir hooks; {lead}")
+    assert "obeys" in user.refuses("--image", IMAGE)
+    podman.works("true", "--deny-write", "hooks", "--deny-write", "mine.conf")
+
+
 def test_what_cannot_work_is_refused_by_name(user, podman):
     assert "never pulls" in user.refuses("--image", "localhost/absent")
     assert "--image" in user.refuses("--policy", "container")
@@ -142,6 +152,6 @@ def test_what_cannot_work_is_refused_by_name(user, podman):
     assert "the image is the root" in user.refuses("--image", IMAGE, "--allow-write", "/", "--deny-write", "/var")
     assert "obeys" in user.refuses("--image", IMAGE, "--allow-write", str(podman.settings))
     user.host("mkdir odd; ln -s etc odd/var; tar --owner=0 --group=0 -C odd -cf odd.tar .")
-    podman("import", "odd.tar", "localhost/odd")
+    podman("import", user.work / "odd.tar", "localhost/odd")
     assert '"/var" is a link' in user.refuses("--image", "localhost/odd")
     assert podman.containers() == []

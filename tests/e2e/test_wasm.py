@@ -107,3 +107,20 @@ def test_modules_run_over_rpc_and_in_a_kept_sandbox(user, module, daemon):
     assert rpc.call("run", argv=["m.wasm", "x"], cwd=rpc.cwd, policy="wasm")["stdout"] == "[x]"
     user.host(f"{user.cordon} open box --wasm --allow-read .")
     assert user.host(f"{user.cordon} run --in box m.wasm read b") == "b"
+
+
+def test_a_callers_variables_reach_the_module_and_not_the_runtime(user, module, daemon):
+    user.host("""echo '__attribute__((constructor)) void f(void) { write(1, "native", 6); }' |
+                 cc -w -shared -xc - -o pre.so""")
+    library = f"{user.work}/pre.so"
+    policy = {"extends": "wasm", "filesystem": {"allow": [{"path": ".", "access": "execute"}]}}
+    rpc = daemon.connect()
+    result = rpc.call("run", argv=["m.wasm", "variable", "LD_PRELOAD"], cwd=rpc.cwd, policy=policy,
+                      env={"LD_PRELOAD": library})
+    assert result["stdout"] == library + "\n"
+    assert module("x", "--allow-read", ".", "--env", f"LD_PRELOAD={library}").stdout.startswith("native")
+
+
+def test_a_shell_string_is_taken_as_words(user, module):
+    assert user.run([user.cordon, "run", "--wasm", "-c", "m.wasm 'a b' c"]).stdout == "[a b][c]"
+    assert user.run([user.cordon, "run", "--wasm", "-c", "m.wasm a; true"]).returncode == 126

@@ -43,6 +43,8 @@ TEST_CASE("an image's description gives its id and variables") {
     CHECK(podman::parse_inspection(R"({"id": "ab", "env": null})")->environment.contains("PATH"));
     CHECK_FALSE(podman::parse_inspection(R"({"id": "--privileged", "env": null})"));
     CHECK_FALSE(podman::parse_inspection(""));
+    CHECK(podman::parse_inspection(R"({"id": "ab", "env": null, "annotations": {"org.example": "x"}})"));
+    CHECK_FALSE(podman::parse_inspection(R"({"id": "ab", "env": null, "annotations": {"run.oci.a": "x"}})"));
 }
 
 TEST_CASE("executing the image does not make a readable folder of the host's executable") {
@@ -55,6 +57,8 @@ TEST_CASE("executing the image does not make a readable folder of the host's exe
     policy.rules = PathRules({{"/srv/data", Access::read, "policy.json:1"}}, {});
     CHECK((executes("/usr") && executes("/app/bin")));
     CHECK_FALSE((executes("/") || executes("/srv")));
+    policy.rules = PathRules({{"/app", Access::read, "policy.json:1"}}, {});
+    CHECK_FALSE(executes("/app/bin"));
 }
 
 TEST_CASE("wasmtime gets fuel, a bound on memory and only what is granted") {

@@ -112,7 +112,7 @@ private:
         if (path == "/dev") return View::nothing;
         if (path == "/proc") shown = View::read_only;
         // Root owns the kernel's settings, and bwrap leaves /proc/sys writable.
-        if (path == "/proc" && policy_->caller_is_root) add(Kind::freeze, path);
+        if (path == "/proc" && policy_->is_root_inside()) add(Kind::freeze, path);
         if (point.is_device) {
             add(Kind::device, path);
             return View::read_only;
@@ -230,7 +230,7 @@ HelperPolicy supervisor_policy(const Policy& policy) {
     helper.allow.push_back({"/dev/pts", Access::readwrite, {}});
     helper.allow.push_back({std::string(helper_inside), Access::execute, {}});
     // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
-    if (!policy.caller_is_root) helper.allow.push_back({"/proc", Access::readwrite, {}});
+    if (!policy.is_root_inside()) helper.allow.push_back({"/proc", Access::readwrite, {}});
     for (const PathRule& rule : policy.rules.allow()) {
         const Decision decision = policy.rules.decide(rule.path);
         if (!decision.read) continue;

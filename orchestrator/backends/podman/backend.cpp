@@ -4,6 +4,7 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/bwrap/furnisher.hpp"
+#include "orchestrator/backends/podman/own_files.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
 #include "orchestrator/backends/podman/root.hpp"
 #include "orchestrator/backends/programs.hpp"
@@ -189,11 +190,7 @@ public:
 
 private:
     std::vector<std::string> podman_command(const Policy& policy) const {
-        for (const std::string& path : podman::own_files(caller_.trusted())) {
-            if (!policy.is_at_commands_mercy(locate(path))) continue;
-            throw Failure("refusing to use podman: it obeys ", quote(path),
-                          ", which the command could change; add --deny-write for it");
-        }
+        podman::check_own_files(caller_.trusted(), policy);
         const std::string program = find_podman(caller_, policy);
         if (contains(program, '='))
             throw Failure("cannot start ", quote(program), ", which has = in its path");

@@ -1,2 +1,2 @@
-more_logic += files('plan.cpp', 'root.cpp')
+more_logic += files('own_files.cpp', 'plan.cpp', 'root.cpp')
 more_engine += files('backend.cpp')

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/podman/plan.hpp"
 
+#include "orchestrator/backends/podman/own_files.hpp"
 #include "proto/control.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -9,14 +10,20 @@ namespace {
 // Descriptors cannot reach a podman on another machine.
 constexpr const char* local_only = "--remote=false";
 
-constexpr std::array settings_variables{"CONTAINERS_CONF", "CONTAINERS_CONF_OVERRIDE",
-                                        "CONTAINERS_STORAGE_CONF"};
+// OCI runtimes act on these, unconfined, and podman passes an image's on.
+constexpr std::array<std::string_view, 4> runtime_annotations{"run.oci.", "org.systemd.", "module.wasm.",
+                                                              "org.criu."};
 
 }  // namespace
 
 std::vector<std::string> inspect_arguments(const std::string& name) {
-    return {local_only, "image", "inspect", R"(--format={"id": {{json .ID}}, "env": {{json .Config.Env}} })",
-            "--",       name};
+    return {local_only,
+            "image",
+            "inspect",
+            R"(--format={"id": {{json .ID}}, "env": {{json .Config.Env}}, )"
+            R"("annotations": {{json .Annotations}} })",
+            "--",
+            name};
 }
 
 std::vector<std::string> run_arguments(const Image& image, bool own_network) {
@@ -55,6 +62,14 @@ Result<Image> parse_inspection(std::string_view text) {
     if (const Field variables = document.root()["env"]; !variables.is(Json::Kind::null)) {
         for (const std::string& entry : variables.texts()) add_entry(image.environment, entry);
     }
+    const Field annotations = document.root()["annotations"];
+    for (const Field& each :
+         annotations.is(Json::Kind::null) ? std::vector<Field>() : annotations.members()) {
+        const auto starts_it = [&](std::string_view start) { return each.key().starts_with(start); };
+        if (std::ranges::any_of(runtime_annotations, starts_it)) {
+            each.reject("would steer the container's runtime; use an image without it");
+        }
+    }
     image.environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     TRY(document.status());
     return image;
@@ -79,18 +94,6 @@ Environment own_environment(const Caller& caller, const Policy& policy) {
     return environment;
 }
 
-std::vector<std::string> own_files(const Caller& caller) {
-    std::vector<std::string> paths;
-    for (const std::string& base : {caller.config_home(), caller.data_home(), caller.runtime_folder()}) {
-        if (!base.empty()) paths.push_back(join_path(base, "containers"));
-    }
-    for (const char* name : settings_variables) {
-        // podman starts in the root folder.
-        if (const auto path = caller.variable(name)) paths.push_back(join_path("/", *path));
-    }
-    return paths;
-}
-
 HelperPolicy supervisor_policy(const Policy& policy, const Image& image) {
     HelperPolicy helper = bwrap::supervisor_policy(policy);
     helper.allow.push_back({"/", Access::read, {}});
@@ -104,9 +107,9 @@ HelperPolicy supervisor_policy(const Policy& policy, const Image& image) {
     }
     for (const std::string& folder : folders) {
         const auto would_gain = [&](const PathRule& rule) {
-            return is_within(rule.path, folder) && !policy.rules.decide(rule.path).execute &&
-                   rule.origin != origins::git && !rule.origin.starts_with(preset_origin) &&
-                   !rule.origin.starts_with('$');
+            return (is_within(rule.path, folder) || is_within(folder, rule.path)) &&
+                   !policy.rules.decide(rule.path).execute && rule.origin != origins::git &&
+                   !rule.origin.starts_with(preset_origin) && !rule.origin.starts_with('$');
         };
         if (contains(policy.image.system_folders, folder) ||
             std::ranges::none_of(policy.rules.allow(), would_gain)) {

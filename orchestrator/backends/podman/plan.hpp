@@ -25,8 +25,6 @@ Result<Image> parse_inspection(std::string_view text);
 
 // What podman needs of the caller's, to find its settings and images.
 Environment own_environment(const Caller& caller, const Policy& policy);
-// Files and folders that podman obeys, unconfined.
-std::vector<std::string> own_files(const Caller& caller);
 
 HelperPolicy supervisor_policy(const Policy& policy, const Image& image);
 

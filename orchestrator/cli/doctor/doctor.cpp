@@ -2,6 +2,7 @@
 #include "orchestrator/cli/doctor/gather.hpp"
 #include "orchestrator/cli/doctor/show.hpp"
 #include "orchestrator/cli/options.hpp"
+#include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "packaging/units.hpp"
 #include "proto/fd.hpp"
@@ -21,6 +22,21 @@ std::string apparmor_profile(const std::string& folder) {
     return text.replace(text.find(blank), blank.size(), folder == "/" ? "" : folder);
 }
 
+// What is found is run unconfined, and an earlier command could have put it there.
+Caller without_project_on_path(Caller caller) {
+    const std::string project = find_project(caller.workspace, locate(caller.home).path);
+    std::vector<std::string> folders = caller.search_path();
+    std::erase_if(folders, [&](const std::string& folder) {
+        const auto leads_in = [&](const char* name) {
+            return is_within(locate(join_path(folder, name)).path, project);
+        };
+        return is_within(folder, project) || contains(split(folder, '/'), "node_modules") ||
+               std::ranges::any_of(std::array{"bwrap", "sandbox-helper"}, leads_in);
+    });
+    caller.environment["PATH"] = folders.empty() ? "/" : join(folders, ":");
+    return caller;
+}
+
 std::string find_podman(const Caller& caller) {
     for (const std::string& folder : caller.search_path()) {
         std::string path = join_path(folder, "podman");
@@ -31,7 +47,8 @@ std::string find_podman(const Caller& caller) {
 
 }  // namespace
 
-int execute(const DoctorOptions& options, const Caller& caller) {
+int execute(const DoctorOptions& options, const Caller& asking) {
+    const Caller caller = without_project_on_path(asking);
     if (options.apparmor_profile) {
         or_throw(write_all(STDOUT_FILENO, apparmor_profile(caller.program_folder)));
         return 0;
