@@ -78,7 +78,6 @@ class Podman:
 
 def use_podman_backend(machine):
     """From here on its runs are in an empty image, with this machine's programs. Returns the podman to end."""
-    machine.env["XDG_CONFIG_HOME"] = str(machine.folder / "config")  # or podman would write in the home folder
     podman = Podman(machine)
     podman("import", bare_system(machine.programs.parent), IMAGE)
     shown = ["/usr", "/etc/alternatives", *Path("/etc").glob("java-*")]

@@ -24,7 +24,7 @@ def test_each_run_leaves_one_line_in_a_private_file(either):
 
 def test_timeouts_blocked_commands_and_refusals_are_recorded(either):
     either.run(either.boxed("--timeout", "100ms", "sleep", "300"))
-    either.refuses(*either.settings({"bwrapPath": "/bin/true"}))
+    either.refuses("--backend", "bwrap", *either.settings({"bwrapPath": "/bin/true"}))
     timeout, refused = either.audited()
     assert timeout["result"]["killReason"] == "timeout"
     assert refused["event"] == "refused" and "cannot start" in refused["error"]

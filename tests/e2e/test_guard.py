@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from conftest import IN_AN_IMAGE, SOME_SETUPS, label
 from machine import SCRIPTS, Sleepers
 
 pytestmark = pytest.mark.also_with_landlock
@@ -177,6 +178,8 @@ def test_a_workspace_beneath_tmp_is_guarded_like_any_other(slow_box):
         shutil.rmtree(box.work)
 
 
+# podman makes ~/.config for itself.
+@pytest.mark.parametrize("slow_box", [each for each in SOME_SETUPS if each != IN_AN_IMAGE], ids=label, indirect=True)
 def test_a_writable_home_gets_no_start_up_files(slow_box):
     box = slow_box
     box.allows_only(

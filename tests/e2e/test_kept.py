@@ -65,7 +65,8 @@ def test_a_timeout_or_cancel_ends_that_runs_whole_tree_and_no_other(rpc, trick):
         runs[reason] = rpc.background(script, sandbox=kept, timeoutMs=1000 if reason == "timeout" else 60000)
     rpc.call("cancel", request=runs["cancelled"])
     for reason, sleepers in doomed.items():
-        assert (rpc.result(runs[reason])["killReason"], sleepers.count()) == (reason, 0)
+        result = rpc.result(runs[reason])
+        assert (result["killReason"], result["warnings"], sleepers.count()) == (reason, [], 0)
     assert spared.count() == 2
     rpc.works("true", sandbox=kept)
 

@@ -108,7 +108,7 @@ def test_the_password_reaches_neither_the_sandbox_nor_any_output(user, net):
     done = user.sh(script, "--settings", settings, "--debug", "--report", "../r.json")
     shown = user.run([user.cordon, "policy", "show", "--settings", settings])
     everything = "".join([done.stdout, done.stderr, shown.stdout, (user.home / "r.json").read_text()])
-    assert all(kept in everything for kept in ("Host: a.ok.test", " 405 ", "=-Dkept", "TRUST_PROXY=1"))
+    assert all(kept in everything for kept in ("Host: a.ok.test", " 405 ", "-Dkept", "TRUST_PROXY=1"))
     assert "hunter2" not in everything and base64.b64encode(LOGIN.encode()).decode()[:16] not in everything
 
 

@@ -118,9 +118,9 @@ def test_a_command_that_cannot_start_gets_a_result(user, rpc):
 
 
 def test_a_sandbox_that_cannot_start_is_an_error(user, rpc):
-    settings = user.settings({"bwrapPath": user.put("../bwrap", "#!/bin/sh\nexit 0", 0o755)})[1]
-    rpc.refuses(CANNOT_START, "run", argv=["true"], cwd=rpc.cwd, settings=settings)
-    rpc.refuses(CANNOT_START, "open", cwd=rpc.cwd, settings=settings, name="web")
+    policy = {"extends": "development", "backend": "landlock", "namespaces": {"pid": True}}
+    rpc.refuses(CANNOT_START, "run", argv=["true"], cwd=rpc.cwd, policy=policy)
+    rpc.refuses(CANNOT_START, "open", cwd=rpc.cwd, policy=policy, name="web")
     rpc.open(name="web")
 
 

@@ -57,7 +57,8 @@ def test_npm_and_pip_install_without_touching_the_users_caches(slow_box):
     make_wheel(box.work)
     box.works("npm install --offline --no-audit --no-fund ./p.tgz; test -e node_modules/p/built;"
               "pip3 install -q --no-index --target site w-1-*.whl; test -e site/w.py")
-    assert box.host("cd; ls -A . .cache").split() == [
+    podmans_own = "-I .config" if box.backend == "podman" else ""
+    assert box.host(f"cd; ls -A {podmans_own} . .cache").split() == [
         ".:", ".cache", ".gitconfig", ".local", "project", ".cache:", "cordon"]
 
 

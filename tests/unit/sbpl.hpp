@@ -83,6 +83,8 @@ private:
         const auto part_holds = [&](const Form& part) { return holds(part, subject); };
         if (kind == "require-all") return std::ranges::all_of(std::span(filter.items).subspan(1), part_holds);
         if (kind == "require-not") return !part_holds(filter.items.at(1));
+        // Subjects are plain files, and services by their global names.
+        if (kind == "xpc-service-name-prefix" || kind == "vnode-type") return false;
         const Form& last = filter.items.back();
         const std::string& value = last.items.empty() ? last.word : parameters_.at(last.items.at(1).word);
         if (kind == "literal" || kind.ends_with("-name")) return subject == value;

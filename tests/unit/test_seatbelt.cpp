@@ -216,8 +216,12 @@ TEST_CASE("seatbelt: git and package managers can do their work") {
         "/.git/index.lock",  "/.git/objects/ab/cd", "/.git/refs/heads/config",     "/.git/modules/m/index",
         "/src/hooks/config", "/.claude/notes.md",   "/x/node_modules/p/.vscode/a", "/.gitignore"};
     const Lines settings{"/x/.git", "/x/.git/config", "/.git/modules/m/n/config", "/x/.git/hooks/a.sample"};
-    const Lines never{"/.git/modules/m/hooks/h", "/.git/worktrees/t/gitdir",
-                      "/.claude/commands/node_modules/a.md", "/node_modules/p/.git/hooks/h"};
+    const Lines never{"/HEAD",
+                      "/.v\u017fcode/a",
+                      "/.git/modules/m/hooks/h",
+                      "/.git/worktrees/t/gitdir",
+                      "/.claude/commands/node_modules/a.md",
+                      "/node_modules/p/.git/hooks/h"};
     Sbpl strict = profile_of(policy);
     policy.broker.allow_git_config = true;
     Sbpl lax = profile_of(policy);
@@ -286,6 +290,10 @@ TEST_CASE("seatbelt: only the proxies and the ports that are named can be reache
     CHECK(reached(policy) == Lines{"localhost:50001", "localhost:5432", "localhost:3000"});
     network.denied = {{*HostPattern::parse("*")}};
     CHECK(reached(policy) == Lines{"localhost:50001"});
+    network = {NetworkMode::filtered, {*parse_allowed_host("app.localhost:3000")}};
+    CHECK(reached(policy) == Lines{"localhost:3000"});
+    network.denied = {{*HostPattern::parse("app.localhost")}};
+    CHECK(reached(policy).empty());
     network = {NetworkMode::unrestricted};
     CHECK(reached(policy) == places);
 }
@@ -305,12 +313,12 @@ TEST_CASE("seatbelt: srt's macOS settings each open one thing, and say so") {
         found.push_back(concat(gaps_of(policy).size(), " gaps"));
         return found;
     };
-    CHECK(opened(R"("allowPty": false)") == Lines{"3 gaps"});
-    CHECK(opened(R"("allowPty": true)") == Lines{"pseudo-tty", "3 gaps"});
-    CHECK(opened(R"("allowAppleEvents": true)") == Lines{"appleevent-send", "4 gaps"});
-    CHECK(opened(R"("enableWeakerNetworkIsolation": true)") == Lines{"com.apple.trustd.agent", "4 gaps"});
-    CHECK(opened(R"("network": {"allowLocalBinding": true})") == Lines{"network-bind", "5 gaps"});
-    CHECK(opened(R"("network": {"allowMachLookup": ["a.b", "c.*"]})") == Lines{"a.b", "c.d", "5 gaps"});
+    CHECK(opened(R"("allowPty": false)") == Lines{"4 gaps"});
+    CHECK(opened(R"("allowPty": true)") == Lines{"pseudo-tty", "4 gaps"});
+    CHECK(opened(R"("allowAppleEvents": true)") == Lines{"appleevent-send", "5 gaps"});
+    CHECK(opened(R"("enableWeakerNetworkIsolation": true)") == Lines{"com.apple.trustd.agent", "5 gaps"});
+    CHECK(opened(R"("network": {"allowLocalBinding": true})") == Lines{"network-bind", "6 gaps"});
+    CHECK(opened(R"("network": {"allowMachLookup": ["a.b", "c.*"]})") == Lines{"a.b", "c.d", "6 gaps"});
     CHECK_THROWS(opened(R"("network": {"allowMachLookup": ["a.*.b"]})"));
 }
 

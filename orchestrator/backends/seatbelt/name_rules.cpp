@@ -46,6 +46,9 @@ public:
         protect_git_folders(anywhere_ + one_of({".git"}));
         if (is_named(".git")) protect_git_folders(starting_at(top_));
         deny("file-write-unlink", concat(starting_at(top_), one_of({".git"}), "$"));
+        // With one of these the top itself could pass for a git folder, once .git is spoilt.
+        const bool is_in_git_folder = contains(split(top_, '/'), ".git") || top_.ends_with(".git");
+        if (!is_in_git_folder) deny("file-write-create", concat(starting_at(top_), one_of({"HEAD"}), "$"));
     }
 
 private:

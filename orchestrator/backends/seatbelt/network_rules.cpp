@@ -55,6 +55,12 @@ void write_network_rules(Writer& writer, const NetworkPolicy& network) {
     for (const HostRule& rule : network.denied) {
         if (names_loopback(rule.pattern)) denied.insert(rule.pattern.port);
     }
+    for (const Target& target : network.forwarded()) {
+        const auto denies_it = [&](const HostRule& rule) { return rule.pattern.matches(target); };
+        if (std::ranges::any_of(network.denied, denies_it)) denied.insert(target.port);
+    }
+    // It would look names up, even where all other sockets are open.
+    writer.deny("network-outbound", {R"((literal "/private/var/run/mDNSResponder"))"});
     writer.allow("network-outbound", loopbacks("remote", reached));
     if (!reached.empty()) writer.deny("network-outbound", loopbacks("remote", denied));
 

@@ -17,6 +17,13 @@ char other_case(char letter) {
     return is_letter(letter) ? static_cast<char>(letter ^ ('a' - 'A')) : letter;
 }
 
+std::string in_any_case(char letter) {
+    const std::string both = concat("[", letter, other_case(letter), "]");
+    // APFS also folds the long s and the Kelvin sign into ASCII.
+    if (letter == 's' || letter == 'S') return concat("(", both, "|\u017f)");
+    return letter == 'k' || letter == 'K' ? concat("(", both, "|\u212a)") : both;
+}
+
 bool is_printable(char letter) {
     return letter >= ' ' && letter <= '~';
 }
@@ -74,7 +81,7 @@ std::string name_pattern(std::string_view glob) {
         } else {
             if (glob.front() == '\\' && glob.size() > 1) glob.remove_prefix(1);
             const char letter = glob.front();
-            pattern += is_letter(letter) ? concat("[", letter, other_case(letter), "]") : escaped(letter);
+            pattern += is_letter(letter) ? in_any_case(letter) : escaped(letter);
         }
     }
     return pattern;

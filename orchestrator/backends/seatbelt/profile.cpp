@@ -5,9 +5,15 @@
 namespace cordon::seatbelt {
 namespace {
 
-// No service here starts programs, holds secrets or reaches the network. Other processes' arguments and
-// variables (kern.procargs2) are left out too.
-constexpr std::string_view basics = R"((allow process-fork)
+// The default is reported not to cover the first five: other processes' arguments and variables, two fcntls
+// that change a file through a descriptor for reading, and a clone that would carry a denied file to a new
+// name. No service here starts programs, holds secrets or reaches the network.
+constexpr std::string_view basics = R"((deny process-info*)
+(deny system-fcntl (fcntl-command 80 110))
+(deny file-clone (vnode-type DIRECTORY))
+(deny mach-lookup (xpc-service-name-prefix ""))
+(deny nvram*)
+(allow process-fork)
 (allow signal process-info* mach-priv-task-port (target same-sandbox))
 (allow ipc-posix-sem ipc-posix-shm)
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
@@ -103,11 +109,13 @@ std::vector<std::string> gaps_of(const Policy& policy) {
         "Seatbelt: a process that calls setsid stays confined, but outlives the run",
         "Seatbelt: the syscall rules are Linux's, and are not applied",
         "Seatbelt: POSIX shared memory and semaphores are the host's",
+        "Seatbelt: a denial must spell its path as the disk does, in case and accents too",
     };
     if (!policy.broker.tops.empty()) {
         gaps.emplace_back(
             "Seatbelt: below the top of a writable tree, a folder that is renamed into place is not looked "
-            "into, a new git folder is known only by the name .git, and node_modules has no protected names");
+            "into, a new git folder is known only by the name .git, node_modules has no protected names, and "
+            "a socket of the host's can be reached by moving it into $TMPDIR");
     }
     const MacSettings& mac = policy.network.mac;
     if (policy.network.mode != NetworkMode::unrestricted) {
