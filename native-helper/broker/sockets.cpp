@@ -138,6 +138,15 @@ void hold(std::vector<Fd>& held, Fd socket_file) {
     held.push_back(std::move(socket_file));
 }
 
+Result<Fd> socket_to_bind(const Request& request) {
+    Result<Fd> socket = socket_of(request);
+    return socket.failure().number == EISCONN ? Error{{}, EINVAL} : std::move(socket);
+}
+
+Reply bind_plainly(int socket, const std::string& address) {
+    return Reply::of(::bind(socket, as_sockaddr(address), static_cast<socklen_t>(address.size())));
+}
+
 Reply bind_to_path(const Request& request, int socket, const std::string& name, const Place& place) {
     // getsockname should show the caller's own words, if nothing on their way can be swapped meanwhile.
     const Result<Place> start =
@@ -152,13 +161,29 @@ Reply bind_to_path(const Request& request, int socket, const std::string& name, 
     if (!proc || ::fchdir(is_steady ? start->object.get() : place.folder.get()) != 0) {
         return Reply::failure(errno);
     }
-    Reply reply = Reply::of(::bind(socket, as_sockaddr(address), static_cast<socklen_t>(address.size())));
+    Reply reply = bind_plainly(socket, address);
     if (::fchdir(proc.get()) != 0) std::abort();
     if (Result<Fd> made = place.handle(); made && reply.value == 0) {
         request.context->made->add(Details::of(made->get()));
         hold(request.context->bound_sockets, std::move(*made));
     }
     return reply;
+}
+
+Reply bind_to_file(const Request& request, const std::string& name, bool may_proceed) {
+    const Context& context = *request.context;
+    if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
+    context.made->assume_unchanged_since(context.lock.generation());
+    const Result<Place> place = find_place(request.caller, AT_FDCWD, name, Last::entry);
+    if (!place) return Reply::failure(place.failure().number);
+    if (place->exists() || place->has_slash) return Reply::failure(place->exists() ? EADDRINUSE : ENOENT);
+    if (auto reply = vet(request, Deed::create, *place, may_proceed)) return std::move(*reply);
+    const Result<Fd> socket = socket_to_bind(request);
+    if (!socket) return Reply::failure(socket.failure().number);
+    if (socket_option(socket->get(), SO_DOMAIN) != AF_UNIX) {
+        return may_proceed ? Reply::proceed() : Reply::failure(EAFNOSUPPORT);
+    }
+    return bind_to_path(request, socket->get(), name, *place);
 }
 
 Reply send_datagram(const Request& request, int real, std::string address, const std::string& packet,
@@ -229,39 +254,24 @@ Reply make_socket_pair(const Request& request) {
 
 Reply bind_socket(const Request& request) {
     Context& context = *request.context;
+    const BrokerPolicy& policy = *context.policy;
     if (context.loans.makes_sockets()) context.loans.drop_closed();
-    const Result<std::string> address = read_address(request, request.rest[0], request.rest[1]);
-    const bool is_stand_in = context.datagrams.behind(request.caller, request.first.folder) >= 0;
-    const std::optional<std::string> name = unix_name(*address);
-    const bool has_path = name && name->front() != '\0';
     // On the host's network, a bind to a link's own address would move a socket off the loopback device.
-    const bool is_confined = context.policy->confines_hosts_network;
-    const bool may_proceed = !is_stand_in && !is_confined;
-    if (!address) return is_confined ? Reply::failure(address.failure().number) : Reply::proceed();
-    if (may_proceed && (!name || (!has_path && context.policy->own_network))) return Reply::proceed();
-    if (is_confined && names_a_link(*address)) return Reply::failure(EADDRNOTAVAIL);
+    const bool may_proceed =
+        !policy.confines_hosts_network && context.datagrams.behind(request.caller, request.first.folder) < 0;
+    const Result<std::string> address = read_address(request, request.rest[0], request.rest[1]);
+    if (!address) return may_proceed ? Reply::proceed() : Reply::failure(address.failure().number);
+    const std::optional<std::string> name = unix_name(*address);
+    if (name && name->front() != '\0') return bind_to_file(request, *name, may_proceed);
+    if (may_proceed && (!name || policy.own_network)) return Reply::proceed();
+    if (names_a_link(*address)) return Reply::failure(EADDRNOTAVAIL);
     // It could fake a row of the kernel's list.
-    if (name && !has_path && !context.policy->own_network && contains(*name, '\n'))
-        return Reply::failure(EINVAL);
+    if (name && !policy.own_network && contains(*name, '\n')) return Reply::failure(EINVAL);
 
-    Result<Place> place;
-    if (has_path) {
-        if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
-        context.made->assume_unchanged_since(context.lock.generation());
-        place = find_place(request.caller, AT_FDCWD, *name, Last::entry);
-        if (!place || place->exists() || place->has_slash) {
-            return Reply::failure(!place ? place.failure().number : place->exists() ? EADDRINUSE : ENOENT);
-        }
-        if (auto reply = vet(request, Deed::create, *place, may_proceed)) return std::move(*reply);
-    }
-    const Result<Fd> socket = socket_of(request);
-    if (!socket) return Reply::failure(socket.failure().number == EISCONN ? EINVAL : socket.failure().number);
-    const bool is_unix = socket_option(socket->get(), SO_DOMAIN) == AF_UNIX;
-    if (!is_unix && !is_confined) return Reply::proceed();
-    if (is_unix && has_path) return bind_to_path(request, socket->get(), *name, *place);
-    Reply reply =
-        Reply::of(::bind(socket->get(), as_sockaddr(*address), static_cast<socklen_t>(address->size())));
-    if (is_unix && name && reply.value == 0) {
+    const Result<Fd> socket = socket_to_bind(request);
+    if (!socket) return Reply::failure(socket.failure().number);
+    Reply reply = bind_plainly(socket->get(), *address);
+    if (name && reply.value == 0) {
         context.made->add(
             context.made->socket_with(Details::of(socket->get()), holding(*name, socket->get())));
     }

@@ -165,7 +165,7 @@ private:
         Alarm lull(daemon_.engine.loop());
         for (;;) {
             co_await daemon_.changed.wait();
-            lull.set(300ms, [] { (void)platform::release_memory(); });
+            lull.set(300ms, [] { platform::release_memory(); });
         }
     }
 

@@ -174,6 +174,7 @@ void adapt_environment(const Plan& plan, Environment& environment) {
 
 std::vector<std::string> describe(const Plan& plan) {
     std::vector<std::string> lines;
+    lines.reserve(plan.helper.allow.size());
     for (const PathRule& rule : plan.helper.allow) {
         lines.push_back(concat(names_executing(rule.access) ? "run " : "device ", rule.path));
     }
