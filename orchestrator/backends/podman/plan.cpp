@@ -17,13 +17,9 @@ constexpr std::array<std::string_view, 4> runtime_annotations{"run.oci.", "org.s
 }  // namespace
 
 std::vector<std::string> inspect_arguments(const std::string& name) {
-    return {local_only,
-            "image",
-            "inspect",
-            R"(--format={"id": {{json .ID}}, "env": {{json .Config.Env}}, )"
-            R"("annotations": {{json .Annotations}} })",
-            "--",
-            name};
+    constexpr const char* format =
+        R"(--format={"id": {{json .ID}}, "env": {{json .Config.Env}}, "annotations": {{json .Annotations}} })";
+    return {local_only, "image", "inspect", format, "--", name};
 }
 
 std::vector<std::string> run_arguments(const Image& image, bool own_network) {

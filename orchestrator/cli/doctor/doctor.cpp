@@ -47,20 +47,20 @@ std::string find_podman(const Caller& caller) {
 
 }  // namespace
 
-int execute(const DoctorOptions& options, const Caller& asking) {
-    const Caller caller = without_project_on_path(asking);
+int execute(const DoctorOptions& options, const Caller& caller) {
     if (options.apparmor_profile) {
         or_throw(write_all(STDOUT_FILENO, apparmor_profile(caller.program_folder)));
         return 0;
     }
-    doctor::Facts facts{.podman = find_podman(caller)};
+    const Caller wary = without_project_on_path(caller);
+    doctor::Facts facts{.podman = find_podman(wary)};
 #ifdef __linux__
-    doctor::gather_from_linux(facts, caller);
+    doctor::gather_from_linux(facts, wary);
 #else
     // Seatbelt has no layers that could be tried apart.
-    facts.backends = {doctor::try_backend("seatbelt", join_path(caller.program_folder, "cordon"), caller)};
+    facts.backends = {doctor::try_backend("seatbelt", join_path(wary.program_folder, "cordon"), wary)};
 #endif
-    facts.daemon = doctor::try_daemon(caller);
+    facts.daemon = doctor::try_daemon(wary);
     const doctor::Diagnosis diagnosis = doctor::diagnose(facts);
     or_throw(write_all(STDOUT_FILENO, options.as_json
                                           ? to_text(to_json(diagnosis, facts), JsonLayout::indented) + "\n"
