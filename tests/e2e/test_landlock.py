@@ -55,8 +55,11 @@ def test_outside_processes_can_be_neither_seen_nor_touched(bare):
     bare.fails(f"echo 5 > /proc/{outsider}/oom_score_adj")
     if not bare.as_root:
         bare.works("echo 5 > /proc/$$/oom_score_adj")
+    # Without real root each of our commands has its own user namespace, which closes these three anyway.
+    closed = () if os.geteuid() == 0 else ("environ", "/root/", "/cwd")
     for attempt in PROCESS_ATTEMPTS:
-        bare.host(attempt.replace("PID", outsider))
+        if not any(part in attempt for part in closed):
+            bare.host(attempt.replace("PID", outsider))
     bare.host(f"kill {outsider}")
 
 
