@@ -10,6 +10,7 @@
 #include "orchestrator/proxy/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/disk.hpp"
 #include "proto/rules/paths.hpp"
 

@@ -8,6 +8,7 @@
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/audit_files.hpp"
 #include "orchestrator/trust/audit_line.hpp"
+#include "orchestrator/trust/state_folder.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -39,7 +40,7 @@ void add_newest_first(const std::string& path, int file, const LogOptions& optio
 }  // namespace
 
 int execute(const LogOptions& options, const Caller& caller) {
-    const std::string path = or_throw(audit_folder(caller));
+    const std::string path = or_throw(state_folder(caller));
     const Fd folder(::open(path.c_str(), platform::open_for_search | O_DIRECTORY | O_CLOEXEC));
     if (!folder && errno == ENOENT) return 0;
     if (!folder) throw Failure(os_error("cannot open ", quote(path)));

@@ -9,6 +9,7 @@
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/rpc/connection.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {

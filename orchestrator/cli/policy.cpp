@@ -6,6 +6,7 @@
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/trust/build_spec.hpp"
 #include "proto/fd.hpp"
 
 namespace cordon::cli {

@@ -11,6 +11,7 @@
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/trust/vault.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -76,6 +77,8 @@ public:
         std::erase_if(request.passed_fds, [&](int fd) { return contains(request.terminal_fds, fd); });
 
         spec_ = handover_.record_policy();
+        handover_.secrets =
+            read_secrets(caller, vault_names(spec_.network.secrets), Prompting::on_the_terminal);
         if (!options.sandbox.empty()) offer_variables(options.policy.variables, handover_.caller);
         if (options.report.empty()) return;
         report_.emplace(options.report, spec_, caller);
@@ -133,6 +136,7 @@ private:
         order.blueprint.load = [this](const Caller&) { return spec_; };
         order.blueprint.caller = order.blueprint.audited_as = handover_.caller;
         order.blueprint.trace = log::debug;
+        order.blueprint.secrets = handover_.secrets;
         order.requester = describe_requester("cli", ::getpid());
 
         std::optional<Execution> execution;

@@ -3,6 +3,7 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/trust/vault.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -57,7 +58,8 @@ std::string table(std::vector<Row> rows) {
 
 int execute(const OpenOptions& options, const Caller& caller) {
     rpc::Handover handover{.policy = options.policy, .caller = caller};
-    handover.record_policy();
+    const PolicySpec spec = handover.record_policy();
+    handover.secrets = read_secrets(caller, vault_names(spec.network.secrets), Prompting::on_the_terminal);
     Json params = Json::object().set("name", Json::bytes(options.name)).set("cli", to_json(handover));
     if (options.idle) params.set("idleMs", Json::integer(parse_duration("--idle", *options.idle).count()));
     Document result(ask_daemon(caller, "open", std::move(params)), "the result");

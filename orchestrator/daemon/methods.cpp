@@ -23,7 +23,7 @@ Json age(Clock::time_point since) {
 }
 
 Task<Json> check(Call* call) {
-    call->params.root().only({"argv", "cwd", "policy", "settings", "sandbox", "env"});
+    call->params.root().only({"argv", "cwd", "policy", "settings", "tool", "sandbox", "env"});
     const std::vector<std::string> argv = read_argv(*call);
     const std::shared_ptr<KeptSandbox> kept = read_sandbox(*call);
     Blueprint blueprint = read_blueprint(*call, kept.get(), nullptr);

@@ -1,5 +1,6 @@
 // The parameters that several methods share.
 #include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::daemon {
@@ -42,6 +43,13 @@ void read_variables(const Field& field, Caller& caller) {
 std::function<PolicySpec(const Caller&)> read_policy(const Field& params) {
     const Field policy = params["policy"];
     if (policy && params["settings"]) params["settings"].reject(R"(cannot go with "policy")");
+    if (const Field tool = params["tool"]) {
+        if (policy || params["settings"]) tool.reject(R"(cannot go with "policy" or "settings")");
+        return [options = PolicyOptions{.tool = tool.text()}](const Caller& caller) {
+            PolicyFiles files;
+            return build_spec(options, caller, files);
+        };
+    }
     if (policy.is(Json::Kind::object)) {
         return [document = *policy.value()](const Caller& caller) {
             return load_policy(document, "policy", caller);
@@ -91,7 +99,7 @@ std::optional<std::chrono::milliseconds> read_duration(const Field& field) {
 std::shared_ptr<KeptSandbox> read_sandbox(Call& call) {
     const Field id = call.params["sandbox"];
     if (!id) return nullptr;
-    for (const std::string_view key : {"policy", "settings", "ask"}) {
+    for (const std::string_view key : {"policy", "settings", "tool", "ask"}) {
         if (call.params[key]) {
             call.params[key].reject(R"(cannot go with "sandbox", whose own was set by "open")");
         }
@@ -113,6 +121,7 @@ Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
     if (handover) {
         call.params.verify();
         blueprint.caller = blueprint.audited_as = handover->caller;
+        blueprint.secrets = handover->secrets;
         blueprint.load = [handover](const Caller&) { return handover->replay_policy(); };
         return blueprint;
     }

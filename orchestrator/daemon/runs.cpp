@@ -185,8 +185,8 @@ int read_signal(const Field& field) {
 }  // namespace
 
 Task<Json> run(Call* call) {
-    call->params.root().only({"argv", "cwd", "policy", "settings", "sandbox", "env", "stdin", "openStdin",
-                              "timeoutMs", "stream", "ask", "cli"});
+    call->params.root().only({"argv", "cwd", "policy", "settings", "tool", "sandbox", "env", "stdin",
+                              "openStdin", "timeoutMs", "stream", "ask", "cli"});
     Daemon* daemon = call->daemon;
     const std::shared_ptr<rpc::Handover> handover = read_cli(*call);
     std::shared_ptr<ActiveRun> active;

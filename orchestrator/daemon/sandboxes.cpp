@@ -102,7 +102,7 @@ void add_host_rules(Json& description, const NetworkPolicy& network) {
 Task<Json> open(Call* call) {
     Daemon* daemon = call->daemon;
     const Field params = call->params.root();
-    params.only({"cwd", "policy", "settings", "env", "name", "idleMs", "ask", "cli"});
+    params.only({"cwd", "policy", "settings", "tool", "env", "name", "idleMs", "ask", "cli"});
     const auto kept = std::make_shared<KeptSandbox>(daemon->engine.loop());
     kept->id = params["name"] ? read_name(params["name"]) : random_id();
     kept->owner = params["name"] ? nullptr : call->client;

@@ -54,13 +54,6 @@ Failure refusal_of(const std::vector<std::string>& gaps) {
 
 }  // namespace
 
-Json describe_requester(std::string_view via, pid_t pid) {
-    return Json::object()
-        .set("via", Json::bytes(via))
-        .set("pid", Json::integer(pid))
-        .set("uid", Json::integer(::geteuid()));
-}
-
 Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
                            const Caller* caller) {
     constexpr size_t quickly_parsed = size_t{16} * 1024;

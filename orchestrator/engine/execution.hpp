@@ -32,8 +32,6 @@ struct RunObserver {
     std::function<void()> exited;
 };
 
-Json describe_requester(std::string_view via, pid_t pid);
-
 // Off the loop where that could take long.
 Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
                            const Caller* caller);

@@ -65,8 +65,13 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
     co_return spec;
 }
 
-Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Caller& caller, const Scope& scope) {
-    auto work = [spec, caller] { return blaming_the_policy([&] { return resolve(spec, caller); }); };
+Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Blueprint& blueprint,
+                          const Scope& scope) {
+    auto work = [spec, caller = blueprint.caller, vet = blueprint.vet] {
+        Policy policy = blaming_the_policy([&] { return resolve(spec, caller); });
+        if (vet) vet(policy);
+        return policy;
+    };
     return engine->compute(std::move(work), scope);
 }
 
@@ -74,7 +79,7 @@ Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Caller& 
 
 Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
     const PolicySpec spec = co_await load_spec(engine, blueprint, scope);
-    co_return co_await resolve_spec(engine, spec, blueprint->caller, scope);
+    co_return co_await resolve_spec(engine, spec, *blueprint, scope);
 }
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
@@ -105,7 +110,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, const Blueprin
     asio::io_context& loop = engine->loop();
     const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->caller);
     for (int attempt = 1;; ++attempt) {
-        Policy policy = co_await resolve_spec(engine, *spec, blueprint->caller, scope);
+        Policy policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
         auto sandbox = std::make_shared<Sandbox>(loop, *blueprint, *spec, std::move(policy));
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);

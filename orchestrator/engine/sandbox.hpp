@@ -15,6 +15,11 @@ struct Blueprint {
     Trace trace = [](std::string_view) {};
     Asker ask;  // may be null
     bool is_kept = false;
+    // Null for the owner. It is given each resolved policy, on any thread, before anything is set up or
+    // unlocked for it. It may narrow it, and throws to refuse it.
+    std::function<void(Policy&)> vet;
+    SecretValues
+        secrets;  // those that the front end has unlocked; the rest come from the vault of `audited_as`
 };
 
 // Without starting anything. Throws BadPolicy.

@@ -59,9 +59,7 @@ std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view
                   " is not a time between 1ms and a year, such as 500ms, 30s, 5m or 1h");
 }
 
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files) {
-    PolicySpec spec =
-        options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller, files);
+void add_flags(const PolicyOptions& options, PolicySpec& spec) {
     add_rules(spec.allow, options.allow_read, Access::execute, "--allow-read");
     add_rules(spec.allow, options.allow_write, Access::readwriteexecute, "--allow-write");
     add_rules(spec.deny, options.deny_read, Access::read, "--deny-read");
@@ -86,7 +84,6 @@ PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, Policy
     }
     if (!spec.image.empty() && spec.backend == BackendKind::automatic) spec.backend = BackendKind::podman;
     spec.runs_wasm = spec.runs_wasm || options.wasm;
-    return spec;
 }
 
 }  // namespace cordon

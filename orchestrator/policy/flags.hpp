@@ -17,12 +17,13 @@ struct PolicyOptions {
     bool trace = false;
     std::optional<std::string> image;
     bool wasm = false;
+    std::optional<std::string> tool;  // whose grants are the policy, in place of `source`
 
     bool operator==(const PolicyOptions&) const = default;
 };
 
 // Both throw on a mistake.
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files);
+void add_flags(const PolicyOptions& options, PolicySpec& spec);
 std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view text);
 
 }  // namespace cordon

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "orchestrator/policy/parent_proxy.hpp"
+#include "orchestrator/policy/secrets.hpp"
 
 namespace cordon {
 
@@ -38,6 +39,7 @@ struct NetworkPolicy {
     bool is_hosts_loopback = false;  // "localhost", which is also a rule in `allowed`
     // Hosts may be allowed later, so the proxies run even if none is yet.
     bool can_grow = false;
+    std::vector<SecretBinding> secrets;
     MacSettings mac;
 
     // Where the proxies listen inside. Set when the policy is resolved.

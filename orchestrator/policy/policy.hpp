@@ -88,6 +88,7 @@ struct Policy {
     bool accepts_gaps = true;
     ImageRules image;
     WasmRules wasm;
+    std::string tool;
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why
 

@@ -59,6 +59,7 @@ public:
         policy_.notices = spec.notices;
         policy_.landlock_abi_cap = spec.landlock_abi_cap;
         policy_.accepts_gaps = spec.accepts_gaps;
+        policy_.tool = spec.tool;
         policy_.image.name = spec.image;
         policy_.wasm.applies = spec.runs_wasm;
         policy_.environment = passed_variables(spec.environment, caller);

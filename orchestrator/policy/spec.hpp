@@ -116,6 +116,8 @@ struct PolicySpec {
     bool best_effort = false;
     int landlock_abi_cap = highest_landlock_abi;
 
+    std::string tool;  // whose grants this is, if any
+
     std::vector<std::string> files;         // that this was read from; a command must not change them
     std::vector<std::string> secret_files;  // to be hidden too, such as those that hold a login
     std::vector<std::string> notices;       // settings that will not do what the user may expect

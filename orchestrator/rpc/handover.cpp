@@ -1,6 +1,7 @@
 #include "orchestrator/rpc/handover.hpp"
 
 #include "orchestrator/policy/special_paths.hpp"
+#include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/links.hpp"
 
 namespace cordon::rpc {
@@ -24,10 +25,12 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("trace", policy.trace);
     visit("image", policy.image);
     visit("wasm", policy.wasm);
+    visit("tool", policy.tool);
     visit("format", policy.format);
     visit("files", handover.files);
     visit("protectedFiles", handover.protected_files);
     visit("secretFiles", handover.secret_files);
+    visit("secrets", handover.secrets);
     visit("workspace", handover.caller.workspace);
     visit("home", handover.caller.home);
     visit("programFolder", handover.caller.program_folder);

@@ -14,6 +14,7 @@ struct Handover {
     PolicyFiles files;
     // In place of the built policy's own, which may name descriptors of cordon's.
     std::vector<std::string> protected_files, secret_files;
+    SecretValues secrets;  // since only cordon can ask for a passphrase
     Caller caller;
     control::Request request;
     bool debug = false;

@@ -22,6 +22,13 @@ struct AuditRecord {
 // The same for policies that enforce the same, whatever the caller's variables hold.
 std::string policy_digest(const Policy& policy);
 
+Json describe_requester(std::string_view via, pid_t pid);
+
+// A line for a decision about trust. `event` is "tool", "token" or "secret", and `words` say what was asked,
+// such as {"revoke", ID}. `refusal` is empty if it was granted.
+Status audit_decision(const Caller& owner, std::string event, Json requester, std::vector<std::string> words,
+                      std::string refusal = {});
+
 class AuditLog {
 public:
     // Makes the folder, so that a policy resolved afterwards hides it.

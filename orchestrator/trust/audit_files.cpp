@@ -6,9 +6,8 @@
 #include <sys/stat.h>
 
 #include <cstdio>
-#include <thread>
 
-#include "proto/rules/paths.hpp"
+#include "orchestrator/trust/state_folder.hpp"
 
 namespace cordon {
 namespace {
@@ -17,28 +16,6 @@ using Clock = std::chrono::steady_clock;
 
 std::string file_name(size_t age) {
     return age == 0 ? "audit.jsonl" : concat("audit.jsonl.", age);
-}
-
-Result<Fd> open_own_file(int folder, const std::string& name, int flags, struct stat& status) {
-    Fd file(::openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600));
-    if (!file && errno != ELOOP) return os_error("cannot open ", name);
-    if (file && ::fstat(file.get(), &status) != 0) return os_error("cannot examine ", name);
-    if (!file || !S_ISREG(status.st_mode) || status.st_nlink > 1 || status.st_uid != ::geteuid()) {
-        return error(name, " is a link, or not a regular file of yours; move it away");
-    }
-    return file;
-}
-
-// flock has no timeout, and an alarm would reach the whole process.
-Status lock(int file, Clock::time_point deadline) {
-    constexpr std::chrono::microseconds longest_pause(5000);
-    for (std::chrono::microseconds pause(50); ::flock(file, LOCK_EX | LOCK_NB) != 0;
-         pause = std::min(2 * pause, longest_pause)) {
-        if (errno != EWOULDBLOCK) return os_error("cannot lock ", file_name(0));
-        if (Clock::now() >= deadline) return error("another process keeps ", file_name(0), " locked");
-        std::this_thread::sleep_for(pause);
-    }
-    return {};
 }
 
 // Returns the size that is left.
@@ -105,12 +82,6 @@ Result<bool> append_locked(int folder, int file, const struct stat& opened, std:
 
 }  // namespace
 
-Result<std::string> audit_folder(const Caller& caller) {
-    const std::string state = caller.state_home();
-    if (state.empty()) return error("the audit log has no folder; set HOME or XDG_STATE_HOME");
-    return join_path(state, "cordon");
-}
-
 Status append_audit_line(int folder, std::string_view line, const AuditLimits& limits) {
     const Clock::time_point deadline = Clock::now() + limits.patience;
     // Even a writer that has used up its time gets to start the file after the one it rotated.
@@ -118,7 +89,7 @@ Status append_audit_line(int folder, std::string_view line, const AuditLimits& l
         // Opened anew each time, since threads that shared a descriptor would share its lock.
         struct stat opened{};
         const Fd file = TRY(open_own_file(folder, file_name(0), O_RDWR | O_APPEND | O_CREAT, opened));
-        TRY(lock(file.get(), deadline));
+        TRY(lock_until(file.get(), file_name(0), deadline));
         const Result<bool> written = append_locked(folder, file.get(), opened, line, limits.file_bytes);
         // Closing is not enough if another thread has forked meanwhile.
         ::flock(file.get(), LOCK_UN);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <vector>
 
-#include "orchestrator/policy/caller.hpp"
 #include "proto/fd.hpp"
 
 namespace cordon {
@@ -14,9 +14,6 @@ struct AuditLimits {
 };
 
 inline constexpr size_t audit_files_kept = 5;
-
-// As the caller spells it; it need not exist.
-Result<std::string> audit_folder(const Caller& caller);
 
 // `line` ends with its newline. Either all of it is added, or nothing.
 Status append_audit_line(int folder, std::string_view line, const AuditLimits& limits = {});
