@@ -40,6 +40,8 @@ struct NetworkPolicy {
     // Hosts may be allowed later, so the proxies run even if none is yet.
     bool can_grow = false;
     std::vector<SecretBinding> secrets;
+    RequestRules requests;
+    TlsSettings tls;
     MacSettings mac;
 
     // Where the proxies listen inside. Set when the policy is resolved.
@@ -50,6 +52,8 @@ struct NetworkPolicy {
 
     // The host's loopback ports that appear on the sandbox's.
     std::vector<Target> forwarded() const;
+    // Whether the proxy has to read the requests to some host.
+    bool reads_requests() const { return !secrets.empty() || !requests.empty(); }
 };
 
 // The pattern, unless it is malformed or would allow every host.

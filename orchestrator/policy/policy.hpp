@@ -17,6 +17,7 @@ inline constexpr std::string_view toolchain = "toolchain on PATH";
 inline constexpr std::string_view git = "git";
 inline constexpr std::string_view cache = "package cache";
 inline constexpr std::string_view wasm = "WASI runtime";
+inline constexpr std::string_view authority = "the sandbox's certificate authority";
 }  // namespace origins
 
 // Every sandbox has these, and a /proc of its own.
@@ -81,6 +82,8 @@ struct Policy {
     IgnoredViolations ignored_violations;
     Environment environment;
     Environment discovered_variables;  // part of `environment`
+    // Likewise, once a sandbox is opened: its placeholders, and where its certificate authority is.
+    Environment stand_ins;
     std::optional<std::chrono::milliseconds> timeout;
     Limits limits;
     CommandRules commands;
