@@ -64,6 +64,11 @@ std::string Caller::socket_path() const {
     return runtime_folder().empty() ? "" : join_path(runtime_folder(), "cordon/rpc.sock");
 }
 
+std::string Caller::token_socket_path() const {
+    if (const auto chosen = trusted().variable("CORDON_TOKEN_SOCKET")) return join_path(workspace, *chosen);
+    return socket_path().empty() ? "" : socket_path() + ".tokens";
+}
+
 std::string Caller::xdg_folder(std::string_view name, std::string_view in_home) const {
     if (const auto chosen = trusted().variable(name); chosen && chosen->starts_with('/')) return *chosen;
     return home.empty() || in_home.empty() ? "" : join_path(home, in_home);

@@ -27,6 +27,8 @@ struct Caller {
     std::shared_ptr<const Caller> before_offers;
     // A daemon has no use for a policy on a pipe, and would wait on one for ever.
     bool reads_pipes = true;
+    // Not for a token's holder, since a mistake in a file is reported with some of its content.
+    bool reads_files = true;
 
     static Caller of_this_process();
 
@@ -48,6 +50,8 @@ struct Caller {
 
     // Where cordond listens; empty if there is no telling.
     std::string socket_path() const;
+    // Where it listens for token holders.
+    std::string token_socket_path() const;
 
 private:
     std::string xdg_folder(std::string_view name, std::string_view in_home) const;

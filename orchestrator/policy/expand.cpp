@@ -61,7 +61,7 @@ bool has_alternatives(std::string_view text) {
 ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller) {
     std::string_view text = rule.path;
     if (text.empty()) refuse(rule, "is empty");
-    std::string start = caller.workspace;
+    std::string start = rule.folder.empty() ? caller.workspace : rule.folder;
     if (text == "~" || text.starts_with("~/")) {
         if (caller.home.empty()) refuse(rule, "needs a home folder; set HOME");
         start = caller.home;

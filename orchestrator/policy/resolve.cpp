@@ -298,10 +298,14 @@ private:
         if (!spec_->accepts_gaps) withhold_files_with_secrets(findings);
         std::erase_if(findings.allow, [&](const PathRule& rule) {
             // podman writes one for the image.
-            return !may_grant(locate(rule.path), survey) || (has_image() && rule.path == "/etc/resolv.conf");
+            if (has_image() && rule.path == "/etc/resolv.conf") return true;
+            const Location at = locate(rule.path);
+            return !may_grant(at, survey) || !is_discoverable(at.path, rule.access);
         });
         if (spec_->discover.contains(Discovery::caches)) {
-            discover_caches(survey, policy_.environment, findings);
+            discover_caches(survey,
+                            spec_->cache_workspace.empty() ? policy_.workspace : spec_->cache_workspace,
+                            policy_.environment, findings);
         }
 
         wanted_.insert(wanted_.end(), findings.allow.begin(), findings.allow.end());
@@ -341,6 +345,13 @@ private:
         }
         return survey.written.decide(at.path).hidden_by == nullptr &&
                std::ranges::none_of(at.links, leaves_project);
+    }
+
+    bool is_discoverable(const std::string& path, Access access) const {
+        if (!spec_->discover_within) return true;
+        const Decision most = spec_->discover_within->decide(path);
+        return most.read && (most.write || !names_writing(access)) &&
+               (most.execute || !names_executing(access));
     }
 
     void explain_ineffective() {

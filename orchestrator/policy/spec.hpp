@@ -17,6 +17,7 @@ struct WrittenRule {
     bool literal = false;
     bool glob_allowed = false;  // an allowance that may be a glob, as srt's may
     bool yields = false;        // srt's denyRead, which loses to an allowRead of the same path
+    std::string folder;         // what the path is relative to, if not the workspace
 };
 
 // Grants that depend on what is installed and where the workspace lies.
@@ -94,6 +95,8 @@ struct PolicySpec {
     bool trace = false;
     std::set<std::string> private_folders;
     std::set<Discovery> discover;
+    std::optional<PathRules> discover_within;  // a token's
+    std::string cache_workspace;               // whose package caches it gets, if not its own
     bool allow_git_config = false;
     size_t protected_depth = 3;
     std::vector<std::string> git_safe_directories;

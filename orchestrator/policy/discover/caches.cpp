@@ -31,10 +31,10 @@ std::string folder_name_for(const std::string& workspace) {
     return concat(name, "-", sha256_hex(workspace).substr(0, 32));
 }
 
-Result<std::string> prepare_folder(const Survey& survey) {
+Result<std::string> prepare_folder(const Survey& survey, const std::string& workspace) {
     const std::string caches = workspace_caches(*survey.caller);
     if (caches.empty()) return error("there is no home folder");
-    const Location location = locate(join_path(caches, folder_name_for(survey.caller->workspace)));
+    const Location location = locate(join_path(caches, folder_name_for(workspace)));
     for (const Link& link : location.links) {
         if (survey.granted.decide(link.path).write) {
             return error(quote(link.path), " is a link inside a writable tree");
@@ -52,8 +52,9 @@ std::string workspace_caches(const Caller& caller) {
     return caller.cache_home().empty() ? "" : join_path(caller.cache_home(), "cordon/workspaces");
 }
 
-void discover_caches(const Survey& survey, const Environment& inherited, Findings& findings) {
-    const Result<std::string> prepared = prepare_folder(survey);
+void discover_caches(const Survey& survey, const std::string& workspace, const Environment& inherited,
+                     Findings& findings) {
+    const Result<std::string> prepared = prepare_folder(survey, workspace);
     const std::string folder = prepared ? *prepared : temporary_caches;
     if (prepared) {
         findings.allow.push_back({folder, Access::readwriteexecute, std::string(origins::cache)});

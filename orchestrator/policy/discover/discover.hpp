@@ -31,7 +31,8 @@ void discover_toolchains(const Survey& survey, Findings& findings);
 void discover_repository(const Survey& survey, Findings& findings);
 void discover_git_settings(const Survey& survey, Findings& findings);
 // The only one that changes anything: it makes the workspace's cache folder.
-void discover_caches(const Survey& survey, const Environment& inherited, Findings& findings);
+void discover_caches(const Survey& survey, const std::string& workspace, const Environment& inherited,
+                     Findings& findings);
 
 // The runtime on PATH, and what it needs to start.
 void discover_wasm_runtime(const Survey& survey, const std::string& project, Findings& findings,

@@ -52,6 +52,10 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
     // So that no file's rules can pass for a preset's.
     const std::string label = printable(name.starts_with(preset_origin) ? path : name);
     if (!files.contains(path)) {
+        if (!caller.reads_files) {
+            throw Failure("cordond reads no file for a token's holder; send the policy itself in place of ",
+                          quote(name), may_be_preset ? preset_hint(name) : "");
+        }
         const Fd file(
             ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | (caller.reads_pipes ? 0 : O_NONBLOCK)));
         if (!file) {
