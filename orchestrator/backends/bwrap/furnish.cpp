@@ -179,7 +179,7 @@ private:
     }
 
     Status substitute(const Step& step) {
-        const Fd place = TRY(open_beneath(root_.get(), step.path));
+        const Fd place = TRY(mount_point(step.path, false));
         TRY(is_folder(place.get()));
         return bind(TRY(make_file(scratch_.get(), concat(++made_), 0444, step.text)).get(), place.get());
     }
