@@ -1,0 +1,79 @@
+"""What one short command costs."""
+
+import contextlib
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from timing import CORDON, Daemon, Pair, peer, private_file, timed
+
+BARE_BWRAP = ("bwrap --unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts "
+              "--ro-bind / / --dev /dev --proc /proc true").split()
+TRUE = [*CORDON, "--", "true"]
+ROUNDS = 150
+TREE_FILES = 250_000
+
+
+def helper(_):
+    policy = private_file("helper.json", subprocess.check_output(["cordon", "policy", "show", "--helper"], text=True))
+    job = ["sandbox-helper", "--policy-file", policy, "--", "/bin/true"]
+    return Pair(timed(job), timed(["/bin/true"]), ROUNDS)
+
+
+def against_bwrap(argv, rounds=ROUNDS):
+    return Pair(timed(argv), timed(BARE_BWRAP), rounds)
+
+
+def warm(stack):
+    return Pair(Daemon(stack).timed_true(), timed(BARE_BWRAP), 80, pause=0.05)
+
+
+def kept(stack):
+    daemon = Daemon(stack)
+    return Pair(daemon.timed_true(sandbox=daemon.open()), timed(["/bin/true"]), ROUNDS)
+
+
+def back_to_back(stack):
+    """With no pause, in which a sandbox could be started ahead."""
+    def rate(action, count=200):
+        began = time.perf_counter()
+        for _ in range(count):
+            action()
+        return round(count / (time.perf_counter() - began))
+    daemon = Daemon(stack)
+    return {"bwrapPerSecond": rate(timed(BARE_BWRAP)), "coldPerSecond": rate(timed(TRUE)),
+            "keptPerSecond": rate(daemon.timed_true(sandbox=daemon.open())),
+            "freshPerSecond": rate(daemon.timed_true())}
+
+
+def tree(_):
+    def within(folder):
+        subprocess.run(["git", "init", "-q", folder], check=True)
+
+        def once():
+            with contextlib.chdir(folder):
+                return timed(TRUE)()
+        return once
+
+    large = Path.home() / "large"
+    for number in range(TREE_FILES):
+        folder = large / str(number // 5000) / str(number // 50)
+        if number % 50 == 0:
+            folder.mkdir(parents=True)
+        os.mknod(folder / f"{number}.js")
+    subprocess.run(["sync", "-f", large], check=True)
+    return Pair(within(large), within(Path.home() / "empty"), ROUNDS)
+
+
+BENCHMARKS = {
+    "helper": helper,
+    "cold": lambda _: against_bwrap(TRUE),
+    "cold-landlock": lambda _: against_bwrap([*CORDON, "--backend", "landlock", "--", "true"]),
+    "cold-srt": lambda _: against_bwrap([*peer("srt"), "true"], 15),
+    "cold-landstrip": lambda _: against_bwrap([*peer("landstrip"), "true"]),
+    "warm": warm,
+    "kept": kept,
+    "back-to-back": back_to_back,
+    "tree": tree,
+}
