@@ -44,6 +44,9 @@ test  openssh-client    /usr/bin/ssh
 test  tinyproxy-bin     /usr/bin/tinyproxy
 test  libcap2-bin       /sbin/setcap
 test  libwrap0          /usr/lib/*/libwrap.so.0
+test  libsecret-tools   /usr/bin/secret-tool
+test  dbus-daemon       /usr/bin/dbus-daemon
+test  libgcr-base-3-1   /usr/lib/*/libgcr-base-3.so.1
 test  podman            /usr/bin/podman
 test  runc              /usr/*bin/runc
 test  uidmap            /usr/bin/newuidmap
@@ -160,11 +163,11 @@ fetch_simdjson() {
     rm -rf "$apt"
 }
 
-# Installing these would start them as services, open to the network. The tests need only the programs.
+# Installing these would start them as services, some open to the network. The tests need only the programs.
 unpack_servers() {
     local package program downloads
-    for package in nginx:nginx openssh-server:sshd; do
-        program=usr/sbin/${package#*:} package=${package%:*}
+    for package in nginx:sbin/nginx openssh-server:sbin/sshd gnome-keyring:bin/gnome-keyring-daemon; do
+        program=usr/${package#*:} package=${package%:*}
         if [[ -x /$program || -x $1/$program ]]; then continue; fi
         command -v apt-get >/dev/null || die "install what your distribution has for $package, then try again"
         say "unpacking $package into $1"

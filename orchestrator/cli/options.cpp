@@ -56,6 +56,10 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
                                        "sandbox-runtime's, Claude Code's or Clawdius's settings");
     settings->type_name("FILE")->excludes(policy);
     policy->type_name("NAME|FILE");
+    app.add_option("--tool", options.tool, "Allow only what this installed tool was granted")
+        ->type_name("ID")
+        ->excludes(policy)
+        ->excludes(settings);
     add_repeatable(app, "--allow-read", "PATH", options.allow_read, "Let the command read and run this");
     add_repeatable(app, "--allow-write", "PATH", options.allow_write, "Let the command change this");
     add_repeatable(app, "--deny-read", "PATH|GLOB", options.deny_read, "Hide this");
@@ -230,6 +234,56 @@ void add_service(CLI::App& app, Options& chosen) {
     add_command<ServiceOptions>(service_app, chosen, "uninstall", "Stop the daemon and remove the units");
 }
 
+// For subcommands that share one kind of options.
+template <typename Own>
+std::pair<CLI::App*, Own*> add_action(CLI::App& app, Options& chosen, const std::string& name,
+                                      typename Own::Action action, const std::string& help) {
+    const std::pair<CLI::App*, Own*> added = add_command<Own>(app, chosen, name, help);
+    added.second->action = action;
+    return added;
+}
+
+void add_secret_commands(CLI::App& app, Options& chosen) {
+    using enum SecretOptions::Action;
+    CLI::App& secret = *app.add_subcommand("secret", "Keep secrets that commands can use and cannot see");
+    secret.require_subcommand(1);
+    const auto [set_app, setting] =
+        add_action<SecretOptions>(secret, chosen, "set", set, "Store a value from a prompt, or from stdin");
+    set_app->add_option("NAME", setting->name, "Its name")->required();
+    set_app->add_option("--key", setting->key_source, "Where a new vault's key comes from")
+        ->check(CLI::IsMember({"keyring", "passphrase"}).description(""))
+        ->type_name("keyring|passphrase");
+    add_action<SecretOptions>(secret, chosen, "list", list, "Print the names");
+    const auto [remove_app, removal] =
+        add_action<SecretOptions>(secret, chosen, "remove", remove, "Forget a secret");
+    remove_app->add_option("NAME", removal->name, "Its name")->required();
+}
+
+void add_tool_commands(CLI::App& app, Options& chosen) {
+    using enum ToolOptions::Action;
+    CLI::App& tool = *app.add_subcommand("tool", "Sign and install the manifests that --tool runs under");
+    tool.require_subcommand(1);
+    const auto [keygen_app, making] = add_action<ToolOptions>(
+        tool, chosen, "keygen", keygen, "Make a signing key, and print its public half");
+    keygen_app->add_option("FILE", making->key_file, "Where to (default: in cordon's state folder)");
+    const auto [sign_app, signing] =
+        add_action<ToolOptions>(tool, chosen, "sign", sign, "Print a manifest with a signature");
+    sign_app->add_option("FILE", signing->subject, "The manifest")->required();
+    sign_app->add_option("--key", signing->key_file, "An Ed25519 key, in PEM (default: keygen's)")
+        ->type_name("FILE");
+    const auto [install_app, installing] = add_action<ToolOptions>(
+        tool, chosen, "install", install, "Show what a manifest asks for, and grant it if you agree");
+    install_app->add_option("FILE", installing->subject, "The manifest, or builtin:ID")->required();
+    install_app->add_flag("-y,--yes", installing->agrees, "Agree without being asked");
+    install_app->add_flag("--allow-unsigned", installing->allows_unsigned, "Accept one without a signature");
+    const auto [list_app, listing] =
+        add_action<ToolOptions>(tool, chosen, "list", list, "Print each tool with its grants");
+    list_app->add_flag("--json", listing->as_json, "Print JSON");
+    const auto [revoke_app, revoking] =
+        add_action<ToolOptions>(tool, chosen, "revoke", revoke, "Take back all that a tool was granted");
+    revoke_app->add_option("ID", revoking->subject, "The tool")->required();
+}
+
 Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
     CLI::App app("cordon, with sandbox-runtime's flags and settings.", "srt");
     RunOptions run;
@@ -298,6 +352,8 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     const auto [mcp_app, mcp] =
         add_command<McpOptions>(app, chosen, "mcp", "Serve a run tool to an MCP client over stdio");
     add_policy_options(*mcp_app, mcp->policy);
+    add_tool_commands(app, chosen);
+    add_secret_commands(app, chosen);
     add_log(app, chosen);
     add_doctor(app, chosen);
     add_service(app, chosen);

@@ -86,12 +86,32 @@ struct DoctorOptions {
     bool apparmor_profile = false;
 };
 
+struct SecretOptions {
+    enum class Action : uint8_t { set, list, remove };
+
+    Action action = Action::list;
+    std::string name;
+    std::string key_source;  // empty to leave the choice
+};
+
+struct ToolOptions {
+    enum class Action : uint8_t { keygen, sign, install, list, revoke };
+
+    Action action = Action::list;
+    std::string subject;   // a manifest's file, or a tool's id
+    std::string key_file;  // empty for the usual one
+    bool agrees = false;
+    bool allows_unsigned = false;
+    bool as_json = false;
+};
+
 // Help or the version was asked for, and printed.
 struct Done {};
 
-using Options = std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, ExplainOptions,
-                             LearnOptions, OpenOptions, CloseOptions, UpdateOptions, PsOptions, StatusOptions,
-                             McpOptions, LogOptions, DoctorOptions, ServiceOptions>;
+using Options =
+    std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, ExplainOptions,
+                 LearnOptions, OpenOptions, CloseOptions, UpdateOptions, PsOptions, StatusOptions, McpOptions,
+                 LogOptions, DoctorOptions, ServiceOptions, SecretOptions, ToolOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
@@ -116,5 +136,7 @@ int execute(StatusOptions nothing, const Caller& caller);
 int execute(const LogOptions& options, const Caller& caller);
 int execute(const DoctorOptions& options, const Caller& caller);
 int execute(const ServiceOptions& options, const Caller& caller);
+int execute(const SecretOptions& options, const Caller& caller);
+int execute(const ToolOptions& options, const Caller& caller);
 
 }  // namespace cordon::cli

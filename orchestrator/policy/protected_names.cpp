@@ -128,6 +128,9 @@ private:
         std::vector<std::string> secret = spec_->secret_files;
         secret.push_back(workspace_caches(*caller_));
         if (caller_->trusted().variable("CORDON_SOCKET")) secret.push_back(caller_->socket_path());
+        // A descriptor's name, such as /dev/fd/63, means something else inside.
+        if (const auto file = passphrase_file(*caller_); file && !is_kernel_path(*file))
+            secret.push_back(*file);
         // The service's, whatever the caller's variables say.
         secret.push_back(concat("/run/user/", ::geteuid(), "/cordon"));
         for (const std::string& base :
@@ -304,6 +307,11 @@ private:
 Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
                              bool has_broker) {
     return Search(spec, caller, rules, has_broker).run();
+}
+
+std::optional<std::string> passphrase_file(const Caller& caller) {
+    const std::optional<std::string> named = caller.trusted().variable("CORDON_PASSPHRASE_FILE");
+    return named ? std::optional(join_path(caller.workspace, *named)) : std::nullopt;
 }
 
 const std::vector<std::string>& protected_names() {

@@ -19,6 +19,9 @@ struct Protections {
 Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
                              bool has_broker);
 
+// What $CORDON_PASSPHRASE_FILE names, if it is set.
+std::optional<std::string> passphrase_file(const Caller& caller);
+
 const std::vector<std::string>& protected_names();
 const std::vector<std::string>& harmless_git_keys();
 // In the home folder, and cordon's own.

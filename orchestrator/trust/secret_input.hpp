@@ -1,0 +1,14 @@
+// Reading what must not be shown or left in memory.
+#pragma once
+
+#include "orchestrator/trust/crypto.hpp"
+
+namespace cordon {
+
+// To the end, less one line end. Throws, naming it as `what`, if there are more than `limit` bytes.
+Sensitive read_sensitive(int fd, size_t limit, std::string_view what);
+
+// A line from the controlling terminal, without echo. Nothing if there is no terminal.
+std::optional<Sensitive> ask_unseen(std::string_view prompt);
+
+}  // namespace cordon
