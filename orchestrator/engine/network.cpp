@@ -25,12 +25,14 @@ Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
 }  // namespace
 
 Network::Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
-                 const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask)
+                 const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
+                 std::shared_ptr<proxy::Inspection> inspection)
     : policy_(policy.network),
       is_brokered_(policy.backend == BackendKind::landlock),
       is_on_host_(policy.backend == BackendKind::seatbelt),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(loop, policy.network, observer_for(audience, trace, ask))) {}
+      server_(std::make_shared<proxy::Server>(loop, policy.network, observer_for(audience, trace, ask),
+                                              std::move(inspection))) {}
 
 Network::~Network() {
     cut_connections();

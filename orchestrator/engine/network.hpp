@@ -9,6 +9,7 @@ namespace cordon {
 namespace proxy {
 class Server;
 struct Door;
+struct Inspection;
 }  // namespace proxy
 
 using Trace = std::function<void(std::string_view)>;
@@ -19,7 +20,8 @@ using Asker = std::function<Task<std::optional<bool>>(std::string target)>;
 class Network {
 public:
     Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
-            const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask);
+            const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
+            std::shared_ptr<proxy::Inspection> inspection);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();

@@ -6,8 +6,10 @@
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
+#include "orchestrator/proxy/inspection.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "orchestrator/trust/audit.hpp"
+#include "orchestrator/trust/secret_uses.hpp"
+#include "orchestrator/trust/vault.hpp"
 
 namespace cordon {
 namespace {
@@ -75,6 +77,32 @@ Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Blueprin
     return engine->compute(std::move(work), scope);
 }
 
+struct Prepared {
+    Policy policy;
+    SecretValues unlocked;
+    std::shared_ptr<proxy::Inspection> inspection;
+};
+
+// Puts placeholders into the policy. The blueprint keeps what was unlocked, for another attempt.
+Task<std::shared_ptr<proxy::Inspection>> prepare_secrets(Engine* engine, Blueprint* blueprint, Policy* policy,
+                                                         Scope scope) {
+    check_inspection_can_hold(policy->network, policy->backend);
+    auto work = [start = Prepared{*policy, blueprint->secrets}, caller = blueprint->caller,
+                 owner = blueprint->audited_as] {
+        Prepared made = start;
+        std::set<std::string> locked = vault_names(made.policy.network.secrets);
+        std::erase_if(locked, [&](const std::string& name) { return made.unlocked.contains(name); });
+        if (!locked.empty()) made.unlocked.merge(read_secrets(owner, locked, Prompting::never));
+        made.inspection = proxy::prepare_inspection(made.policy, caller, owner, made.unlocked);
+        made.inspection->record_use = SecretUses(owner);
+        return made;
+    };
+    Prepared prepared = co_await engine->compute(std::move(work), std::move(scope));
+    *policy = std::move(prepared.policy);
+    blueprint->secrets = std::move(prepared.unlocked);
+    co_return prepared.inspection;
+}
+
 }  // namespace
 
 Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
@@ -105,19 +133,24 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
     throw Failure(join(causes, "; and "));
 }
 
-Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, const Blueprint* blueprint,
+Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blueprint,
                                                   const PolicySpec* spec, Scope scope) {
     asio::io_context& loop = engine->loop();
     const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->caller);
     for (int attempt = 1;; ++attempt) {
         Policy policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
+        std::shared_ptr<proxy::Inspection> inspection;
+        if (policy.network.reads_requests()) {
+            inspection = co_await prepare_secrets(engine, blueprint, &policy, scope);
+        }
         auto sandbox = std::make_shared<Sandbox>(loop, *blueprint, *spec, std::move(policy));
+        sandbox->inspection_ = inspection;
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
             if (Network::is_needed(sandbox->policy_)) {
                 sandbox->network_ =
                     std::make_unique<Network>(loop, sandbox->policy_, sandbox->enclosure_, sandbox->audience_,
-                                              blueprint->trace, blueprint->ask);
+                                              blueprint->trace, blueprint->ask, inspection);
                 co_await sandbox->network_->listen();
                 if (sandbox->network_->say_where_it_listens(sandbox->policy_.network)) {
                     sandbox->policy_.environment = sandbox->environment_for(blueprint->caller);
@@ -145,6 +178,10 @@ Environment Sandbox::environment_for(const Caller& caller) const {
 Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,
                                           std::shared_ptr<ViolationLog> log) {
     refuse_ways_out(command, policy_);
+    if (inspection_) {
+        for (std::string& entry : command.request.environment)
+            replace_values(inspection_->credentials, entry);
+    }
     auto allowance = std::make_unique<Allowance>(limits_, timeout);
     allowance->impose(command.request, command.fds);
     command.request.may_signal_other_runs = blueprint_.is_kept;
@@ -175,7 +212,11 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
     NetworkPolicy changed = policy_.network;
     changed.allowed = std::move(allowed);
     changed.denied = std::move(denied);
+    check_inspection_can_hold(changed, policy_.backend);
     NetworkPolicy trial = changed;
+    // Their paths are resolved already.
+    trial.secrets.clear();
+    trial.tls = {};
     blaming_the_policy([&] { resolve_network(trial, blueprint_.caller); });
     co_await network_->set_rules(changed);
     policy_.network = std::move(changed);

@@ -54,7 +54,7 @@ public:
 
 private:
     // With the backend that `spec` names.
-    static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, const Blueprint* blueprint,
+    static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, Blueprint* blueprint,
                                                     const PolicySpec* spec, Scope scope);
 
     asio::io_context* loop_;
@@ -64,6 +64,7 @@ private:
     std::string digest_;
     SandboxLimits limits_;
     std::shared_ptr<Audience> audience_ = std::make_shared<Audience>();
+    std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
     std::unique_ptr<Network> network_;
 };

@@ -5,6 +5,17 @@
 
 namespace cordon {
 
+// Each names a file of certificates that some client trusts.
+inline constexpr std::array<std::string_view, 9> certificate_variables{
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE",    "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
+    "PIP_CERT",      "CARGO_HTTP_CAINFO", "npm_config_cafile",  "AWS_CA_BUNDLE"};
+
+// Whether the helper and substitutes can be put where the command sees them.
+bool has_own_files(const Policy& policy);
+
+// Throws if requests that must be read could pass the proxy by on this backend.
+void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend);
+
 // Chooses the proxies' ports and the parent proxies. Throws on settings that contradict each other.
 void resolve_network(NetworkPolicy& network, const Caller& caller);
 

@@ -44,6 +44,11 @@ Environment command_environment(const PolicySpec& spec, const Policy& policy, co
     for (const std::string& folder : spec.git_safe_directories) {
         add_git_setting(environment, "safe.directory", folder);
     }
+    for (const SecretBinding& secret : policy.network.secrets) {
+        environment.erase(secret.variable);
+        if (secret.source == SecretSource::variable) environment.erase(secret.name);
+    }
+    for (const auto& [name, value] : policy.stand_ins) environment[name] = value;
     return environment;
 }
 

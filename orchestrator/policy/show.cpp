@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "orchestrator/policy/credentials.hpp"
 #include "orchestrator/policy/exclusion.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
@@ -86,6 +87,59 @@ Json parents_json(const ParentProxies& parents) {
     return json.set("noProxy", Json::bytes(parents.no_proxy));
 }
 
+Json pattern_json(const RequestPattern& pattern) {
+    Json json = Json::object().set("host", Json::bytes(pattern.host.text()));
+    if (!pattern.path.empty()) json.set("path", Json::bytes(pattern.path));
+    if (!pattern.methods.empty()) json.set("methods", Json::list(pattern.methods));
+    return json;
+}
+
+Json patterns_json(const std::vector<RequestPattern>& patterns) {
+    Json list = Json::array();
+    for (const RequestPattern& pattern : patterns) list.add(pattern_json(pattern));
+    return list;
+}
+
+void add_inspection(const NetworkPolicy& network, Json& json) {
+    Json denied = Json::array();
+    for (const RequestDenial& denial : network.requests.denied) {
+        Json entry = pattern_json(denial.pattern);
+        if (!denial.unless.empty()) entry.set("unless", patterns_json(denial.unless));
+        if (!denial.reason.empty()) entry.set("reason", Json::bytes(denial.reason));
+        denied.add(std::move(entry));
+    }
+    const TlsSettings& settings = network.tls;
+    Json tls = Json::object();
+    tls.set("excludeDomains", list_of(settings.excluded, std::mem_fn(&HostPattern::text)))
+        .set("extraCaCertPaths", Json::list(settings.extra_roots));
+    if (settings.most_tunnels != 0)
+        tls.set("maxTunnels", Json::integer(static_cast<int64_t>(settings.most_tunnels)));
+    if (settings.handshake_limit)
+        tls.set("handshakeTimeoutMs", Json::integer(settings.handshake_limit->count()));
+    json.set("allowRequests", patterns_json(network.requests.allowed))
+        .set("denyRequests", std::move(denied))
+        .set("tlsTerminate", std::move(tls));
+}
+
+Json secrets_json(const std::vector<SecretBinding>& secrets) {
+    Json list = Json::array();
+    for (const SecretBinding& secret : secrets) {
+        Json entry = Json::object();
+        entry.set("name", Json::bytes(secret.name))
+            .set("from", Json::bytes(name_of(secret_source_names, secret.source)));
+        if (!secret.variable.empty()) entry.set("env", Json::bytes(secret.variable));
+        entry.set("hosts", list_of(secret.hosts, std::mem_fn(&HostPattern::text)));
+        if (secret.allows_plain_http) entry.set("allowPlainHttp", Json::boolean(true));
+        if (const Extraction& extraction = secret.extraction; !extraction.pattern.empty()) {
+            entry.set("extract", Json::bytes(extraction.pattern))
+                .set("onExtractNoMatch", Json::bytes(name_of(no_match_names, extraction.if_none)))
+                .set("maskDuplicates", Json::boolean(extraction.masks_duplicates));
+        }
+        list.add(std::move(entry));
+    }
+    return list;
+}
+
 Json network_json(const NetworkPolicy& network, const std::vector<std::string>& sockets) {
     if (network.mode == NetworkMode::unrestricted) return Json::bytes("unrestricted");
     if (network.mode == NetworkMode::none && network.published.empty() && sockets.empty()) {
@@ -102,6 +156,7 @@ Json network_json(const NetworkPolicy& network, const std::vector<std::string>& 
     if (!sockets.empty()) json.set("allowUnixSockets", Json::list(sockets));
     if (network.mac.local_binding) json.set("allowLocalBinding", Json::boolean(true));
     if (!network.mac.services.empty()) json.set("allowMachLookup", Json::list(network.mac.services));
+    if (network.reads_requests()) add_inspection(network, json);
     Json published = Json::array();
     for (const uint16_t port : network.published) published.add(Json::integer(port));
     return json.set("publish", std::move(published))
@@ -140,6 +195,9 @@ void refuse_what_needs_the_engine(const PolicySpec& spec) {
     if (spec.backend == BackendKind::podman || spec.runs_wasm || !spec.accepts_gaps) {
         throw Failure(R"(the helper alone cannot honour an image, "wasm" or "acceptGaps"; use `cordon run`)");
     }
+    if (!spec.network.secrets.empty()) {
+        throw Failure("the helper alone has no proxy to keep secrets in; use `cordon run`");
+    }
     if (spec.limits.restrict_resources()) {
         throw Failure("the helper alone cannot apply limits on memory, processes or CPU; use `cordon run`");
     }
@@ -152,6 +210,7 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller)
     json.set("filesystem", filesystem_json(policy, spec)).set("syscalls", to_json(policy.syscalls));
     json.set("network", network_json(policy.network, policy.broker.sockets))
         .set("env", environment_json(policy, caller));
+    if (!policy.network.secrets.empty()) json.set("secrets", secrets_json(policy.network.secrets));
     if (spec.trace) json.set("trace", Json::boolean(true));
     if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
     json.set("limits", limits_json(policy.limits)).set("commands", commands_json(policy));

@@ -3,6 +3,7 @@
 #include "orchestrator/proxy/dial.hpp"
 #include "orchestrator/proxy/http_messages.hpp"
 #include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/proxy/tls.hpp"
 
 namespace cordon::proxy {
 namespace {

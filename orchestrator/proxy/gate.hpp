@@ -7,6 +7,8 @@
 
 namespace cordon::proxy {
 
+struct Inspection;
+
 struct Observer {
     std::function<void(std::string_view kind, const std::string& target, const Denial&)> denied;
     // Trouble that only the user can mend, and that most clients would hide.
@@ -25,10 +27,12 @@ struct Route {
 
 class Gate {
 public:
-    Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer)
+    Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer,
+         std::shared_ptr<Inspection> inspection)
         : loop_(&loop),
           policy_(std::move(policy)),
           observer_(std::move(observer)),
+          inspection_(std::move(inspection)),
           resolver_(loop),
           answered_(loop) {}
 
@@ -41,6 +45,7 @@ public:
     // To the target, through the parent if there is one.
     Task<std::unique_ptr<Stream>> tunnel(Route route, Scope scope);
 
+    [[noreturn]] void deny(const std::string& target, const Denial& denial) const;
     // For a response from a parent that is the parent's own complaint.
     [[noreturn]] void blame_parent(const ParentProxy& parent, Cause cause, std::string_view complaint) const;
     void check_login_was_accepted(const ParentProxy& parent, const http::Head& response) const;
@@ -49,9 +54,10 @@ public:
     void set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
     const NetworkPolicy& policy() const { return policy_; }
     const Observer& observer() const { return observer_; }
+    // Null unless the policy reads requests.
+    Inspection* inspection() const { return inspection_.get(); }
 
 private:
-    [[noreturn]] void deny(const std::string& target, const Denial& denial) const;
     Task<> consult(Target target);
     Task<std::unique_ptr<Stream>> connect_directly(Target target, Scope scope);
     Task<std::unique_ptr<Stream>> connect_to_parent(const ParentProxy* parent, Scope scope);
@@ -59,6 +65,7 @@ private:
     asio::io_context* loop_;
     NetworkPolicy policy_;
     Observer observer_;
+    std::shared_ptr<Inspection> inspection_;
     Resolver resolver_;
     std::set<std::string> being_asked_;
     std::set<std::string> declined_;

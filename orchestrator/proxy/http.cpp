@@ -1,8 +1,12 @@
-// The HTTP proxy: CONNECT, and absolute-form requests, each judged on its own.
+// The HTTP proxy: CONNECT, absolute-form requests, and those inside an inspected tunnel, each judged on its
+// own.
 #include <poll.h>
 
-#include "orchestrator/proxy/http_messages.hpp"
+#include "orchestrator/proxy/exchange.hpp"
+#include "orchestrator/proxy/injection.hpp"
+#include "orchestrator/proxy/inspection.hpp"
 #include "orchestrator/proxy/session.hpp"
+#include "orchestrator/proxy/tls.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -16,12 +20,19 @@ using http::Parser;
 constexpr auto idle_limit = 300s;
 constexpr auto half_closed_patience = 30s;
 
-Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::string before) {
+std::string masked(const Masker* masker, std::string text) {
+    return masker != nullptr ? masker->whole(std::move(text)) : std::move(text);
+}
+
+// `masker` may be null.
+Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::string before,
+                 Masker* masker) {
     for (;;) {
         std::string bytes = parser->take_body(from->received);
-        if (as_chunks) {
-            bytes = http::chunk(bytes) + (parser->is_done() ? http::last_chunk(parser->trailers()) : "");
-        }
+        if (masker != nullptr) bytes = masker->feed(bytes);
+        if (masker != nullptr && parser->is_done()) bytes += masker->finish();
+        if (as_chunks) bytes = http::chunk(bytes);
+        if (as_chunks && parser->is_done()) bytes += masked(masker, http::last_chunk(parser->trailers()));
         if (!before.empty()) bytes.insert(0, std::exchange(before, {}));
         co_await to->write(std::move(bytes));
         if (parser->is_done()) co_return;
@@ -32,7 +43,13 @@ Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::
 
 class HttpSession {
 public:
-    HttpSession(Session* session, Gate* gate) : session_(session), gate_(gate), client_(&session->client) {}
+    HttpSession(Session* session, Gate* gate)
+        : session_(session), gate_(gate), client_(session->clients_end()) {}
+
+    void stay_in_tunnel(Route route, std::unique_ptr<Stream> server) {
+        tunnel_ = std::move(route);
+        unused_ = std::move(server);
+    }
 
     Task<> serve() {
         std::string last_words;
@@ -46,8 +63,8 @@ public:
             last_words = http::own_response(502, broken.what());
         }
         // Half a response must not pass for a whole one.
-        if (is_responding_) co_return client_->reset();
-        co_await session_->say_farewell(std::move(last_words));
+        if (is_responding_) co_return session_->client.reset();
+        if (!is_handed_over_) co_await session_->say_farewell(std::move(last_words));
     }
 
 private:
@@ -71,56 +88,88 @@ private:
         if (!request) co_return false;
         session_->set_sending(true);
         request_ = std::move(*request);
+        exchange_.reset();
+        if (tunnel_) co_return co_await forward_in_tunnel(&parser);
         if (session_->is_stranger() && !session_->log_in(http::login_in(request_))) {
             throw BadMessage(407, "this proxy serves one sandbox, whose login is in its $http_proxy");
         }
-        if (request_.method != "CONNECT") co_return co_await forward(&parser);
+        if (request_.method != "CONNECT") co_return co_await forward_to_url(&parser);
 
         if (request_.framing != Framing::none) throw BadMessage(400, "CONNECT has no body");
         const Route route =
             co_await session_->admit(gate_, Target::parse(request_.target), request_.target, Traffic::tunnel);
         server_ = co_await session_->await_connection(gate_->tunnel(route, session_->upstream));
-        co_await switch_to_tunnel(std::string(http::tunnel_open));
+        is_responding_ = true;
+        co_await client_->write(std::string(http::tunnel_open));
+        co_await serve_tunnel(session_, gate_, route, std::move(server_));
+        is_responding_ = false;
+        is_handed_over_ = true;
         co_return false;
     }
 
-    Task<> switch_to_tunnel(std::string announcement) {
+    Masker* masker() { return exchange_ ? exchange_->masker() : nullptr; }
+
+    std::string head_for_client(const Head& response, bool stays_open) {
+        return masked(masker(), http::response_for_client(response, request_, stays_open));
+    }
+
+    Task<> switch_protocols(std::string announcement) {
         is_responding_ = true;
+        if (masker() != nullptr) server_ = mask_frames(std::move(server_), *masker());
         co_await client_->write(std::move(announcement));
         co_await session_->relay(server_.get());
         is_responding_ = false;
     }
 
-    Task<std::unique_ptr<Stream>> open(Route route, bool is_https) {
-        std::unique_ptr<Stream> stream;
+    Task<std::unique_ptr<Stream>> open() {
+        std::unique_ptr<Stream> stream = std::move(unused_);
+        if (stream && !is_quiet(*stream)) stream.reset();
         if (reading_parent_ != nullptr) {
-            stream = co_await gate_->connect(route, session_->upstream);
-        } else {
-            stream = co_await gate_->tunnel(route, session_->upstream);
+            stream = co_await gate_->connect(route_, session_->upstream);
+        } else if (!stream) {
+            stream = co_await gate_->tunnel(route_, session_->upstream);
         }
-        if (is_https) stream = co_await start_tls(std::move(stream), route.target.host);
-        co_return stream;
+        if (!tls_name_) co_return stream;
+        const Roots* roots = exchange_ ? &gate_->inspection()->roots : nullptr;
+        try {
+            co_return co_await start_tls(std::move(stream), *tls_name_, roots);
+        } catch (const Refusal& refusal) {
+            const std::string message =
+                concat("cannot speak TLS to ", route_.target.text(), ": ", refusal.what());
+            // The client has no certificate to complain of.
+            if (exchange_) gate_->observer().warn(message);
+            throw Refusal(refusal.cause(), message);
+        }
     }
 
+    static bool is_quiet(Stream& server) { return server.received.empty() && !server.socket().shows(POLLIN); }
+
     // Whether an earlier request's connection is being used again.
-    Task<bool> reach(Route route, Traffic traffic, bool is_https) {
+    Task<bool> reach(Route route, Traffic traffic, std::optional<Host> tls_name) {
         const ParentProxy* reader = traffic == Traffic::tunnel ? nullptr : route.parent;
         if (reader != nullptr && contains(std::array{"trace", "track"}, ascii_lower(request_.method))) {
             throw BadMessage(405, "TRACE would echo the parent proxy's login");
         }
         // A parent may stop reading after one request and pass the next, login and all, to the origin.
-        const bool same_way = server_ && route == route_ && is_https == is_https_ && reader == nullptr &&
+        const bool same_way = server_ && route == route_ && tls_name == tls_name_ && reader == nullptr &&
                               reading_parent_ == nullptr;
-        if (same_way && server_->received.empty() && !server_->socket().shows(POLLIN)) co_return true;
+        if (same_way && is_quiet(*server_)) co_return true;
         server_.reset();
-        route_ = route;
-        is_https_ = is_https;
+        route_ = std::move(route);
+        tls_name_ = std::move(tls_name);
         reading_parent_ = reader;
-        server_ = co_await session_->await_connection(open(std::move(route), is_https));
+        server_ = co_await session_->await_connection(open());
         co_return false;
     }
 
-    Task<bool> forward(Parser* parser) {
+    Task<bool> forward_in_tunnel(Parser* parser) {
+        const Result<http::Url> url =
+            http::url_in_tunnel(request_, tunnel_->target, session_->decrypted != nullptr);
+        if (!url) gate_->deny(tunnel_->target.text(), {url.failure().message, {}, false, session_->process});
+        return forward(parser, *url, *tunnel_, Traffic::tunnel);
+    }
+
+    Task<bool> forward_to_url(Parser* parser) {
         const http::Url url = http::Url::of(request_);
         // A parent that read a WebSocket handshake itself might not leave the connection to the two ends.
         const bool is_websocket =
@@ -128,10 +177,22 @@ private:
         const Traffic traffic = url.is_https || is_websocket ? Traffic::tunnel : Traffic::plain_http;
         const Route route = co_await session_->admit(gate_, Target::parse(url.authority, url.default_port()),
                                                      std::string(url.authority), traffic);
-        is_reused_ = co_await reach(route, traffic, url.is_https);
+        co_return co_await forward(parser, url, route, traffic);
+    }
+
+    Task<bool> forward(Parser* parser, http::Url url, Route route, Traffic traffic) {
+        if (is_inspected(gate_->policy(), route.target)) {
+            exchange_.emplace(*gate_, route.target, session_->process, request_, url);
+        }
+        // In a tunnel to localhost it may be an address, and the server's certificate be for that alone.
+        const Target named = tunnel_ ? *Target::parse(url.authority) : route.target;
+        std::optional<Host> tls_name;
+        if (url.is_https) tls_name = named.host;
+        is_reused_ = co_await reach(route, traffic, tls_name);
+        if (exchange_) exchange_->inject();
         upload_failure_ = nullptr;
         is_uploaded_ = false;
-        std::string head = http::request_for_upstream(request_, url, route.target, reading_parent_);
+        std::string head = http::request_for_upstream(request_, url, named, reading_parent_);
         // Side by side, since a server may answer before it has read, or wait for the client to ask it to.
         Sibling sending(*session_->loop, upload(parser, std::move(head)));
         std::exception_ptr failure;
@@ -143,10 +204,10 @@ private:
         }
         if (!sending.is_done()) {
             server_->socket().close();
-            client_->interrupt();
+            session_->client.interrupt();
         }
         co_await sending.join();
-        client_->resume();
+        session_->client.resume();
         session_->hang_up_watch.cancel();
         if (failure) std::rethrow_exception(upload_failure_ ? upload_failure_ : failure);
         co_return goes_on;
@@ -155,14 +216,14 @@ private:
     Task<> upload(Parser* parser, std::string head) {
         try {
             co_await copy_body(client_, parser, server_.get(), request_.framing == Framing::chunked,
-                               std::move(head));
+                               std::move(head), nullptr);
             is_uploaded_ = true;
         } catch (const BadMessage&) {
             upload_failure_ = std::current_exception();
             server_->socket().close();
         } catch (const Broken&) {
             // If it is the server that stopped reading, its answer says why.
-            if (client_->shows(0)) server_->socket().close();
+            if (session_->client.shows(0)) server_->socket().close();
         }
         session_->set_sending(false);
         if (!is_responding_) session_->watch_for_hang_up(half_closed_patience);
@@ -186,16 +247,17 @@ private:
             if (!response && is_reused_) co_return false;
             if (!response) complain("closed the connection without an answer");
             if (reading_parent_ != nullptr) check_parents_answer(*response);
+            if (exchange_) exchange_->check(*response);
             if (response->status >= 200) co_return co_await respond(*response, &parser);
             if (response->status == 101) {
                 if (!http::asks_for_upgrade(request_) || reading_parent_ != nullptr || !is_uploaded_) {
                     complain("switched protocols unasked");
                 }
-                co_await switch_to_tunnel(http::response_for_client(*response, request_, true));
+                co_await switch_protocols(head_for_client(*response, true));
                 co_return false;
             }
             if (!request_.is_http10) {
-                co_await client_->write(http::response_for_client(*response, request_, true));
+                co_await client_->write(head_for_client(*response, true));
             }
         }
     }
@@ -204,10 +266,11 @@ private:
         const Framing framing = http::framing_for_client(response, request_);
         const bool stays_open =
             is_uploaded_ && http::wants_to_stay_open(request_) && framing != Framing::until_close;
-        std::string head = http::response_for_client(response, request_, stays_open);
+        std::string head = head_for_client(response, stays_open);
         session_->hang_up_watch.cancel();
         is_responding_ = true;
-        co_await copy_body(server_.get(), parser, client_, framing == Framing::chunked, std::move(head));
+        co_await copy_body(server_.get(), parser, client_, framing == Framing::chunked, std::move(head),
+                           masker());
         is_responding_ = false;
         if (!http::wants_to_stay_open(response) && is_uploaded_) server_->socket().close();
         co_return stays_open;
@@ -228,24 +291,34 @@ private:
 
     Session* session_;
     Gate* gate_;
-    Socket* client_;
+    Stream* client_;
+    std::optional<Route> tunnel_;     // that all requests must keep to, if they come through one
+    std::unique_ptr<Stream> unused_;  // the connection that it was opened with
 
     std::unique_ptr<Stream> server_;
     Route route_;
-    bool is_https_ = false;
+    std::optional<Host> tls_name_;                 // that the server was verified as
     const ParentProxy* reading_parent_ = nullptr;  // one that gets the request itself, not a tunnel
 
     Head request_;
+    std::optional<Exchange> exchange_;  // if its host is inspected
     std::exception_ptr upload_failure_;
     bool is_reused_ = false;
     bool is_uploaded_ = false;
     bool is_responding_ = false;
+    bool is_handed_over_ = false;  // to a tunnel, which ends the connection itself
 };
 
 }  // namespace
 
 Task<> serve_http(Session* session, Gate* gate) {
     HttpSession http(session, gate);
+    co_await http.serve();
+}
+
+Task<> serve_http_in_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<Stream> server) {
+    HttpSession http(session, gate);
+    http.stay_in_tunnel(std::move(route), std::move(server));
     co_await http.serve();
 }
 

@@ -95,6 +95,10 @@ std::string login_in(const Head& request) {
     return {};
 }
 
+bool is_rewritten(std::string_view lower_name) {
+    return contains(not_passed_on, lower_name);
+}
+
 bool wants_to_stay_open(const Head& head) {
     std::vector<std::string> options = head.tokens("connection");
     std::ranges::move(head.tokens("proxy-connection"), std::back_inserter(options));

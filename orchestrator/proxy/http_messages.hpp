@@ -20,6 +20,8 @@ struct Url {
 // The USER:PASSWORD that a request gives the proxy, or nothing.
 std::string login_in(const Head& request);
 
+// Whether the field is dropped or written anew on its way.
+bool is_rewritten(std::string_view lower_name);
 bool wants_to_stay_open(const Head& head);
 bool asks_for_upgrade(const Head& request);
 

@@ -1,13 +1,20 @@
 more_logic += files(
+  'authority.cpp',
   'dns.cpp',
   'http_messages.cpp',
   'http_parser.cpp',
+  'injection.cpp',
+  'inspection.cpp',
+  'masker.cpp',
+  'openssl.cpp',
   'sockets.cpp',
   'socks_messages.cpp',
   'verdict.cpp',
+  'websocket.cpp',
 )
 more_engine += files(
   'dial.cpp',
+  'exchange.cpp',
   'gate.cpp',
   'http.cpp',
   'pump.cpp',
@@ -18,4 +25,5 @@ more_engine += files(
   'stream.cpp',
   'tls.cpp',
   'transparent.cpp',
+  'tunnel.cpp',
 )

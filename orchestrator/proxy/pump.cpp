@@ -41,7 +41,8 @@ public:
                 open = co_await from_->fill();
             }
         }
-        to_->finish_sending();
+        if_it_breaks = PumpEnd::sink_broke;
+        co_await to_->finish_sending();
     }
 
     PumpEnd if_it_breaks = PumpEnd::source_broke;

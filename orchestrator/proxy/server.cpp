@@ -22,10 +22,17 @@ Task<> relay_to(Session* session, Task<std::unique_ptr<Stream>> connecting,
     co_await session->relay(server.get());
 }
 
-Task<std::unique_ptr<Stream>> admit_and_tunnel(Session* session, Gate* gate, Target target) {
-    session->target = target;
-    const Route route = co_await gate->admit(target, target.text(), Traffic::tunnel, session->process);
-    co_return co_await gate->tunnel(route, session->upstream);
+Task<> forward_to(Session* session, Gate* gate, Target target) {
+    Route route;
+    std::unique_ptr<Stream> server;
+    try {
+        route = co_await session->admit(gate, target, target.text(), Traffic::tunnel);
+        server = co_await session->await_connection(gate->tunnel(route, session->upstream));
+    } catch (const Refusal& refusal) {
+        if (refusal.cause() != Cause::denied) gate->observer().warn(refusal.what());
+    }
+    if (!server) co_return session->client.reset();
+    co_await serve_tunnel(session, gate, std::move(route), std::move(server));
 }
 
 }  // namespace
@@ -42,9 +49,7 @@ void Server::proxy_socks(Door door) {
 
 void Server::forward_through_gate(Fd listener, const Target& target) {
     Listener& added = listen({std::move(listener)}, [this, target](Session* session) {
-        return relay_to(session, admit_and_tunnel(session, &gate_, target), [this](const Refusal& refusal) {
-            if (refusal.cause() != Cause::denied) gate_.observer().warn(refusal.what());
-        });
+        return forward_to(session, &gate_, target);
     });
     added.forwards_to = target;
 }

@@ -20,8 +20,11 @@ struct Door {
 // Sessions keep it alive; `close` ends them.
 class Server : public std::enable_shared_from_this<Server> {
 public:
-    Server(asio::io_context& loop, NetworkPolicy policy, Observer observer)
-        : loop_(&loop), gate_(loop, std::move(policy), std::move(observer)), drained_(loop) {}
+    Server(asio::io_context& loop, NetworkPolicy policy, Observer observer,
+           std::shared_ptr<Inspection> inspection)
+        : loop_(&loop),
+          gate_(loop, std::move(policy), std::move(observer), std::move(inspection)),
+          drained_(loop) {}
 
     void proxy_http(Door door);
     void proxy_socks(Door door);

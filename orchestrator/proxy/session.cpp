@@ -45,7 +45,7 @@ void Session::set_sending(bool sending) {
 
 Task<> Session::carry(Stream* from, Stream* to) {
     const PumpEnd end = co_await pump(from, to);
-    if ((from == &client) == client_is_inside_) set_sending(false);
+    if ((from == clients_end()) == client_is_inside_) set_sending(false);
     if (end == PumpEnd::source_broke) {
         to->socket().reset();
         from->socket().close();
@@ -93,8 +93,8 @@ Task<> Session::relay(Stream* server) {
     hang_up_watch.cancel();
     set_sending(true);
     outer_end_ = client_is_inside_ ? &server->socket() : &client;
-    Sibling upload(*loop, carry(&client, server));
-    co_await carry(server, &client);
+    Sibling upload(*loop, carry(clients_end(), server));
+    co_await carry(server, clients_end());
     co_await upload.join();
     outer_end_ = nullptr;
 }
@@ -103,9 +103,10 @@ Task<> Session::say_farewell(std::string bytes) {
     set_sending(false);
     upstream.abort();
     if (!bytes.empty()) set_deadline(handshake_limit);
-    co_await client.write(std::move(bytes));
-    client.finish_sending();
-    set_deadline(farewell_limit);
+    co_await clients_end()->write(std::move(bytes));
+    set_deadline(decrypted ? handshake_limit : farewell_limit);
+    co_await clients_end()->finish_sending();
+    if (decrypted) set_deadline(farewell_limit);
     for (bool open = true; open; open = co_await client.fill()) client.received.clear();
 }
 

@@ -33,6 +33,9 @@ public:
     bool is_stranger() const { return needs_login() && !has_logged_in_; }
     bool log_in(std::string_view offered);
 
+    // What the client is spoken to through.
+    Stream* clients_end() { return decrypted ? decrypted.get() : &client; }
+
     void set_deadline(std::chrono::seconds limit);
     void abort() const;
 
@@ -44,6 +47,7 @@ public:
     Scope whole;
     Scope upstream;
     Socket client;
+    std::unique_ptr<Stream> decrypted;  // over `client`, if its TLS ends here
     Alarm deadline;
     Alarm hang_up_watch;
     std::optional<Target> target;
@@ -62,5 +66,10 @@ private:
 
 Task<> serve_http(Session* session, Gate* gate);
 Task<> serve_socks(Session* session, Gate* gate);
+
+// Every way out ends here, once the client has been told that `server` is connected.
+Task<> serve_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<Stream> server);
+// Reads each request. `server` has not been spoken to yet.
+Task<> serve_http_in_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<Stream> server);
 
 }  // namespace cordon::proxy

@@ -36,11 +36,12 @@ Task<> serve_socks(Session* session, Gate* gate) {
 
     const socks::Request request = co_await receive(&session->client, socks::take_request);
     socks::Reply reply = request.verdict;
+    Route route;
     std::unique_ptr<Stream> server;
     try {
         if (reply == socks::Reply::succeeded) {
-            const Route route = co_await session->admit(
-                gate, target_of(request), concat(request.host, ":", request.port), Traffic::tunnel);
+            route = co_await session->admit(gate, target_of(request), concat(request.host, ":", request.port),
+                                            Traffic::tunnel);
             server = co_await session->await_connection(gate->tunnel(route, session->upstream));
         }
     } catch (const Refusal& refusal) {
@@ -48,7 +49,7 @@ Task<> serve_socks(Session* session, Gate* gate) {
     }
     if (!server) co_return co_await session->say_farewell(socks::answer(reply));
     co_await session->client.write(socks::answer(reply));
-    co_await session->relay(server.get());
+    co_await serve_tunnel(session, gate, std::move(route), std::move(server));
 }
 
 }  // namespace cordon::proxy

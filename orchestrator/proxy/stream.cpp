@@ -57,8 +57,9 @@ Task<> Socket::write(std::string bytes) {
     }
 }
 
-void Socket::finish_sending() {
+Task<> Socket::finish_sending() {
     ::shutdown(fd(), SHUT_WR);
+    co_return;
 }
 
 bool Socket::shows(short events) {

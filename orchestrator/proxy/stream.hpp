@@ -21,7 +21,7 @@ public:
     virtual Task<bool> fill() = 0;
     virtual Task<> write(std::string bytes) = 0;
     // A half-close.
-    virtual void finish_sending() = 0;
+    virtual Task<> finish_sending() = 0;
     // The connection beneath; the same object unless the stream is encrypted.
     virtual Socket& socket() = 0;
 
@@ -35,7 +35,7 @@ public:
 
     Task<bool> fill() override;
     Task<> write(std::string bytes) override;
-    void finish_sending() override;
+    Task<> finish_sending() override;
     Socket& socket() override { return *this; }
 
     int fd() { return descriptor_.native_handle(); }
@@ -60,8 +60,5 @@ private:
     bool is_interrupted_ = false;
     Scope::Hook hook_;
 };
-
-// Verifies the server's certificate against the system's roots, or $SSL_CERT_FILE. Throws Refusal.
-Task<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> plain, Host server);
 
 }  // namespace cordon::proxy

@@ -1,142 +1,221 @@
-// A TLS client over a Socket.
-#include <dlfcn.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
+#include "orchestrator/proxy/tls.hpp"
 
-#include <boost/asio/post.hpp>
-
-#include "orchestrator/proxy/stream.hpp"
-#include "orchestrator/support/platform.hpp"
+#include "orchestrator/policy/certificates.hpp"
+#include "orchestrator/proxy/authority.hpp"
+#include "orchestrator/proxy/openssl.hpp"
 
 namespace cordon::proxy {
 namespace {
 
-// Loaded on first use. Linking it would add milliseconds to every run, or if static, miss the system's
-// security updates.
-void* symbol(const char* name) {
-    static void* const library = ::dlopen(platform::tls_library(OPENSSL_SHLIB_VERSION).c_str(), RTLD_NOW);
-    void* found = library != nullptr ? ::dlsym(library, name) : nullptr;
-    if (found == nullptr) {
-        throw Refusal(Cause::other, "TLS needs OpenSSL's ", platform::tls_library(OPENSSL_SHLIB_VERSION),
-                      ", which is not installed");
-    }
-    return found;
+void require(bool holds) {
+    if (!holds) throw Refusal(Cause::other, "cannot set up TLS");
 }
 
-#define OPENSSL(function)                                                                      \
-    ([] {                                                                                      \
-        static const auto loaded = reinterpret_cast<decltype(&(function))>(symbol(#function)); \
-        return loaded;                                                                         \
-    }())
+Owned<SSL_CTX> new_context() {
+    Owned<SSL_CTX> made(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_method)()), OPENSSL(SSL_CTX_free));
+    require(made != nullptr);
+    OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
+    OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_MODE, SSL_MODE_RELEASE_BUFFERS, nullptr);
+    // A context serves many sandboxes, so it remembers no session. Without renegotiation a write never reads.
+    OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF, nullptr);
+    OPENSSL(SSL_CTX_set_options)(made.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    OPENSSL(SSL_CTX_set_num_tickets)(made.get(), 0);
+    return made;
+}
 
-SSL_CTX* client_context() {
+// Not by OpenSSL's defaults, which obey variables that may name a file the command can write.
+void trust(SSL_CTX* context, const Roots& roots) {
+    OPENSSL(SSL_CTX_load_verify_file)(context, OPENSSL(X509_get_default_cert_file)());
+    OPENSSL(SSL_CTX_load_verify_dir)(context, OPENSSL(X509_get_default_cert_dir)());
+    for (const std::string& folder : roots.folders) OPENSSL(SSL_CTX_load_verify_dir)(context, folder.c_str());
+    const Owned<BIO> text(
+        OPENSSL(BIO_new_mem_buf)(roots.certificates.data(), static_cast<int>(roots.certificates.size())),
+        OPENSSL(BIO_free_all));
+    require(text != nullptr);
+    while (X509* root = OPENSSL(PEM_read_bio_X509)(text.get(), nullptr, nullptr, nullptr)) {
+        OPENSSL(X509_STORE_add_cert)(OPENSSL(SSL_CTX_get_cert_store)(context), root);
+        OPENSSL(X509_free)(root);
+    }
+}
+
+// Reading the system's roots is slow, so contexts are shared. A session holds on to its own.
+SSL_CTX* client_context(const Roots* roots) {
+    constexpr size_t most_kept = 8;
+    // Never destroyed, as OpenSSL may have been by then.
+    static auto* const kept = new std::map<std::optional<Roots>, Owned<SSL_CTX>>();
+    std::optional<Roots> key = roots != nullptr ? std::optional(*roots) : std::nullopt;
+    if (const auto found = kept->find(key); found != kept->end()) return found->second.get();
+
+    Owned<SSL_CTX> made = new_context();
+    OPENSSL(SSL_CTX_set_verify)(made.get(), SSL_VERIFY_PEER, nullptr);
+    if (roots != nullptr) {
+        trust(made.get(), *roots);
+    } else {
+        require(OPENSSL(SSL_CTX_set_default_verify_paths)(made.get()) == 1);
+    }
+    if (kept->size() == most_kept) kept->clear();
+    return kept->emplace(std::move(key), std::move(made)).first->second.get();
+}
+
+int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned char* chosen_size,
+                    const unsigned char* offers, unsigned size, void* /*context*/) {
+    constexpr std::string_view wanted = "\x08http/1.1";
+    const std::string_view offered(reinterpret_cast<const char*>(offers), size);
+    for (size_t at = 0; at < size; at += size_t{offers[at]} + 1) {
+        if (!offered.substr(at).starts_with(wanted)) continue;
+        *chosen = offers + at + 1;
+        *chosen_size = offers[at];
+        return SSL_TLSEXT_ERR_OK;
+    }
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+SSL_CTX* server_context() {
     static SSL_CTX* const context = [] {
-        SSL_CTX* made = OPENSSL(SSL_CTX_new)(OPENSSL(TLS_client_method)());
-        if (made == nullptr || OPENSSL(SSL_CTX_set_default_verify_paths)(made) != 1) {
-            throw Refusal(Cause::other, "cannot set up TLS");
-        }
-        OPENSSL(SSL_CTX_set_verify)(made, SSL_VERIFY_PEER, nullptr);
-        OPENSSL(SSL_CTX_ctrl)(made, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
-        // Many proxies just close. What is tunnelled has its own way to notice truncation.
-        OPENSSL(SSL_CTX_set_options)(made, SSL_OP_IGNORE_UNEXPECTED_EOF);
-        return made;
+        Owned<SSL_CTX> made = new_context();
+        OPENSSL(SSL_CTX_set_alpn_select_cb)(made.get(), choose_protocol, nullptr);
+        return made.release();
     }();
     return context;
 }
 
+// OpenSSL works on memory, so what is beneath may be TLS too, and may have been read from already. After the
+// handshake only `write` sends, so that a reader never cuts into a writer's record.
 class TlsStream final : public Stream {
 public:
-    TlsStream(std::unique_ptr<Stream> plain, const Host& server)
-        : plain_(std::move(plain)), session_(OPENSSL(SSL_new)(client_context()), OPENSSL(SSL_free)) {
-        SSL* session = session_.get();
-        std::string name = server.text();
-        bool ready = session != nullptr && OPENSSL(SSL_set_fd)(session, plain_->socket().fd()) == 1;
-        if (ready && server.address()) {
-            ready =
-                OPENSSL(X509_VERIFY_PARAM_set1_ip_asc)(OPENSSL(SSL_get0_param)(session), name.c_str()) == 1;
-        } else if (ready) {
-            ready = OPENSSL(SSL_set1_host)(session, name.c_str()) == 1 &&
-                    OPENSSL(SSL_ctrl)(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
-                                      name.data()) == 1;
-        }
-        if (!ready) throw Refusal(Cause::other, "cannot set up TLS");
+    TlsStream(Stream* plain, SSL_CTX* context)
+        : plain_(plain),
+          session_(OPENSSL(SSL_new)(context), OPENSSL(SSL_free)),
+          input_(OPENSSL(BIO_new)(OPENSSL(BIO_s_mem)())),
+          output_(OPENSSL(BIO_new)(OPENSSL(BIO_s_mem)())) {
+        require(session_ != nullptr && input_ != nullptr && output_ != nullptr);
+        OPENSSL(SSL_set_bio)(session(), input_, output_);
     }
 
-    Task<> shake_hands() {
-        std::function<int()> step = [this] { return OPENSSL(SSL_connect)(session_.get()); };
-        const int result = co_await complete(std::move(step));
-        if (result > 0) co_return;
-        const long verdict = OPENSSL(SSL_get_verify_result)(session_.get());
-        if (verdict == X509_V_OK) throw Refusal(Cause::other, "the TLS handshake failed");
-        throw Refusal(Cause::other,
-                      "its certificate is not trusted: ", OPENSSL(X509_verify_cert_error_string)(verdict));
+    SSL* session() const { return session_.get(); }
+    void own(std::unique_ptr<Stream> plain) { owned_ = std::move(plain); }
+
+    // Why it failed; empty if it did not.
+    Task<std::string> shake_hands() {
+        for (;;) {
+            take_input();
+            const int result = OPENSSL(SSL_do_handshake)(session());
+            const int state = OPENSSL(SSL_get_error)(session(), result);
+            const char* reason = OPENSSL(ERR_reason_error_string)(OPENSSL(ERR_peek_error)());
+            std::string failure = reason != nullptr ? reason : "the connection was closed";
+            co_await plain_->write(take_output());
+            if (result == 1) co_return std::string();
+            if (state != SSL_ERROR_WANT_READ) co_return failure;
+            const bool open = co_await plain_->fill();
+            if (!open) co_return failure;
+        }
     }
 
     Task<bool> fill() override {
-        std::function<int()> step = [this] {
-            std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
-            const int count = OPENSSL(SSL_read)(session_.get(), record.data(), record.size());
-            if (count > 0) received.append(record.data(), static_cast<size_t>(count));
-            return count;
-        };
-        const int result = co_await complete(std::move(step));
-        if (result < 0) throw Broken("the TLS connection failed");
-        co_return result > 0;
+        for (;;) {
+            const size_t before = received.size();
+            if (state_ == SSL_ERROR_WANT_READ) decrypt();
+            if (received.size() > before) co_return true;
+            if (state_ == SSL_ERROR_ZERO_RETURN) co_return false;
+            if (state_ != SSL_ERROR_WANT_READ) throw Broken("the TLS connection failed");
+            // Many servers just close. What is carried has its own way to notice truncation.
+            const bool open = co_await plain_->fill();
+            if (!open) co_return false;
+        }
     }
 
     Task<> write(std::string bytes) override {
         if (bytes.empty()) co_return;
-        std::function<int()> step = [&] {
-            return OPENSSL(SSL_write)(session_.get(), bytes.data(), static_cast<int>(bytes.size()));
-        };
-        const int result = co_await complete(std::move(step));
-        if (result <= 0) throw Broken("the TLS connection failed");
+        OPENSSL(ERR_clear_error)();
+        if (OPENSSL(SSL_write)(session(), bytes.data(), static_cast<int>(bytes.size())) <= 0) {
+            throw Broken("the TLS connection failed");
+        }
+        co_await plain_->write(take_output());
     }
 
-    void finish_sending() override {
-        if (socket().fd() >= 0) OPENSSL(SSL_shutdown)(session_.get());
-        plain_->finish_sending();
+    Task<> finish_sending() override {
+        OPENSSL(SSL_shutdown)(session());
+        co_await plain_->write(take_output());
+        co_await plain_->finish_sending();
     }
 
     Socket& socket() override { return plain_->socket(); }
 
 private:
-    // Positive on success, zero at the end of input, negative on failure.
-    Task<int> complete(std::function<int()> step) {
-        const asio::any_io_executor executor = co_await asio::this_coro::executor;
-        co_await asio::post(executor, asio::use_awaitable);
-        // OpenSSL knows the descriptor by a number, which a closed socket has given up.
-        while (socket().fd() >= 0) {
-            OPENSSL(ERR_clear_error)();
-            const int result = step();
-            if (result > 0) co_return result;
-            const int reason = OPENSSL(SSL_get_error)(session_.get(), result);
-            if (reason == SSL_ERROR_WANT_READ) {
-                co_await socket().readable();
-            } else if (reason == SSL_ERROR_WANT_WRITE) {
-                co_await socket().writable();
-            } else {
-                co_return reason == SSL_ERROR_ZERO_RETURN ? 0 : -1;
-            }
-        }
-        throw Broken("the connection was closed");
+    void take_input() {
+        OPENSSL(ERR_clear_error)();
+        const std::string bytes = std::exchange(plain_->received, {});
+        if (!bytes.empty())
+            require(OPENSSL(BIO_write)(input_, bytes.data(), static_cast<int>(bytes.size())) > 0);
     }
 
-    std::unique_ptr<Stream> plain_;
-    std::unique_ptr<SSL, void (*)(SSL*)> session_;
+    std::string take_output() {
+        std::string bytes(OPENSSL(BIO_ctrl_pending)(output_), '\0');
+        if (!bytes.empty()) OPENSSL(BIO_read)(output_, bytes.data(), static_cast<int>(bytes.size()));
+        return bytes;
+    }
+
+    void decrypt() {
+        take_input();
+        std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
+        int count = 0;
+        while ((count = OPENSSL(SSL_read)(session(), record.data(), record.size())) > 0) {
+            received.append(record.data(), static_cast<size_t>(count));
+        }
+        state_ = OPENSSL(SSL_get_error)(session(), count);
+        // Answers to a peer that keeps asking for them pile up, as nothing sends them.
+        constexpr size_t most_unsent = size_t{64} * 1024;
+        if (OPENSSL(BIO_ctrl_pending)(output_) > most_unsent) state_ = SSL_ERROR_SSL;
+    }
+
+    Stream* plain_;
+    std::unique_ptr<Stream> owned_;
+    Owned<SSL> session_;
+    BIO* input_;  // both are the session's
+    BIO* output_;
+    int state_ = SSL_ERROR_WANT_READ;
 };
+
+void expect_server(SSL* session, const Host& server) {
+    std::string name = server.text();
+    OPENSSL(SSL_set_connect_state)(session);
+    if (server.address()) {
+        return require(
+            OPENSSL(X509_VERIFY_PARAM_set1_ip_asc)(OPENSSL(SSL_get0_param)(session), name.c_str()) == 1);
+    }
+    require(OPENSSL(SSL_set1_host)(session, name.c_str()) == 1 &&
+            OPENSSL(SSL_ctrl)(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+                              name.data()) == 1);
+}
 
 }  // namespace
 
-Task<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> plain, Host server) {
-    if (&plain->socket() != plain.get() || !plain->received.empty()) {
-        throw Refusal(Cause::other,
-                      "cordon cannot speak TLS to it over this route; the client must use CONNECT");
+Task<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> plain, Host server, const Roots* roots) {
+    auto stream = std::make_unique<TlsStream>(plain.get(), client_context(roots));
+    stream->own(std::move(plain));
+    expect_server(stream->session(), server);
+    const std::string failure = co_await stream->shake_hands();
+    if (failure.empty()) co_return stream;
+    const long verdict = OPENSSL(SSL_get_verify_result)(stream->session());
+    if (verdict == X509_V_OK) throw Refusal(Cause::other, "the TLS handshake failed: ", failure);
+    throw Refusal(Cause::other,
+                  "its certificate is not trusted: ", OPENSSL(X509_verify_cert_error_string)(verdict));
+}
+
+Task<Accepted> accept_tls(Stream* plain, Host server, Authority* authority) {
+    auto stream = std::make_unique<TlsStream>(plain, server_context());
+    OPENSSL(SSL_set_accept_state)(stream->session());
+    authority->vouch_for(server, stream->session());
+    Accepted accepted;
+    try {
+        accepted.failure = co_await stream->shake_hands();
+    } catch (const Broken& broken) {
+        accepted.failure = broken.what();
     }
-    auto stream = std::make_unique<TlsStream>(std::move(plain), server);
-    co_await stream->shake_hands();
-    co_return stream;
+    const char* name = OPENSSL(SSL_get_servername)(stream->session(), TLSEXT_NAMETYPE_host_name);
+    if (name != nullptr) accepted.server_name = name;
+    if (accepted.failure.empty()) accepted.stream = std::move(stream);
+    co_return accepted;
 }
 
 }  // namespace cordon::proxy

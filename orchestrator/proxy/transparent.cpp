@@ -21,9 +21,10 @@ int errno_for(Cause cause) {
 
 // The broker holds the caller's connect open for a while, to give it a true errno.
 Task<> serve_dial(Session* session, Gate* gate, Target target, std::shared_ptr<Fd> verdicts) {
+    Route route;
     std::unique_ptr<Stream> server;
     try {
-        const Route route = co_await session->admit(gate, target, target.text(), Traffic::tunnel);
+        route = co_await session->admit(gate, target, target.text(), Traffic::tunnel);
         std::ignore = control::send(verdicts->get(), Type::ready);
         server = co_await session->await_connection(gate->tunnel(route, session->upstream));
     } catch (const Refusal& refusal) {
@@ -36,7 +37,7 @@ Task<> serve_dial(Session* session, Gate* gate, Target target, std::shared_ptr<F
     if (!server) co_return session->client.reset();
     std::ignore = control::send(verdicts->get(), Type::socket);
     verdicts->reset();
-    co_await session->relay(server.get());
+    co_await serve_tunnel(session, gate, std::move(route), std::move(server));
 }
 
 }  // namespace

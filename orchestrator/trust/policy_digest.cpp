@@ -14,7 +14,11 @@ public:
     }
 
     void add_rules(std::string_view kind, const std::vector<PathRule>& rules) {
-        for (const PathRule& rule : rules) add(kind, name_of(access_names, rule.access), " ", rule.path);
+        for (const PathRule& rule : rules) {
+            // Its files may have a new name each time.
+            if (rule.origin != origins::authority)
+                add(kind, name_of(access_names, rule.access), " ", rule.path);
+        }
     }
 
     std::string canonical_text() {
@@ -70,6 +74,26 @@ void add_network(Facts& facts, const NetworkPolicy& network) {
     }
 }
 
+void add_inspection(Facts& facts, const NetworkPolicy& network) {
+    for (const SecretBinding& secret : network.secrets) {
+        const Extraction& extraction = secret.extraction;
+        const std::string which = concat(static_cast<int>(secret.source), " ", secret.name.size(), ":",
+                                         secret.name, " ", secret.variable);
+        facts.add("secret", which, secret.allows_plain_http ? " plain" : "");
+        for (const HostPattern& host : secret.hosts) facts.add("secret-host", host.text(), " ", which);
+        if (extraction.pattern.empty()) continue;
+        facts.add("secret-part", which, " ", static_cast<int>(extraction.if_none),
+                  extraction.masks_duplicates ? " all " : " ", extraction.pattern);
+    }
+    for (const RequestPattern& pattern : network.requests.allowed) facts.add("allow-request", pattern.text());
+    for (const RequestDenial& denial : network.requests.denied) {
+        std::set<std::string> exceptions;
+        for (const RequestPattern& pattern : denial.unless) exceptions.insert(pattern.text());
+        facts.add("deny-request", denial.pattern.text(), ";", join(exceptions, ";"));
+    }
+    for (const HostPattern& host : network.tls.excluded) facts.add("not-inspected", host.text());
+}
+
 void add_limits(Facts& facts, const Policy& policy) {
     const Limits& limits = policy.limits;
     if (limits.memory_bytes) facts.add("memory", *limits.memory_bytes);
@@ -94,6 +118,7 @@ std::string policy_digest(const Policy& policy) {
     Facts facts;
     add_files(facts, policy);
     add_network(facts, policy.network);
+    add_inspection(facts, policy.network);
     add_limits(facts, policy);
     add_commands(facts, policy.commands);
     if (!policy.image.name.empty()) facts.add("image", policy.image.name);

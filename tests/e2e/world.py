@@ -4,8 +4,11 @@ Run as a program inside the `near` namespace, where cordon will run too. It serv
 loopback service there, and origins on `far`. What they see is appended to FOLDER/seen.
 """
 
+import base64
 import ctypes
+import gzip
 import hashlib
+import json
 import resource
 import socket
 import socketserver
@@ -14,13 +17,16 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 NEAR, FAR, FAR6, SILENT6 = "192.0.2.1", "192.0.2.2", "2001:db8::2", "2001:db8::dead"
 LOCAL_PORT, PARENT, TLS_PARENT = 8000, 3128, 3129
-ECHO, SCRIPTED, FLOOD, SINK, LATE, DEAF, CLOSED = range(7000, 7007)
+ECHO, SCRIPTED, FLOOD, SINK, LATE, DEAF, CLOSED, GREETER = range(7000, 7008)
+API, TLS_API = 8080, 8443
+KEY = "sk-live/Zq7+Rm4xW9=Kd2pT6vYb8"
 ADDRESSES = {"loop": ["127.0.0.1"], "own": [NEAR], "six": [FAR6], "both": [SILENT6, FAR], "mixed": ["127.0.0.1", FAR]}
 CLONE_NEWNET = 0x40000000
 
@@ -87,6 +93,75 @@ class Origin(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Api(Origin):
+    """Wants KEY, and gives it back in each way that a careless server might."""
+
+    def login(self):
+        kind, _, value = self.headers.get("Authorization", "").partition(" ")
+        return base64.b64decode(value).decode() if kind == "Basic" else value
+
+    def answer(self, body, status=200, **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body if self.command != "HEAD" else b"")
+
+    def do_GET(self):
+        size = sum(map(len, self.body()))
+        note("api", json.dumps({"request": f"{self.command} {self.path}", "login": self.login(), "size": size,
+                                "headers": dict(self.headers)}))
+        path = self.path.split("?")[0]
+        if KEY not in self.login():
+            return self.answer(b"who?", 401, WWW_Authenticate='Basic realm="api"')
+        if special := getattr(self, "serve_" + path[1:], None):
+            return special()
+        file = Path(sys.argv[1]) / "www" / (path[1:] + "index.html" * path.endswith("/"))
+        kind = "text/html" if file.suffix == ".html" else "application/octet-stream"
+        return self.answer(file.read_bytes() if file.is_file() else b"ok", Content_Type=kind)
+
+    do_POST = do_PUT = do_HEAD = do_DELETE = do_TRACE = do_GET
+
+    def serve_echo(self):
+        forms = [KEY, self.headers["Authorization"], urllib.parse.quote(KEY, safe=""), KEY.replace("/", "\\/"),
+                 *(base64.b64encode(b"x" * n + KEY.encode()).decode() for n in range(3))]
+        self.answer("\n".join(forms).encode())
+
+    def serve_everywhere(self):
+        drip = "".join(f"1\r\n{letter}\r\n" for letter in f"<{KEY}>")
+        for piece in (f"HTTP/1.1 103 {KEY}\r\nLink: {KEY}\r\n\r\nHTTP/1.1 200 {KEY}\r\nX-Key: {KEY}\r\n",
+                      "Transfer-Encoding: chunked\r\n\r\n", *drip, f"0\r\nX-Last: {KEY}\r\n\r\n"):
+            self.wfile.write(piece.encode())
+
+    def serve_events(self):
+        self.wfile.write(f"HTTP/1.1 200 OK\r\n\r\ndata: {KEY}\n\n".encode())
+        self.rfile.read()
+
+    def serve_gzip(self):
+        self.answer(gzip.compress(KEY.encode()), Content_Encoding="gzip")
+
+    def serve_part(self):
+        self.answer(KEY[:5].encode(), 206, Content_Range=f"bytes 0-4/{len(KEY)}")
+
+    def serve_socket(self):
+        self.wfile.write(b"HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+        first, rest = b"key " + KEY[:9].encode(), KEY[9:].encode() + self.rfile.read(2)
+        self.wfile.write(bytes([1, len(first)]) + first + bytes([0x80, len(rest)]) + rest)
+        self.close_connection = True
+
+
+class TlsApi(Api):
+    def setup(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(Path(sys.argv[1]) / "server.pem")
+        self.request = context.wrap_socket(self.request, server_side=True)
+        super().setup()
+
+    def finish(self):
+        super().finish()
+        self.request.close()
 
 
 class Echo(socketserver.BaseRequestHandler):
@@ -186,7 +261,8 @@ def make_far_side():
     sh(f"ip link add far type veth peer name near netns 1; ip addr add {FAR}/24 dev far;"
        f"ip addr add {FAR6}/64 dev far nodad; ip link set far up; ip link set lo up")
     for port, handler in ((80, Origin), (ECHO, Echo), (SCRIPTED, Scripted), (FLOOD, Flood), (SINK, Sink),
-                          (LATE, Late), (DEAF, lambda *_: time.sleep(600)), (TLS_PARENT, TlsParent)):
+                          (LATE, Late), (DEAF, lambda *_: time.sleep(600)), (TLS_PARENT, TlsParent), (API, Api),
+                          (TLS_API, TlsApi), (GREETER, lambda client, *_: client.sendall(b"220 hello"))):
         serve(TcpServer(("::", port), handler))
     subprocess.Popen(["sh", Path(sys.argv[1]) / "far.sh"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
@@ -204,6 +280,7 @@ def main():
     serve(socketserver.ThreadingUDPServer(("127.0.0.1", 53), Resolver))
     for port in (LOCAL_PORT, 81):
         serve(TcpServer(("::", port), Origin))
+    serve(TcpServer(("::", TLS_API), TlsApi))
     for port in (443, 2222, PARENT):
         deadline = time.monotonic() + 30
         while socket.socket().connect_ex((FAR, port)):

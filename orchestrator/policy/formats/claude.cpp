@@ -62,6 +62,10 @@ void read_claude(const Field& root, const std::string& file, const Caller& calle
     const std::string start = start_of_relative_paths(file, caller);
     for (WrittenRule& rule : spec.allow) apply_prefix(rule.path, start);
     for (WrittenRule& rule : spec.deny) apply_prefix(rule.path, start);
+    for (SecretBinding& secret : spec.network.secrets) {
+        if (secret.source == SecretSource::file) apply_prefix(secret.name, start);
+    }
+    for (std::string& path : spec.network.tls.extra_roots) apply_prefix(path, start);
     spec.allow.push_back({".", Access::readwriteexecute, "Claude Code's default"});
 
     const Field auto_allow = sandbox["autoAllowBashIfSandboxed"];

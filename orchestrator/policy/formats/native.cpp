@@ -124,7 +124,7 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
     read_limits(root["limits"], spec.limits);
     read_commands(root["commands"], file, spec.commands);
-    refuse_if_used(root["secrets"]);
+    read_secrets_list(root["secrets"], spec);
 }
 
 }  // namespace cordon

@@ -71,6 +71,7 @@ void read_shared_keys(const Field& field, PolicySpec& spec) {
     read_denied_hosts(field, network);
     read_mac_settings(field, network.mac);
     read_parents(field["parentProxy"], network);
+    read_tls_settings(field["tlsTerminate"], network.tls);
     if (const Field port = field["httpProxyPort"]) network.own_http_proxy = read_port(port);
     if (const Field port = field["socksProxyPort"]) network.own_socks_proxy = read_port(port);
     if (const Field all = field["allowAllUnixSockets"]) network.all_unix_sockets = all.boolean();
@@ -87,9 +88,11 @@ void read_native_network(const Field& field, PolicySpec& spec) {
     if (field.is(Json::Kind::object)) {
         field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                     "parentProxy", "httpProxyPort", "socksProxyPort", "publish", "allowUnixSockets",
-                    "allowAllUnixSockets", "allowLocalBinding", "allowMachLookup"});
+                    "allowAllUnixSockets", "allowLocalBinding", "allowMachLookup", "allowRequests",
+                    "denyRequests", "tlsTerminate"});
         network.mode = NetworkMode::filtered;
         read_shared_keys(field, spec);
+        read_request_rules(field, network.requests);
         for (const Field& port : field["publish"].elements()) network.published.insert(read_port(port));
         return;
     }
@@ -97,7 +100,12 @@ void read_native_network(const Field& field, PolicySpec& spec) {
                                                        {"localhost", NetworkMode::filtered},
                                                        {"unrestricted", NetworkMode::unrestricted}}};
     // What was allowed is replaced, but no denial is ever lost.
-    network = {field.choice(modes), {}, std::move(network.denied), std::move(network.denied_addresses)};
+    network = {.mode = field.choice(modes),
+               .denied = std::move(network.denied),
+               .denied_addresses = std::move(network.denied_addresses),
+               .secrets = std::move(network.secrets),
+               .requests = std::move(network.requests),
+               .tls = std::move(network.tls)};
     spec.sockets.clear();
     network.is_hosts_loopback = network.mode == NetworkMode::filtered;
     if (network.is_hosts_loopback) network.allowed.push_back(*parse_allowed_host("localhost"));
@@ -108,7 +116,9 @@ void read_srt_network(const Field& field, PolicySpec& spec) {
     field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                 "parentProxy", "httpProxyPort", "socksProxyPort", "allowUnixSockets", "allowAllUnixSockets",
                 "allowLocalPorts", "allowLocalBinding", "strictAllowlist", "allowMachLookup", "tlsTerminate",
-                "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite",
+                "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite", "askRead", "askWrite",
+                "allowPlaintextHeaderSet", "stripResponseHeaders", "refuseOpaqueTunnels", "requireHostMatch",
+                "ambiguousRequestTarget",
                 // Claude Code's. It shuts out other settings files, and only one is read here.
                 "allowManagedDomainsOnly"});
     if (field) network.mode = NetworkMode::filtered;
@@ -116,9 +126,13 @@ void read_srt_network(const Field& field, PolicySpec& spec) {
     for (const Field& port : field["allowLocalPorts"].elements()) {
         network.allowed.push_back({{HostPattern::Kind::name, "localhost", {}, read_port(port)}, {}});
     }
-    for (const std::string_view key :
-         {"tlsTerminate", "mitmProxy", "allowRead", "allowWrite", "denyRead", "denyWrite"}) {
+    read_srt_request_rules(field, network);
+    for (const std::string_view key : {"mitmProxy", "askRead", "askWrite", "allowPlaintextHeaderSet",
+                                       "stripResponseHeaders", "refuseOpaqueTunnels", "requireHostMatch"}) {
         refuse_if_used(field[key]);
+    }
+    if (const Field choice = field["ambiguousRequestTarget"]; choice && choice.text() != "refuse") {
+        choice.reject(R"(can only be "refuse", as no other keeps a path's rules sound)");
     }
 }
 

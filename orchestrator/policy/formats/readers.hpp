@@ -29,6 +29,13 @@ void read_allow_unsandboxed(const Field& field, const std::string& file, Command
 void read_native_network(const Field& field, PolicySpec& spec);
 void read_srt_network(const Field& field, PolicySpec& spec);
 
+void read_secrets_list(const Field& list, PolicySpec& spec);
+void read_request_rules(const Field& network, RequestRules& rules);
+void read_tls_settings(const Field& field, TlsSettings& tls);
+void read_srt_request_rules(const Field& field, NetworkPolicy& network);
+// An entry of `credentials` in `root` whose mode is "mask".
+void read_srt_mask(const Field& entry, SecretSource source, const Field& root, PolicySpec& spec);
+
 void read_ignored_violations(const Field& field, IgnoredViolations& ignored);
 
 // Refuses a key that cannot be honoured, unless its value asks for nothing.

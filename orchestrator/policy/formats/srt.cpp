@@ -39,27 +39,32 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
     refuse_if_used(field["askRead"]);
 }
 
-void read_credential_mode(const Field& entry, std::string_view subject) {
-    constexpr std::array<Named<bool>, 2> modes{{{"deny", true}, {"mask", false}}};
-    if (!entry.required("mode").choice(modes)) {
-        entry["mode"].reject(R"(is "mask", which this release of cordon lacks)");
-    }
-    entry.only({subject, "mode"});
+bool is_masked(const Field& entry, std::string_view subject) {
+    constexpr std::array<Named<bool>, 2> modes{{{"deny", false}, {"mask", true}}};
+    // With "deny" the others mean nothing.
+    entry.only({subject, "mode", "injectHosts", "extract", "onExtractNoMatch", "maskDuplicates", "decode",
+                "maskClaims"});
+    return entry.required("mode").choice(modes);
 }
 
-void read_credentials(const Field& field, PolicySpec& spec) {
+void read_credentials(const Field& root, PolicySpec& spec) {
+    const Field field = root["credentials"];
     field.only({"envVars", "files", "allowPlaintextInject", "awsPairs", "sigv4"});
     for (const Field& entry : field["envVars"].elements()) {
-        read_credential_mode(entry, "name");
-        spec.environment.withhold.push_back(entry.required("name").text());
+        if (is_masked(entry, "name")) {
+            read_srt_mask(entry, SecretSource::variable, root, spec);
+        } else {
+            spec.environment.withhold.push_back(entry.required("name").text());
+        }
     }
     for (const Field& entry : field["files"].elements()) {
-        read_credential_mode(entry, "path");
-        spec.deny.push_back(read_path(entry.required("path"), Access::read));
+        if (is_masked(entry, "path")) {
+            read_srt_mask(entry, SecretSource::file, root, spec);
+        } else {
+            spec.deny.push_back(read_path(entry.required("path"), Access::read));
+        }
     }
-    for (const std::string_view key : {"allowPlaintextInject", "awsPairs", "sigv4"}) {
-        refuse_if_used(field[key]);
-    }
+    for (const std::string_view key : {"awsPairs", "sigv4"}) refuse_if_used(field[key]);
 }
 
 }  // namespace
@@ -89,7 +94,7 @@ void read_srt_rules(const Field& root, PolicySpec& spec) {
     mac.apple_events = root["allowAppleEvents"].boolean();
     if (const Field terminals = root["allowPty"]) mac.terminals = terminals.boolean();
     read_ignored_violations(root["ignoreViolations"], spec.ignored_violations);
-    read_credentials(root["credentials"], spec);
+    read_credentials(root, spec);
     spec.bwrap_path = root["bwrapPath"].text();
     if (root["bwrapPath"] && !spec.bwrap_path.starts_with('/')) {
         root["bwrapPath"].reject("must be an absolute path");

@@ -1,0 +1,21 @@
+#include "orchestrator/proxy/inspection.hpp"
+
+#include "orchestrator/policy/requests.hpp"
+
+namespace cordon::proxy {
+
+std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& caller, const Caller& owner,
+                                               const SecretValues& from_vault) {
+    auto inspection = std::make_shared<Inspection>();
+    inspection->credentials = make_credentials(policy, caller, from_vault);
+    for (const Credential& each : inspection->credentials) inspection->masker.add(each.value);
+    if (policy.network.mode == NetworkMode::filtered) {
+        inspection->roots = roots_for_origins(policy, owner);
+        inspection->authority = std::make_unique<Authority>(inspected_hosts(policy.network));
+        inspection->bundles.provide(inspection->authority->certificate(), caller, policy);
+    }
+    for (const auto& [name, value] : policy.stand_ins) policy.environment[name] = value;
+    return inspection;
+}
+
+}  // namespace cordon::proxy

@@ -1,0 +1,323 @@
+"""Secrets that a command can use and cannot see, and rules on requests. The origins are world.py's."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from machine import NEW_REPOSITORY, make_wheel
+from network import LOGIN
+from world import API, ECHO, FAR, GREETER, KEY, PARENT, TLS_API, TLS_PARENT
+
+URL = f"https://a.ok.test:{TLS_API}"
+BEARER = '-H "Authorization: Bearer $API_KEY"'
+CURL = f"curl -sS --fail-with-body {BEARER}"
+STARS = "*" * len(KEY)
+PLACEHOLDER = "cordon_placeholder_[0-9a-f]{32}"
+HOSTS = ["*.ok.test", FAR, f"localhost:{TLS_API}"]
+TUNNEL = f"""
+import os, socket, ssl
+def tunnel(host="a.ok.test", port={TLS_API}):
+    plain = socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].rsplit(":", 1)[1])))
+    plain.sendall(f"CONNECT {{host}}:{{port}} HTTP/1.1\\r\\n\\r\\n".encode())
+    assert plain.recv(39, socket.MSG_WAITALL).endswith(b"established\\r\\n\\r\\n")
+    return plain
+def secure(name="a.ok.test", context=None):
+    return (context or ssl.create_default_context()).wrap_socket(tunnel(), server_hostname=name)
+def head(target="/", host="a.ok.test", more=""):
+    key = os.environ["API_KEY"]
+    return f"GET {{target}} HTTP/1.1\\r\\nHost: {{host}}\\r\\nAuthorization: Bearer {{key}}\\r\\n{{more}}\\r\\n".encode()
+def ask(link, request):
+    link.sendall(request)
+    return link.makefile("rb").read()
+"""
+
+
+def owner_of(machine, net):
+    machine.env |= {"API_KEY": KEY, "SSL_CERT_FILE": str(net.folder / "ca.pem")}
+    return machine
+
+
+@pytest.fixture
+def owner(user, net):
+    return owner_of(user, net)
+
+
+def bound(machine, hosts=("a.ok.test",), network=None, **more):
+    secret = {"name": "API_KEY", "from": "env", "hosts": list(hosts), **more}
+    return machine.policy(secrets=[secret], network={"allowedDomains": HOSTS, **(network or {})})
+
+
+def received(net, key="login"):
+    return [json.loads(line)[key] for line in net.seen("api")]
+
+
+def python(machine, code, *flags):
+    machine.put("main.py", TUNNEL + code)
+    return machine.sh("python3 main.py", *flags)
+
+
+def rules_of(report):
+    return [violation["rule"] for violation in report["violations"] if violation["kind"] == "network"]
+
+
+def test_a_server_gets_the_vaults_key_and_the_sandbox_never_sees_it(slow_box, started_network):
+    box, net = slow_box, started_network
+    if not box.wrapper:
+        net.move_in(box)
+    box.env |= {"SSL_CERT_FILE": str(net.folder / "ca.pem"), "ALSO_HERE": f"key {KEY}",
+                "CORDON_PASSPHRASE_FILE": box.put(box.folder / "passphrase", "open sesame")}
+    assert box.run([box.cordon, "secret", "set", "api"], KEY.encode()).returncode == 0
+    flags = box.policy(secrets=[{"name": "api", "env": "API_KEY", "hosts": ["a.ok.test"]}],
+                       network={"allowedDomains": HOSTS}, env={"inherit": ["ALSO_HERE"]})
+    done = box.sh(f"""{CURL} -i {URL}/echo; env; cat /proc/*/environ /proc/*/cmdline "$SSL_CERT_FILE"
+                      grep -r '' ~ /tmp /dev/.cordon/*.pem""", *flags, "--debug", "--report", box.folder / "report")
+    assert received(net) == [KEY]
+    assert f"Bearer {STARS}" in done.stdout and re.search(f"ALSO_HERE=key {PLACEHOLDER}", done.stdout)
+    shown = box.run([box.cordon, "policy", "show", *flags]).stdout
+    assert "API_KEY" in shown and "PRIVATE KEY" not in done.stdout
+    for text in (done.stdout, done.stderr, shown, box.audit_log.read_text(), (box.folder / "report").read_text()):
+        assert KEY[8:] not in text
+    assert ["send", "api", f"a.ok.test:{TLS_API}", "1"] in [record["command"] for record in box.audited("secret")]
+
+
+def test_nothing_runs_without_the_secret(owner):
+    assert "absent" in owner.refuses(*owner.policy(secrets=[{"name": "absent", "hosts": ["a.ok.test"]}]))
+
+
+@pytest.mark.also_with_landlock
+def test_every_route_injects(owner, net):
+    ways = [f"{URL}/connect", f'-x "$socks_proxy" {URL}/socks', f"--noproxy '*' {URL}/direct",
+            f"https://{FAR}:{TLS_API}/address", f"https://localhost:{TLS_API}/local"]
+    flags = bound(owner, ["a.ok.test", FAR, "localhost"])
+    assert owner.works("; ".join(f"{CURL} {way}" for way in ways), *flags) == "ok" * 5
+    absolute = f"""
+plain = socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].rsplit(":", 1)[1])))
+print(ask(plain, head("{URL}/echo", more="Connection: close\\r\\n")))"""
+    assert f"Bearer {STARS}" in python(owner, absolute, *flags).stdout
+    assert received(net) == [KEY] * 6
+
+
+@pytest.mark.parametrize("parent", [f"http://{LOGIN}@{FAR}:{PARENT}", f"https://{LOGIN}@{FAR}:{TLS_PARENT}"])
+def test_through_a_parent_proxy(owner, net, parent):
+    owner.env["https_proxy"] = parent
+    assert owner.works(f"{CURL} {URL}/", *bound(owner)) == "ok"
+    assert (received(net), net.seen_by_parent()) == ([KEY], [f"CONNECT a.ok.test:{TLS_API}"])
+
+
+@pytest.mark.also_with_landlock
+def test_clients_trust_the_authority_and_still_the_usual_roots(owner, net):
+    owner.host(f"{NEW_REPOSITORY} && git clone -q --bare . keyed.git && git -C keyed.git update-server-info")
+    subprocess.run(["cp", "-rT", owner.work / "keyed.git", net.folder / "www/keyed.git"], check=True)
+    (net.folder / "www/keyed/w").mkdir(parents=True, exist_ok=True)
+    make_wheel(net.folder / "www/keyed/w")
+    (net.folder / "www/keyed/w/index.html").write_text('<a href="w-1-py3-none-any.whl">w</a>')
+    with_login = f"https://me:$API_KEY@a.ok.test:{TLS_API}"
+    owner.put("fetch.mjs", f"""const headers = {{authorization: "Bearer " + process.env.API_KEY}};
+        process.exit((await fetch("{URL}/node", {{headers}})).status - 200)""")
+    owner.put("fetch.py", f"""import os, ssl, urllib.request
+context = ssl.create_default_context()
+context.verify_flags |= ssl.VERIFY_X509_STRICT
+headers = {{"Authorization": "Bearer " + os.environ["API_KEY"]}}
+urllib.request.urlopen(urllib.request.Request("{URL}/python", headers=headers), context=context)
+assert len(context.get_ca_certs()) > 50""")
+    owner.works(f"""git clone -q {with_login}/keyed.git copy; test -f copy/a; node fetch.mjs; python3 fetch.py
+                    pip download -q --disable-pip-version-check -i {with_login}/keyed w; test -f w-1-*.whl
+                    curl -sv https://b.ok.test/ 2>&1 | grep -q 'issuer: CN=ca'""", *bound(owner))
+    assert set(received(net)) - {""} == {KEY, f"me:{KEY}"}
+
+
+def test_the_authority_is_new_each_time_and_vouches_for_no_other_host(owner):
+    script = 'echo $API_KEY; openssl x509 -noout -pubkey -ext nameConstraints -in "$SSL_CERT_FILE"'
+    first, second = (owner.works(script, *bound(owner)).split() for _ in range(2))
+    assert re.fullmatch(PLACEHOLDER, first[0]) and first[0] != second[0] and first[4] != second[4]
+    assert "critical Permitted: DNS:a.ok.test Excluded: IP:0.0.0.0/0.0.0.0" in " ".join(first)
+
+
+@pytest.mark.parametrize("user", ["landlock"], indirect=True)
+def test_without_mounts_the_bundle_is_read_only_and_then_removed(owner):
+    path = owner.works('test -s "$SSL_CERT_FILE"; chmod u+w "$SSL_CERT_FILE" || echo "$SSL_CERT_FILE"', *bound(owner))
+    assert path.endswith("roots.pem") and not Path(path).exists()
+
+
+def test_a_secret_goes_only_to_its_own_hosts(owner, net):
+    secrets = [{"name": "API_KEY", "from": "env", "hosts": ["a.ok.test"]},
+               {"name": "UNSET", "from": "env", "hosts": ["c.ok.test"]}]
+    flags = owner.policy(secrets=secrets, network={"allowedDomains": HOSTS})
+    report = owner.report("; ".join(f"{CURL} https://{name}.ok.test:{TLS_API}/" for name in "bca"), *flags)
+    assert [bool(re.fullmatch(PLACEHOLDER, login)) for login in received(net)] == [True, True, False]
+    assert rules_of(report) == ['it got only the placeholder, as the secret "API_KEY" is not for this host']
+
+
+@pytest.mark.parametrize("way", ["", "--proxytunnel", "--noproxy '*'"])
+def test_plain_http_gets_the_value_only_if_the_policy_says_so(owner, net, way):
+    script = f"{CURL} {way} http://a.ok.test:{API}/echo"
+    assert "does not go over plain HTTP" in owner.fails(script, *bound(owner)).stderr
+    assert f"Bearer {STARS}" in owner.works(script, *bound(owner, allowPlainHttp=True))
+    assert [login == KEY for login in received(net)] == [False, True]
+
+
+def test_an_origin_that_does_not_verify_gets_nothing(owner, net):
+    flags = bound(owner, ["*.ok.test"])
+    assert "hostname mismatch" in owner.fails(f"{CURL} https://deep.a.ok.test:{TLS_API}/", *flags).stderr
+    roots = owner.env.pop("SSL_CERT_FILE")
+    assert "not trusted" in owner.fails(f"{CURL} -k {URL}/", *flags, "--env", f"SSL_CERT_FILE={roots}").stderr
+    owner.env["SSL_CERT_FILE"] = owner.put("ca.pem", Path(roots).read_text())
+    assert "the command could change" in owner.fails(f"{CURL} {URL}/", *flags).stderr
+    assert received(net) == []
+    assert owner.works(f"{CURL} {URL}/", *flags, "--deny-write", "ca.pem") == "ok"
+
+
+def test_every_name_in_a_request_must_be_the_tunnels(owner, net):
+    done = python(owner, f"""
+for second in (head(host="b.ok.test"), head("https://b.ok.test:{TLS_API}/"), head(host="a.ok.test:1"),
+               head(more="Host: b.ok.test\\r\\n"), head("{URL}/", "A.ok.test.", "Connection: close\\r\\n")):
+    print([part[:3].decode() for part in ask(secure(), head() + second).split(b"HTTP/1.1 ")[1:]][-1])
+careless = ssl.create_default_context()
+careless.check_hostname = False
+try:
+    print(ask(secure("b.ok.test", careless), head()).decode() or "cut")
+except OSError:
+    print("cut")
+careless.set_alpn_protocols(["h2", "http/1.1"])
+print(secure(None, careless).selected_alpn_protocol())""", *bound(owner, ["*.ok.test"]))
+    assert done.stdout.split() == ["403"] * 4 + ["200", "cut", "http/1.1"], done.stderr
+    assert len(received(net)) == 6 and 'handshake names another host, "b.ok.test"' in done.stderr
+
+
+def test_an_echo_is_masked_wherever_and_however_it_comes(owner, net):
+    flags = bound(owner)
+    forms = owner.works(f'curl -sf -u "me:$API_KEY" {URL}/echo', *flags).splitlines()
+    assert len(forms) == 7 and all(re.fullmatch(r"(Basic |.{,4})\*{29,}.{,3}", form) for form in forms), forms
+    assert received(net) == [f"me:{KEY}"]
+    everywhere = owner.works(f"{CURL} -i {URL}/everywhere", *flags)
+    assert everywhere.count(STARS) == 6 and f"<{STARS}>" in everywhere
+
+
+def test_streams_and_websockets_flow_and_are_masked(owner, net):
+    done = python(owner, r"""
+events = secure()
+events.sendall(head("/events"))
+print(next(line for line in events.makefile() if line.startswith("data")).strip())
+more = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Extensions: permessage-deflate\r\n"
+frames, text = ask(secure(), head("/socket", more=more) + b" !").split(b"\r\n\r\n")[1], b""
+while frames:
+    text, frames = text + frames[2:2 + frames[1]], frames[2 + frames[1]:]
+print(text.decode())""", *bound(owner))
+    assert done.stdout.splitlines() == [f"data: {STARS}", f"key {STARS} !"], done.stderr
+    assert "Sec-WebSocket-Extensions" not in received(net, "headers")[1]
+
+
+def test_what_could_not_be_masked_is_not_asked_for_or_is_refused(owner, net):
+    report = owner.report(f"""{CURL} --compressed -r 0-4 {URL}/echo > whole
+        for way in {URL}/gzip {URL}/part '-X TRACE {URL}/'; do {CURL} $way; done > refused""", *bound(owner))
+    headers = received(net, "headers")
+    assert len(headers) == 3 and headers[0]["Accept-Encoding"] == "identity" and "Range" not in headers[0]
+    assert (owner.work / "whole").read_text().startswith(STARS)
+    assert (owner.work / "refused").read_text().count("cordon: denied") == 3
+    assert [rule.split(",")[0] for rule in rules_of(report)] == [
+        "its answer is compressed", "its answer is only a part", "TRACE would echo a secret"]
+
+
+def test_large_bodies_pass_unchanged_on_a_kept_connection(owner, net):
+    (net.folder / "www/large").write_bytes(bytes(range(256)) * 40000 + b"word" * 100000)
+    owner.works(f"{CURL} -o large {URL}/large --next {BEARER} -sfT large {URL}/up", *bound(owner))
+    assert (owner.work / "large").read_bytes() == (net.folder / "www/large").read_bytes()
+    assert received(net, "size") == [0, 10640000]
+
+
+def test_uses_are_audited_without_filling_the_log(owner, net):
+    owner.works(f"{CURL} '{URL}/[1-25]'", *bound(owner))
+    assert len(received(net)) == 25
+    assert [record["command"][-1] for record in owner.audited("secret")] == ["1", "10"]
+
+
+def test_other_protocols_pass_unless_the_host_has_rules(owner):
+    code = f"""
+def attempt(port, words):
+    try:
+        link = tunnel(port=port)
+        link.sendall(words)
+        return link.recv(3).decode() or "cut"
+    except OSError:
+        return "cut"
+print(attempt({ECHO}, b"ping"), attempt({GREETER}, b""), attempt(2222, b"SSH-2.0-x\\r\\n"), attempt(443, b"\\x80"))"""
+    assert python(owner, code, *bound(owner)).stdout.split() == ["pin", "220", "SSH", "cut"]
+    done = python(owner, code, *bound(owner, network={"denyRequests": [{"host": "a.ok.test", "path": "/x"}]}))
+    assert done.stdout.split() == ["cut"] * 4 and "neither TLS nor HTTP" in done.stderr
+
+
+@pytest.mark.also_with_landlock
+@pytest.mark.parametrize("start", [URL, f"http://a.ok.test:{API}"])
+def test_rules_by_method_and_path(owner, net, start):
+    rules = {"allowRequests": [{"host": "a.ok.test", "path": "/v1", "methods": ["read"]},
+                               {"host": "a.ok.test", "path": "/v1/*/notes", "methods": ["POST"]}],
+             "denyRequests": [{"host": "a.ok.test", "path": "/v1/admin", "reason": "not yours"}]}
+    flags = bound(owner, network=rules, allowPlainHttp=True)
+    curl = f"{CURL} --path-as-is {start}"
+    allowed = [f"{curl}/v1/a", f"{curl}/v1/a/notes -d x", f"{curl}/v1/a --noproxy '*' -I"]
+    denied = [f"{curl}/v2", f"{curl}/v1/a -d x", f"{curl}/v1/a -X DELETE --noproxy '*'", f"{curl}/v1/../v2",
+              f"{curl}/v1//%41dmin", f"{curl}/v1/a -H 'X-HTTP-Method-Override: DELETE'",
+              f"{curl}/v1/a -H 'Connection: Upgrade' -H 'Upgrade: websocket'"]
+    owner.allows_only(allowed, denied, *flags)
+    assert received(net, "request") == ["GET /v1/a", "POST /v1/a/notes", "HEAD /v1/a"]
+    first, second = owner.report(f"{curl}/v1/admin; {curl}/v2", *flags)["violations"]
+    assert first["rule"] == 'GET "/v1/admin" is denied by the rule a.ok.test/v1/admin: not yours'
+    assert second["hint"] == '{"host": "a.ok.test", "path": "/v2", "methods": ["GET"]} in "network.allowRequests"'
+
+
+@pytest.mark.also_with_landlock
+def test_srts_masks_and_rules(owner, net):
+    owner.put("token", KEY + "\n")
+    owner.put("~netrc", f"machine a.ok.test login me password {KEY}\n# was {KEY}\n")
+    flags = owner.settings({
+        "network": {"allowedDomains": ["a.ok.test", "b.ok.test"], "allowRead": ["c.ok.test/keyed"],
+                    "denyWrite": [{"path": "a.ok.test", "unless": ["a.ok.test/mine"]}],
+                    "tlsTerminate": {"excludeDomains": ["b.ok.test"]}},
+        "credentials": {"envVars": [{"name": "API_KEY", "mode": "mask"}, {"name": "UNSET", "mode": "mask"}],
+                        "files": [{"path": "token", "mode": "mask", "injectHosts": ["a.ok.test"]},
+                                  {"path": "./~netrc", "mode": "mask", "extract": r"password (\S+)",
+                                   "maskDuplicates": True}]}})
+    shown = owner.works("echo $API_KEY ${UNSET-unset}; cat token ./~netrc", *flags)
+    assert re.sub(PLACEHOLDER, "P", shown) == "P unset\nP\nmachine a.ok.test login me password P\n# was P"
+    owner.allows_only(
+        [f"{CURL} {URL}/mine -d x", f'curl -sf -H "Authorization: Bearer $(cat token)" {URL}/',
+         f"curl -sf --netrc-file ./~netrc {URL}/", f"curl -s https://c.ok.test:{TLS_API}/keyed | grep who"],
+        [f"{CURL} {URL}/theirs -d x", f"{CURL} https://b.ok.test:{TLS_API}/", "mv token moved", "ln token linked",
+         f"curl -s https://c.ok.test:{TLS_API}/other | grep who", "echo > token"], *flags)
+    assert [KEY in login for login in received(net)] == [False, True, True, True, False]
+
+
+def test_a_hidden_file_is_not_read_for_the_command(owner):
+    secret = {"name": owner.put(owner.home / "token", KEY), "from": "file", "hosts": ["a.ok.test"]}
+    flags = owner.policy(secrets=[secret])
+    owner.fails("cat ~/token", *flags)
+    assert re.fullmatch(PLACEHOLDER, owner.works("cat ~/token", *flags, "--allow-read", owner.home))
+
+
+def test_a_kept_sandbox_keeps_its_placeholder(owner, net, daemon):
+    rpc = daemon.connect()
+    policy = json.loads(Path(bound(owner)[1]).read_text())
+    sandbox = rpc.call("open", cwd=str(owner.work), policy=policy, env={"API_KEY": KEY})["sandbox"]
+    run = {"argv": ["sh", "-c", f"echo $API_KEY; {CURL} {URL}/"], "cwd": str(owner.work), "sandbox": sandbox}
+    first, second = (rpc.call("run", **run, env=env)["stdout"] for env in ({}, {"API_KEY": "another"}))
+    assert first == second and first.endswith("ok") and received(net) == [KEY, KEY]
+
+
+def test_what_cannot_be_enforced_is_refused(owner):
+    secrets = [{"name": "API_KEY", "from": "env", "hosts": ["a.ok.test"]}]
+    assert "need the proxy" in owner.refuses(*owner.policy(secrets=secrets, network="unrestricted"))
+    assert "httpProxyPort" in owner.refuses(*bound(owner, network={"httpProxyPort": 1}))
+    assert "can go nowhere" in owner.sh("true", *owner.policy(secrets=secrets)).stderr
+    owner.env["API_KEY"] = "a\r\nX-Evil: 1"
+    assert "cannot be sent" in owner.sh("true", *bound(owner)).stderr
+
+
+def test_explain_and_show_tell_of_a_binding(owner):
+    flags = bound(owner, network={"denyRequests": [{"host": "a.ok.test", "unless": [{"methods": ["read"]}]}]})
+    said = [owner.run([owner.cordon, "explain", *flags, "connect", host]).stdout for host in ("a.ok.test", "b.ok.test")]
+    assert 'gets the secret "API_KEY"' in said[0] and "method and path" in said[0] and "secret" not in said[1]
+    first = json.loads(owner.run([owner.cordon, "policy", "show", *flags]).stdout)
+    again = json.loads(owner.run([owner.cordon, "policy", "show", "--policy", owner.put("../p.json", first)]).stdout)
+    assert (again["secrets"], again["network"]) == (first["secrets"], first["network"])
