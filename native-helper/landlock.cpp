@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "proto/rules/paths.hpp"
+
 namespace cordon::helper::landlock {
 namespace {
 
@@ -63,7 +65,8 @@ Status Ruleset::add(int fd, uint64_t rights) {
 }
 
 Status Ruleset::allow(const PathRule& rule) {
-    if ((rights_for(rule.access, true, abi_) & handled_) == 0) return {};
+    const uint64_t wanted = rights_for(rule.access, true, abi_) & handled_;
+    if ((wanted & ~(is_within(rule.path, last_folder_) ? last_rights_ : 0)) == 0) return {};
     const Result<Fd> handle = open_exact(AT_FDCWD, rule.path);
     if (!handle) {
         const bool out_of_reach =
@@ -73,6 +76,10 @@ Status Ruleset::allow(const PathRule& rule) {
     struct stat status{};
     if (::fstat(handle->get(), &status) != 0) return os_error("cannot inspect ", quote(rule.path));
     if (S_ISLNK(status.st_mode)) return {};
+    if (S_ISDIR(status.st_mode)) {
+        last_folder_ = rule.path;
+        last_rights_ = wanted;
+    }
     return add(handle->get(), rights_for(rule.access, S_ISDIR(status.st_mode), abi_));
 }
 

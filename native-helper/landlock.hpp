@@ -48,6 +48,9 @@ private:
     Fd ruleset_;
     int abi_ = 0;
     uint64_t handled_ = 0;
+    // Rules come in tree order, and many add nothing to one that has just been added.
+    std::string last_folder_;
+    uint64_t last_rights_ = 0;
 };
 
 }  // namespace cordon::helper::landlock

@@ -50,7 +50,9 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
+    constexpr size_t usual_count = 16;
     std::vector<std::string_view> pieces;
+    if (!text.empty()) pieces.reserve(usual_count);
     while (!text.empty()) {
         const size_t length = std::min(text.find(separator), text.size());
         if (length > 0) pieces.push_back(text.substr(0, length));

@@ -1,4 +1,6 @@
 // All that the helper needs of a C++ runtime. Whatever would throw aborts, which fails closed.
+#include <sys/mman.h>
+
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -13,7 +15,7 @@ namespace {
 // musl's allocator maps and unmaps a few pages at a time, which cost more than the rest of start-up.
 // Small blocks are therefore cut from slabs and reused by size. The helper has one thread.
 constexpr std::size_t header_size = alignof(std::max_align_t);
-constexpr std::size_t slab_size = std::size_t{256} * 1024;
+constexpr std::size_t slab_size = std::size_t{64} * 1024;
 constexpr unsigned largest_class = 15;
 
 struct Header {
@@ -28,9 +30,12 @@ std::size_t slab_left = 0;
 
 void* cut_from_slab(std::size_t size) {
     if (slab_left < size) {
-        slab = static_cast<char*>(std::malloc(slab_size));
-        slab_left = slab != nullptr ? slab_size : 0;
-        if (slab == nullptr) return nullptr;
+        // All at once is cheaper than a fault for each page.
+        void* memory = ::mmap(nullptr, slab_size, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        if (memory == MAP_FAILED) return nullptr;
+        slab = static_cast<char*>(memory);
+        slab_left = slab_size;
     }
     slab_left -= size;
     return std::exchange(slab, slab + size);

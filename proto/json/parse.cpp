@@ -54,16 +54,18 @@ private:
 
     // The offset of the closing quote. simdjson would refuse the same strings, but without a place.
     Result<size_t> end_of_string(size_t start) const {
-        for (size_t at = start + 1; at < text_.size(); ++at) {
-            if (text_[at] == '\n' || text_[at] == '\r') break;
-            if (static_cast<uint8_t>(text_[at]) < 0x20) {
-                return fault(at, "a string holds a control character");
-            }
-            if (text_[at] == '"') {
-                if (is_utf8(std::string_view(text_).substr(start, at - start))) return at;
+        const std::string_view text = text_;
+        bool is_ascii = true;
+        for (size_t at = start + 1; at < text.size(); ++at) {
+            const auto byte = static_cast<uint8_t>(text[at]);
+            if (byte == '\n' || byte == '\r') break;
+            if (byte < 0x20) return fault(at, "a string holds a control character");
+            if (byte == '"') {
+                if (is_ascii || is_utf8(text.substr(start, at - start))) return at;
                 return fault(start, "a string is not UTF-8; save the file as UTF-8");
             }
-            if (text_[at] == '\\') ++at;
+            is_ascii = is_ascii && byte < 0x80 && byte != '\\';
+            if (byte == '\\') ++at;
         }
         return fault(start, "a string is not closed");
     }
@@ -84,7 +86,7 @@ private:
         char before_last = '\0';
         for (size_t at = 0; at < text_.size(); ++at) {
             const char letter = text_[at];
-            if (contains(std::string_view(" \t\r\n"), letter)) continue;
+            if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n') continue;
             if (letter == '/' && (text_[at + 1] == '/' || text_[at + 1] == '*')) {
                 at = TRY(blank_comment(at));
                 continue;

@@ -5,7 +5,12 @@ namespace {
 
 void write_string(std::string& out, std::string_view text) {
     out += '"';
-    for (const char letter : text) {
+    const auto is_plain = [](char letter) {
+        return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+    };
+    const auto plain = static_cast<size_t>(std::ranges::find_if_not(text, is_plain) - text.begin());
+    out.append(text.substr(0, plain));
+    for (const char letter : text.substr(plain)) {
         const auto code = static_cast<uint8_t>(letter);
         if (letter == '"' || letter == '\\') {
             out += concat('\\', letter);

@@ -30,14 +30,20 @@ std::string read_link(const std::string& path) {
     return {target.data(), length > 0 ? static_cast<size_t>(length) : 0};
 }
 
-// Most denials name nothing, and one call can tell that no link is involved.
-bool is_plainly_missing(std::string_view path) {
+// Most paths have no link on them, and one call can tell so.
+std::optional<Location> locate_plainly(std::string_view path) {
     const auto holds = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
     if (!path.starts_with('/') || path.ends_with('/') || path.ends_with('.') || holds("//") || holds("./")) {
-        return false;
+        return std::nullopt;
     }
-    const Result<Fd> handle = open_exact(AT_FDCWD, std::string(path));
-    return handle.failure().number == ENOENT;
+    Location at{std::string(path), FileKind::missing, {}, {}};
+    const Result<Fd> handle = open_exact(AT_FDCWD, at.path);
+    if (handle.failure().number == ENOENT) return at;
+    struct stat status{};
+    if (!handle || ::fstat(handle->get(), &status) != 0 || S_ISLNK(status.st_mode)) return std::nullopt;
+    at.kind = kind_of(status.st_mode);
+    at.names = status.st_nlink;
+    return at;
 }
 
 void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees) {
@@ -60,7 +66,7 @@ void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees)
 }  // namespace
 
 Location locate(std::string_view absolute_path) {
-    if (is_plainly_missing(absolute_path)) return {std::string(absolute_path), FileKind::missing, {}, {}};
+    if (std::optional<Location> plain = locate_plainly(absolute_path)) return std::move(*plain);
     Location at{"/", FileKind::folder, {}, {}};
     std::vector<std::string> pending;
     push_reversed(pending, absolute_path);
