@@ -15,6 +15,7 @@ helper_sources = helper_logic + files(
   'broker/lock.cpp',
   'broker/made.cpp',
   'broker/names.cpp',
+  'broker/one_cpu.cpp',
   'broker/open.cpp',
   'broker/place.cpp',
   'broker/processes.cpp',

@@ -24,8 +24,8 @@ inline constexpr size_t policy_limit = size_t{16} << 20U;
 enum class Type : uint32_t {
     // On the sandbox's channel.
     ready,  // to the engine: passes the mount and network namespaces
-    run,    // to the supervisor: passes the run's channel, the Request, its descriptors, its cgroup, its lock
-
+    run,  // to the supervisor: passes the run's channel, the Request, its descriptors, its cgroup, its lock;
+          // or nothing, to say that a run will come. number is 1 if others will follow it
     make_socket,  // to the supervisor: number is the family, with the type above it; passes a channel for the
                   // answer
 

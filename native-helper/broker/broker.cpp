@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "native-helper/broker/aside.hpp"
+#include "native-helper/broker/one_cpu.hpp"
 
 namespace cordon::helper::broker {
 namespace {
@@ -124,11 +125,11 @@ constexpr uint32_t changing_flags = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 constexpr unsigned long set_listener_flags = SECCOMP_IOW(4, uint64_t);
 
 // Each entry is a set of tests that must all hold.
-std::vector<std::vector<Test>> conditions(const Call& call, const Context& context, bool signals_are_scoped) {
+std::vector<std::vector<Test>> conditions(const Call& call, const BrokerPolicy& policy, bool makes_sockets,
+                                          bool signals_are_scoped) {
     using seccomp::has_any;
     using seccomp::is;
     using Conditions = std::vector<std::vector<Test>>;
-    const BrokerPolicy& policy = *context.policy;
     const auto only_if = [](bool holds, Conditions then = Conditions(1)) {
         return holds ? std::move(then) : Conditions();
     };
@@ -137,7 +138,7 @@ std::vector<std::vector<Test>> conditions(const Call& call, const Context& conte
     Conditions datagrams = only_if(!policy.all_sockets, {{is(0, AF_UNIX), is(1, SOCK_DGRAM, 0xe)}});
     const auto flags = static_cast<uint8_t>(call.arguments.find('f'));
     const auto target = static_cast<uint8_t>(call.arguments.find('t'));
-    const bool sees_each_socket = context.loans.makes_sockets() || policy.confines_hosts_network;
+    const bool sees_each_socket = makes_sockets || policy.confines_hosts_network;
     const bool judges_signals = !policy.own_processes && !signals_are_scoped;
     switch (call.when) {
     case When::always:
@@ -206,10 +207,11 @@ void Broker::note_handed(int fd) {
     if (!context_.policy->own_mounts) context_.handed.add(fd);
 }
 
-std::vector<seccomp::Diversion> Broker::diversions(bool signals_are_scoped) const {
+std::vector<seccomp::Diversion> Broker::diversions(const BrokerPolicy& policy, bool signals_are_scoped) {
+    const bool makes_sockets = Loans().makes_sockets();
     std::vector<seccomp::Diversion> all;
     for (const Call& call : calls) {
-        for (std::vector<Test>& tests : conditions(call, context_, signals_are_scoped)) {
+        for (std::vector<Test>& tests : conditions(call, policy, makes_sockets, signals_are_scoped)) {
             all.push_back({call.name, std::move(tests)});
         }
     }
@@ -219,7 +221,7 @@ std::vector<seccomp::Diversion> Broker::diversions(bool signals_are_scoped) cons
 void Broker::attach(Fd listener, std::vector<seccomp::Verdict> verdicts) {
     listener_ = std::move(listener);
     verdicts_ = std::move(verdicts);
-    ::syscall(SYS_ioctl, listener_.get(), set_listener_flags, 1);
+    shares_cpu_ = ::syscall(SYS_ioctl, listener_.get(), set_listener_flags, 1) == 0;
 }
 
 void Broker::watch(std::vector<pollfd>& watched) const {
@@ -273,7 +275,13 @@ void Broker::serve_call() {
         put_off_ = call;
         return;
     }
-    reply = caller.deliver(std::move(reply));
+    if (reply.kind == Reply::Kind::descriptor && shares_cpu_) {
+        const OnOurCpu together(caller);
+        reply.may_overtake = reply.may_overtake && !together.holds();
+        reply = caller.deliver(std::move(reply));
+    } else {
+        reply = caller.deliver(std::move(reply));
+    }
     const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
     if (created && reply.value < 0 && context_.lock.take(Hold::alone)) {
         // Judged again, since its folder may have been moved meanwhile.

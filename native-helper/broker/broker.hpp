@@ -18,7 +18,7 @@ public:
     // A descriptor that the command is to start with.
     void note_handed(int fd);
     // The calls that the command's filter must send here.
-    std::vector<seccomp::Diversion> diversions(bool signals_are_scoped) const;
+    static std::vector<seccomp::Diversion> diversions(const BrokerPolicy& policy, bool signals_are_scoped);
     // `verdicts` are that filter's.
     void attach(Fd listener, std::vector<seccomp::Verdict> verdicts);
 
@@ -38,6 +38,8 @@ private:
     Context context_;
 
     Fd listener_;
+    bool shares_cpu_ =
+        false;  // with each caller; on such a kernel no signal can interrupt a call that is taken up
     std::optional<seccomp_notif> put_off_;  // until the lock is free, so that the reaper can still be heard
     std::vector<seccomp::Verdict> verdicts_;
 };

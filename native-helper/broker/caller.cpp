@@ -20,6 +20,7 @@ iovec remote(uint64_t address, size_t count) {
 // Kept open, as one is read for every new file. A dead thread's cannot be read, so its number can be reused.
 std::array<std::pair<pid_t, Fd>, 8> status_files;
 std::array<std::pair<pid_t, Fd>, 8> processes;
+std::pair<uint64_t, std::string_view> last_status;  // and the call that it was read for
 
 std::string_view read_status(pid_t thread) {
     static std::array<char, 16384> text;
@@ -113,7 +114,12 @@ Result<Fd> Caller::handle(int fd) const {
 }
 
 uint64_t Caller::status(std::string_view key, int base) const {
-    return number_after(key, read_status(thread_), base);
+    last_status = {id_, read_status(thread_)};
+    return number_after(key, last_status.second, base);
+}
+
+uint64_t Caller::recent_status(std::string_view key) const {
+    return last_status.first == id_ ? number_after(key, last_status.second, 10) : status(key);
 }
 
 std::string Caller::name() const {

@@ -21,14 +21,20 @@ uint64_t socket_at(const std::string& path) {
     return S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+// Asked once, since the command's filter and the broker must agree on it.
+bool cannot_take_descriptors() {
+    static const bool cannot =
+        !take_descriptor(open_process(static_cast<uint64_t>(::getpid()), 0), STDIN_FILENO);
+    return cannot;
+}
+
 }  // namespace
 
 uint64_t socket_number(const Caller& caller, int fd) {
     return socket_at(caller.descriptor_path(fd));
 }
 
-Loans::Loans()
-    : makes_sockets_(!take_descriptor(open_process(static_cast<uint64_t>(::getpid()), 0), STDIN_FILENO)) {}
+Loans::Loans() : makes_sockets_(cannot_take_descriptors()) {}
 
 Result<Fd> Loans::borrow(const Caller& caller, int fd) const {
     Fd socket;

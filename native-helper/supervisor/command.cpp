@@ -85,42 +85,26 @@ bool is_read_only_file(const FdMapping& descriptor) {
 }
 
 // Returns the filter's verdicts.
-Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, const broker::Broker* broker,
+Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, std::optional<Filter> filter,
                                                   Confinement& confinement, uint32_t& layers) {
     const HelperPolicy& policy = *setting.policy;
     const int abi = usable_landlock_abi(policy.landlock_abi_cap);
-    if (abi == 0 && (!policy.best_effort || broker != nullptr)) {
-        return error("this kernel offers no Landlock");
-    }
+    if (abi == 0 && (!policy.best_effort || setting.broker)) return error("this kernel offers no Landlock");
 
-    seccomp::Surroundings surroundings;
-    surroundings.sockets = policy.sockets;
-    surroundings.supervisors = {static_cast<uint32_t>(setting.supervisor), static_cast<uint32_t>(::getpid())};
-    surroundings.has_other_runs = !confinement.keeps_signals_in;
-    if (broker != nullptr) {
-        const bool is_scoped = confinement.keeps_signals_in && abi >= landlock::first_abi_with_scopes;
-        surroundings.shares_processes = !setting.broker->own_processes;
-        surroundings.signals_unscoped = surroundings.shares_processes && !is_scoped;
-        surroundings.shares_network = setting.broker->confines_hosts_network;
-        surroundings.shares_devices_and_ipc = !setting.broker->own_mounts;
-        surroundings.diversions = broker->diversions(is_scoped);
-        surroundings.broker_guards = setting.broker->guards;
-        if (::getrandom(&confinement.handover_key, sizeof confinement.handover_key, 0) < 0) {
-            return os_error("getrandom");
-        }
-        surroundings.handover_key = confinement.handover_key |= 1U;
+    const bool truncation_unguarded = abi < landlock::first_abi_with_truncate &&
+                                      !(setting.broker && setting.broker->guards) &&
+                                      std::ranges::any_of(confinement.descriptors, is_read_only_file);
+    if (truncation_unguarded) layers |= control::truncate_refused;
+    if (!filter || filter->keeps_signals_in != confinement.keeps_signals_in ||
+        filter->truncation_unguarded != truncation_unguarded) {
+        filter = TRY(make_filter(setting, confinement.keeps_signals_in, truncation_unguarded));
     }
-    surroundings.truncation_unguarded = abi < landlock::first_abi_with_truncate &&
-                                        !surroundings.broker_guards &&
-                                        std::ranges::any_of(confinement.descriptors, is_read_only_file);
-    if (surroundings.truncation_unguarded) layers |= control::truncate_refused;
-    std::vector<seccomp::Verdict> verdicts =
-        TRY(seccomp::decide_calls(policy.syscalls, surroundings, native_architecture));
-    confinement.filter = seccomp::compile(verdicts, native_architecture);
+    confinement.filter = std::move(filter->program);
+    confinement.handover_key = filter->handover_key;
     confinement.allow = policy.allow;
     confinement.landlock_abi = abi;
-    confinement.mounts_hide_the_rest = !surroundings.shares_devices_and_ipc;
-    return verdicts;
+    confinement.mounts_hide_the_rest = !setting.broker || setting.broker->own_mounts;
+    return std::move(filter->verdicts);
 }
 
 Result<control::ChannelPair> prepare_handover(Confinement& confinement) {
@@ -134,6 +118,32 @@ Result<control::ChannelPair> prepare_handover(Confinement& confinement) {
 }
 
 }  // namespace
+
+Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool truncation_unguarded) {
+    const HelperPolicy& policy = *setting.policy;
+    Filter filter{keeps_signals_in, truncation_unguarded};
+    seccomp::Surroundings surroundings;
+    surroundings.sockets = policy.sockets;
+    surroundings.supervisors = {static_cast<uint32_t>(setting.supervisor), static_cast<uint32_t>(::getpid())};
+    surroundings.has_other_runs = !keeps_signals_in;
+    surroundings.truncation_unguarded = truncation_unguarded;
+    if (const std::optional<BrokerPolicy>& broker = setting.broker) {
+        const bool is_scoped = keeps_signals_in && usable_landlock_abi(policy.landlock_abi_cap) >=
+                                                       landlock::first_abi_with_scopes;
+        surroundings.shares_processes = !broker->own_processes;
+        surroundings.signals_unscoped = surroundings.shares_processes && !is_scoped;
+        surroundings.shares_network = broker->confines_hosts_network;
+        surroundings.shares_devices_and_ipc = !broker->own_mounts;
+        surroundings.diversions = broker::Broker::diversions(*broker, is_scoped);
+        surroundings.broker_guards = broker->guards;
+        if (::getrandom(&filter.handover_key, sizeof filter.handover_key, 0) < 0)
+            return os_error("getrandom");
+        surroundings.handover_key = filter.handover_key |= 1U;
+    }
+    filter.verdicts = TRY(seccomp::decide_calls(policy.syscalls, surroundings, native_architecture));
+    filter.program = seccomp::compile(filter.verdicts, native_architecture);
+    return filter;
+}
 
 Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment) {
     Confinement confinement;
@@ -153,7 +163,7 @@ Result<Launch> launch_command(const Setting& setting, const control::Request& re
 
     std::vector<seccomp::Verdict> verdicts;
     if (setting.policy) {
-        verdicts = TRY(plan_layers(setting, equipment.broker, confinement, child.launch.layers));
+        verdicts = TRY(plan_layers(setting, std::move(equipment.filter), confinement, child.launch.layers));
     }
     control::ChannelPair handover;
     if (equipment.broker != nullptr) {

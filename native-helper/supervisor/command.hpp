@@ -16,6 +16,18 @@ struct Setting {
     broker::Made made;
 };
 
+// A command's seccomp filter. It can be made before the command is known.
+struct Filter {
+    bool keeps_signals_in = true;
+    bool truncation_unguarded = false;
+    uint64_t handover_key = 0;
+    std::vector<seccomp::Verdict> verdicts;
+    seccomp::Program program;
+};
+
+// For a setting with a policy, in the reaper that is to use it.
+Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool truncation_unguarded);
+
 struct Launch {
     pid_t pid = 0;
     uint32_t layers = 0;  // control::Layer bits, as the child applied them
@@ -28,6 +40,7 @@ struct Equipment {
     int terminal = -1;
     int cgroup = -1;
     broker::Broker* broker = nullptr;  // is attached to the command
+    std::optional<Filter> filter;      // is used if it suits the command
 };
 
 // Returns once the child has called exec or given up.

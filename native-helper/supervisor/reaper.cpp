@@ -28,7 +28,7 @@ class Reaper {
 public:
     Reaper(const Setting& setting, int channel) : setting_(&setting), channel_(channel) {}
 
-    Status start(std::vector<Fd> fds) {
+    Status start(std::vector<Fd> fds, std::optional<Filter> filter) {
         const std::string bytes = TRY(read_all(fds[1].get(), control::request_limit));
         const control::Request request = TRY(control::decode_request(bytes));
         if (request.argv.empty()) return error("a run request lacks its command");
@@ -54,10 +54,10 @@ public:
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
-        const Launch launch =
-            TRY(launch_command(*setting_, request,
-                               {std::move(descriptors), terminal_.slave.get(),
-                                request.has_cgroup ? fds.back().get() : -1, broker_ ? &*broker_ : nullptr}));
+        const Launch launch = TRY(launch_command(
+            *setting_, request,
+            {std::move(descriptors), terminal_.slave.get(), request.has_cgroup ? fds.back().get() : -1,
+             broker_ ? &*broker_ : nullptr, std::move(filter)}));
         // A pipe must close when the command closes it.
         fds.clear();
 
@@ -150,10 +150,18 @@ private:
 
 }  // namespace
 
-bool serve_run(const Setting& setting, std::vector<Fd> fds) {
+bool serve_run(const Setting& setting, Fd orders, bool expects_other_runs) {
+    // A failure comes up again when there is a run to tell.
+    Result<Filter> made = setting.policy ? make_filter(setting, !expects_other_runs, false) : Error();
+    std::optional<Filter> filter = made ? std::optional(std::move(*made)) : std::nullopt;
+    Result<std::optional<control::Message>> order = control::receive(orders.get());
+    orders.reset();
+    if (!order || !*order) return true;
+
+    std::vector<Fd> fds = std::move((*order)->fds);
     const Fd channel = std::move(fds.front());
     Reaper reaper(setting, channel.get());
-    if (const Status started = reaper.start(std::move(fds)); !started) {
+    if (const Status started = reaper.start(std::move(fds), std::move(filter)); !started) {
         (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
     }
     return reaper.watch();

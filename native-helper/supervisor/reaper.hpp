@@ -6,7 +6,7 @@
 
 namespace cordon::helper {
 
-// `fds` are those of a `run` message. Returns whether the tree is gone.
-bool serve_run(const Setting& setting, std::vector<Fd> fds);
+// Gets ready, and then waits on `orders` for a `run` message. Returns whether the tree is gone.
+bool serve_run(const Setting& setting, Fd orders, bool expects_other_runs);
 
 }  // namespace cordon::helper

@@ -53,13 +53,20 @@ public:
             std::vector<pollfd> channel{{channel_fd, POLLIN, 0}};
             TRY(events.wait(channel, has_orphans_));
             reap();
-            if (channel.front().revents == 0) continue;
+            if (channel.front().revents == 0) {
+                // Not while a command lives, which could get at it or be short of a process for it.
+                if (more_will_come_ && reapers_.empty() && !has_orphans_) (void)fork_reaper();
+                continue;
+            }
             std::optional<control::Message> message = TRY(control::receive(channel_fd));
             if (!message) return {};
             if (message->type == Type::make_socket && message->fds.size() == 1) {
                 hand_out_socket(static_cast<uint32_t>(message->number), message->fds.front().get());
             } else if (message->type == Type::run && message->fds.size() >= 2) {
-                fork_reaper(std::move(message->fds));
+                more_will_come_ = message->number != 0;
+                start_run(message->fds);
+            } else if (message->type == Type::run && message->fds.empty()) {
+                (void)fork_reaper();
             } else {
                 return error("unexpected control message");
             }
@@ -85,14 +92,33 @@ public:
     }
 
 private:
-    void fork_reaper(std::vector<Fd> fds) {
+    // It takes the next run. `unwanted` are ours, and it is not to have copies.
+    Status fork_reaper(std::span<const Fd> unwanted = {}) {
+        waiting_reaper_.reset();
+        control::ChannelPair pair = TRY(control::make_channel());
         const pid_t pid = ::fork();
+        if (pid < 0) return os_error("cannot fork");
         if (pid == 0) {
             ::close(channel_fd);
-            ::_exit(serve_run(*setting_, std::move(fds)) ? 0 : 1);
+            pair.near.reset();
+            for (const Fd& each : unwanted) ::close(each.get());
+            ::_exit(serve_run(*setting_, std::move(pair.far), more_will_come_) ? 0 : 1);
         }
-        if (pid > 0) return reapers_.push_back(pid);
-        (void)control::send(fds.front().get(), Type::failed, 0, os_error("cannot fork").message);
+        reapers_.push_back(pid);
+        waiting_reaper_ = std::move(pair.near);
+        return {};
+    }
+
+    void start_run(const std::vector<Fd>& fds) {
+        std::vector<int> passed;
+        std::ranges::transform(fds, std::back_inserter(passed), &Fd::get);
+        const auto pass_on = [&] { return control::send(waiting_reaper_.get(), Type::run, 0, {}, passed); };
+        if (!waiting_reaper_ || !pass_on()) {
+            Status started = fork_reaper(fds);
+            if (started) started = pass_on();
+            if (!started) (void)control::send(fds.front().get(), Type::failed, 0, started.failure().message);
+        }
+        waiting_reaper_.reset();
     }
 
     // Unless Landlock keeps its signals in, a command can stop its reaper, or kill it and so become ours.
@@ -110,12 +136,13 @@ private:
 
     const Setting* setting_;
     std::vector<pid_t> reapers_;
+    Fd waiting_reaper_;  // the channel to one that has no run yet
+    bool more_will_come_ = false;
     bool has_orphans_ = false;
 };
 
 // The helper's policy is on the first line, and the broker's on the second if there is one.
-Result<Setting> read_setting() {
-    const std::string text = TRY(read_all(control::policy_fd, control::policy_limit));
+Result<Setting> read_setting(std::string_view text) {
     const std::vector<std::string_view> lines = split(text, '\n');
     Setting setting;
     setting.policy = TRY(parse_helper_policy(lines.empty() ? "" : lines.front(), "the sandbox's policy"));
@@ -149,9 +176,9 @@ Status live_among_hosts_processes(const Setting& setting) {
 }
 
 Status serve(Confining confining) {
-    Setting setting = confining == Confining::yes ? TRY(read_setting()) : Setting();
-    setting.supervisor = ::getpid();
-    if (setting.policy && setting.supervisor != 1) TRY(live_among_hosts_processes(setting));
+    const bool confines = confining == Confining::yes;
+    const bool is_first = ::getpid() == 1;
+    const std::string input = confines ? TRY(read_all(control::policy_fd, control::policy_limit)) : "";
     if (::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) return os_error("cannot become a reaper");
     // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
     if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
@@ -161,14 +188,20 @@ Status serve(Confining confining) {
     // Opened now, since the policy may hide it.
     const Fd proc = TRY(open_own("/proc"));
     Events events = TRY(Events::create());
+    // Early where it can be, so that the mounts are made while the policy is parsed.
+    if (is_first) TRY(announce());
+
+    Setting setting = confines ? TRY(read_setting(input)) : Setting();
+    setting.supervisor = ::getpid();
+    setting.proc = proc.get();
+    if (confines && !is_first) TRY(live_among_hosts_processes(setting));
     const std::string scratch_path = setting.broker ? setting.broker->scratch : "";
     const Fd scratch = scratch_path.empty() ? Fd() : TRY(make_scratch(scratch_path));
 
-    setting.proc = proc.get();
     Supervisor supervisor(setting);
-    Status served = announce();
+    Status served = is_first ? Status() : announce();
     if (served) served = supervisor.serve(events);
-    if (setting.supervisor != 1) supervisor.end_all();
+    if (!is_first) supervisor.end_all();
     if (scratch) remove_scratch(scratch_path, scratch);
     return served;
 }

@@ -31,12 +31,22 @@ Usage parse_usage(std::string_view text) {
     return {std::chrono::microseconds(numbers[0]), numbers[1]};
 }
 
+// A supervisor that is pid 1 reads its policy after it has said that it is ready.
+void throw_if_it_has_failed(Watched* channel) {
+    const Result<std::optional<control::Message>> last = control::receive(channel->get());
+    if (last && *last && (*last)->type == Type::failed) {
+        throw Failure("cannot start the sandbox: ", (*last)->text);
+    }
+}
+
 // A burst of requests can fill the channel.
 Task<Status> send_patiently(Watched* channel, Type type, int number, std::vector<int> fds) {
     for (;;) {
         const bool open = co_await channel->writable();
         if (!open) co_return error("the sandbox is closed");
         Status sent = control::send(channel->get(), type, number, "", fds);
+        if (sent.failure().number == EPIPE || sent.failure().number == ECONNRESET)
+            throw_if_it_has_failed(channel);
         if (sent.failure().number != EAGAIN) co_return sent;
     }
 }
@@ -46,11 +56,12 @@ public:
     SupervisedProcess(asio::io_context& loop, Fd channel, Enforcement outer, BrokerEvents events)
         : channel_(loop, std::move(channel)), enforcement_(std::move(outer)), events_(std::move(events)) {}
 
-    Task<> await_start(Scope starting) {
+    Task<> await_start(Scope starting, Watched* supervisor) {
         const Scope::Hook hook(starting, [this] { channel_.close(); });
         std::optional<control::Message> first = co_await receive(&channel_);
         if (first && first->type == Type::failed) throw Failure("cannot start the command: ", first->text);
         if (!first || first->type != Type::started) {
+            throw_if_it_has_failed(supervisor);
             throw Failure("the sandbox ended before the command started");
         }
         if (enforcement_.backend != no_backend) record_layers(*first);
@@ -175,6 +186,7 @@ Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int fa
     Watched answers(*loop, std::move(pair.near));
     std::optional<control::Message> answer = co_await receive(&answers);
     if (answer && answer->fds.size() == 1) co_return std::move(answer->fds.front());
+    if (!answer) throw_if_it_has_failed(channel);
     errno = answer ? answer->number : ECONNREFUSED;
     co_return os_error("cannot make a socket in the sandbox");
 }
@@ -189,14 +201,15 @@ Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched*
     Fd request = or_throw(memory_file("cordon-request", control::encode(command.request)));
     std::vector passed{pair.far.get(), request.get()};
     std::ranges::transform(command.fds, std::back_inserter(passed), &Fd::get);
-    or_throw(co_await send_patiently(channel, Type::run, 0, std::move(passed)));
+    const int more_will_come = command.request.may_signal_other_runs ? 1 : 0;
+    or_throw(co_await send_patiently(channel, Type::run, more_will_come, std::move(passed)));
     command.fds.clear();
     pair.far.reset();
     request.reset();
 
     auto process = std::make_unique<SupervisedProcess>(*loop, std::move(pair.near), std::move(outer),
                                                        std::move(command.events));
-    co_await process->await_start(command.starting);
+    co_await process->await_start(command.starting, channel);
     co_return process;
 }
 
