@@ -3,9 +3,27 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <charconv>
+
+#include "orchestrator/backends/spares.hpp"
+#include "orchestrator/policy/caller.hpp"
 #include "orchestrator/support/platform.hpp"
 
 namespace cordon {
+namespace {
+
+// A spare keeps its workspace's file system busy, so it is not kept for long.
+std::chrono::seconds idle_limit_of_spares() {
+    const std::string chosen = Caller::of_this_process().variable("CORDON_WARM_SECONDS").value_or("30");
+    uint16_t seconds = 0;
+    const auto [end, failure] = std::from_chars(chosen.data(), chosen.data() + chosen.size(), seconds);
+    if (failure != std::errc() || end != chosen.data() + chosen.size()) {
+        throw Failure("CORDON_WARM_SECONDS is ", quote(chosen), ", but must be a whole number up to 65535");
+    }
+    return std::chrono::seconds(seconds);
+}
+
+}  // namespace
 
 control::Request inheritance_of_this_process() {
     control::Request request;
@@ -22,6 +40,10 @@ control::Request inheritance_of_this_process() {
 }
 
 Engine::Engine(asio::io_context& loop, Serving serving) : loop_(&loop), serving_(serving) {
+    if (serving == Serving::many_runs) {
+        if (const std::chrono::seconds limit = idle_limit_of_spares(); limit.count() > 0)
+            keep_spares(loop, limit);
+    }
     // A sandbox may have more connections than the usual soft limit has descriptors.
     rlimit limit{};
     if (::getrlimit(RLIMIT_NOFILE, &limit) == 0) {

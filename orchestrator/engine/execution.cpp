@@ -24,6 +24,10 @@ Task<> linger(std::shared_ptr<Run> run) {
     co_await run->outlast_leftovers();
 }
 
+Task<> dismantle(std::shared_ptr<Sandbox> sandbox) {
+    co_await sandbox->close(false, 0s);
+}
+
 // Either the runtime's command line, or the errno that running the module fails with.
 std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, WasmCall call) {
     call.folder = locate(call.folder).path;
@@ -296,11 +300,15 @@ Task<> Execution::attend() {
 Task<> Execution::wind_up() {
     if (outside_) co_await outside_->close();
     if (sandbox_ && !order_.kept) {
-        // A container is more than its processes, and podman removes it.
-        const bool is_empty = run_ && run_->left_nothing() && engine_->serves_one_run() &&
-                              sandbox_->policy().backend != BackendKind::podman;
+        // A container is more than its processes, and podman removes it. Of other backends, a daemon's
+        // client could see a folder linger.
+        const BackendKind backend = sandbox_->policy().backend;
+        const bool is_empty =
+            run_ && run_->left_nothing() &&
+            (engine_->serves_one_run() ? backend != BackendKind::podman : backend == BackendKind::bwrap);
         const std::chrono::seconds patience = result_.kill_reason || result_.signal != 0 ? 1s : 15s;
         co_await sandbox_->close(is_empty, patience);
+        if (is_empty && !engine_->serves_one_run()) detach(engine_->loop(), dismantle(sandbox_));
     } else if (run_ && run_->is_out_of_hand()) {
         notices_.emplace_back(
             "the sandbox was closed, since this run's processes could not be ended otherwise");

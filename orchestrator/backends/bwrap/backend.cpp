@@ -1,92 +1,12 @@
 #include "orchestrator/backends/bwrap/backend.hpp"
 
-#include <fcntl.h>
-
-#include "orchestrator/backends/bwrap/furnisher.hpp"
-#include "orchestrator/backends/bwrap/launch.hpp"
+#include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/bwrap/spares.hpp"
 #include "orchestrator/backends/programs.hpp"
-#include "orchestrator/backends/supervised.hpp"
 #include "proto/kernel.hpp"
 
 namespace cordon {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr auto startup_patience = 60s;
-constexpr auto closing_patience = 5s;
-
-class ProcRefused : public Unavailable {
-public:
-    using Unavailable::Unavailable;
-};
-
-class BwrapEnclosure final : public Enclosure {
-public:
-    BwrapEnclosure(asio::io_context& loop, const Policy& policy, bwrap::Plan plan,
-                   std::unique_ptr<bwrap::Launch> launch)
-        : loop_(&loop),
-          guard_(policy.broker.guards ? "broker" : "mounts"),
-          lock_(open_brokers_lock(policy)),
-          plan_(std::move(plan)),
-          launch_(std::move(launch)),
-          furnisher_(loop,
-                     [this](int mounts) -> Result<bwrap::Furnished> {
-                         return bwrap::Furnished{TRY(bwrap::furnish(mounts, plan_))};
-                     }),
-          patience_(loop) {}
-
-    Task<> await_ready() {
-        patience_.set(startup_patience, [this] { launch_->channel().close(); });
-        const std::optional<control::Message> first = co_await receive(&launch_->channel());
-        patience_.cancel();
-        if (!first) {
-            co_await close();
-            const std::string cause = concat("cannot start the sandbox: ", launch_->complaint());
-            if (cause.find(bwrap::proc_refused) != std::string::npos) throw ProcRefused(cause);
-            throw Unavailable(cause);
-        }
-        const int mounts = new_mount_namespace(*first, plan_.own_network);
-        co_await furnisher_.furnish(mounts, &plan_.gaps);
-    }
-
-    Task<std::unique_ptr<Process>> start(Command command) override {
-        // await_ready saw the supervisor in new namespaces, and had the mounts made.
-        Enforcement outer{.backend = "bwrap",
-                          .namespaces = true,
-                          .pivot_root = true,
-                          .bind_mounts = true,
-                          .guard = guard_,
-                          .gaps = plan_.gaps};
-        command.request.has_lock = static_cast<bool>(lock_);
-        if (lock_) command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
-        return start_supervised(loop_, &launch_->channel(), std::move(command), std::move(outer));
-    }
-
-    Task<Result<Fd>> make_socket(int family, int type) override {
-        return request_socket(loop_, &launch_->channel(), family, type);
-    }
-
-    Task<> close() override {
-        launch_->channel().close();
-        patience_.set(closing_patience, [this] { launch_->process().kill(); });
-        co_await launch_->process().wait();
-        patience_.cancel();
-    }
-
-    Task<> ended() override { co_await launch_->process().wait(); }
-
-    std::vector<std::string> describe() const override { return bwrap::describe(plan_); }
-
-private:
-    asio::io_context* loop_;
-    std::string guard_;
-    Fd lock_;
-    bwrap::Plan plan_;
-    std::unique_ptr<bwrap::Launch> launch_;
-    bwrap::FurnisherProcess furnisher_;
-    Alarm patience_;
-};
 
 class BwrapBackend final : public Backend {
 public:
@@ -94,14 +14,16 @@ public:
         : loop_(&loop),
           program_(spec.bwrap_path),
           needs_own_processes_(spec.required_namespaces.contains("pid")),
-          caller_(std::move(caller)) {
-        start_ahead(spec);
+          caller_(std::move(caller)),
+          // With secrets, no two sandboxes are alike.
+          spares_(spec.network.secrets.empty() ? bwrap::Spares::of(loop) : nullptr) {
+        if (spares_ == nullptr || !spares_->expect(caller_.workspace)) start_ahead(spec);
     }
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
         try {
             co_return co_await open_with(policy, true);
-        } catch (const ProcRefused&) {
+        } catch (const bwrap::ProcRefused&) {
             const bool broker_can_make_up =
                 policy->broker.guards && usable_landlock_abi(policy->landlock_abi_cap) >= 2;
             if (needs_own_processes_ || !broker_can_make_up) throw;
@@ -110,27 +32,52 @@ public:
     }
 
 private:
-    Task<std::unique_ptr<Enclosure>> open_with(const Policy* policy, bool own_processes) {
-        bwrap::Plan plan = bwrap::make_plan(*policy);
-        bwrap::Recipe recipe;
-        recipe.helper = find_helper(caller_, *policy);
-        recipe.bwrap = find_bwrap(program_, caller_, *policy);
-        recipe.own_processes = own_processes;
-        recipe.root = plan.root;
-        recipe.own_network = plan.own_network;
-        std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
-        if (!launch || launch->recipe() != recipe) {
-            try {
-                launch = std::make_unique<bwrap::Launch>(*loop_, std::move(recipe));
-            } catch (const Failure& cause) {
-                throw Unavailable(cause.what());
-            }
+    bwrap::Design design_for(const Policy& policy, bool own_processes) const {
+        bwrap::Design design{.plan = bwrap::make_plan(policy)};
+        design.recipe.helper = find_helper(caller_, policy);
+        design.recipe.bwrap = find_bwrap(program_, caller_, policy);
+        design.recipe.own_processes = own_processes;
+        design.recipe.root = design.plan.root;
+        design.recipe.own_network = design.plan.own_network;
+
+        HelperPolicy helper = bwrap::supervisor_policy(policy);
+        const BrokerPolicy* broker = policy.has_listener ? &policy.broker : nullptr;
+        BrokerPolicy sharing;
+        if (!own_processes) {
+            std::erase_if(helper.allow, [](const PathRule& rule) { return rule.path == "/proc"; });
+            sharing = policy.broker;
+            share_processes(policy, sharing, design.plan.gaps);
+            broker = &sharing;
         }
-        launch->release(*policy, plan.gaps);
-        auto enclosure =
-            std::make_unique<BwrapEnclosure>(*loop_, *policy, std::move(plan), std::move(launch));
-        co_await enclosure->await_ready();
-        co_return enclosure;
+        design.supervisors_input = supervisors_input(helper, broker);
+        return design;
+    }
+
+    std::unique_ptr<bwrap::Launch> launch_for(const bwrap::Recipe& recipe) {
+        std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
+        if (launch && launch->recipe() == recipe) return launch;
+        try {
+            return std::make_unique<bwrap::Launch>(*loop_, recipe);
+        } catch (const Failure& cause) {
+            throw Unavailable(cause.what());
+        }
+    }
+
+    Task<std::unique_ptr<Enclosure>> open_with(const Policy* policy, bool own_processes) {
+        bwrap::Design design = design_for(*policy, own_processes);
+        std::unique_ptr<bwrap::Box> box;
+        std::function<void(const bwrap::Design&)> order_the_next;
+        if (spares_ != nullptr && own_processes) {
+            box = spares_->take(design);
+            order_the_next = std::bind_front(&bwrap::Spares::order, spares_, caller_.workspace);
+        }
+        if (!box) {
+            std::unique_ptr<bwrap::Launch> launch = launch_for(design.recipe);
+            box = std::make_unique<bwrap::Box>(*loop_, std::move(design), std::move(launch));
+            co_await box->await_ready();
+        }
+        box->put_to_use(*policy, std::move(order_the_next));
+        co_return box;
     }
 
     // Making the namespaces takes as long as resolving the policy, so the two overlap. The programs cannot
@@ -156,6 +103,7 @@ private:
     std::string program_;
     bool needs_own_processes_;
     Caller caller_;
+    bwrap::Spares* spares_;  // may be null
     std::unique_ptr<bwrap::Launch> started_ahead_;
 };
 

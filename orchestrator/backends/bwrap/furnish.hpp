@@ -2,12 +2,14 @@
 #pragma once
 
 #include "orchestrator/backends/bwrap/plan.hpp"
+#include "proto/fd.hpp"
 
 namespace cordon::bwrap {
 
 struct Furnished {
     std::vector<std::string> unguarded;
-    bool has_bash = true;  // an image may not
+    bool has_bash = true;     // an image may not
+    std::vector<Fd> handles;  // for the engine
 };
 
 // Enters the namespace for good, so it is for a forked child. An error with ELOOP means that a link

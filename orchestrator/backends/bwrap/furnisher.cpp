@@ -15,7 +15,9 @@ Status serve(int channel, const FurnisherProcess::Work& work) {
     if (!done) return control::send(channel, Type::failed, done.failure().number, done.failure().message);
     std::vector<std::string> quoted;
     std::ranges::transform(done->unguarded, std::back_inserter(quoted), quote);
-    return control::send(channel, Type::ready, done->has_bash ? 1 : 0, join(quoted, ", "));
+    std::vector<int> handles;
+    std::ranges::transform(done->handles, std::back_inserter(handles), &Fd::get);
+    return control::send(channel, Type::ready, done->has_bash ? 1 : 0, join(quoted, ", "), handles);
 }
 
 }  // namespace
@@ -26,16 +28,17 @@ FurnisherProcess::FurnisherProcess(asio::io_context& loop, const Work& work) {
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-Task<bool> FurnisherProcess::furnish(int mount_namespace, std::vector<std::string>* gaps) {
+Task<Furnished> FurnisherProcess::furnish(int mount_namespace, std::vector<std::string>* gaps) {
     const std::array passed{mount_namespace};
     or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
-    const std::optional<control::Message> answer = co_await receive(channel_.get());
+    std::optional<control::Message> answer = co_await receive(channel_.get());
     child_->reap_when_done();
     channel_.reset();
     if (answer && answer->type == Type::ready) {
         if (!answer->text.empty())
             gaps->push_back("vanished during start-up, so not guarded: " + answer->text);
-        co_return answer->number != 0;
+        Furnished furnished{.has_bash = answer->number != 0, .handles = std::move(answer->fds)};
+        co_return furnished;
     }
     const std::string message =
         concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");

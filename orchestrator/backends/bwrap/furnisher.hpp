@@ -12,8 +12,8 @@ public:
     FurnisherProcess(asio::io_context& loop, const Work& work);
 
     // Throws StalePolicy if a link has appeared on a planned path.
-    // Adds to `gaps` what vanished before it could be guarded, and returns `has_bash`.
-    Task<bool> furnish(int mount_namespace, std::vector<std::string>* gaps);
+    // Adds to `gaps` what vanished before it could be guarded, and returns the rest.
+    Task<Furnished> furnish(int mount_namespace, std::vector<std::string>* gaps);
 
 private:
     std::unique_ptr<Child> child_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/control.hpp"
 
@@ -60,17 +59,8 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-void Launch::release(const Policy& policy, std::vector<std::string>& gaps) {
-    HelperPolicy helper = supervisor_policy(policy);
-    const BrokerPolicy* broker = policy.has_listener ? &policy.broker : nullptr;
-    BrokerPolicy sharing;
-    if (!recipe_.own_processes) {
-        std::erase_if(helper.allow, [](const PathRule& rule) { return rule.path == "/proc"; });
-        sharing = policy.broker;
-        share_processes(policy, sharing, gaps);
-        broker = &sharing;
-    }
-    or_throw(write_all(policy_.get(), supervisors_input(helper, broker)));
+void Launch::release(std::string_view supervisors_input) {
+    or_throw(write_all(policy_.get(), supervisors_input));
     if (::lseek(policy_.get(), 0, SEEK_SET) != 0) throw Failure(os_error("lseek"));
     or_throw(write_all(gate_.writer.get(), "1"));
     policy_.reset();

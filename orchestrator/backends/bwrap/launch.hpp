@@ -25,8 +25,7 @@ public:
     Launch(asio::io_context& loop, Recipe recipe);
 
     const Recipe& recipe() const { return recipe_; }
-    // Adds to `gaps` what the recipe leaves open.
-    void release(const Policy& policy, std::vector<std::string>& gaps);
+    void release(std::string_view supervisors_input);
 
     Watched& channel() { return *channel_; }
     Child& process() { return *process_; }

@@ -29,6 +29,7 @@ struct Step {
     std::string text;
 
     bool is_guard() const { return kind == Kind::hide || kind == Kind::freeze || kind == Kind::substitute; }
+    bool operator==(const Step&) const = default;
 };
 
 enum class View : uint8_t { nothing, private_folder, read_only, writable };
@@ -40,6 +41,8 @@ struct Plan {
     std::vector<std::string> pins;
     bool own_network = true;
     std::vector<std::string> gaps;
+
+    bool operator==(const Plan&) const = default;
 };
 
 Plan make_plan(const Policy& policy);

@@ -107,7 +107,8 @@ public:
         const int mounts = new_mount_namespace(*first, plan_.own_network);
         furnisher_.emplace(
             *loop_, [&](int there) { return podman::furnish(there, plan_, policy_->image.hidden, helper); });
-        has_bash_ = co_await furnisher_->furnish(mounts, &plan_.gaps);
+        const bwrap::Furnished furnished = co_await furnisher_->furnish(mounts, &plan_.gaps);
+        has_bash_ = furnished.has_bash;
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {

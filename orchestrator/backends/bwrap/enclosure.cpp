@@ -1,0 +1,106 @@
+#include "orchestrator/backends/bwrap/enclosure.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "orchestrator/backends/supervised.hpp"
+
+namespace cordon::bwrap {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto startup_patience = 60s;
+constexpr auto closing_patience = 5s;
+
+std::unique_ptr<Launch> released(std::unique_ptr<Launch> launch, const Design& design) {
+    launch->release(design.supervisors_input);
+    return launch;
+}
+
+Result<Furnished> furnish_and_look(int mounts, const Plan& plan) {
+    // The sandbox's /proc does not show this process.
+    const Fd self(::open("/proc/self", O_PATH | O_CLOEXEC));
+    Furnished furnished{TRY(furnish(mounts, plan))};
+    Fd root(::open("/", O_PATH | O_CLOEXEC));
+    Fd mountinfo(::openat(self.get(), "mountinfo", O_RDONLY | O_CLOEXEC));
+    if (root && mountinfo && furnished.unguarded.empty()) {
+        furnished.handles.push_back(std::move(root));
+        furnished.handles.push_back(std::move(mountinfo));
+    }
+    return furnished;
+}
+
+}  // namespace
+
+Box::Box(asio::io_context& loop, Design design, std::unique_ptr<Launch> launch)
+    : loop_(&loop),
+      design_(std::move(design)),
+      gaps_(design_.plan.gaps),
+      launch_(released(std::move(launch), design_)),
+      furnisher_(loop, [this](int mounts) { return furnish_and_look(mounts, design_.plan); }),
+      patience_(loop) {}
+
+Task<std::vector<Fd>> Box::await_ready() {
+    // A reaper then gets ready while the mounts are made.
+    std::ignore = control::send(launch_->channel().get(), control::Type::run);
+    patience_.set(startup_patience, [this] { launch_->channel().close(); });
+    const std::optional<control::Message> first = co_await receive(&launch_->channel());
+    patience_.cancel();
+    if (!first) {
+        co_await close();
+        const std::string cause = concat("cannot start the sandbox: ", launch_->complaint());
+        if (cause.find(proc_refused) != std::string::npos) throw ProcRefused(cause);
+        throw Unavailable(cause);
+    }
+    const int mounts = new_mount_namespace(*first, design_.plan.own_network);
+    Furnished furnished = co_await furnisher_.furnish(mounts, &gaps_);
+    co_return std::move(furnished.handles);
+}
+
+bool Box::is_alive() const {
+    pollfd news{launch_->channel().get(), POLLIN, 0};
+    return ::poll(&news, 1, 0) == 0;
+}
+
+void Box::put_to_use(const Policy& policy, std::function<void(const Design&)> after_one_off) {
+    guard_ = policy.broker.guards ? "broker" : "mounts";
+    lock_ = open_brokers_lock(policy);
+    after_one_off_ = std::move(after_one_off);
+}
+
+Task<std::unique_ptr<Process>> Box::start(Command command) {
+    // await_ready saw the supervisor in new namespaces, and had the mounts made.
+    Enforcement outer{.backend = "bwrap",
+                      .namespaces = true,
+                      .pivot_root = true,
+                      .bind_mounts = true,
+                      .guard = guard_,
+                      .gaps = gaps_};
+    is_one_off_ = !command.request.may_signal_other_runs;
+    command.request.has_lock = static_cast<bool>(lock_);
+    if (lock_) command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
+    return start_supervised(loop_, &launch_->channel(), std::move(command), std::move(outer));
+}
+
+Task<Result<Fd>> Box::make_socket(int family, int type) {
+    return request_socket(loop_, &launch_->channel(), family, type);
+}
+
+Task<> Box::close() {
+    launch_->channel().close();
+    if (std::exchange(is_one_off_, false) && after_one_off_) after_one_off_(design_);
+    patience_.set(closing_patience, [this] { launch_->process().kill(); });
+    co_await launch_->process().wait();
+    patience_.cancel();
+}
+
+Task<> Box::ended() {
+    co_await launch_->process().wait();
+}
+
+std::vector<std::string> Box::describe() const {
+    return bwrap::describe(design_.plan);
+}
+
+}  // namespace cordon::bwrap

@@ -1,0 +1,56 @@
+// A sandbox that bwrap has made.
+#pragma once
+
+#include "orchestrator/backends/backend.hpp"
+#include "orchestrator/backends/bwrap/furnisher.hpp"
+#include "orchestrator/backends/bwrap/launch.hpp"
+
+namespace cordon::bwrap {
+
+// All that one is made from. It never sees a policy or a caller, so two of one design are alike.
+struct Design {
+    Recipe recipe;
+    Plan plan;
+    std::string supervisors_input;
+
+    bool operator==(const Design&) const = default;
+};
+
+class ProcRefused : public Unavailable {
+public:
+    using Unavailable::Unavailable;
+};
+
+class Box final : public Enclosure {
+public:
+    // `launch` has the design's recipe.
+    Box(asio::io_context& loop, Design design, std::unique_ptr<Launch> launch);
+
+    const Design& design() const { return design_; }
+    // Returns its root and its mountinfo, if they could be had and all of the plan was carried out.
+    Task<std::vector<Fd>> await_ready();
+    // For one that is ready, and has been asked nothing.
+    bool is_alive() const;
+    // Before the first command. `after_one_off` is called on closing, if it had no run but one-off ones.
+    void put_to_use(const Policy& policy, std::function<void(const Design&)> after_one_off);
+
+    Task<std::unique_ptr<Process>> start(Command command) override;
+    Task<Result<Fd>> make_socket(int family, int type) override;
+    Task<> close() override;
+    Task<> ended() override;
+    std::vector<std::string> describe() const override;
+
+private:
+    asio::io_context* loop_;
+    Design design_;
+    std::vector<std::string> gaps_;
+    std::string guard_;
+    Fd lock_;
+    std::function<void(const Design&)> after_one_off_;
+    bool is_one_off_ = false;
+    std::unique_ptr<Launch> launch_;
+    FurnisherProcess furnisher_;
+    Alarm patience_;
+};
+
+}  // namespace cordon::bwrap

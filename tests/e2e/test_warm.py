@@ -1,0 +1,172 @@
+"""cordond starts a sandbox ahead for a policy that was just used. No run can tell, but by the time it takes."""
+
+import os
+import shlex
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from machine import eventually, rule
+
+POLICY = {"extends": "development", "filesystem": {
+    "allow": [rule("~/data", "read")],
+    "deny": [rule("**/.env", "read"), rule("~/data/secret", "read"), rule("~/data/a/keys", "read")]}}
+TREE = """mkdir -p ~/data/a/keys ~/private sub; echo open > ~/data/open; echo key > ~/private/key
+for each in ~/data/secret ~/data/a/keys/key sub/.env; do echo old > $each; done"""
+
+
+def children(pid):
+    with suppress(OSError):
+        return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    return []
+
+
+class Spares:
+    def __init__(self, daemon):
+        self.daemon, self.rpc, self.pid, self.held = daemon, daemon.connect(), daemon.process.pid, []
+
+    def supervisors(self):
+        return [each for bwrap in children(self.pid) for each in children(bwrap)]
+
+    def mount_tables(self):
+        """It watches two for each spare that is ready."""
+        count = 0
+        for each in Path(f"/proc/{self.pid}/fd").iterdir():
+            with suppress(OSError):
+                count += os.readlink(each).removesuffix(" (deleted)").endswith("/mountinfo")
+        return count
+
+    def settle(self, count):
+        eventually(lambda: self.mount_tables() == 2 * count and len(children(self.pid)) == count,
+                   f"there are {count} spares")
+        self.rpc.call("status")
+
+    def namespace(self):
+        """Of the only one. It is held, so that no other gets its number."""
+        self.settle(1)
+        path = f"/proc/{self.supervisors()[0]}/ns/pid"
+        self.held.append(open(path))
+        return os.readlink(path)
+
+    def warm(self, **params):
+        self.rpc.works("true", **params)
+        return self.namespace()
+
+    def run(self, script, **params):
+        """Returns its namespace, and what it printed."""
+        namespace, _, output = self.rpc.works(f"readlink /proc/self/ns/pid; {script}", **params).partition("\n")
+        return namespace, output
+
+
+@pytest.fixture
+def spares(daemon):
+    return Spares(daemon)
+
+
+def test_a_spare_serves_one_run_and_is_like_a_new_sandbox(spares, user):
+    cold = spares.rpc.sh("echo left > /tmp/note")
+    first = spares.namespace()
+    user.host("echo new > made-meanwhile")
+    assert spares.run("cat made-meanwhile; echo $WHO; ls /tmp; touch /tmp/x", env={"WHO": "me"}) == (first, "new\nme")
+    second = spares.namespace()
+    assert second != first and spares.run("ls /tmp") == (second, "")
+    spares.settle(1)
+    warm = spares.rpc.fails("touch .envrc")
+    assert warm["enforcement"] == cold["enforcement"]
+    assert [each["target"] for each in warm["violations"]] == [str(user.work / ".envrc")]
+
+
+def test_the_cli_gets_one_too(spares, user):
+    user.works("true")
+    assert spares.namespace() == user.works("readlink /proc/self/ns/pid")
+
+
+def test_another_policy_or_workspace_does_not(spares, user):
+    user.host("mkdir ../other")
+    spare = spares.warm()
+    assert spares.run("! touch x", policy="read-only")[0] != spare
+    assert spares.run("touch x", cwd=str(user.home / "other"))[0] != spare
+    assert spares.run("touch x")[0] == spare
+
+
+CHANGES = {
+    "a secret appears": "echo new > .env",
+    "a secret is saved": "echo new > ~/data/t; mv ~/data/t ~/data/secret",
+    "a secret is moved aside": "mv ~/data/secret ~/data/moved; echo new > ~/data/secret",
+    "a secret comes back under its own inode": "ln ~/data/secret ~/t; rm ~/data/secret; mv ~/t ~/data/secret",
+    "a secret's folder is swapped": "mv ~/data/a ~/data/b; mkdir -p ~/data/a/keys; echo new > ~/data/a/keys/key",
+    "a secret becomes a link": "mv ~/data/secret ~/data/moved; ln -s open ~/data/secret",
+    "a protected link appears": "echo open > target; ln -s target .envrc",
+    "an allowed folder becomes a link": "mv ~/data ~/was; ln -s private ~/data",
+    "an allowed folder is swapped": "mv ~/data ~/was; cp -r ~/was ~/data; echo new > ~/data/open",
+    "the workspace is swapped": "cd; mv project was; cp -r was project; echo new > project/target",
+    "the helper is replaced": "cp ~/helper ~/t; mv ~/t ~/helper",
+}
+LOOK = """grep -rs . .env sub target ~/data/ | sort; echo more 2> /dev/null >> target && echo written; true"""
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_what_changes_after_warming_is_treated_as_in_a_cold_start(unstarted_daemon, user, change):
+    user.host(f"{TREE}; cp {user.helper} ~/helper")
+    user.env["CORDON_HELPER_PATH"] = str(user.home / "helper")
+    spares = Spares(unstarted_daemon.start())
+    spare = spares.warm(policy=POLICY)
+    assert spares.run("cat ~/data/open", policy=POLICY) == (spare, "open")
+
+    spare = spares.namespace()
+    user.host(change)
+    namespace, seen = spares.run(LOOK, policy=POLICY)
+    user.host("sed -i /more/d target; [ -s target ] || rm target")
+    cold = user.works(LOOK, "--no-daemon", "--policy", user.put(user.folder / "policy.json", POLICY))
+    assert namespace != spare and seen == cold
+    assert ".env:" not in seen and "secret:" not in seen and "a/keys/key" not in seen
+
+
+def test_a_mount_that_appears_is_seen(unstarted_daemon, user):
+    """The daemon gets a mount namespace in which the test may mount."""
+    holder = user.start(["unshare", "--map-root-user", "--mount", "sh", "-c", "echo $$; exec sleep 300"])
+    inside = ["nsenter", "-t", str(int(holder.stdout.readline())), "-U", "-m", "--preserve-credentials"]
+    user.host("mkdir disk")
+    daemon = user.start([*inside, user.cordond])
+    eventually(unstarted_daemon.socket.exists, "the daemon listens")
+
+    def run(script):
+        command = f"cd {user.work}; {user.cordon} run -- sh -c {shlex.quote(script)}"
+        return user.host(shlex.join([*inside, "sh", "-ec", command]))
+    run("true")
+    eventually(lambda: any(children(each) for bwrap in children(daemon.pid) for each in children(bwrap))
+               and len(children(daemon.pid)) == 1, "there is a spare")
+    user.host(shlex.join([*inside, "sh", "-ec", f"mount -t tmpfs none {user.work}/disk; touch {user.work}/disk/x"]))
+    assert run("ls disk") == "x"
+
+
+def test_a_spare_that_has_died_is_passed_over(spares):
+    spare = spares.warm()
+    os.kill(spares.supervisors()[0], signal.SIGKILL)
+    eventually(lambda: not spares.supervisors(), "it is gone")
+    assert spares.run("true")[0] != spare
+
+
+def test_there_are_at_most_eight_and_they_end_with_the_daemon(spares, user):
+    user.host("mkdir {1..10}")
+    for number in range(1, 11):
+        spares.rpc.works("true", cwd=str(user.work / str(number)))
+        spares.settle(min(number, 8))
+    eventually(lambda: len(spares.supervisors()) == 8, "the last is there")
+    supervisors = spares.supervisors()
+    spares.daemon.stop(signal.SIGKILL)
+    eventually(lambda: not any(map(children, supervisors)), "they have ended")
+
+
+def test_an_idle_one_is_dropped(unstarted_daemon, user):
+    user.env["CORDON_WARM_SECONDS"] = "1"
+    spares = Spares(unstarted_daemon.start())
+    spares.rpc.works("true")
+    eventually(lambda: spares.mount_tables() > 0, "one is started")
+    spares.settle(0)
+
+
+def test_the_idle_limit_must_be_a_number(user):
+    done = user.run(["env", "CORDON_WARM_SECONDS=soon", f"CORDON_SOCKET={user.folder}/run/rpc.sock", user.cordond])
+    assert done.returncode != 0 and "CORDON_WARM_SECONDS" in done.stderr
