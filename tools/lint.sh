@@ -51,7 +51,7 @@ lint() {
     if ((${#units[@]})); then
         compile generated-headers
         write_tidy_database
-        printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$build/tidy" 2>&1 |
+        printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$build/tidy" 2>&1 |
             sed '/ generated\.$/d' || status=1
     fi
     if ((status == 0)); then say "lint is clean (${#files[@]} files)"; fi
