@@ -9,6 +9,7 @@ syscall_groups = custom_target(
 
 policy_data = custom_target(
   input: [
+    'builtin-tools.json',
     'presets/container.json',
     'presets/development.json',
     'presets/hardened.json',

@@ -9,7 +9,7 @@
 
 namespace cordon::cli {
 
-// Does the work, and audits it as done or refused.
+// Does the work, and audits it as done or refused, with `words` as they are by then.
 inline void audited(const Caller& caller, const std::string& event, const std::vector<std::string>& words,
                     const std::function<void()>& work) {
     const auto record = [&](const char* refusal) {

@@ -123,9 +123,11 @@ int execute(const ExplainOptions& options, const Caller& caller) {
     } else {
         answer = answer_for(Guard(policy.broker).judge_reading(target), "read", target, policy);
     }
+    Violation denial{options.action, target, answer.rule, answer.hint};
+    name_missing_grant(denial, policy.tool);
     const std::string line = concat(answer.is_allowed ? "allowed: " : "denied: ", options.action,
-                                    options.action == "connect" ? " to " : " ", target, " (", answer.rule,
-                                    ")", answer.hint.empty() ? "" : "; allow with ", answer.hint);
+                                    options.action == "connect" ? " to " : " ", target, " (", denial.rule,
+                                    ")", denial.hint.empty() ? "" : "; allow with ", denial.hint);
     or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
     return answer.is_allowed ? 0 : 1;
 }
@@ -134,6 +136,8 @@ int execute(const LearnOptions& options, const Caller& caller) {
     if (options.policy.format != Format::native) {
         throw Failure("a learnt policy cannot extend --settings; use --policy");
     }
+    if (options.policy.tool)
+        throw Failure("a learnt policy cannot extend --tool; `run --report` lists its denials");
     // Only the policy goes to stdout.
     const Fd output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     if (!output || ::dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {

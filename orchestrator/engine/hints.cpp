@@ -95,6 +95,41 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
     return violation;
 }
 
+Violation lacking_grant(Violation violation, std::string_view tool, std::string_view capability,
+                        std::string_view subject) {
+    violation.rule = concat("not granted to ", tool);
+    violation.hint = concat(capability, subject.empty() ? "" : " for ", subject, " in its manifest");
+    return violation;
+}
+
+void name_missing_grant(Violation& violation, std::string_view tool) {
+    const std::string hint = violation.hint;
+    if (tool.empty() || hint.empty() || hint.ends_with(" in its manifest")) return;
+    const std::string subject = hint.substr(hint.find(' ') + 1);
+    if (hint.starts_with("--allow-read ") || hint.starts_with("--allow-write ")) {
+        violation = lacking_grant(violation, tool, hint.starts_with("--allow-read") ? "fs:read" : "fs:write",
+                                  subject);
+    } else if (hint.starts_with("--allow-host ")) {
+        const Result<Target> target = Target::parse(violation.target);
+        const uint16_t port = target ? target->port : 443;
+        const bool lacks_port = port != 80 && port != 443 && !contains(subject, ':');
+        violation = lacking_grant(violation, tool, port == 80 ? "net:http" : "net:https",
+                                  lacks_port ? concat(subject, ":", port) : subject);
+    } else if (violation.kind == "syscall" &&
+               contains(std::array{"clone", "fork", "vfork"}, violation.target)) {
+        violation = lacking_grant(violation, tool, "process:spawn", "");
+    } else {
+        violation.rule = concat("no capability grants this to ", tool);
+        violation.hint.clear();
+    }
+}
+
+bool is_tools_probe(const Violation& violation) {
+    return violation.hint.starts_with("fs:read ") &&
+           std::ranges::any_of(std::array{"/etc", "/sys", "/run", "/var/cache", "/var/lib"},
+                               [&](const char* folder) { return is_within(violation.target, folder); });
+}
+
 std::vector<std::string> observed_kinds(const Policy& policy) {
     std::vector<std::string> kinds;
     const bool guards = policy.broker.guards;

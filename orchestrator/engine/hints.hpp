@@ -16,6 +16,14 @@ std::string path_to_allow_writing(const std::string& path);
 // `kind` is read, write or socket.
 std::string hint_for_path(std::string_view kind, const std::string& path);
 
+// Under a tool no flag allows anything, so a hint that names one is replaced by the grant that is missing.
+// Nothing changes if `tool` is empty.
+void name_missing_grant(Violation& violation, std::string_view tool);
+Violation lacking_grant(Violation violation, std::string_view tool, std::string_view capability,
+                        std::string_view subject);
+// Whether it is a tool's look at the system's settings, which most programs take and do without.
+bool is_tools_probe(const Violation& violation);
+
 // The kinds of violation that a run under `policy` would notice.
 std::vector<std::string> observed_kinds(const Policy& policy);
 

@@ -1,5 +1,9 @@
 #include "orchestrator/engine/summary.hpp"
 
+#include <functional>
+
+#include "orchestrator/engine/hints.hpp"
+
 namespace cordon {
 namespace {
 
@@ -55,14 +59,17 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
         lines.push_back(
             concat("timed out after ", result.timeout->count(), " ms; allow more with --timeout"));
     }
-    const size_t shown = std::min(result.violations.size(), most_lines);
-    for (const Violation& violation : std::span(result.violations).first(shown)) {
+    std::vector<Violation> denials = result.violations;
+    const auto probes = std::stable_partition(denials.begin(), denials.end(), std::not_fn(is_tools_probe));
+    if (result.exit_code == 0) denials.erase(probes, denials.end());
+    const size_t shown = std::min(denials.size(), most_lines);
+    for (const Violation& violation : std::span(denials).first(shown)) {
         // A blocked command has printed nothing of its own.
         if (!quiet || violation.kind == "command") lines.push_back(describe(violation));
     }
-    if (shown < result.violations.size() && !quiet) {
+    if (shown < denials.size() && !quiet) {
         lines.push_back(
-            concat("and ", result.violations.size() - shown, " more denials; list them with --report FILE"));
+            concat("and ", denials.size() - shown, " more denials; list them with --report FILE"));
     }
     return lines;
 }

@@ -138,6 +138,15 @@ private:
             if (!base.empty()) secret.push_back(join_path(base, "cordon"));
         }
         std::ranges::copy_if(secret, std::back_inserter(found_.hidden), exists);
+        if (!caller_->state_home().empty()) keep_closed(join_path(caller_->state_home(), "cordon"));
+    }
+
+    // An allowance beneath a hidden folder would open that part of it.
+    void keep_closed(const std::string& folder) {
+        const std::string canonical = locate(folder).path;
+        for (const PathRule& rule : rules_->allow()) {
+            if (is_beneath(rule.path, canonical)) found_.hidden.push_back(rule.path);
+        }
     }
 
     // A folder of ours that cannot be listed could be opened up by the command, so it is frozen whole.

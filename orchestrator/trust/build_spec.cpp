@@ -1,11 +1,11 @@
 #include "orchestrator/trust/build_spec.hpp"
 
-#include "orchestrator/support/failure.hpp"
+#include "orchestrator/trust/tool_policy.hpp"
 
 namespace cordon {
 
 PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files) {
-    if (options.tool) throw Failure("there is no tool ", quote(*options.tool));
+    if (options.tool) return tool_spec(options, caller);
     PolicySpec spec =
         options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller, files);
     add_flags(options, spec);

@@ -176,15 +176,15 @@ Status check_secret_name(std::string_view name) {
 }
 
 Status check_secret_value(std::string_view value) {
-    const auto is_control = [](unsigned char byte) { return (byte < ' ' && byte != '\t') || byte == 0x7f; };
+    const auto is_printable = [](unsigned char byte) { return byte >= ' ' && byte <= '~'; };
     if (value.empty()) return error("the value is empty");
     if (value.size() > longest_secret) return error("the value has more than ", longest_secret, " bytes");
-    if (std::ranges::any_of(value, is_control)) {
-        return error("the value holds a line end or another control character, so it cannot go in a header");
+    if (value.starts_with("\xef\xbb\xbf")) return error("the value starts with a byte order mark; remove it");
+    if (!std::ranges::all_of(value, is_printable)) {
+        return error("the value is not one line of printable ASCII, so it cannot go in a header");
     }
     if (trim(value) != value)
         return error("the value starts or ends with a space, which a header would lose");
-    if (value.starts_with("\xef\xbb\xbf")) return error("the value starts with a byte order mark; remove it");
     return {};
 }
 
