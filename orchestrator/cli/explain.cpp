@@ -5,6 +5,7 @@
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/engine/learn.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/requests.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/proxy/sockets.hpp"
 #include "orchestrator/proxy/verdict.hpp"
@@ -90,7 +91,8 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
     if (denial) return {false, denial->rule, denial->hint};
     const auto rule = std::ranges::find_if(
         network.allowed, [&](const HostRule& each) { return each.pattern.matches(*target); });
-    return {true, concat(rule->pattern.text(), " is in allowedDomains")};
+    return {true,
+            concat(rule->pattern.text(), " is in allowedDomains", describe_inspection(network, *target))};
 }
 
 std::vector<Violation> violations_in(Json result) {
