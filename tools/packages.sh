@@ -55,7 +55,7 @@ test  lld               /usr/bin/wasm-ld
 test  wasi-libc         /usr/lib/wasm32-wasi/libc.a
 test  libclang-rt-dev-wasm32 /usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a
 lint  clang-format-19   clang-format-19
-lint  clang-tidy-19     clang-tidy-19
+lint  clang-tidy-22     clang-tidy-22
 lint  shellcheck        shellcheck
 lint  flake8            /usr/bin/flake8
 lint  mypy              /usr/bin/mypy
