@@ -1,6 +1,6 @@
 #include "orchestrator/engine/summary.hpp"
 
-#include <functional>
+#include <iterator>
 
 #include "orchestrator/engine/hints.hpp"
 
@@ -60,8 +60,9 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
             concat("timed out after ", result.timeout->count(), " ms; allow more with --timeout"));
     }
     std::vector<Violation> denials = result.violations;
-    const auto probes = std::stable_partition(denials.begin(), denials.end(), std::not_fn(is_tools_probe));
-    if (result.exit_code == 0) denials.erase(probes, denials.end());
+    std::erase_if(denials, is_tools_probe);
+    if (result.exit_code != 0)
+        std::ranges::copy_if(result.violations, std::back_inserter(denials), is_tools_probe);
     const size_t shown = std::min(denials.size(), most_lines);
     for (const Violation& violation : std::span(denials).first(shown)) {
         // A blocked command has printed nothing of its own.

@@ -87,7 +87,7 @@ VaultKey unlock(const Contents& contents, const KeyRecipe& recipe, KeyMaker& mak
 
 // Nothing if another process made the vault first. The lock is not held while the user types.
 std::optional<VaultKey> create(const Store& store, KeyMaker& maker, std::optional<KeySource> source) {
-    const VaultKey key = maker.make_new(source);
+    VaultKey key = maker.make_new(source);
     bool is_first = false;
     try {
         change(store, [&](Contents& contents) {

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from machine import eventually
@@ -257,16 +258,15 @@ def test_the_vault_and_the_passphrase_file_are_hidden(slow_box):
 def test_the_daemon_derives_the_key_once_for_many_runs(user, vault, unstarted_daemon):
     vault.set("A", VALUE)
     rpc = unstarted_daemon.start().connect()
-    status = f"/proc/{unstarted_daemon.process.pid}/stat"
+    process = Path(f"/proc/{unstarted_daemon.process.pid}")
 
-    def pages_touched():
-        with open(status) as counters:
-            return int(counters.read().rsplit(")", 1)[1].split()[7])
+    def derives_for(runs):
+        (process / "clear_refs").write_text("5")  # forgets the peak
+        results = [rpc.result(id) for id in [rpc.start("true", policy=policy) for _ in range(runs)]]
+        assert [result["exitCode"] for result in results] == [0] * runs
+        return int((process / "status").read_text().split("VmHWM:")[1].split()[0]) // (120 << 10)
 
     policy = {"extends": "development", **using("A")}
-    assert rpc.works("echo $KEY", policy=policy) not in ("", VALUE)
-    first = pages_touched()
-    assert [rpc.result(id)["exitCode"] for id in [rpc.start("true", policy=policy) for _ in range(3)]] == [0] * 3
-    assert pages_touched() - first < first
+    assert (derives_for(4), derives_for(2)) == (1, 0)
     vault.use_passphrase("wrong")
     assert "wrong passphrase" in rpc.answer(rpc.start("true", policy=policy))["error"]["message"]
