@@ -248,6 +248,10 @@ Result<std::vector<Verdict>> decide_calls(const SyscallPolicy& policy, const Sur
         return error(R"("syscalls.allow" lacks execve, so nothing could start; add "@minimal")");
     }
 
+    if (contains(policy.allow, "@threads") && !table.allows("clone")) {
+        table.set("clone", allow);
+        table.answer_if("clone", {is(0, 0, CLONE_THREAD)}, violation);
+    }
     table.set(always_allowed, allow);
     table.set(always_absent, pretend_absent);
     table.set(always_refused, refuse);

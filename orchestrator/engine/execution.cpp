@@ -8,6 +8,7 @@
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/policy/wasm.hpp"
+#include "orchestrator/trust/tool_run.hpp"
 #include "proto/folders.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -131,7 +132,9 @@ Task<> Execution::carry_out() {
         for (const std::string& line : describe_plan(policy, sandbox_->describe())) observer_.debug(line);
     }
     const std::string command_line = join(argv_, " ");
-    log_ = std::make_shared<ViolationLog>(policy.ignored_violations, command_line, observer_.violation);
+    log_ = std::make_shared<ViolationLog>(policy.ignored_violations, command_line, observer_.violation,
+                                          policy.tool);
+    if (!policy.tool.empty()) co_await admit_tool();
     choose_timeout();
 
     CommandVerdict verdict = co_await judge(engine_, argv_, &policy, &sandbox_->blueprint().caller);
@@ -202,10 +205,34 @@ Task<> Execution::start_inside() {
         std::erase_if(environment,
                       [&](const auto& variable) { return caller.offered.contains(variable.first); });
     }
+    if (tool_) tool_->equip(order_.command.request.passed_fds, order_.command.fds, environment);
     order_.command.request.environment = entries_of(environment);
     if (!sandbox_->policy().accepts_gaps) co_await refuse_gaps();
     begin_start();
     run_ = co_await sandbox_->start(std::move(order_.command), timeout_, log_);
+}
+
+Task<> Execution::admit_tool() {
+    const Blueprint& blueprint = sandbox_->blueprint();
+    ToolRun::Setting setting{sandbox_->policy().tool, sandbox_->policy().environment};
+    setting.owner = blueprint.caller;
+    setting.vault_owner = blueprint.audited_as;
+    setting.requester = order_.requester;
+    // No token lets its holder change the vault.
+    setting.may_store = !blueprint.vet;
+    if (engine_->serves_one_run()) setting.prompting = Prompting::on_the_terminal;
+    auto work = [setting] { return std::make_shared<ToolRun>(setting); };
+    tool_ = co_await engine_->compute(std::move(work), preparing_);
+}
+
+Task<> Execution::store_tools_secrets() {
+    auto work = [tool = tool_] { return tool->store_secrets(); };
+    const ToolRun::Outcome outcome = co_await engine_->compute(std::move(work));
+    for (const std::string& warning : outcome.warnings) log_->warn(warning);
+    for (const std::string& name : outcome.not_granted) {
+        log_->add(
+            lacking_grant({"write", "the secret " + name}, sandbox_->policy().tool, "secret:write", name));
+    }
 }
 
 Task<bool> Execution::hand_to_wasm_runtime() {
@@ -287,6 +314,7 @@ Task<> Execution::attend() {
     result_.timeout = timeout_;
     if (observer_.exited) observer_.exited();
     if (outside_) co_return;
+    if (tool_) co_await store_tools_secrets();
 
     const Policy& policy = sandbox_->policy();
     result_.observed = observed_kinds(policy);

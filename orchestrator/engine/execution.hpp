@@ -8,6 +8,8 @@
 
 namespace cordon {
 
+class ToolRun;
+
 // For callers that cannot be relied on to interrupt a command.
 inline constexpr std::chrono::milliseconds unattended_timeout = std::chrono::minutes(2);
 
@@ -55,6 +57,8 @@ private:
     Task<> start_outside(CommandVerdict verdict);
     Task<> start_inside();
     Task<> refuse_gaps();
+    Task<> admit_tool();
+    Task<> store_tools_secrets();
     // False if it is no module, and the result then says why.
     Task<bool> hand_to_wasm_runtime();
     void list_gaps(Enforcement& enforcement) const;
@@ -79,6 +83,7 @@ private:
     std::unique_ptr<Enclosure> outside_;
     std::shared_ptr<ViolationLog> log_;
     std::shared_ptr<Run> run_;
+    std::shared_ptr<ToolRun> tool_;
     std::optional<std::chrono::milliseconds> timeout_;
     std::vector<std::pair<int, SignalTarget>> early_signals_;
     std::vector<std::string> notices_;

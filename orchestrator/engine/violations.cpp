@@ -1,5 +1,7 @@
 #include "orchestrator/engine/violations.hpp"
 
+#include "orchestrator/engine/hints.hpp"
+
 namespace cordon {
 namespace {
 
@@ -9,8 +11,8 @@ constexpr size_t most_warnings = 8;
 }  // namespace
 
 ViolationLog::ViolationLog(const IgnoredViolations& ignored, std::string_view command,
-                           std::function<void(const Violation&)> on_first)
-    : on_first_(std::move(on_first)) {
+                           std::function<void(const Violation&)> on_first, std::string tool)
+    : on_first_(std::move(on_first)), tool_(std::move(tool)) {
     for (const auto& [in_command, in_target] : ignored) {
         if (in_command == "*" || command.find(in_command) != std::string_view::npos) {
             ignored_targets_.push_back(in_target);
@@ -23,6 +25,7 @@ void ViolationLog::add(Violation violation) {
         return violation.target.find(text) != std::string::npos;
     };
     if (std::ranges::any_of(ignored_targets_, is_in_target)) return;
+    name_missing_grant(violation, tool_);
     const auto known = std::ranges::find_if(violations_, [&](const Violation& other) {
         return other.target == violation.target && other.kind == violation.kind &&
                other.rule == violation.rule && other.hint == violation.hint;

@@ -15,7 +15,7 @@ public:
     ViolationLog() = default;
     // Leaves out what `ignored` covers for this command line.
     ViolationLog(const IgnoredViolations& ignored, std::string_view command,
-                 std::function<void(const Violation&)> on_first);
+                 std::function<void(const Violation&)> on_first, std::string tool = {});
 
     void add(Violation violation);
     void warn(const std::string& message);
@@ -24,6 +24,7 @@ public:
 private:
     std::vector<std::string> ignored_targets_;
     std::function<void(const Violation&)> on_first_;
+    std::string tool_;
     std::vector<Violation> violations_;
     size_t dropped_ = 0;
     std::vector<std::string> warnings_;

@@ -9,6 +9,7 @@
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/policy/protected_names.hpp"
@@ -208,6 +209,7 @@ private:
                 ineffective_.push_back(each);
             }
             if (at.kind == FileKind::missing || is_kernel_path(at.path)) continue;
+            if (strays_from_grant(each, wanted_)) continue;
             if (!each.untrusted_link.empty()) {
                 ineffective_.push_back(std::move(each));
                 continue;

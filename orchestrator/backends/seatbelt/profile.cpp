@@ -97,6 +97,8 @@ void write_devices(Writer& writer, const Policy& policy, const Setting& setting)
 Profile make_profile(const Policy& policy, const Setting& setting) {
     Writer writer(setting.tag);
     write_services(writer, policy.network.mac);
+    if (!policy.tool.empty() && contains(policy.syscalls.allow, "@threads"))
+        writer.verbatim("(deny process-fork)\n");
     write_file_rules(writer, policy, setting);
     write_name_rules(writer, policy.broker, setting);
     write_devices(writer, policy, setting);
