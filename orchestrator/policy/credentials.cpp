@@ -104,7 +104,8 @@ private:
                 fail(secret, R"(has no match for "extract")");
             notify(secret, R"(has no match for "extract", so the command sees all of it)");
         }
-        std::map<std::string_view, std::string> placeholders;
+        // A value comes before any that it starts with.
+        std::map<std::string_view, std::string, std::greater<>> placeholders;
         for (const std::string_view part : parts) {
             if (!placeholders.contains(part)) placeholders[part] = placeholder_for(secret, part);
         }

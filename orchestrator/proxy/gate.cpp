@@ -12,7 +12,10 @@ constexpr size_t most_questions = 16;
 constexpr size_t most_declined = 4096;
 constexpr size_t negotiation_limit = size_t{16} * 1024;
 
-std::vector<AddressRange> own_addresses_or_refuse() {
+// Listing them costs more than all the rest of a request, and they decide only for ordinary addresses.
+std::vector<AddressRange> own_addresses_for(std::span<const Address> judged) {
+    const auto is_ordinary = [](const Address& each) { return classify(each) == AddressClass::ordinary; };
+    if (std::ranges::none_of(judged, is_ordinary)) return {};
     Result<std::vector<AddressRange>> own = own_addresses();
     if (!own) throw Refusal(Cause::other, own.failure().message);
     return std::move(*own);
@@ -74,7 +77,8 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
     }
     // A parent would dial an address on our behalf, so it is vetted whichever way it goes.
     if (!denial && target.host.address()) {
-        denial = judge_address(policy_, target, *target.host.address(), own_addresses_or_refuse());
+        const Address& address = *target.host.address();
+        denial = judge_address(policy_, target, address, own_addresses_for({&address, 1}));
     }
     if (denial) {
         denial->process = std::move(process);
@@ -89,7 +93,7 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
 
 Task<std::unique_ptr<Stream>> Gate::connect_directly(Target target, Scope scope) {
     std::vector<Address> addresses = co_await resolver_.resolve(target.host, scope);
-    const std::vector<AddressRange> own = own_addresses_or_refuse();
+    const std::vector<AddressRange> own = own_addresses_for(addresses);
     std::optional<Denial> denial;
     std::erase_if(addresses, [&](const Address& address) {
         std::optional<Denial> verdict = judge_address(policy_, target, address, own);

@@ -193,6 +193,11 @@ private:
         upload_failure_ = nullptr;
         is_uploaded_ = false;
         std::string head = http::request_for_upstream(request_, url, named, reading_parent_);
+        const Deferred unwatched([this] { session_->hang_up_watch.cancel(); });
+        if (parser->is_done()) {
+            co_await upload(parser, std::move(head));
+            co_return co_await download();
+        }
         // Side by side, since a server may answer before it has read, or wait for the client to ask it to.
         Sibling sending(*session_->loop, upload(parser, std::move(head)));
         std::exception_ptr failure;
@@ -208,7 +213,6 @@ private:
         }
         co_await sending.join();
         session_->client.resume();
-        session_->hang_up_watch.cancel();
         if (failure) std::rethrow_exception(upload_failure_ ? upload_failure_ : failure);
         co_return goes_on;
     }
