@@ -62,7 +62,8 @@ TEST_CASE("masking holds in a word longer than what is held back") {
     std::string shown;
     for (const char letter : text) shown += masker.feed(std::string(1, letter));
     CHECK(shown.size() > 1500 + key.size());
-    CHECK(shown + masker.finish() == concat(std::string(1500, 'x'), stars(key.size()), std::string(1500, 'x')));
+    CHECK(shown + masker.finish() ==
+          concat(std::string(1500, 'x'), stars(key.size()), std::string(1500, 'x')));
 }
 
 TEST_CASE("masking finds base64 at every offset, and values that hold escapes") {
@@ -102,7 +103,8 @@ TEST_CASE("masking follows a WebSocket message across frames and reads") {
 TEST_CASE("injection fills in headers and Basic logins for the secret's own hosts") {
     const std::vector<Credential> credentials{{"mine", "P1", key, {*HostPattern::parse("api.test")}},
                                               {"other", "P2", "theirs", {*HostPattern::parse("other.test")}}};
-    const std::string headers = concat("X-Key: P1 P2 P1\r\nAuthorization: basic ", to_base64("me:P1"), "\r\n");
+    const std::string headers =
+        concat("X-Key: P1 P2 P1\r\nAuthorization: basic ", to_base64("me:P1"), "\r\n");
     http::Head request = request_of("GET /P1", headers);
     const http::Injection done = http::inject(request, credentials, api, true);
     CHECK(request.target == "/P1");
@@ -119,7 +121,8 @@ TEST_CASE("injection fills in headers and Basic logins for the secret's own host
 TEST_CASE("injection refuses a value that could end a header") {
     Policy policy;
     policy.network = spec_of(R"({"secrets": [{"name": "A", "hosts": ["api.test"]}]})").network;
-    CHECK(make_credentials(policy, {}, {{"A", key}}).at(0).placeholder == policy.stand_ins.at("A"));
+    const std::vector<Credential> made = make_credentials(policy, {}, {{"A", key}});
+    CHECK(made.at(0).placeholder == policy.stand_ins.at("A"));
     for (const char* value : {"a\r\nX: 1", "a\nb", ""}) {
         CHECK_THROWS_AS(make_credentials(policy, {}, {{"A", value}}), BadPolicy);
     }
@@ -128,12 +131,14 @@ TEST_CASE("injection refuses a value that could end a header") {
 TEST_CASE("injection masks only what is extracted from a variable") {
     const auto shown = [](std::string_view if_none, const char* value) {
         Policy policy;
-        policy.network = spec_of(concat(R"({"secrets": [{"name": "A", "from": "env", "hosts": [],)",
-                                        R"("extract": ":(\\w+)@", "onExtractNoMatch": ")", if_none, R"("}]})"))
-                             .network;
+        policy.network =
+            spec_of(concat(R"({"secrets": [{"name": "A", "from": "env", "hosts": [],)",
+                           R"("extract": ":(\\w+)@", "onExtractNoMatch": ")", if_none, R"("}]})"))
+                .network;
         const std::vector<Credential> made = make_credentials(policy, {.environment = {{"A", value}}}, {});
         std::string text = policy.stand_ins.contains("A") ? policy.stand_ins["A"] : "unset";
-        return made.empty() ? text : text.replace(text.find(made[0].placeholder), made[0].placeholder.size(), "P");
+        return made.empty() ? text
+                            : text.replace(text.find(made[0].placeholder), made[0].placeholder.size(), "P");
     };
     CHECK(shown("error", "db://me:word@host") == "db://me:P@host");
     CHECK(shown("warn", "plain") == "plain");
@@ -144,13 +149,15 @@ TEST_CASE("injection masks only what is extracted from a variable") {
 TEST_CASE("requests: an allowance holds only however the path is read") {
     constexpr std::string_view rules = R"("allowRequests": [{"host": "api.test", "path": "/pub"},
         {"host": "api.test", "path": "/repos/*/issues"}, {"host": "other.test"}])";
-    for (const char* path : {"/pub", "/pub/", "/pub/a?x=/../", "/%70ub//a", "/pub/@a%2Fb", "/repos/a/issues"}) {
+    for (const char* path :
+         {"/pub", "/pub/", "/pub/a?x=/../", "/%70ub//a", "/pub/@a%2Fb", "/repos/a/issues"}) {
         CAPTURE(path);
         CHECK(passes(rules, concat("GET ", path)));
     }
-    for (const char* path : {"/", "/public", "/pub%2Fa", "/pub/../a", "/pub/%2e%2E/a", "/pub/..%2Fa", "/pub/%252e",
-                             "/pub/..;/a", "/pub/a\\b", "/pub/%5c", "//pub", "/pub/%00", "/pub/%c0%ae", "/pub/.. /",
-                             "/pub/#", "/repos/a%2Fissues", "/repos/a/b/issues", "/repos/a/issues/1"}) {
+    for (const char* path :
+         {"/", "/public", "/pub%2Fa", "/pub/../a", "/pub/%2e%2E/a", "/pub/..%2Fa", "/pub/%252e", "/pub/..;/a",
+          "/pub/a\\b", "/pub/%5c", "//pub", "/pub/%00", "/pub/%c0%ae", "/pub/.. /", "/pub/#",
+          "/repos/a%2Fissues", "/repos/a/b/issues", "/repos/a/issues/1"}) {
         CAPTURE(path);
         RequestFacts facts{{"GET"}, path};
         CHECK(judge_request(spec_of(concat(R"({"network": {)", rules, "}}")).network.requests, api, facts));
@@ -160,12 +167,14 @@ TEST_CASE("requests: an allowance holds only however the path is read") {
 TEST_CASE("requests: a denial holds if any server could take the path for it") {
     constexpr std::string_view rules = R"("denyRequests": [{"host": "*", "path": "/admin"},
         {"host": "api.test", "path": "/**/push", "methods": ["write"], "unless": [{"path": "/mine"}]}])";
-    for (const char* line : {"GET /admin", "GET /ADMIN/a", "GET /%61dmin", "GET /admin.json", "GET /admin%2Fa",
-                             "GET /admin;a", "POST /push", "POST /a/b/push", "POST /mine%2Fa/push"}) {
+    for (const char* line :
+         {"GET /admin", "GET /ADMIN/a", "GET /%61dmin", "GET /admin.json", "GET /admin%2Fa", "GET /admin;a",
+          "POST /push", "POST /a/b/push", "POST /mine%2Fa/push"}) {
         CAPTURE(line);
         CHECK_FALSE(passes(rules, line));
     }
-    for (const char* line : {"GET /administer", "GET /a/admin", "GET /a/push", "POST /mine/a/push", "POST /apush"}) {
+    for (const char* line :
+         {"GET /administer", "GET /a/admin", "GET /a/push", "POST /mine/a/push", "POST /apush"}) {
         CAPTURE(line);
         CHECK(passes(rules, line));
     }
@@ -188,9 +197,11 @@ TEST_CASE("requests: a write cannot pass for a read") {
 
 TEST_CASE("requests: Seatbelt refuses rules for the loopback, which it reaches directly") {
     const NetworkPolicy local =
-        spec_of(R"({"network": {"allowedDomains": ["127.0.0.1:80"], "denyRequests": [{"host": "*"}]}})").network;
+        spec_of(R"({"network": {"allowedDomains": ["127.0.0.1:80"], "denyRequests": [{"host": "*"}]}})")
+            .network;
     const NetworkPolicy far =
-        spec_of(R"({"network": {"allowedDomains": ["localhost:80", "a.test"], "denyRequests": [{"host": "a.test"}]}})")
+        spec_of(
+            R"({"network": {"allowedDomains": ["localhost:80", "a.test"], "denyRequests": [{"host": "a.test"}]}})")
             .network;
     CHECK_THROWS_AS(check_inspection_can_hold(local, BackendKind::seatbelt), BadPolicy);
     CHECK_NOTHROW(check_inspection_can_hold(local, BackendKind::bwrap));
@@ -199,9 +210,10 @@ TEST_CASE("requests: Seatbelt refuses rules for the loopback, which it reaches d
 
 TEST_CASE("the authority is constrained in every kind of name") {
     const std::vector hosts{*HostPattern::parse("10.0.0.0/8"), *HostPattern::parse("2001:db8::/32")};
-    CHECK(name_constraints(hosts) ==
-          "critical,permitted;DNS:invalid,permitted;IP:10.0.0.0/255.0.0.0,permitted;IP:2001:db8::/ffff:ffff::");
+    CHECK(
+        name_constraints(hosts) ==
+        "critical,permitted;DNS:invalid,permitted;IP:10.0.0.0/255.0.0.0,permitted;IP:2001:db8::/ffff:ffff::");
     const std::string certificate = Authority(hosts).certificate();
-    CHECK(certificates_in(concat("-----BEGIN PRIVATE KEY-----\nA\n-----END PRIVATE KEY-----\n", certificate)) ==
-          certificate);
+    CHECK(certificates_in(concat("-----BEGIN PRIVATE KEY-----\nA\n-----END PRIVATE KEY-----\n",
+                                 certificate)) == certificate);
 }
