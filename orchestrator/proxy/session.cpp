@@ -1,6 +1,7 @@
 #include "orchestrator/proxy/session.hpp"
 
 #include "orchestrator/proxy/pump.hpp"
+#include "orchestrator/proxy/sockets.hpp"
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/platform.hpp"
 
@@ -91,6 +92,7 @@ Task<std::unique_ptr<Stream>> Session::await_connection(Task<std::unique_ptr<Str
 Task<> Session::relay(Stream* server) {
     deadline.cancel();
     hang_up_watch.cancel();
+    send_unpaced(client.fd());
     set_sending(true);
     outer_end_ = client_is_inside_ ? &server->socket() : &client;
     Sibling upload(*loop, carry(clients_end(), server));

@@ -3,6 +3,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <bit>
@@ -97,6 +98,14 @@ Result<std::vector<AddressRange>> own_addresses() {
         }
     }
     return own;
+}
+
+void send_unpaced([[maybe_unused]] int socket) {
+#ifdef TCP_CONGESTION
+    // The one that every user may choose.
+    constexpr std::string_view plainest = "reno";
+    ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+#endif
 }
 
 Status bind_to(int socket, const Address& address, uint16_t port) {

@@ -25,4 +25,7 @@ Result<uint16_t> port_of(int socket);
 // Returns while the connection is still being made.
 Status begin_connecting(int socket, const Address& address, uint16_t port);
 
+// For a connection over the loopback, which cannot be congested, but which BBR would slow all the same.
+void send_unpaced(int socket);
+
 }  // namespace cordon::proxy
