@@ -5,11 +5,61 @@
 
 #include <atomic>
 #include <boost/asio/post.hpp>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
 #include <thread>
 
 #include "orchestrator/support/latch.hpp"
 
 namespace cordon {
+namespace {
+
+// A job never waits for another. But a thread that has done one stays a while, as starting it is slow.
+class Workers {
+public:
+    // Never destroyed, since its threads outlive `main`.
+    static Workers& all() {
+        static auto* const workers = new Workers;
+        return *workers;
+    }
+
+    void start(std::function<void()> job) {
+        std::unique_lock lock(mutex_);
+        if (idle_ > jobs_.size()) {
+            jobs_.push_back(std::move(job));
+            lock.unlock();
+            return has_job_.notify_one();
+        }
+        lock.unlock();
+        std::thread([this, next = std::move(job)]() mutable {
+            for (; next; next = await_job()) std::exchange(next, nullptr)();
+        }).detach();
+    }
+
+private:
+    // Null if the thread is to end.
+    std::function<void()> await_job() {
+        constexpr size_t most_idle = 4;
+        std::unique_lock lock(mutex_);
+        if (idle_ >= most_idle) return nullptr;
+        ++idle_;
+        const bool has_one =
+            has_job_.wait_for(lock, std::chrono::minutes(1), [this] { return !jobs_.empty(); });
+        --idle_;
+        if (!has_one) return nullptr;
+        std::function<void()> job = std::move(jobs_.front());
+        jobs_.pop_front();
+        return job;
+    }
+
+    std::mutex mutex_;
+    std::condition_variable has_job_;
+    std::deque<std::function<void()>> jobs_;
+    size_t idle_ = 0;
+};
+
+}  // namespace
 
 Watched::Watched(asio::io_context& loop, Fd fd) : descriptor_(loop) {
     descriptor_.assign(fd.get());
@@ -113,7 +163,7 @@ Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope s
     Fd watched(::fcntl(state->finished.get(), F_DUPFD_CLOEXEC, 0));
     if (!watched) throw Failure("too many files are open");
     Watched finished(*loop, std::move(watched));
-    std::thread([state, job = std::move(work)] {
+    Workers::all().start([state, job = std::move(work)] {
         try {
             job();
         } catch (const std::exception&) {
@@ -121,7 +171,7 @@ Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope s
         }
         state->done = true;
         state->finished.open();
-    }).detach();
+    });
 
     const Scope::Hook hook(scope, [&] { finished.close(); });
     co_await finished.readable();
