@@ -16,7 +16,8 @@ TREE_FILES = 250_000
 
 
 def helper(_):
-    policy = private_file("helper.json", subprocess.check_output(["cordon", "policy", "show", "--helper"], text=True))
+    shown = subprocess.run(["cordon", "policy", "show", "--helper"], capture_output=True, text=True, check=True)
+    policy = private_file("helper.json", shown.stdout)
     job = ["sandbox-helper", "--policy-file", policy, "--", "/bin/true"]
     return Pair(timed(job), timed(["/bin/true"]), ROUNDS)
 
