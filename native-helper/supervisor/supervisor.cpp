@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -40,6 +42,9 @@ void hand_out_socket(uint32_t kind, int channel) {
     const Fd made(
         ::socket(static_cast<uint16_t>(kind),
                  static_cast<int>(kind >> control::socket_type_shift) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    // It only ever meets the loopback. Where BBR is the default, pacing would cost more than the relaying.
+    constexpr std::string_view unpaced = "reno";
+    if (made) ::setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
     const std::array passed{made.get()};
     (void)control::send(channel, Type::socket, made ? 0 : errno, {}, std::span(passed).first(made ? 1 : 0));
 }

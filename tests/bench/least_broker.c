@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -44,6 +45,20 @@ static void copy_in(pid_t pid, __u64 address, void* to, size_t size) {
     process_vm_readv(pid, &here, 1, &there, 1, 0);
 }
 
+// With the caller kept on this CPU meanwhile, as the real broker does.
+static int give(int listener, const struct seccomp_notif* call, int file) {
+    cpu_set_t before, here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_getaffinity(call->pid, sizeof before, &before);
+    sched_setaffinity(call->pid, sizeof here, &here);
+    struct seccomp_notif_addfd gift = {call->id, 0, file, 0, 0};
+    const int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+    close(file);
+    sched_setaffinity(call->pid, sizeof before, &before);
+    return number;
+}
+
 int main(int count, char** words) {
     int announce[2], go[2], listener = -1;
     if (count < 2 || pipe(announce) != 0 || pipe(go) != 0) return 1;
@@ -70,9 +85,8 @@ int main(int count, char** words) {
             copy_in(pid, arguments[1], text, 64);
             ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id);
             const int file = open(text, arguments[2], arguments[3]);
-            struct seccomp_notif_addfd gift = {call.id, SECCOMP_ADDFD_FLAG_SEND, file, 0, 0};
-            answer.error = -errno;
-            if (file >= 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0 && close(file) == 0) continue;
+            answer.error = file < 0 ? -errno : 0;
+            if (file >= 0) answer.val = give(listener, &call, file);
         } else if (arguments[1] == 0) {
             struct timespec times[2];
             copy_in(pid, arguments[2], times, sizeof times);
