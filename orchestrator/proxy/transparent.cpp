@@ -36,7 +36,7 @@ Task<> serve_dial(Session* session, Gate* gate, Target target, std::shared_ptr<F
     }
     if (!server) co_return session->client.reset();
     std::ignore = control::send(verdicts->get(), Type::socket);
-    verdicts->reset();
+    *verdicts = Fd();
     co_await serve_tunnel(session, gate, std::move(route), std::move(server));
 }
 

@@ -27,7 +27,8 @@ def secure(name="a.ok.test", context=None):
     return (context or ssl.create_default_context()).wrap_socket(tunnel(), server_hostname=name)
 def head(target="/", host="a.ok.test", more=""):
     key = os.environ["API_KEY"]
-    return f"GET {{target}} HTTP/1.1\\r\\nHost: {{host}}\\r\\nAuthorization: Bearer {{key}}\\r\\n{{more}}\\r\\n".encode()
+    fields = f"Host: {{host}}\\r\\nAuthorization: Bearer {{key}}\\r\\n{{more}}"
+    return f"GET {{target}} HTTP/1.1\\r\\n{{fields}}\\r\\n".encode()
 def ask(link, request):
     link.sendall(request)
     return link.makefile("rb").read()

@@ -52,7 +52,7 @@ void add_secret(const Field& entry, SecretBinding secret, PolicySpec& spec) {
     spec.network.secrets.push_back(std::move(secret));
 }
 
-std::string checked_path(const Field& field, std::string path) {
+std::string checked_path(const Field& field, const std::string& path) {
     if (!path.empty() && !path.starts_with('/')) field.reject("does not start with a slash");
     if (path.find_first_of("\\;") != std::string::npos) {
         field.reject("holds a backslash or a semicolon, which no request that a rule judges may have");
