@@ -22,6 +22,7 @@ subdir('engine')
 subdir('policy')
 subdir('proxy')
 subdir('trust')
+subdir('trust/tokens')
 
 # A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
 system = host_machine.system()
@@ -72,12 +73,13 @@ engine = static_library(
   'cli/job.cpp',
   'cli/mcp.cpp',
   'cli/run.cpp',
-  'cli/sandboxes.cpp',
+  'daemon/holders.cpp',
   'daemon/methods.cpp',
   'daemon/parameters.cpp',
   'daemon/runs.cpp',
   'daemon/sandboxes.cpp',
   'daemon/server.cpp',
+  'daemon/tokens.cpp',
   'rpc/connection.cpp',
   'rpc/wire.cpp',
   'support/async.cpp',
@@ -101,8 +103,11 @@ cordon = executable(
   'cli/options.cpp',
   'cli/policy.cpp',
   'cli/report.cpp',
+  'cli/sandboxes.cpp',
   'cli/service.cpp',
+  'cli/table.cpp',
   'cli/terminal.cpp',
+  'cli/token.cpp',
   include_directories: root,
   dependencies: [cli11, threads],
   link_with: [engine, log],

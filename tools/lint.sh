@@ -20,6 +20,7 @@ run_eslint() {
     (cd "$checkout" && build/node/node_modules/.bin/eslint --config build/node/eslint.config.mjs --max-warnings 0 "$@")
 }
 
+# Releases of clang-tidy before 22 search system headers too, which takes three times as long.
 lint() {
     local file files=("$@") cpp=() units=() python=() typed=() scripts=() shell=() status=0
     if ((${#files[@]} == 0)); then mapfile -t files < <(project_files); fi

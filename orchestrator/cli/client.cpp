@@ -2,6 +2,8 @@
 
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/rpc/sockets.hpp"
+#include "orchestrator/trust/tokens/ceiling.hpp"
+#include "orchestrator/trust/vault.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -13,15 +15,30 @@ namespace {
     throw rpc::Fault(number, error["message"].bytes());
 }
 
+Task<int> call_once(asio::io_context* loop, const Caller* caller, std::string method, Json params,
+                    Json* result) {
+    const std::unique_ptr<Client> client = co_await require_daemon(loop, caller);
+    if (params.find("cli") != nullptr) client->require_same_surroundings();
+    *result = co_await client->call(std::move(method), std::move(params));
+    co_return 0;
+}
+
 }  // namespace
 
 Task<std::unique_ptr<Client>> Client::connect(asio::io_context* loop, const Caller* caller,
                                               std::chrono::seconds patience) {
-    const std::string path = caller->socket_path();
-    if (path.empty()) throw DaemonGone("neither XDG_RUNTIME_DIR nor CORDON_SOCKET is set");
+    const bool has_token = holds_token(*caller);
+    const std::string path = has_token ? caller->token_socket_path() : caller->socket_path();
+    if (path.empty()) {
+        throw DaemonGone("neither XDG_RUNTIME_DIR nor ", has_token ? "CORDON_TOKEN_SOCKET" : "CORDON_SOCKET",
+                         " is set");
+    }
     Result<Fd> socket = rpc::connect_to(path);
     if (!socket) throw DaemonGone(socket.failure());
-    const Result<pid_t> trusted = rpc::verify_owner(socket->get(), or_throw(rpc::Standing::of("self")));
+    // From inside a sandbox, no more can be told.
+    const Result<pid_t> trusted = has_token
+                                      ? rpc::verify_user(socket->get())
+                                      : rpc::verify_owner(socket->get(), or_throw(rpc::Standing::of("self")));
     if (!trusted) {
         throw Failure("what listens at ", quote(path), " is not trusted: ", trusted.failure().message);
     }
@@ -29,14 +46,18 @@ Task<std::unique_ptr<Client>> Client::connect(asio::io_context* loop, const Call
     auto client = std::make_unique<Client>(*loop, std::move(*socket));
     Alarm deadline(*loop);
     deadline.set(patience, [&] { client->wire_.close(); });
-    std::string method = "status";
-    client->status_ = co_await client->call(std::move(method), Json::object());
+    client->has_token_ = has_token;
+    std::string method = has_token ? "authenticate" : "status";
+    Json params = Json::object();
+    if (has_token) params.set("token", Json::bytes(trim(caller->environment.at("CORDON_TOKEN"))));
+    client->status_ = co_await client->call(std::move(method), std::move(params));
     co_return client;
 }
 
 void Client::require_same_surroundings() const {
     const Json* theirs = status_.find("surroundings");
-    if (theirs != nullptr && theirs->text == rpc::surroundings()) return;
+    // A holder's paths mean the daemon's files in any case.
+    if (has_token_ || (theirs != nullptr && theirs->text == rpc::surroundings())) return;
     throw Failure(
         "cordond is of another release, or has other groups or namespaces than this process; restart it");
 }
@@ -70,9 +91,42 @@ Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const Calle
     try {
         co_return co_await Client::connect(loop, caller, std::chrono::seconds(30));
     } catch (const DaemonGone& cause) {
+        if (holds_token(*caller)) {
+            throw Failure("CORDON_TOKEN is set, so this needs cordond: ", cause.what(),
+                          "; a sandbox reaches it if it was started with --pass-token");
+        }
         throw Failure("this needs cordond: ", cause.what(),
                       "; run `cordon service install`, or start cordond");
     }
+}
+
+Json ask_daemon(const Caller& caller, std::string method, Json params) {
+    asio::io_context loop(1);
+    Json result;
+    run_to_end(loop, call_once(&loop, &caller, std::move(method), std::move(params), &result));
+    return result;
+}
+
+bool is_daemon_there(const Caller& caller) {
+    return static_cast<bool>(rpc::connect_to(caller.socket_path()));
+}
+
+PolicySpec record_policy(rpc::Handover& handover) {
+    if (!holds_token(handover.caller) || (!handover.policy.tool && handover.policy.source != whole_token)) {
+        return handover.record_policy();
+    }
+    PolicySpec spec;
+    add_flags(handover.policy, spec);
+    return spec;
+}
+
+PolicySpec record_policy_and_secrets(rpc::Handover& handover) {
+    PolicySpec spec = record_policy(handover);
+    if (!holds_token(handover.caller)) {
+        handover.secrets =
+            read_secrets(handover.caller, vault_names(spec.network.secrets), Prompting::on_the_terminal);
+    }
+    return spec;
 }
 
 }  // namespace cordon::cli

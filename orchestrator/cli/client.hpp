@@ -1,23 +1,18 @@
 // cordon's end of a connection to cordond.
 #pragma once
 
-#include "orchestrator/policy/caller.hpp"
+#include "orchestrator/cli/ask.hpp"
 #include "orchestrator/rpc/messages.hpp"
 #include "orchestrator/rpc/wire.hpp"
 
 namespace cordon::cli {
 
-// The daemon closed the connection without answering.
-class DaemonGone : public Failure {
-public:
-    using Failure::Failure;
-};
-
 class Client {
 public:
     using Listener = std::function<void(std::string_view method, const Field& params)>;
 
-    // Throws unless a daemon of this user answers. Nothing of the caller's has been sent by then.
+    // Throws unless a daemon of this user answers. Nothing of the caller's has been sent by then, but
+    // for its token if it has one.
     static Task<std::unique_ptr<Client>> connect(asio::io_context* loop, const Caller* caller,
                                                  std::chrono::seconds patience);
 
@@ -39,6 +34,7 @@ private:
     rpc::Wire wire_;
     int64_t last_id_ = 0;
     Json status_;
+    bool has_token_ = false;
 };
 
 // For commands that cannot do without the daemon: the failure says how to start one.

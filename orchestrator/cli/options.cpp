@@ -2,8 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include "orchestrator/cli/ask.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/trust/tokens/ceiling.hpp"
+#include "orchestrator/trust/tokens/tokens.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -142,6 +145,10 @@ CLI::App& add_run(CLI::App& app, RunOptions& run, std::string& script) {
     CLI::Option* kept =
         run_app.add_option("--in", run.sandbox, "Run in this kept sandbox")->type_name("NAME");
     run_app.add_flag("--no-daemon", run.no_daemon, "Host the engine in this process")->excludes(kept);
+    run_app
+        .add_flag("--pass-token", run.passes_token,
+                  "Let the command use $CORDON_TOKEN, to start confined commands")
+        ->excludes(kept);
     run_app.add_flag("--quiet", run.quiet, "Do not summarise denials");
     run_app.add_flag("--debug", run.debug, "Show the plan and each decision");
     run_app.footer(run_examples);
@@ -284,6 +291,42 @@ void add_tool_commands(CLI::App& app, Options& chosen) {
     revoke_app->add_option("ID", revoking->subject, "The tool")->required();
 }
 
+void add_token_commands(CLI::App& app, Options& chosen) {
+    using enum TokenOptions::Action;
+    CLI::App& token = *app.add_subcommand("token", "Let an agent start commands, within a policy");
+    token.require_subcommand(1);
+    const auto [create_app, making] =
+        add_action<TokenOptions>(token, chosen, "create", create, "Make a token, and print it");
+    add_policy_options(*create_app, making->policy);
+    create_app->add_option("--ttl", making->life, "How long it lasts (default: 1h)")->type_name("TIME");
+    create_app->add_option("--label", making->label, "A note for the list")->type_name("TEXT");
+    create_app
+        ->add_option("--per-minute", making->per_minute, "The requests that it may make (default: 1200)")
+        ->check(CLI::Range(uint64_t{1}, highest_rate.per_minute).description(""))
+        ->type_name("N");
+    create_app->add_option("--burst", making->burst, "How many of those may come at once (default: 200)")
+        ->check(CLI::Range(uint64_t{1}, highest_rate.burst).description(""))
+        ->type_name("N");
+    create_app->add_flag("--json", making->as_json, "Print JSON");
+    const auto [list_app, listing] =
+        add_action<TokenOptions>(token, chosen, "list", list, "Print the tokens' ids");
+    list_app->add_flag("--json", listing->as_json, "Print JSON");
+    const auto [revoke_app, revoking] = add_action<TokenOptions>(
+        token, chosen, "revoke", revoke, "End a token, its descendants and all that they run");
+    revoke_app->add_option("ID", revoking->id, "Its id")->required();
+}
+
+// A holder that names no policy gets all that its token allows.
+void default_to_token(PolicyOptions& policy, const CLI::App& app, const Caller& caller) {
+    const CLI::App* given = &app;
+    while (!given->get_subcommands().empty()) given = given->get_subcommands().front();
+    const CLI::Option* named = given->get_option_no_throw("--policy");
+    if (holds_token(caller) && named != nullptr && named->count() == 0 && policy.format == Format::native &&
+        policy.source == PolicyOptions().source) {
+        policy.source = whole_token;
+    }
+}
+
 Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
     CLI::App app("cordon, with sandbox-runtime's flags and settings.", "srt");
     RunOptions run;
@@ -326,6 +369,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
         if (!parse(app, words)) return Done();
         settle_command(run.argv, run_app, script);
         settle_kept_sandbox(run_app, run);
+        if (run.sandbox.empty()) default_to_token(run.policy, app, caller);
         return run;
     }
 
@@ -354,6 +398,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     add_policy_options(*mcp_app, mcp->policy);
     add_tool_commands(app, chosen);
     add_secret_commands(app, chosen);
+    add_token_commands(app, chosen);
     add_log(app, chosen);
     add_doctor(app, chosen);
     add_service(app, chosen);
@@ -365,6 +410,12 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
         settle_command(command->argv, *check_app, script);
     }
     if (auto* command = std::get_if<LearnOptions>(&chosen)) settle_command(command->argv, *learn_app, script);
+    if (auto* command = std::get_if<OpenOptions>(&chosen)) default_to_token(command->policy, app, caller);
+    if (auto* command = std::get_if<TokenOptions>(&chosen)) default_to_token(command->policy, app, caller);
+    if (std::holds_alternative<McpOptions>(chosen) && holds_token(caller)) {
+        throw Failure(
+            "CORDON_TOKEN is set, and cordon mcp hosts its own engine, which no token can hold; unset it");
+    }
     if (std::holds_alternative<Done>(chosen)) {
         throw Failure("options go after the subcommand; see cordon --help");
     }

@@ -16,6 +16,7 @@ struct RunOptions {
     std::vector<int> keep_fds;
     std::string report;
     std::string sandbox;  // a kept one
+    bool passes_token = false;
     bool no_daemon = false;
     bool quiet = false;
     bool debug = false;
@@ -77,6 +78,18 @@ struct LogOptions {
     bool as_json = false;
 };
 
+struct TokenOptions {
+    enum class Action : uint8_t { create, list, revoke };
+
+    Action action = Action::list;
+    PolicyOptions policy;
+    std::string life = "1h";
+    std::string label;
+    std::optional<uint64_t> per_minute, burst;
+    std::string id;
+    bool as_json = false;
+};
+
 struct ServiceOptions {
     bool install = false;  // or else uninstall
 };
@@ -108,10 +121,10 @@ struct ToolOptions {
 // Help or the version was asked for, and printed.
 struct Done {};
 
-using Options =
-    std::variant<Done, RunOptions, ShowOptions, CheckOptions, CommandCheckOptions, ExplainOptions,
-                 LearnOptions, OpenOptions, CloseOptions, UpdateOptions, PsOptions, StatusOptions, McpOptions,
-                 LogOptions, DoctorOptions, ServiceOptions, SecretOptions, ToolOptions>;
+using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckOptions, CommandCheckOptions,
+                             ExplainOptions, LearnOptions, OpenOptions, CloseOptions, UpdateOptions,
+                             PsOptions, StatusOptions, McpOptions, LogOptions, DoctorOptions, ServiceOptions,
+                             SecretOptions, ToolOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const Caller& caller);
@@ -133,6 +146,7 @@ int execute(const UpdateOptions& options, const Caller& caller);
 int execute(const PsOptions& options, const Caller& caller);
 int execute(const McpOptions& options, const Caller& caller);
 int execute(StatusOptions nothing, const Caller& caller);
+int execute(const TokenOptions& options, const Caller& caller);
 int execute(const LogOptions& options, const Caller& caller);
 int execute(const DoctorOptions& options, const Caller& caller);
 int execute(const ServiceOptions& options, const Caller& caller);

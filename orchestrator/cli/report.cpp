@@ -2,7 +2,8 @@
 
 #include <fcntl.h>
 
-#include "orchestrator/support/failure.hpp"
+#include "orchestrator/cli/ask.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -17,18 +18,33 @@ void refuse_planted_links(const Location& location, const Policy& policy) {
     }
 }
 
+// A name at a time, since a sandbox has no openat2.
+Fd open_folder(const std::string& canonical) {
+    constexpr int flags = O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    Fd folder(::open("/", flags | platform::open_for_search));
+    for (const std::string_view name : split(canonical, '/')) {
+        if (folder)
+            folder.reset(
+                ::openat(folder.get(), std::string(name).c_str(), flags | platform::open_for_search));
+    }
+    if (!folder) throw Failure(os_error("cannot write the report in ", quote(canonical)));
+    return folder;
+}
+
 }  // namespace
 
 Report::Report(const std::string& name, PolicySpec& spec, const Caller& caller) {
     constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    const Policy policy = resolve(spec, caller);
+    // A holder may be in a sandbox, where no broker can be had.
+    const Policy policy = resolve(
+        holds_token(caller) ? PolicySpec{.allow = spec.allow, .guard = GuardKind::mounts} : spec, caller);
     const std::string path = join_path(caller.workspace, name);
     const Location folder = locate(parent_of(path));
     const std::string leaf(base_name(path));
     refuse_planted_links(folder, policy);
     if (policy.could_be_planted(join_path(folder.path, leaf))) {
         // Whatever is there, a link or a FIFO, is replaced rather than opened.
-        const Fd parent = or_throw(open_exact(AT_FDCWD, folder.path));
+        const Fd parent = open_folder(folder.path);
         ::unlinkat(parent.get(), leaf.c_str(), 0);
         file_.reset(::openat(parent.get(), leaf.c_str(), flags | O_EXCL, 0666));
     } else {

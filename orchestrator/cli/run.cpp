@@ -11,7 +11,6 @@
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/vault.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -58,6 +57,14 @@ void offer_variables(const std::vector<std::string>& assignments, Caller& caller
     }
 }
 
+void pass_token(const Caller& caller, PolicyOptions& policy) {
+    if (!holds_token(caller))
+        throw Failure("--pass-token needs a token in CORDON_TOKEN; see `cordon token create`");
+    const std::string socket = locate(caller.token_socket_path()).path;
+    policy.sockets.push_back(socket);
+    policy.variables.insert(policy.variables.end(), {"CORDON_TOKEN", "CORDON_TOKEN_SOCKET=" + socket});
+}
+
 struct Outcome {
     Json result;
     std::vector<std::string> summary;
@@ -76,9 +83,11 @@ public:
         if (terminal_) terminal_->describe(request);
         std::erase_if(request.passed_fds, [&](int fd) { return contains(request.terminal_fds, fd); });
 
-        spec_ = handover_.record_policy();
-        handover_.secrets =
-            read_secrets(caller, vault_names(spec_.network.secrets), Prompting::on_the_terminal);
+        if (options.no_daemon && holds_token(caller)) {
+            throw Failure("CORDON_TOKEN is set, and only cordond can hold a run to it; drop --no-daemon");
+        }
+        if (options.passes_token) pass_token(caller, handover_.policy);
+        spec_ = record_policy_and_secrets(handover_);
         if (!options.sandbox.empty()) offer_variables(options.policy.variables, handover_.caller);
         if (options.report.empty()) return;
         report_.emplace(options.report, spec_, caller);
@@ -161,7 +170,7 @@ private:
 
     // Nothing if the command is to be run here instead.
     Task<std::optional<Outcome>> through_daemon() {
-        const bool needs_daemon = !options_->sandbox.empty();
+        const bool needs_daemon = !options_->sandbox.empty() || holds_token(handover_.caller);
         // An excluded command should have all that its caller has, which a service does not.
         if (options_->no_daemon || (!needs_daemon && spec_.commands.unsandboxed_allowed_by)) {
             co_return std::nullopt;

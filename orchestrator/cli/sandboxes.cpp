@@ -1,65 +1,21 @@
 // cordon open, close, update, ps and status: the commands that only ask the daemon.
-#include "orchestrator/cli/client.hpp"
+#include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/rpc/handover.hpp"
+#include "orchestrator/cli/table.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/vault.hpp"
 
 namespace cordon::cli {
 namespace {
 
-Task<int> call_once(asio::io_context* loop, const Caller* caller, std::string method, Json params,
-                    Json* result) {
-    const std::unique_ptr<Client> client = co_await require_daemon(loop, caller);
-    if (params.find("cli") != nullptr) client->require_same_surroundings();
-    *result = co_await client->call(std::move(method), std::move(params));
-    co_return 0;
-}
-
-Json ask_daemon(const Caller& caller, std::string method, Json params = Json::object()) {
-    asio::io_context loop(1);
-    Json result;
-    run_to_end(loop, call_once(&loop, &caller, std::move(method), std::move(params), &result));
-    return result;
-}
-
-int print(std::string_view text) {
-    or_throw(write_all(STDOUT_FILENO, text));
-    return 0;
-}
-
 std::string age_of(const Field& entry) {
-    const uint64_t seconds = entry["ageMs"].integer(0, INT64_MAX) / 1000;
-    return seconds < 120    ? concat(seconds, "s")
-           : seconds < 7200 ? concat(seconds / 60, "m")
-                            : concat(seconds / 3600, "h");
-}
-
-using Row = std::array<std::string, 4>;
-
-// Nothing if there is only the heading.
-std::string table(std::vector<Row> rows) {
-    if (rows.size() == 1) return {};
-    std::array<size_t, 4> widths{};
-    for (Row& row : rows) {
-        for (size_t i = 0; i < row.size(); ++i) {
-            widths.at(i) = std::max(widths.at(i), (row.at(i) = printable(row.at(i))).size());
-        }
-    }
-    std::string text;
-    for (Row& row : rows) {
-        for (size_t i = 0; i + 1 < row.size(); ++i) row.at(i).resize(widths.at(i), ' ');
-        text += join(row, "  ") + "\n";
-    }
-    return text;
+    return rough_duration(std::chrono::milliseconds(entry["ageMs"].integer(0, INT64_MAX)));
 }
 
 }  // namespace
 
 int execute(const OpenOptions& options, const Caller& caller) {
     rpc::Handover handover{.policy = options.policy, .caller = caller};
-    const PolicySpec spec = handover.record_policy();
-    handover.secrets = read_secrets(caller, vault_names(spec.network.secrets), Prompting::on_the_terminal);
+    record_policy_and_secrets(handover);
     Json params = Json::object().set("name", Json::bytes(options.name)).set("cli", to_json(handover));
     if (options.idle) params.set("idleMs", Json::integer(parse_duration("--idle", *options.idle).count()));
     Document result(ask_daemon(caller, "open", std::move(params)), "the result");

@@ -31,54 +31,73 @@ void make_private_folder(const std::string& folder, bool is_usual_place) {
     throw Failure("others can enter ", quote(folder), "; put the socket in a folder with mode 0700");
 }
 
+Entrance adopt(int fd) {
+    sockaddr_un address{};
+    socklen_t size = sizeof address - 1;
+    if (::getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
+        address.sun_family != AF_UNIX || address.sun_path[0] != '/' ||
+        socket_option(fd, SO_ACCEPTCONN) <= 0 || ::fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
+        throw Failure("systemd must pass a unix socket that listens at a path");
+    }
+    return {address.sun_path, Fd(fd), true};
+}
+
+// A stale socket is replaced.
+Fd listen_anew(const std::string& path) {
+    const Result<Fd> other = rpc::connect_to(path);
+    if (other || other.failure().number == EAGAIN)
+        throw Failure("another cordond is already running at ", quote(path));
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) == 0) {
+        if (!S_ISSOCK(status.st_mode)) throw Failure(quote(path), " exists and is not a socket");
+        ::unlink(path.c_str());
+    }
+    return or_throw(rpc::listen_at(path));
+}
+
 }  // namespace
 
 Listener::Listener(const Caller& self)
-    : path_(self.socket_path()), notify_socket_(self.variable("NOTIFY_SOCKET").value_or("")) {
+    : for_owner_{self.socket_path()}, notify_socket_(self.variable("NOTIFY_SOCKET").value_or("")) {
     if (self.variable("LISTEN_PID") == concat(::getpid())) {
-        adopt(self.variable("LISTEN_FDS").value_or("0"));
+        const std::string count = self.variable("LISTEN_FDS").value_or("0");
+        if (count != "1" && count != "2")
+            throw Failure("systemd must pass one socket or two, not ", quote(count));
+        for_owner_ = adopt(first_activated_fd);
+        if (count == "2") for_holders_ = adopt(first_activated_fd + 1);
     } else {
-        create(!self.variable("CORDON_SOCKET"));
+        create_for_owner(!self.variable("CORDON_SOCKET"));
     }
+    if (for_holders_.socket) return;
+    create_for_holders(self.variable("CORDON_TOKEN_SOCKET") ? self.token_socket_path()
+                                                            : for_owner_.path + ".tokens");
 }
 
-void Listener::adopt(const std::string& count) {
-    if (count != "1") throw Failure("systemd must pass one socket, not ", quote(count));
-    socket_.reset(first_activated_fd);
-    sockaddr_un address{};
-    socklen_t size = sizeof address - 1;
-    int listens = 0;
-    socklen_t number_size = sizeof listens;
-    if (::getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
-        address.sun_family != AF_UNIX || address.sun_path[0] != '/' ||
-        ::getsockopt(socket_.get(), SOL_SOCKET, SO_ACCEPTCONN, &listens, &number_size) != 0 || listens == 0 ||
-        ::fcntl(socket_.get(), F_SETFD, FD_CLOEXEC) != 0) {
-        throw Failure("systemd must pass a unix socket that listens at a path");
-    }
-    path_ = address.sun_path;
-}
-
-void Listener::create(bool is_usual_place) {
-    if (path_.empty()) {
+void Listener::create_for_owner(bool is_usual_place) {
+    const std::string& path = for_owner_.path;
+    if (path.empty()) {
         throw Failure("there is no place for the socket; set XDG_RUNTIME_DIR or CORDON_SOCKET");
     }
-    make_private_folder(std::string(parent_of(path_)), is_usual_place);
+    make_private_folder(std::string(parent_of(path)), is_usual_place);
 
-    // The lock settles a race between two that start; the call finds one that systemd listens for.
-    const std::string lock_path = path_ + ".lock";
+    // The lock settles a race between two that start; a call finds one that systemd listens for.
+    const std::string lock_path = path + ".lock";
     lock_.reset(::open(lock_path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (!lock_) throw Failure(os_error("cannot open ", quote(lock_path)));
-    const bool is_locked_out = ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0;
-    const Result<Fd> other = rpc::connect_to(path_);
-    if (is_locked_out || other || other.failure().number == EAGAIN) {
-        throw Failure("another cordond is already running at ", quote(path_));
+    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+        throw Failure("another cordond is already running at ", quote(path));
     }
-    struct stat status{};
-    if (::lstat(path_.c_str(), &status) == 0) {
-        if (!S_ISSOCK(status.st_mode)) throw Failure(quote(path_), " exists and is not a socket");
-        ::unlink(path_.c_str());
+    for_owner_.socket = listen_anew(path);
+}
+
+// The owner is served even if this fails.
+void Listener::create_for_holders(std::string path) {
+    try {
+        for_holders_.socket = listen_anew(path);
+        for_holders_.path = std::move(path);
+    } catch (const Failure& cause) {
+        log::notice(concat("token holders cannot connect: ", cause.what(), "; set CORDON_TOKEN_SOCKET"));
     }
-    socket_ = or_throw(rpc::listen_at(path_));
 }
 
 void Listener::tell_systemd(std::string_view state) const {
@@ -89,7 +108,9 @@ void Listener::tell_systemd(std::string_view state) const {
 }
 
 void Listener::withdraw() const {
-    if (lock_) ::unlink(path_.c_str());
+    for (const Entrance* each : {&for_owner_, &for_holders_}) {
+        if (!each->is_systemds && !each->path.empty()) ::unlink(each->path.c_str());
+    }
 }
 
 }  // namespace cordon::daemon

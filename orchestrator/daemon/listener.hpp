@@ -1,4 +1,4 @@
-// The daemon's socket: systemd's, or one of its own.
+// The daemon's sockets, the owner's and the token holders': systemd's, or its own.
 #pragma once
 
 #include "orchestrator/policy/caller.hpp"
@@ -6,27 +6,34 @@
 
 namespace cordon::daemon {
 
+struct Entrance {
+    std::string path;
+    Fd socket;
+    bool is_systemds = false;
+};
+
 class Listener {
 public:
-    // Throws if another daemon is there, or if others could reach the socket.
+    // Throws if another daemon is there, or if others could reach the owner's socket.
     explicit Listener(const Caller& self);
 
-    const std::string& path() const { return path_; }
+    Entrance& for_owner() { return for_owner_; }
+    // Without a socket if none could be made.
+    Entrance& for_holders() { return for_holders_; }
     bool is_under_systemd() const { return !notify_socket_.empty(); }
-    Fd take_socket() { return std::move(socket_); }
 
     void tell_systemd(std::string_view state) const;
-    // Removes the socket's file, unless it is systemd's.
+    // Removes the sockets' files, unless they are systemd's.
     void withdraw() const;
 
 private:
-    void adopt(const std::string& count);
-    void create(bool is_usual_place);
+    void create_for_owner(bool is_usual_place);
+    void create_for_holders(std::string path);
 
-    std::string path_;
+    Entrance for_owner_;
+    Entrance for_holders_;
     std::string notify_socket_;
-    Fd socket_;
-    Fd lock_;  // held for life, if the socket is our own
+    Fd lock_;  // held for life, if the owner's socket is our own
 };
 
 }  // namespace cordon::daemon

@@ -22,6 +22,10 @@ Json age(Clock::time_point since) {
     return Json::integer((Clock::now() - since) / std::chrono::milliseconds(1));
 }
 
+Json token_id(const std::shared_ptr<Holder>& holder) {
+    return holder ? Json::bytes(holder->token.id) : Json();
+}
+
 Task<Json> check(Call* call) {
     call->params.root().only({"argv", "cwd", "policy", "settings", "tool", "sandbox", "env"});
     const std::vector<std::string> argv = read_argv(*call);
@@ -57,23 +61,28 @@ Task<Json> answer(Call* call) {
 Task<Json> list(Call* call) {
     call->params.root().only({});
     call->params.verify();
+    const Client& client = *call->client;
     Json sandboxes = Json::array();
     for (const auto& [id, kept] : call->daemon->sandboxes) {
-        if (!kept->sandbox) continue;
+        if (!kept->sandbox || !client.may_see(kept->holder)) continue;
         Json entry = Json::object();
-        entry.set("sandbox", Json::bytes(id)).set("named", Json::boolean(!kept->owner));
+        entry.set("sandbox", Json::bytes(kept->name_for(client))).set("named", Json::boolean(!kept->owner));
         entry.set("cwd", Json::bytes(kept->sandbox->policy().workspace)).set("runs", count(kept->runs));
         entry.set("ageMs", age(kept->opened));
         entry.set("idleMs", kept->idle_limit ? Json::integer(kept->idle_limit->count()) : Json());
+        entry.set("tokenId", token_id(kept->holder));
         add_host_rules(entry, kept->sandbox->policy().network);
         sandboxes.add(std::move(entry));
     }
     Json runs = Json::array();
     for (const auto& [number, run] : call->daemon->runs) {
+        if (!client.may_see(run->client->holder)) continue;
         Json entry = Json::object();
-        entry.set("run", count(number)).set("sandbox", run->kept ? Json::bytes(run->kept->id) : Json());
+        entry.set("run", count(number))
+            .set("sandbox", run->kept ? Json::bytes(run->kept->name_for(client)) : Json());
         entry.set("argv", Json::list(run->argv)).set("cwd", Json::bytes(run->folder));
         entry.set("callerPid", Json::integer(run->client->pid)).set("ageMs", age(run->began));
+        entry.set("tokenId", token_id(run->client->holder));
         runs.add(std::move(entry));
     }
     co_return Json::object().set("sandboxes", std::move(sandboxes)).set("runs", std::move(runs));
@@ -91,15 +100,26 @@ Json describe_kernel(const cgroup::Delegation* delegation) {
              delegation != nullptr ? Json::list(delegation->controllers()) : Json::array());
 }
 
+// A holder's tell of nothing but its own.
+Json counters_for(const Daemon& daemon, const Client& client) {
+    const auto own = [&](const auto& all, const auto& holder_of) {
+        return Json::integer(
+            std::ranges::count_if(all, [&](const auto& each) { return client.may_see(holder_of(each)); }));
+    };
+    Json counters = Json::object();
+    counters.set("connections", own(daemon.clients, [](const auto& each) { return each->holder; }))
+        .set("runs", own(daemon.runs, [](const auto& each) { return each.second->client->holder; }))
+        .set("sandboxes", own(daemon.sandboxes, [](const auto& each) { return each.second->holder; }));
+    if (client.needs_token) return counters;
+    return counters.set("runsStarted", count(daemon.runs_started))
+        .set("runsRefused", count(daemon.runs_refused))
+        .set("callersRefused", count(daemon.callers_refused));
+}
+
 Task<Json> status(Call* call) {
     call->params.root().only({});
     call->params.verify();
     Daemon& daemon = *call->daemon;
-    Json counters = Json::object();
-    counters.set("connections", count(daemon.clients.size())).set("runs", count(daemon.runs.size()));
-    counters.set("sandboxes", count(daemon.sandboxes.size())).set("runsStarted", count(daemon.runs_started));
-    counters.set("runsRefused", count(daemon.runs_refused))
-        .set("callersRefused", count(daemon.callers_refused));
     Json most = Json::object();
     most.set("messageBytes", count(rpc::message_limit)).set("connections", count(limits::connections));
     most.set("requestsInFlight", count(limits::requests_in_flight)).set("runs", count(limits::runs));
@@ -110,7 +130,7 @@ Task<Json> status(Call* call) {
         .set("uptimeMs", age(daemon.started))
         .set("surroundings", Json::bytes(rpc::surroundings()))
         .set("kernel", describe_kernel(daemon.engine.delegation()))
-        .set("counters", std::move(counters))
+        .set("counters", counters_for(daemon, *call->client))
         .set("limits", std::move(most));
 }
 
@@ -118,21 +138,44 @@ struct Method {
     std::string_view name;
     Task<Json> (*perform)(Call*);
     bool may_wait;  // and so counts as in flight
+    bool is_rated;  // a holder can always steer and end what it has started
 };
 
-constexpr std::array<Method, 11> methods{{
-    {"run", run, true},
-    {"write", write, true},
-    {"signal", signal, false},
-    {"cancel", cancel, false},
-    {"open", open, true},
-    {"update", update, true},
-    {"close", close, false},
-    {"check", check, true},
-    {"answer", answer, false},
-    {"list", list, false},
-    {"status", status, false},
+constexpr std::array<Method, 15> methods{{
+    {"run", run, true, true},
+    {"write", write, true, false},
+    {"signal", signal, false, false},
+    {"cancel", cancel, false, false},
+    {"open", open, true, true},
+    {"update", update, true, true},
+    {"close", close, false, false},
+    {"check", check, true, true},
+    {"answer", answer, false, false},
+    {"list", list, false, true},
+    {"status", status, false, true},
+    {"authenticate", authenticate, false, false},
+    {"createToken", create_token, true, true},
+    {"listTokens", list_tokens, false, true},
+    {"revokeToken", revoke_token, true, true},
 }};
+
+Task<Json> perform_for_holder(const Method* method, Call* call) {
+    const Client& client = *call->client;
+    try {
+        if (method->perform != authenticate) require_token(call->daemon, client);
+        if (method->is_rated) charge_request(client);
+        co_return co_await method->perform(call);
+    } catch (const Fault& fault) {
+        if (contains(std::array{Code::bad_token, Code::too_fast, Code::limit}, fault.code())) {
+            audit_refusal(call->daemon, client, method->name, fault.what());
+        }
+        throw;
+    } catch (const BadPolicy& mistake) {
+        // A run has a line of its own.
+        if (method->perform != run) audit_refusal(call->daemon, client, method->name, mistake.what());
+        throw;
+    }
+}
 
 }  // namespace
 
@@ -154,6 +197,7 @@ Task<Json> dispatch(Daemon* daemon, std::shared_ptr<Client> client, rpc::Request
     const Deferred no_longer_in_flight([&] { --client->requests_in_flight; });
     ++client->requests_in_flight;
     Call call{daemon, client, request.id.value_or(Json()), rpc::Params(request)};
+    if (client->needs_token) co_return co_await perform_for_holder(method, &call);
     co_return co_await method->perform(&call);
 }
 

@@ -23,6 +23,24 @@ void count_run(Daemon* daemon, const std::shared_ptr<KeptSandbox>& kept, int cha
 Task<> close_sandbox(Daemon* daemon, std::shared_ptr<KeptSandbox> kept);
 void add_host_rules(Json& description, const NetworkPolicy& network);
 
+// holders.cpp
+Task<Json> authenticate(Call* call);
+// Throws unless the client's token still holds.
+void require_token(Daemon* daemon, const Client& client);
+// Throws if the holder has to wait.
+void charge_request(const Client& client);
+// Ends all that belongs to tokens that have expired or were revoked. Throws if their file cannot be read.
+void review_tokens(Daemon* daemon);
+enum class Share : uint8_t { connections, runs, sandboxes };
+// Throws if the holder, which may be null, cannot have one more.
+void require_share(const Daemon& daemon, const std::shared_ptr<Holder>& holder, Share share);
+void audit_refusal(Daemon* daemon, const Client& client, std::string_view method, std::string_view reason);
+
+// tokens.cpp
+Task<Json> create_token(Call* call);
+Task<Json> list_tokens(Call* call);
+Task<Json> revoke_token(Call* call);
+
 // parameters.cpp
 std::vector<std::string> read_argv(Call& call);
 std::optional<std::chrono::milliseconds> read_duration(const Field& field);

@@ -40,7 +40,10 @@ void read_variables(const Field& field, Caller& caller) {
     }
 }
 
-std::function<PolicySpec(const Caller&)> read_policy(const Field& params) {
+using Loader = std::function<PolicySpec(const Caller&)>;
+
+// `ceiling` is null for the owner.
+Loader read_policy(const Field& params, const std::shared_ptr<const Ceiling>& ceiling) {
     const Field policy = params["policy"];
     if (policy && params["settings"]) params["settings"].reject(R"(cannot go with "policy")");
     if (const Field tool = params["tool"]) {
@@ -56,6 +59,9 @@ std::function<PolicySpec(const Caller&)> read_policy(const Field& params) {
         };
     }
     const Field source = policy ? policy : params["settings"];
+    if (ceiling && (!source || (policy && policy.text() == whole_token))) {
+        return [ceiling](const Caller&) { return ceiling->whole(); };
+    }
     const std::string name = source ? source.text() : "development";
     if (name.empty()) source.reject("is empty");
     return [name, format = source && !policy ? Format::settings : Format::native](const Caller& caller) {
@@ -64,12 +70,88 @@ std::function<PolicySpec(const Caller&)> read_policy(const Field& params) {
     };
 }
 
+// All that a holder says of itself counts as offered, so it chooses nothing but its command's variables.
+Caller base_caller_for(const Daemon& daemon, const Holder& holder) {
+    Caller trusted = base_caller(holder.audited_as);
+    trusted.reads_files = false;
+    if (const auto helper = trusted.variable("CORDON_HELPER_PATH")) {
+        trusted.environment["CORDON_HELPER_PATH"] = join_path(daemon.self.workspace, *helper);
+    }
+    Caller caller = trusted;
+    caller.environment = base_caller(daemon.self).environment;
+    caller.before_offers = std::make_shared<Caller>(std::move(trusted));
+    return caller;
+}
+
+Blueprint take_over_from_holder(const Daemon& daemon, const Holder& holder,
+                                const std::shared_ptr<rpc::Handover>& handover) {
+    if (!handover->caller.workspace.starts_with('/'))
+        throw BadPolicy("the workspace must be an absolute path");
+    Blueprint blueprint{.caller = base_caller_for(daemon, holder)};
+    blueprint.caller.workspace = handover->caller.workspace;
+    blueprint.caller.environment = handover->caller.environment;
+    blueprint.caller.offered = handover->caller.offered;
+    blueprint.load = [handover, ceiling = holder.ceiling](const Caller& caller) {
+        if (handover->policy.tool || handover->policy.source != whole_token)
+            return handover->replay_policy(caller);
+        PolicySpec spec = ceiling->whole();
+        add_flags(handover->policy, spec);
+        spec.files = handover->protected_files;
+        return spec;
+    };
+    return blueprint;
+}
+
+void hold_to_token(const Holder& holder, Blueprint& blueprint) {
+    blueprint.audited_as = holder.audited_as;
+    if (!blueprint.load) return;
+    // Each is called once the one before has returned.
+    const auto asked = std::make_shared<std::pair<PolicySpec, Caller>>();
+    blueprint.load = [load = blueprint.load, ceiling = holder.ceiling, asked](const Caller& caller) {
+        *asked = {ceiling->impose_on(load(caller)), caller};
+        return asked->first;
+    };
+    blueprint.vet = [ceiling = holder.ceiling, asked](Policy& policy) {
+        ceiling->admit(policy, asked->first, asked->second);
+    };
+}
+
+Blueprint take_over(const std::shared_ptr<rpc::Handover>& handover) {
+    return {.load = [handover](const Caller&) { return handover->replay_policy(handover->caller); },
+            .caller = handover->caller,
+            .audited_as = handover->caller,
+            .secrets = handover->secrets};
+}
+
+Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
+    const Field params = call.params.root();
+    const Holder* holder = call.client->holder.get();
+    Blueprint blueprint{.audited_as = call.daemon->self};
+    Caller& caller = blueprint.caller;
+    if (kept != nullptr) {
+        caller = kept->sandbox->blueprint().caller;
+    } else {
+        caller = holder != nullptr ? base_caller_for(*call.daemon, *holder) : base_caller(call.daemon->self);
+    }
+    if (kept == nullptr || params["cwd"]) {
+        caller.workspace = params.required("cwd").text();
+        if (!caller.workspace.starts_with('/')) params["cwd"].reject("must be an absolute path");
+    }
+    read_variables(params["env"], caller);
+    if (kept == nullptr) blueprint.load = read_policy(params, holder != nullptr ? holder->ceiling : nullptr);
+    return blueprint;
+}
+
 Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json params,
                               std::chrono::milliseconds patience, uint64_t run) {
     const std::shared_ptr<Client> client = whom.lock();
     if (!client || !client->is_here() || client->is_congested()) co_return std::nullopt;
     asio::io_context& loop = daemon->engine.loop();
-    const uint64_t number = ++daemon->last_number;
+    if (client->holder) {
+        const Result<HostPattern> host = HostPattern::parse(params.find("target")->text);
+        if (!host || !client->holder->ceiling->allows(*host)) co_return std::nullopt;
+    }
+    const uint64_t number = daemon->next_number(*client);
     const auto question = std::make_shared<Question>(Question{.settled = Change(loop), .run = run});
     client->questions[number] = question;
     params.set("ask", Json::integer(static_cast<int64_t>(number)))
@@ -106,7 +188,7 @@ std::shared_ptr<KeptSandbox> read_sandbox(Call& call) {
     }
     const std::string name = id.text();
     call.params.verify();
-    const auto found = call.daemon->sandboxes.find(name);
+    const auto found = call.daemon->sandboxes.find(call.client->full_name(name));
     if (found == call.daemon->sandboxes.end() || !found->second->sandbox) {
         throw rpc::Fault(rpc::Code::not_found, "there is no sandbox ", quote(name),
                          "; it may have been closed");
@@ -116,25 +198,13 @@ std::shared_ptr<KeptSandbox> read_sandbox(Call& call) {
 
 Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
                          const std::shared_ptr<rpc::Handover>& handover) {
-    Blueprint blueprint;
-    const Field params = call.params.root();
-    if (handover) {
-        call.params.verify();
-        blueprint.caller = blueprint.audited_as = handover->caller;
-        blueprint.secrets = handover->secrets;
-        blueprint.load = [handover](const Caller&) { return handover->replay_policy(); };
-        return blueprint;
-    }
-    Caller& caller = blueprint.caller;
-    caller = kept != nullptr ? kept->sandbox->blueprint().caller : base_caller(call.daemon->self);
-    blueprint.audited_as = call.daemon->self;
-    if (kept == nullptr || params["cwd"]) {
-        caller.workspace = params.required("cwd").text();
-        if (!caller.workspace.starts_with('/')) params["cwd"].reject("must be an absolute path");
-    }
-    read_variables(params["env"], caller);
-    if (kept == nullptr) blueprint.load = read_policy(params);
+    const Holder* holder = call.client->holder.get();
+    if (handover) call.params.verify();
+    Blueprint blueprint = !handover           ? read_plain_blueprint(call, kept)
+                          : holder != nullptr ? take_over_from_holder(*call.daemon, *holder, handover)
+                                              : take_over(handover);
     call.params.verify();
+    if (holder != nullptr) hold_to_token(*holder, blueprint);
     return blueprint;
 }
 

@@ -1,4 +1,6 @@
 // The methods about runs.
+#include <fcntl.h>
+
 #include <csignal>
 
 #include "orchestrator/daemon/methods.hpp"
@@ -78,12 +80,37 @@ RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed) {
     return observer;
 }
 
+// A holder's limits and priority are the daemon's, which it must not be able to raise.
+void take_from_holder(const control::Request& asked, control::Request& request) {
+    request.umask = asked.umask;
+    request.ignored_signals = asked.ignored_signals;
+    request.passed_fds = asked.passed_fds;
+    request.terminal_fds = asked.terminal_fds;
+    request.terminal_modes = asked.terminal_modes;
+    request.terminal_size = asked.terminal_size;
+    request.niceness = std::max(request.niceness, asked.niceness);
+}
+
+// Anyone can get such a descriptor for a file that they may not open.
+bool is_only_a_handle(const Fd& fd) {
+    const int flags = ::fcntl(fd.get(), F_GETFL);
+    return (flags & platform::open_for_search) != 0 || (flags & O_ACCMODE) == O_ACCMODE;
+}
+
 void take_descriptors(Call& call, const rpc::Handover& handover, Order& order) {
-    order.command.request = handover.request;
+    if (call.client->holder) {
+        take_from_holder(handover.request, order.command.request);
+    } else {
+        order.command.request = handover.request;
+    }
     order.command.request.environment.clear();
     order.command.fds = call.client->connection->wire().take_descriptors();
     if (order.command.fds.size() != handover.request.passed_fds.size()) {
         throw Fault(Code::bad_parameter, R"("cli" came without its descriptors)");
+    }
+    if (call.client->holder && std::ranges::any_of(order.command.fds, is_only_a_handle)) {
+        throw Fault(Code::bad_parameter,
+                    "a holder can pass only descriptors that are open for reading or writing");
     }
     if (!order.kept) return;
     // A kept sandbox's mounts were made before the report was named.
@@ -121,7 +148,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     Daemon& daemon = *call.daemon;
     std::vector<std::string> argv = read_argv(call);
     auto run = std::make_shared<ActiveRun>(
-        ActiveRun{++daemon.last_number, call.client, call.id, beginning_of(argv)});
+        ActiveRun{daemon.next_number(*call.client), call.client, call.id, beginning_of(argv)});
     run->kept = read_sandbox(call);
 
     Order order;
@@ -131,7 +158,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     order.kept = run->kept ? run->kept->sandbox : nullptr;
     order.kept_name = run->kept ? run->kept->id : "";
     order.is_unattended = !handover;
-    order.requester = describe_requester(handover ? "cli" : "rpc", call.client->pid);
+    order.requester = call.client->requester(handover ? "cli" : "rpc");
     order.command.request = daemon.inheritance;
     run->folder = order.blueprint.caller.workspace;
     RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean());
@@ -139,6 +166,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     if (daemon.runs.size() >= limits::runs) {
         throw Fault(Code::limit, "cordond can have ", limits::runs, " runs at once");
     }
+    require_share(daemon, call.client->holder, Share::runs);
 
     if (handover) {
         take_descriptors(call, *handover, order);
@@ -167,7 +195,7 @@ std::shared_ptr<ActiveRun> find_run(Call& call) {
         const bool is_named = request && run->client == call.client &&
                               run->request.kind == request.value()->kind &&
                               run->request.text == request.value()->text;
-        if (is_named || each == wanted) return run;
+        if (is_named || (each == wanted && call.client->may_see(run->client->holder))) return run;
     }
     throw Fault(Code::not_found, "there is no such run; it may have ended");
 }

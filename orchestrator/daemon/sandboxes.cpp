@@ -104,20 +104,23 @@ Task<Json> open(Call* call) {
     const Field params = call->params.root();
     params.only({"cwd", "policy", "settings", "tool", "env", "name", "idleMs", "ask", "cli"});
     const auto kept = std::make_shared<KeptSandbox>(daemon->engine.loop());
-    kept->id = params["name"] ? read_name(params["name"]) : random_id();
+    kept->name = params["name"] ? read_name(params["name"]) : random_id();
+    kept->id = call->client->full_name(kept->name);
+    kept->holder = call->client->holder;
     kept->owner = params["name"] ? nullptr : call->client;
     kept->idle_limit = read_duration(params["idleMs"]);
     if (!kept->owner && !kept->idle_limit) kept->idle_limit = usual_idle_limit;
     Blueprint blueprint = read_blueprint(*call, nullptr, read_cli(*call));
     blueprint.is_kept = true;
-    blueprint.ask = read_asker(*call, Json::object().set("sandbox", Json::bytes(kept->id)), 0);
+    blueprint.ask = read_asker(*call, Json::object().set("sandbox", Json::bytes(kept->name)), 0);
     call->params.verify();
 
     if (daemon->sandboxes.size() >= limits::sandboxes) {
         throw Fault(Code::limit, "cordond can keep ", limits::sandboxes, " sandboxes; close some");
     }
+    require_share(*daemon, kept->holder, Share::sandboxes);
     if (!daemon->sandboxes.emplace(kept->id, kept).second) {
-        throw Fault(Code::conflict, "there already is a sandbox ", quote(kept->id), "; close it first");
+        throw Fault(Code::conflict, "there already is a sandbox ", quote(kept->name), "; close it first");
     }
     const Deferred free_the_name([&] {
         if (!kept->sandbox && is_listed(*daemon, kept)) daemon->sandboxes.erase(kept->id);
@@ -132,7 +135,7 @@ Task<Json> open(Call* call) {
     count_run(daemon, kept, 0);
     detach(daemon->engine.loop(), forget_when_dead(daemon, kept));
     co_return Json::object()
-        .set("sandbox", Json::bytes(kept->id))
+        .set("sandbox", Json::bytes(kept->name))
         .set("warnings", Json::list(kept->sandbox->policy().notices));
 }
 
@@ -149,14 +152,19 @@ Task<Json> update(Call* call) {
     Sandbox* sandbox = kept->sandbox.get();
     const NetworkPolicy& network = sandbox->policy().network;
     const bool adds = params["add"].boolean();
-    std::vector<HostRule> allowed = read_rules(params["allowedDomains"], network.allowed, adds, true);
-    std::vector<HostRule> denied = read_rules(params["deniedDomains"], network.denied, adds, false);
+    NetworkPolicy changed = network;
+    changed.allowed = read_rules(params["allowedDomains"], network.allowed, adds, true);
+    changed.denied = read_rules(params["deniedDomains"], network.denied, adds, false);
     call->params.verify();
-    co_await sandbox->set_host_rules(std::move(allowed), std::move(denied));
+    if (const std::shared_ptr<Holder>& holder = call->client->holder) {
+        holder->ceiling->impose_denied_hosts_on(changed);
+        holder->ceiling->admit(changed);
+    }
+    co_await sandbox->set_host_rules(std::move(changed.allowed), std::move(changed.denied));
     Json rules = Json::object();
     add_host_rules(rules, network);
 
-    AuditRecord record{"update",         describe_requester("rpc", call->client->pid),
+    AuditRecord record{"update",         call->client->requester("rpc"),
                        {to_text(rules)}, sandbox->policy().workspace,
                        kept->id,         sandbox->digest()};
     const Status recorded = co_await audit(&call->daemon->engine, std::move(record),

@@ -44,16 +44,31 @@ Fd hold_stop_signals() {
     return fd;
 }
 
+struct Door {
+    Door(asio::io_context& loop, Fd listening, bool is_for_holders)
+        : socket(loop, std::move(listening)), retry(loop), needs_token(is_for_holders) {}
+
+    Watched socket;
+    Alarm retry;
+    bool needs_token;
+};
+
 class Server {
 public:
     Server(asio::io_context& loop, Listener& listener)
         : daemon_(loop),
           listener_(&listener),
           owner_(owners_standing(listener.is_under_systemd())),
-          signals_(loop, hold_stop_signals()),
-          socket_(loop, listener.take_socket()),
-          retry_(loop) {
-        daemon_.engine.own_paths = {listener.path()};
+          signals_(loop, hold_stop_signals()) {
+        doors_.emplace_back(loop, std::move(listener.for_owner().socket), false);
+        if (Entrance& entrance = listener.for_holders(); entrance.socket) {
+            doors_.emplace_back(loop, std::move(entrance.socket), true);
+            daemon_.token_socket = locate(entrance.path).path;
+        }
+        daemon_.engine.own_paths = {listener.for_owner().path};
+        if (const auto file = daemon_.self.variable("CORDON_PASSPHRASE_FILE")) {
+            daemon_.engine.own_paths.push_back(join_path(daemon_.self.workspace, *file));
+        }
         if (const std::string state = daemon_.self.state_home(); !state.empty()) {
             daemon_.engine.own_paths.push_back(join_path(state, "cordon"));
         }
@@ -62,10 +77,10 @@ public:
     Task<int> run() {
         // systemd must not be told that we are ready before we have left the cgroup's root.
         const bool has_cgroup = daemon_.engine.delegation() != nullptr;
-        accept_from_now_on();
+        for (Door& door : doors_) accept_from_now_on(&door);
         detach(daemon_.engine.loop(), give_memory_back());
-        log::notice(
-            concat("listening at ", listener_->path(), "; limits use ", has_cgroup ? "cgroups" : "rlimits"));
+        log::notice(concat("listening at ", listener_->for_owner().path, "; limits use ",
+                           has_cgroup ? "cgroups" : "rlimits"));
         listener_->tell_systemd("READY=1");
         co_await signals_.readable();
 
@@ -75,23 +90,38 @@ public:
     }
 
 private:
-    void accept_from_now_on() {
-        socket_.whenever_readable([this] {
-            Fd accepted = platform::accept(socket_.get());
-            if (accepted) return admit(std::move(accepted));
+    void accept_from_now_on(Door* door) {
+        door->socket.whenever_readable([this, door] {
+            Fd accepted = platform::accept(door->socket.get());
+            if (accepted) return admit(std::move(accepted), door->needs_token);
             if (errno == EAGAIN || errno == ECONNABORTED) return;
             // The connection stays queued, so asking again at once would spin.
             log::notice(os_error("cannot accept a connection").message);
-            socket_.stop_calling_back();
-            retry_.set(1s, [this] { accept_from_now_on(); });
+            door->socket.stop_calling_back();
+            door->retry.set(1s, [this, door] { accept_from_now_on(door); });
         });
     }
 
-    void admit(Fd socket) {
-        const Result<pid_t> pid = rpc::verify_owner(socket.get(), owner_);
+    // The oldest goes, so that those who only sit there keep no holder out.
+    void make_room_for_a_stranger() {
+        std::vector<Client*> strangers;
+        for (const std::shared_ptr<Client>& client : daemon_.clients) {
+            const bool has_none = !client->holder || !client->holder->why_over.empty();
+            if (client->needs_token && has_none && client->is_here()) strangers.push_back(client.get());
+        }
+        std::ranges::sort(strangers, std::greater(), &Client::arrived);
+        for (; strangers.size() >= limits::connections_without_a_token; strangers.pop_back()) {
+            strangers.back()->connection->wire().close();
+        }
+    }
+
+    void admit(Fd socket, bool needs_token) {
+        const Result<pid_t> pid =
+            needs_token ? rpc::verify_user(socket.get()) : rpc::verify_owner(socket.get(), owner_);
         const auto connection = std::make_shared<rpc::Connection>(daemon_.engine.loop(), std::move(socket));
+        if (needs_token) make_room_for_a_stranger();
         if (pid && daemon_.clients.size() < limits::connections) {
-            const auto client = std::make_shared<Client>(Client{connection, *pid});
+            const auto client = std::make_shared<Client>(Client{connection, *pid, needs_token});
             daemon_.clients.insert(client);
             return detach(daemon_.engine.loop(), attend(client));
         }
@@ -171,8 +201,10 @@ private:
 
     Task<> stop() {
         daemon_.is_stopping = true;
-        retry_.cancel();
-        socket_.close();
+        for (Door& door : doors_) {
+            door.retry.cancel();
+            door.socket.close();
+        }
         listener_->withdraw();
         Alarm patience(daemon_.engine.loop());
         bool is_late = false;
@@ -203,8 +235,7 @@ private:
     Listener* listener_;
     rpc::Standing owner_;
     Watched signals_;
-    Watched socket_;
-    Alarm retry_;
+    std::list<Door> doors_;
     size_t lingering_ = 0;
 };
 

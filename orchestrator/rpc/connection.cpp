@@ -68,7 +68,7 @@ Task<> Connection::answer(std::shared_ptr<Connection> self, Task<Json> work, std
     } catch (const Withdrawn&) {
         id.reset();
     } catch (const Fault& fault) {
-        message = error_message(named, fault.code(), fault.what());
+        message = error_message(named, fault.code(), fault.what(), fault.retry_after());
     } catch (const BadPolicy& mistake) {
         message = error_message(named, Code::bad_parameter, mistake.what());
     } catch (const std::exception& failure) {

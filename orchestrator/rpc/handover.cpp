@@ -108,9 +108,9 @@ void Handover::note_files_of(const PolicySpec& spec) {
     secret_files = meaning_the_same_anywhere(spec.secret_files);
 }
 
-PolicySpec Handover::replay_policy() const {
+PolicySpec Handover::replay_policy(const Caller& as) const {
     PolicyFiles seen = files;
-    PolicySpec spec = build_spec(policy, caller, seen);
+    PolicySpec spec = build_spec(policy, as, seen);
     spec.files = protected_files;
     spec.secret_files = secret_files;
     return spec;

@@ -23,7 +23,7 @@ struct Handover {
     // Builds the policy here, and notes what it was made from.
     PolicySpec record_policy();
     void note_files_of(const PolicySpec& spec);
-    PolicySpec replay_policy() const;
+    PolicySpec replay_policy(const Caller& as) const;
 };
 
 Json to_json(const Handover& handover);

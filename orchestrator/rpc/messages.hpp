@@ -1,6 +1,7 @@
 // JSON-RPC 2.0 messages. Pure.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <variant>
 
@@ -20,6 +21,8 @@ enum class Code : int16_t {
     not_the_owner = -32003,
     shutting_down = -32004,
     conflict = -32005,
+    bad_token = -32006,
+    too_fast = -32007,
 };
 
 class Fault : public Failure {
@@ -27,10 +30,15 @@ public:
     template <typename... Parts>
     explicit Fault(Code code, const Parts&... parts) : Failure(concat(parts...)), code_(code) {}
 
+    Fault(std::chrono::milliseconds retry_after, std::string_view text)
+        : Failure(text), code_(Code::too_fast), retry_after_(retry_after) {}
+
     Code code() const { return code_; }
+    std::optional<std::chrono::milliseconds> retry_after() const { return retry_after_; }
 
 private:
     Code code_;
+    std::optional<std::chrono::milliseconds> retry_after_;
 };
 
 struct Request {
@@ -51,7 +59,8 @@ Parcel parse_parcel(std::string_view line);
 
 Json request_message(std::optional<int64_t> id, std::string_view method, Json params);
 Json result_message(Json id, Json result);
-Json error_message(Json id, Code code, std::string_view text);
+Json error_message(Json id, Code code, std::string_view text,
+                   std::optional<std::chrono::milliseconds> retry_after = {});
 
 // A request's parameters, read with messages that name the key.
 class Params {

@@ -17,6 +17,9 @@ struct Standing {
     static Result<Standing> of(std::string_view pid);
 };
 
+// Returns the peer's pid, which is 0 if it is outside our pid namespace, unless it is another user.
+Result<pid_t> verify_user(int socket);
+
 // Returns the peer's pid, or why it is not to be trusted by a process of standing `own`.
 Result<pid_t> verify_owner(int socket, const Standing& own);
 

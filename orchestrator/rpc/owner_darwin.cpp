@@ -17,7 +17,7 @@ Result<Standing> Standing::of(std::string_view pid) {
     return Standing{1, confined == 0 ? 0U : 1U};
 }
 
-Result<pid_t> verify_owner(int socket, const Standing& own) {
+Result<pid_t> verify_user(int socket) {
     uid_t user = 0;
     gid_t group = 0;
     pid_t pid = 0;
@@ -27,6 +27,11 @@ Result<pid_t> verify_owner(int socket, const Standing& own) {
         return os_error("it cannot be identified");
     }
     if (user != ::geteuid()) return error("it belongs to another user");
+    return pid;
+}
+
+Result<pid_t> verify_owner(int socket, const Standing& own) {
+    const pid_t pid = TRY(verify_user(socket));
     // Two profiles cannot be compared, so a confined process trusts nobody.
     if (TRY(Standing::of(concat(pid))).seccomp_filters > 0 || own.seccomp_filters > 0) {
         return error("it is inside a sandbox");

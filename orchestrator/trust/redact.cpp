@@ -101,8 +101,9 @@ bool is_curls_login_flag(std::string_view word) {
 }
 
 bool starts_with_token(std::string_view text) {
-    constexpr std::array more_prefixes{"ghr_"sv,  "npm_"sv,  "sk_test_"sv, "rk_live_"sv, "whsec_"sv,
-                                       "xoxa-"sv, "xapp-"sv, "ya29."sv,    "hvs."sv,     "dop_v1_"sv};
+    constexpr std::array more_prefixes{"ghr_"sv,   "npm_"sv,    "sk_test_"sv,  "rk_live_"sv,
+                                       "whsec_"sv, "xoxa-"sv,   "xapp-"sv,     "ya29."sv,
+                                       "hvs."sv,   "dop_v1_"sv, "cordon_tk_"sv};
     constexpr size_t shortest = 20;
     if (text.size() < shortest) return false;
     const std::string_view head = text.substr(0, 2 * shortest);

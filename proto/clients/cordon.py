@@ -28,7 +28,7 @@ Ask = Callable[[str], bool]
 """Is given HOST:PORT, on a thread of its own. Only True allows."""
 
 INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32600, -32601, -32602
-CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT = range(-32000, -32006, -1)
+CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT, BAD_TOKEN, TOO_FAST = range(-32000, -32008, -1)
 
 _MESSAGE_BYTES = 16 << 20
 _CHUNK_BYTES = 256 << 10
@@ -96,6 +96,7 @@ class SandboxInfo(HostRules):
     runs: int
     ageMs: int
     idleMs: Optional[int]
+    tokenId: Optional[str]
 
 
 class RunInfo(TypedDict):
@@ -105,11 +106,28 @@ class RunInfo(TypedDict):
     cwd: str
     callerPid: int
     ageMs: int
+    tokenId: Optional[str]
 
 
 class Listing(TypedDict):
     sandboxes: list[SandboxInfo]
     runs: list[RunInfo]
+
+
+class TokenInfo(TypedDict):
+    id: str
+    parent: Optional[str]
+    label: str
+    createdAt: int
+    expiresAt: int
+    perMinute: int
+    burst: int
+
+
+class NewToken(TokenInfo):
+    token: str
+    socket: str
+    warnings: list[str]
 
 
 class Kernel(TypedDict):
@@ -146,9 +164,9 @@ class Disconnected(CordonError):
 class RpcError(CordonError):
     """The daemon refused. A command that fails is no error, but a result."""
 
-    def __init__(self, code: int, message: str) -> None:
+    def __init__(self, code: int, message: str, retry_after_ms: int | None = None) -> None:
         super().__init__(code, message)
-        self.code, self.message = code, message
+        self.code, self.message, self.retry_after_ms = code, message, retry_after_ms
 
     def __str__(self) -> str:
         return f"{self.message} ({self.code})"
@@ -160,6 +178,14 @@ def socket_path() -> str:
     if os.environ.get("XDG_RUNTIME_DIR"):
         return os.path.join(os.environ["XDG_RUNTIME_DIR"], "cordon/rpc.sock")
     raise Disconnected("cannot find cordond: neither CORDON_SOCKET nor XDG_RUNTIME_DIR is set")
+
+
+def token_socket_path() -> str:
+    return os.environ.get("CORDON_TOKEN_SOCKET") or socket_path() + ".tokens"
+
+
+def _rpc_error(error: dict[str, Any]) -> RpcError:
+    return RpcError(error["code"], error["message"], error.get("data", {}).get("retryAfterMs"))
 
 
 def _bytes(data: Data) -> bytes:
@@ -207,7 +233,8 @@ def _feed(stdin: Input, write: Callable[[bytes, bool], object]) -> None:
 
 
 class _Connection:
-    def __init__(self, path: str, notify: Callable[[str, Any], None] = lambda method, params: None) -> None:
+    def __init__(self, path: str, token: str | None,
+                 notify: Callable[[str, Any], None] = lambda method, params: None) -> None:
         self.asks: dict[int | str, Ask] = {}  # by request id or sandbox
         self._notify = notify
         self._ids = itertools.count(1)
@@ -225,6 +252,12 @@ class _Connection:
             self._socket.close()
             raise Disconnected(f"cannot use cordond at {path}: {error}") from error
         _spawn(self._read)
+        try:
+            if token is not None:
+                self.call("authenticate", token=token)
+        except BaseException:
+            self.close()
+            raise
 
     def send(self, method: str, params: Mapping[str, object], ask: Ask | None = None) -> tuple[int, Future[Any]]:
         with self._state:
@@ -288,9 +321,9 @@ class _Connection:
         elif "method" in message:
             self._notify(message["method"], message["params"])
         elif message["id"] is None:  # There is no telling which call was meant.
-            self.close(RpcError(message["error"]["code"], message["error"]["message"]))
+            self.close(_rpc_error(message["error"]))
         else:
-            error = RpcError(message["error"]["code"], message["error"]["message"]) if "error" in message else None
+            error = _rpc_error(message["error"]) if "error" in message else None
             with self._state:
                 answer = self._pending.pop(message["id"], None)
                 self.asks.pop(message["id"], None)
@@ -319,39 +352,56 @@ def _workspace(cwd: Text | None) -> bytes:
 class Client:
     """A connection, which any number of threads can share. Closing it ends its runs and unnamed sandboxes."""
 
-    def __init__(self, path: Text | None = None) -> None:
-        self.path = socket_path() if path is None else os.fsdecode(path)
-        self._connection = _Connection(self.path)
+    def __init__(self, path: Text | None = None, *, token: str | None = None) -> None:
+        """With a token, by default $CORDON_TOKEN, `path` is the socket for token holders."""
+        self._token = os.environ.get("CORDON_TOKEN") if token is None else token
+        usual_path = socket_path if self._token is None else token_socket_path
+        self.path = usual_path() if path is None else os.fsdecode(path)
+        self._connection = _Connection(self.path, self._token)
         self._streams: set[Run] = set()
 
     def run(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
-            settings: Text | None = None, env: Mapping[str, Text] | None = None, stdin: Input | None = None,
-            timeout_ms: int | None = None, ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Result:
+            settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None,
+            stdin: Input | None = None, timeout_ms: int | None = None, ask: Ask | None = None,
+            ask_timeout_ms: int | None = None) -> Result:
         """Runs a command in a fresh sandbox, and waits for it."""
-        return self._run(dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, env=env,
+        return self._run(dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, tool=tool, env=env,
                               timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, ask)
 
     def start(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
-              settings: Text | None = None, env: Mapping[str, Text] | None = None, stdin: Input | None = None,
-              open_stdin: bool = False, timeout_ms: int | None = None, ask: Ask | None = None,
-              ask_timeout_ms: int | None = None) -> Run:
+              settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None,
+              stdin: Input | None = None, open_stdin: bool = False, timeout_ms: int | None = None,
+              ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Run:
         """Starts a command and streams its output. `stdin` is fed meanwhile; or use `open_stdin` and `write`."""
-        return Run(self, dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, env=env,
+        return Run(self, dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, tool=tool, env=env,
                               timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, open_stdin, ask)
 
     def check(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
-              settings: Text | None = None, env: Mapping[str, Text] | None = None) -> Verdict:
+              settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None) -> Verdict:
         return cast(Verdict, self.call("check", argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings,
-                                       env=env))
+                                       tool=tool, env=env))
 
     def open(self, *, cwd: Text | None = None, policy: Policy | None = None, settings: Text | None = None,
-             env: Mapping[str, Text] | None = None, name: str | None = None, idle_ms: int | None = None,
-             ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Sandbox:
-        opened = self.call("open", cwd=_workspace(cwd), policy=policy, settings=settings, env=env, name=name,
+             tool: str | None = None, env: Mapping[str, Text] | None = None, name: str | None = None,
+             idle_ms: int | None = None, ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Sandbox:
+        opened = self.call("open", cwd=_workspace(cwd), policy=policy, settings=settings, tool=tool, env=env, name=name,
                            idleMs=idle_ms, ask=_asking(ask, ask_timeout_ms))
         if ask:
             self._connection.asks[opened["sandbox"]] = ask
         return Sandbox(self, opened["sandbox"], opened["warnings"])
+
+    def create_token(self, *, cwd: Text | None = None, policy: Policy | None = None, settings: Text | None = None,
+                     env: Mapping[str, Text] | None = None, ttl_ms: int | None = None, label: str | None = None,
+                     per_minute: int | None = None, burst: int | None = None) -> NewToken:
+        return cast(NewToken, self.call("createToken", cwd=_workspace(cwd), policy=policy, settings=settings, env=env,
+                                        ttlMs=ttl_ms, label=label, perMinute=per_minute, burst=burst))
+
+    def list_tokens(self) -> Sequence[TokenInfo]:
+        return cast(Sequence[TokenInfo], self.call("listTokens")["tokens"])
+
+    def revoke_token(self, id: str) -> Sequence[str]:
+        """Returns its id and its descendants'."""
+        return cast(Sequence[str], self.call("revokeToken", tokenId=id)["revoked"])
 
     def sandbox(self, name: str) -> Sandbox:
         """A handle for a sandbox that is open already."""
@@ -413,7 +463,7 @@ class Run:
         self._closed = False
         if client._connection._failure:
             raise client._connection._failure.with_traceback(None)
-        self._connection = _Connection(client.path, self._notified)
+        self._connection = _Connection(client.path, client._token, self._notified)
         client._streams.add(self)
         try:
             params = {**params, "stream": True, "openStdin": open_stdin or stdin is not None}

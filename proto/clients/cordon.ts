@@ -20,6 +20,13 @@ export interface PlaceOptions {
 export interface PolicyOptions extends PlaceOptions {
   policy?: string | object;
   settings?: Data;
+  tool?: string;
+}
+export interface TokenOptions extends Omit<PolicyOptions, "tool"> {
+  ttlMs?: number;
+  label?: string;
+  perMinute?: number;
+  burst?: number;
 }
 export interface AskOptions {
   ask?: Ask;
@@ -92,6 +99,7 @@ export interface SandboxInfo extends HostRules {
   runs: number;
   ageMs: number;
   idleMs: number | null;
+  tokenId: string | null;
 }
 export interface RunInfo {
   run: number;
@@ -100,6 +108,21 @@ export interface RunInfo {
   cwd: Text;
   callerPid: number;
   ageMs: number;
+  tokenId: string | null;
+}
+export interface TokenInfo {
+  id: string;
+  parent: string | null;
+  label: Text;
+  createdAt: number;
+  expiresAt: number;
+  perMinute: number;
+  burst: number;
+}
+export interface NewToken extends TokenInfo {
+  token: string;
+  socket: Text;
+  warnings: Text[];
 }
 export interface Status {
   version: string;
@@ -107,7 +130,9 @@ export interface Status {
   uptimeMs: number;
   surroundings: string;
   kernel: { release: string; landlockAbi: number; seccomp: boolean; cgroupControllers: string[] };
-  counters: Record<"connections" | "runs" | "sandboxes" | "runsStarted" | "runsRefused" | "callersRefused", number>;
+  /** A token's holder gets only the first three, of its own. */
+  counters: Record<"connections" | "runs" | "sandboxes", number> &
+    Partial<Record<"runsStarted" | "runsRefused" | "callersRefused", number>>;
   limits: Record<"messageBytes" | "connections" | "requestsInFlight" | "runs" | "sandboxes", number>;
 }
 export type RunEvent =
@@ -125,6 +150,8 @@ export const Code = {
   notOwner: -32003,
   shuttingDown: -32004,
   conflict: -32005,
+  badToken: -32006,
+  tooFast: -32007,
 } as const;
 
 export class CordonError extends Error {
@@ -140,10 +167,12 @@ export class Disconnected extends CordonError {
 export class RpcError extends CordonError {
   override name = "RpcError";
   readonly code: number;
+  readonly retryAfterMs?: number;
 
-  constructor(code: number, message: string) {
+  constructor(code: number, message: string, retryAfterMs?: number) {
     super(message);
     this.code = code;
+    this.retryAfterMs = retryAfterMs;
   }
 }
 
@@ -156,13 +185,18 @@ type Notification =
   | { method: "output"; params: { stream: "stdout" | "stderr"; data: Text } }
   | { method: "violation"; params: { violation: Violation } }
   | { method: "ask"; params: { ask: number; target: string; request?: number; sandbox?: string } };
-type Message = Notification | { id: number | null; result?: unknown; error?: { code: number; message: string } };
+type Fault = { code: number; message: string; data?: { retryAfterMs?: number } };
+type Message = Notification | { id: number | null; result?: unknown; error?: Fault };
 type Job = StartOptions & PolicyOptions & AskOptions & { argv: readonly Data[]; sandbox?: string };
 
 export function socketPath(): string {
   if (process.env.CORDON_SOCKET) return process.env.CORDON_SOCKET;
   if (process.env.XDG_RUNTIME_DIR) return join(process.env.XDG_RUNTIME_DIR, "cordon/rpc.sock");
   throw new Disconnected("cannot find cordond: neither CORDON_SOCKET nor XDG_RUNTIME_DIR is set");
+}
+
+export function tokenSocketPath(): string {
+  return process.env.CORDON_TOKEN_SOCKET || `${socketPath()}.tokens`;
 }
 
 function encode(this: Record<string, unknown>, key: string, value: unknown): unknown {
@@ -219,13 +253,19 @@ class Connection {
   #pending = new Map<number, { resolve: (result: unknown) => void; reject: (error: Error) => void }>();
   #lastId = 0;
 
-  static async open(path: string): Promise<Connection> {
+  static async open(path: string, token?: string): Promise<Connection> {
     const connection = new Connection();
     try {
       const real = await ownSocket(path);
       await new Promise<void>((done, fail) => connection.socket.once("error", fail).connect({ path: real }, done));
     } catch (cause) {
       throw new Disconnected(`cannot use cordond at ${path}: ${(cause as Error).message}`, { cause });
+    }
+    if (token !== undefined) {
+      await connection.call("authenticate", { token }).catch((error: Error) => {
+        connection.close(error);
+        throw error;
+      });
     }
     return connection;
   }
@@ -300,7 +340,8 @@ class Connection {
       else this.notify?.(message);
       return;
     }
-    const error = message.error && new RpcError(message.error.code, message.error.message);
+    const fault = message.error;
+    const error = fault && new RpcError(fault.code, fault.message, fault.data?.retryAfterMs);
     if (message.id === null) return this.close(error); // There is no telling which call was meant.
     const pending = this.#pending.get(message.id);
     this.#pending.delete(message.id);
@@ -325,9 +366,11 @@ class Session {
   readonly streams = new Set<Connection>();
   readonly path: string;
   readonly main: Connection;
+  readonly #token?: string;
 
-  constructor(path: string, main: Connection) {
+  constructor(path: string, main: Connection, token?: string) {
     this.path = path;
+    this.#token = token;
     this.main = main;
   }
 
@@ -345,7 +388,7 @@ class Session {
 
   async start({ stdin, openStdin = false, ...job }: Job): Promise<Run> {
     if (this.main.failure) throw this.main.failure;
-    const stream = await Connection.open(this.path);
+    const stream = await Connection.open(this.path, this.#token);
     const end = (): void => {
       stream.close();
       this.streams.delete(stream);
@@ -373,9 +416,10 @@ class Session {
 export class Client {
   #session: Session;
 
-  static async connect(path?: string): Promise<Client> {
-    path ??= socketPath();
-    return new Client(new Session(path, await Connection.open(path)));
+  /** With a token, by default $CORDON_TOKEN, `path` is the socket for token holders. */
+  static async connect(path?: string, { token = process.env.CORDON_TOKEN } = {}): Promise<Client> {
+    path ??= token === undefined ? socketPath() : tokenSocketPath();
+    return new Client(new Session(path, await Connection.open(path, token), token));
   }
 
   private constructor(session: Session) {
@@ -422,6 +466,19 @@ export class Client {
 
   status(): Promise<Status> {
     return this.call("status") as Promise<Status>;
+  }
+
+  createToken(options: TokenOptions = {}): Promise<NewToken> {
+    return this.call("createToken", { ...options, cwd: absolute(options.cwd) }) as Promise<NewToken>;
+  }
+
+  async listTokens(): Promise<TokenInfo[]> {
+    return ((await this.call("listTokens")) as { tokens: TokenInfo[] }).tokens;
+  }
+
+  /** Resolves to its id and its descendants'. */
+  async revokeToken(id: string): Promise<string[]> {
+    return ((await this.call("revokeToken", { tokenId: id })) as { revoked: string[] }).revoked;
   }
 
   /** Any method, untyped. */

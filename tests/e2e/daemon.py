@@ -16,16 +16,16 @@ SPEC = json.loads((Path(__file__).parents[2] / "proto/openrpc.json").read_text()
 PATIENCE = 60
 
 NOT_JSON, BAD_REQUEST, NO_METHOD, BAD_PARAMETER = -32700, -32600, -32601, -32602
-CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT = range(-32000, -32006, -1)
+CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT, BAD_TOKEN, TOO_FAST = range(-32000, -32008, -1)
 
 # The daemon knows a caller by the process that connected, so that must be one of the machine's own, and stay alive.
 DIALLER = """
 import os, socket, sys
 print(os.getpid(), flush=True)
 tests = socket.socket(fileno=0)
-while tests.recv(1):
+while suffix := tests.recv(16):
     with socket.socket(socket.AF_UNIX) as sock:
-        failed = sock.connect_ex(sys.argv[1])
+        failed = sock.connect_ex(sys.argv[1] + suffix[1:].decode())
         socket.send_fds(tests, [b"."], [] if failed else [sock.fileno()])
     tests.send(b".")
 """
@@ -190,8 +190,9 @@ class Daemon:
     def __init__(self, machine):
         self.machine, self.process, self.connections = machine, None, []
         self.socket = machine.folder / "run/rpc.sock"
+        self.token_socket = Path(f"{self.socket}.tokens")
         self.log = machine.folder / "cordond.log"
-        assert len(bytes(self.socket)) < 108
+        assert len(bytes(self.token_socket)) < 108
         machine.env["CORDON_SOCKET"] = str(self.socket)
         self.dialler, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.dialler.settimeout(PATIENCE)
@@ -217,8 +218,8 @@ class Daemon:
         self.connections.pop().close()
         return self
 
-    def dial(self):
-        self.dialler.send(b".")
+    def dial(self, suffix=b""):
+        self.dialler.send(b"." + suffix)
         _, fds, _, _ = socket.recv_fds(self.dialler, 1, 1)
         assert self.dialler.recv(1), "the dialler has died"  # It holds no copy now, so closing ours is noticed.
         for fd in fds:
@@ -229,6 +230,16 @@ class Daemon:
     def connect(self):
         assert self.dial(), f"nothing listens: {self.log.read_text()}"
         return self.connections[-1]
+
+    def stranger(self):
+        """A connection to the socket for token holders."""
+        assert self.dial(b".tokens"), f"nothing listens: {self.log.read_text()}"
+        return self.connections[-1]
+
+    def holder(self, token):
+        connection = self.stranger()
+        connection.id = connection.call("authenticate", token=token)["id"]
+        return connection
 
     def call(self, method, **params):
         """One call, on a connection of its own."""

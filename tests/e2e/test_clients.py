@@ -61,7 +61,7 @@ def answer(id, **keys):
 
 @pytest.mark.parametrize("scenario", [
     "results", "policies", "errors", "lossless_bytes", "many_at_once", "conversation", "large_input", "faulty_input",
-    "signals", "cancelling", "kept_sandboxes", "closing"])
+    "signals", "cancelling", "kept_sandboxes", "closing", "tokens"])
 def test_scenario(daemon, play, scenario):
     play(scenario)
 

@@ -8,7 +8,7 @@ import stat
 import subprocess
 
 import pytest
-from daemon import NOT_OWNER, PATIENCE, SHUTTING_DOWN
+from daemon import BAD_TOKEN, NOT_OWNER, PATIENCE, SHUTTING_DOWN
 from machine import Sleepers, eventually, rule
 from network import LOGIN
 from world import FAR, PARENT
@@ -140,6 +140,19 @@ def test_socket_activation_serves_the_first_caller_and_announces_readiness(user,
         user.works("true")
         assert daemon.count("runsStarted") == 2 and daemon.stop() == 0
     assert daemon.socket.is_socket(), "it is the service manager's to remove"
+
+
+def test_systemds_second_socket_is_for_token_holders(user, unstarted_daemon):
+    second = """select.select([sock], [], [])
+tokens = socket.socket(socket.AF_UNIX)
+tokens.bind(path + ".tokens")
+tokens.listen()
+tokens.set_inheritable(True)"""
+    activator = ACTIVATOR.replace("select.select([sock], [], [])", second).replace('FDS": "1"', 'FDS": "2"')
+    daemon = unstarted_daemon.start("python3", "-ISc", activator)
+    daemon.stranger().refuses(BAD_TOKEN, "status")
+    daemon.holder(daemon.call("createToken", cwd=str(user.work))["token"]).works("true")
+    assert daemon.stop() == 0 and daemon.token_socket.is_socket()
 
 
 @pytest.mark.parametrize("confined", ["sandbox", "helper", "pid namespace"])

@@ -41,6 +41,20 @@ async function describe(call) {
 }
 
 const connected = {
+  async tokens(client) {
+    const { id, token } = await client.createToken({ policy: "read-only", perMinute: 1, burst: 3 });
+    assert.deepEqual((await client.listTokens()).map((each) => each.id), [id]);
+    await refused(Client.connect(undefined, { token: "wrong" }), Code.badToken);
+    const holder = await Client.connect(undefined, { token });
+    assert.equal(String(await output(holder.start(["cat"], { stdin: "in" }))), "in");
+    await refused(holder.run(["true"], { policy: "development" }), Code.invalidParams);
+    await assert.rejects(holder.run(["true"], { tool: "absent" }), /absent/);
+    await assert.rejects(holder.status(), ({ retryAfterMs }) => retryAfterMs > 0 && retryAfterMs <= 60000);
+    assert.deepEqual(await client.revokeToken(id), [id]);
+    await refused(holder.status(), Code.badToken);
+    holder.close();
+  },
+
   async results(client) {
     const result = await client.run(sh("echo $A; pwd; cat; echo err >&2; exit 3"), { env: { A: "é" }, stdin: "in" });
     assert.deepEqual([result.exitCode, result.stdout, result.stderr],

@@ -43,6 +43,19 @@ def next_output(run):
     return next(event.data for event in run if event.kind == "stdout")
 
 
+def tokens(client):
+    made = client.create_token(policy="read-only", per_minute=1, burst=3)
+    assert [each["id"] for each in client.list_tokens()] == [made["id"]]
+    assert failure(cordon.Client, token="wrong").code == cordon.BAD_TOKEN
+    with cordon.Client(token=made["token"]) as holder:
+        assert output(holder.start(["cat"], stdin="in")) == "in"
+        assert failure(holder.run, ["true"], policy="development").code == cordon.INVALID_PARAMS
+        assert "absent" in failure(holder.run, ["true"], tool="absent").message
+        assert 0 < failure(holder.status).retry_after_ms <= 60000
+        assert client.revoke_token(made["id"]) == [made["id"]]
+        assert failure(holder.status).code == cordon.BAD_TOKEN
+
+
 def results(client):
     result = client.run(sh("echo $A; pwd; cat; echo err >&2; exit 3"), env={"A": "é"}, stdin="in")
     assert (result["exitCode"], result["stdout"], result["stderr"]) == (3, f"é\n{os.getcwd()}\nin", "err\n"), result

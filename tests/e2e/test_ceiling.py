@@ -1,0 +1,193 @@
+"""What a token's holder may ask for. Each refusal is shown beside the owner getting the same, or the holder less."""
+
+import pytest
+from daemon import BAD_PARAMETER
+from machine import NEW_REPOSITORY, rule
+from network import LOGIN
+from world import FAR, PARENT
+
+
+def development(**keys):
+    return {"extends": "development", **keys}
+
+
+def allowing(path, access, base="read-only"):
+    return {"extends": base, "filesystem": {"allow": [rule(path, access)]}}
+
+
+def hosts(*allowed, **keys):
+    return development(network={"allowedDomains": list(allowed), **keys})
+
+
+@pytest.fixture
+def hold(daemon, rpc):
+    def hold(policy="development", **params):
+        return daemon.holder(rpc.call("createToken", cwd=rpc.cwd, policy=policy, **params)["token"])
+    return hold
+
+
+def refusal(holder, policy, **params):
+    """Every way to ask is refused alike."""
+    params = {"cwd": holder.cwd, "policy": policy, **params}
+    messages = {holder.refuses(BAD_PARAMETER, method, **params) for method in ("open", "createToken")}
+    messages |= {holder.refuses(BAD_PARAMETER, method, argv=["true"], **params) for method in ("run", "check")}
+    assert len(messages) == 1
+    return messages.pop()
+
+
+@pytest.mark.parametrize("ceiling, wider, named", [
+    ("read-only", "development", "writing"),
+    ("minimal", "read-only", "reading"),
+    ("development", allowing("~", "read"), "reading"),
+    ("development", allowing("/tmp", "readwrite"), "/tmp"),
+    ("development", allowing("~/.ssh/key", "read"), ".ssh/key"),
+    ("development", allowing("~/.local/state/cordon/audit.jsonl", "read"), "audit.jsonl"),
+    ("development", allowing("~/.gitconfig", "readwrite"), ".gitconfig"),
+    ("development", development(network="unrestricted"), "unrestricted"),
+    ("development", development(network="localhost"), "localhost"),
+    (hosts("a.test:443"), hosts("a.test"), "a.test"),
+    (hosts("*.a.test"), hosts("a.test"), "a.test"),
+    (hosts("a.test"), hosts("a.test", parentProxy={"https": "http://127.0.0.1:1"}), "parent proxy"),
+    (hosts("a.test"), hosts("a.test", httpProxyPort=1), "httpProxyPort"),
+    ("development", hosts(allowAllUnixSockets=True), "allowAllUnixSockets"),
+    ("development", hosts(allowUnixSockets=["."]), "socket"),
+    ("development", hosts(publish=[8080]), "8080"),
+    ("development", development(devices=["/dev/kmsg"]), "device"),
+    ("development", development(syscalls={"defaultDeny": False}), "syscalls"),
+    ("minimal", {"extends": "minimal", "syscalls": {"allow": ["@development"]}}, "the syscall"),
+    ("development", development(filesystem={"guard": "mounts"}), "guard"),
+    ("development", development(filesystem={"allowGitConfig": True}), "allowGitConfig"),
+    ("development", development(backend="landlock"), "landlock"),
+    ("development", development(image="any"), "image"),
+    ("development", development(secrets=[{"name": "key", "env": "KEY", "hosts": ["a.test"]}]), '"key"'),
+])
+def test_neither_a_run_nor_a_child_token_can_widen(user, rpc, hold, ceiling, wider, named):
+    user.put("../.ssh/key", "private")
+    holder = hold(ceiling)
+    message = refusal(holder, wider)
+    assert message.startswith("the token does not allow") and named in message
+    rpc.call("check", argv=["true"], cwd=rpc.cwd, policy=wider)
+    for params in ({}, {"policy": ceiling}):
+        assert holder.call("run", argv=["true"], cwd=rpc.cwd, **params)["exitCode"] == 0
+
+
+def test_a_child_is_held_to_its_own_narrower_policy(user, daemon, hold):
+    user.host("mkdir sub")
+    parent = hold(hosts("a.test", "b.test"))
+    child = daemon.holder(parent.call("createToken", cwd=f"{user.work}/sub", policy=hosts("a.test"))["token"])
+    child.works("touch made", cwd=f"{user.work}/sub")
+    child.works(f"touch {user.work}/sub/made-too", cwd="/usr")
+    assert "b.test" in refusal(child, hosts("b.test"), cwd=f"{user.work}/sub")
+    assert "writing" in refusal(child, "development")
+    parent.works("touch made", policy=hosts("b.test"))
+
+
+def test_the_tokens_denials_and_limits_hold_without_being_repeated(user, rpc, hold):
+    user.host("mkdir 'a[1] $x'; cd a*; mkdir sub; echo s > sub/.env; echo s > notes; touch frozen")
+    cwd = rpc.cwd = f"{user.work}/a[1] $x"
+    denials = [rule("**/.env", "read"), rule("notes", "read"), rule("frozen", "write"), rule("**/*.lock", "write")]
+    holder = hold(development(filesystem={"deny": denials}, commands={"blocked": ["uname"]}, timeoutMs=50000,
+                              limits={"outputBytes": 20}))
+    for params in ({"cwd": cwd}, {"cwd": cwd, "policy": "development"}):
+        for script in ("cat sub/.env", "cat notes", "echo > frozen", "touch sub/new.lock"):
+            holder.fails(script, **params)
+            rpc.works(f"{script}; rm -f sub/new.lock")
+        assert holder.call("run", argv=["uname"], **params)["exitCode"] == 126
+        assert holder.sh("seq 100", **params)["truncated"]
+        assert holder.notified("started", request=holder.start("true", stream=True, **params))["timeoutMs"] == 50000
+    user.host("cd a*; mkdir later later/.env; touch later/.env/x")
+    assert "reading" in refusal(holder, allowing("later/.env/x", "read", "development"), cwd=cwd)
+
+
+def test_links_cannot_get_round_a_ceiling(user, hold):
+    user.host("mkdir out ~/private; echo secret > ~/private/file")
+    holder = hold(allowing("out", "readwrite", "development"))
+    holder.works("ln -s ~/private link; mkdir real; echo x > real/file; ln -s real harmless")
+    assert "private" in refusal(holder, allowing("link", "read", "minimal"))
+    assert "private" in refusal(holder, "read-only", cwd=f"{user.work}/link")
+    holder.works("cat harmless/file", policy=allowing("harmless", "read"))
+    # Not even where the token's own policy names it.
+    user.host("rmdir out; ln -s ~/private out")
+    holder.fails("cat out/file")
+    assert "private" in refusal(holder, allowing("out", "readwrite"))
+
+
+@pytest.mark.parametrize("tree", [".git/hooks", ".vscode", "sub/.vscode/deep", ".claude/commands", "bare.git/info",
+                                  ".husky", "nested/hooks-here", "nested/tools"])
+def test_a_narrower_tree_uncovers_nothing_that_is_protected(user, hold, tree):
+    user.host(f"{NEW_REPOSITORY}; git config core.hooksPath .husky; git init -q --bare bare.git")
+    holder = hold()
+    user.host("git init -q nested; mkdir -p .vscode sub/.vscode/deep .claude/commands .claude/worktrees/one .husky "
+              "nested/hooks-here nested/tools/hooks nested/src")
+    user.host(f"git -C nested config core.hooksPath {'tools/hooks' if tree == 'nested/tools' else 'hooks-here'}")
+    target = f"{tree}/hooks/x" if tree == "nested/tools" else f"{tree}/x"
+    answer = holder.answer(holder.start(f"touch {target}", policy=allowing(tree, "readwrite")))
+    assert "error" in answer or answer["result"]["exitCode"] != 0
+    assert not (user.work / target).exists()
+    for harmless in ("nested/src", ".claude/worktrees/one"):
+        holder.works(f"touch {harmless}/x", policy=allowing(harmless, "readwrite"))
+
+
+def test_the_daemon_reads_no_file_for_a_holder(user, rpc, hold):
+    path, holder = user.put("../notes.json", {"my private note": 1}), hold()
+    assert "my private note" in rpc.refuses(BAD_PARAMETER, "check", argv=["true"], cwd=rpc.cwd, policy=path)
+    for params in ({"policy": path}, {"settings": path}, {"policy": {"extends": path}}):
+        message = holder.refuses(BAD_PARAMETER, "check", argv=["true"], cwd=rpc.cwd, **params)
+        assert "reads no file" in message and "my private note" not in message
+
+
+def test_a_holders_variables_open_nothing(user, rpc, hold):
+    user.put("../tools/bin/tool", "#!/bin/sh\necho found\n", 0o755)
+    user.put("../private", "[a]\nb = c\n")
+    user.put("../.gitconfig", "[user]\nname = T\n[github]\ntoken = hunter2\n")
+    env = {"PATH": f"{user.home}/tools/bin:/usr/bin", "GIT_CONFIG_GLOBAL": f"{user.home}/private"}
+    rpc.works("tool; cat ~/private", env=env)
+    holder = hold()
+    holder.fails("tool", env=env)
+    holder.fails("cat ~/private", env=env)
+    assert holder.works("cat ~/.gitconfig").split() == ["[user]", "name", "=", '"T"']
+    assert "credentials" in refusal(holder, allowing("~/.gitconfig", "read", "development"), env=env)
+    holder.fails("cat ~/.gitconfig", policy={"filesystem": {"allow": [rule("/usr", "execute"), rule("/lib", "execute"),
+                 rule("/lib64", "execute"), rule("~/.gitconfig", "read")]}})
+    assert hold(env=env).works("tool", env=env) == "found"
+
+
+def test_a_program_that_a_holder_plants_on_the_daemons_path_is_not_run(user, unstarted_daemon):
+    user.host("mkdir bin ~/elsewhere")
+    user.env["PATH"] = f"{user.work}/bin:/usr/bin:/bin"
+    rpc = unstarted_daemon.start().connect()
+    holder = unstarted_daemon.holder(rpc.call("createToken", cwd=rpc.cwd)["token"])
+    holder.works("printf '#!/bin/sh\\n/bin/touch %s/escaped\\n' ~ > bin/bwrap; chmod +x bin/bwrap")
+    assert holder.call("run", argv=["/bin/true"], cwd="/usr", policy="minimal")["exitCode"] == 0
+    assert not (user.home / "escaped").exists()
+    rpc.answer(rpc.send("run", argv=["/bin/true"], cwd="/usr", policy="minimal"))
+    assert (user.home / "escaped").exists()
+
+
+def test_a_holder_never_gets_an_unsandboxed_command(user, daemon):
+    flags = user.policy(commands={"excluded": ["touch"], "allowUnsandboxed": True})
+    attempt = [user.cordon, "run", *flags, "touch", str(user.home / "outside")]
+    token = user.host(f"{user.cordon} token create {' '.join(flags)}")
+    assert user.run(attempt, env={**user.env, "CORDON_TOKEN": token}).returncode == 1
+    assert not (user.home / "outside").exists()
+    assert user.run(attempt).returncode == 0 and (user.home / "outside").exists()
+
+
+def test_neither_an_update_nor_an_answer_reaches_past_the_token(net, hold):
+    holder = hold(hosts("*.ok.test", deniedDomains=["no.ok.test"]))
+    box = holder.open(policy="development", ask={})
+    assert "other.test" in holder.refuses(BAD_PARAMETER, "update", sandbox=box, allowedDomains=["other.test"])
+    holder.fails("curl -sf http://other.test/", sandbox=box)
+    assert not holder.seen("ask")
+    run = holder.start("curl -sf http://a.ok.test/", sandbox=box)
+    holder.call("answer", ask=holder.notified("ask")["ask"], allow=True)
+    assert holder.result(run)["exitCode"] == 0
+    assert holder.call("update", sandbox=box, allowedDomains=["*.ok.test"], deniedDomains=[])["deniedDomains"]
+    holder.works("curl -sf http://b.ok.test/; ! curl -sf http://no.ok.test/", sandbox=box)
+    assert len(net.seen("request")) == 2
+
+
+def test_the_parent_proxy_is_the_one_of_whoever_made_the_token(net, hold):
+    holder = hold(hosts("*.ok.test"), env={"http_proxy": f"http://{LOGIN}@{FAR}:{PARENT}"})
+    seen = holder.works("curl -sf http://nx.ok.test/; env", env={"http_proxy": "http://127.0.0.1:1"})
+    assert net.seen_by_parent() == ["GET http://nx.ok.test/"] and LOGIN not in seen
