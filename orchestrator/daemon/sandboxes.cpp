@@ -143,6 +143,10 @@ Task<Json> update(Call* call) {
     const Field params = call->params.root();
     params.only({"sandbox", "allowedDomains", "deniedDomains", "add"});
     const std::shared_ptr<KeptSandbox> kept = required_sandbox(*call);
+    if (!kept->sandbox->policy().tool.empty() &&
+        (!params["add"].boolean() || !params["allowedDomains"].elements().empty())) {
+        throw BadPolicy("a tool gets only what it was granted, so its sandbox can only have denials added");
+    }
     while (kept->is_updating) co_await call->daemon->changed.wait();
     kept->is_updating = true;
     const Deferred let_the_next_in([&] {

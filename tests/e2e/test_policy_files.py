@@ -40,7 +40,7 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{\n\n"extends": "devlopment"}', 'p.json:3: cannot open "devlopment"'),
     ('{"limits": {"processes": 0}}', '"limits.processes" must be a whole number'),
     ('{"commands": {"blocked": [\n""]}}', 'p.json:2: "commands.blocked[0]" is empty'),
-    ('{"secrets": [{}]}', '"secrets" is not supported'),
+    ('{"secrets": [{}]}', "name"),
     ('{"permissions": {}}', '"sandbox" is missing'),
     ("[shell_sandbox]\ntimeout_sec = 5", 'p.json:2: unknown key "shell_sandbox.timeout_sec"; did you mean'),
     ('{"a": 1\n"b": 2}', "p.json:1: is not valid JSON"),
@@ -152,7 +152,7 @@ def test_srt_settings_can_deny_the_root(user):
     ({"filesystem": {"denyread": []}}, 'did you mean "denyRead"'),
     ({"filesystem": {"disabled": True}}, "filesystem.disabled"),
     ({"network": {"mitmProxy": {}}}, "network.mitmProxy"),
-    ({"credentials": {"envVars": [{"name": "A", "mode": "mask"}]}}, "mask"),
+    ({"credentials": {"envVars": [{"name": "A", "mode": "mask", "decode": "jwt"}]}}, "decode"),
     ({"allowNestedUserNamespaces": True}, "allowNestedUserNamespaces"),
 ])
 def test_srt_keys_that_cannot_be_honoured_are_refused_by_name(user, document, named):

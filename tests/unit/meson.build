@@ -13,6 +13,7 @@ unit = executable(
   'test_formats.cpp',
   'test_guard.cpp',
   'test_hosts.cpp',
+  'test_injection.cpp',
   'test_json.cpp',
   'test_plan.cpp',
   'test_policy.cpp',
