@@ -18,6 +18,7 @@ more_engine = []
 more_cli = []
 subdir('backends/seatbelt')
 subdir('cli/doctor')
+subdir('cli/help')
 subdir('engine')
 subdir('policy')
 subdir('proxy')

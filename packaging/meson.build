@@ -40,3 +40,18 @@ if is_plain
 else
   warning('No AppArmor profile is installed, since it cannot name ' + bindir)
 endif
+
+install_data(
+  'completions/cordon.bash',
+  rename: 'cordon',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+install_data('completions/_cordon', install_dir: get_option('datadir') / 'zsh/site-functions')
+
+doc_folder = get_option('datadir') / 'doc/cordon'
+install_data('../README.md', '../LICENSE', install_dir: doc_folder)
+install_subdir('../docs', install_dir: doc_folder)
+install_data(
+  '../proto/openrpc.json', '../proto/clients/cordon.py', '../proto/clients/cordon.ts',
+  install_dir: get_option('datadir') / 'cordon',
+)

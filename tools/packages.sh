@@ -20,6 +20,12 @@ build libidn2-dev       /usr/include/idn2.h
 build libunistring-dev  /usr/include/unistr.h
 build libtomlplusplus-dev /usr/include/toml++/toml.h
 build make              make
+build lowdown           lowdown
+package dpkg-dev        dpkg-shlibdeps
+test  dpkg-dev          dpkg-shlibdeps
+test  man-db            /usr/bin/mandb
+test  bash-completion   /usr/share/bash-completion/bash_completion
+test  zsh               /usr/bin/zsh
 test  catch2            /usr/include/catch2
 test  libseccomp-dev    /usr/include/seccomp.h
 test  python3-pytest    /usr/lib/python3*/*-packages/pytest

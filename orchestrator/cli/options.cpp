@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "orchestrator/cli/ask.hpp"
+#include "orchestrator/cli/help/help.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/trust/tokens/ceiling.hpp"
@@ -11,20 +12,6 @@
 
 namespace cordon::cli {
 namespace {
-
-constexpr const char* run_examples = R"(
-Options end at the first word that is not one, or at --.
-
-Examples:
-  cordon run -- make test
-  cordon run --allow-host github.com --allow-host '*.githubusercontent.com' -- git pull
-  cordon run --policy read-only -c 'grep -r TODO . | wc -l'
-  cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
-  cordon run --image node:22 -- npm test
-  cordon run --allow-read data --wasm count.wasm data/words.txt
-
-Exit status: the command's own; 128+n for signal n; 124 timeout; 125 cordon failed and
-nothing ran; 126 blocked or not executable; 127 not found.)";
 
 // One value each time, taken as it stands: CLI11 would read `[a,b]` as a list.
 void add_repeatable(CLI::App& app, const std::string& name, const std::string& type,
@@ -53,8 +40,10 @@ CLI::Option* add_source(CLI::App& app, const std::string& name, Format format, P
 }
 
 void add_policy_options(CLI::App& app, PolicyOptions& options) {
+    const std::string usual_group = app.option_defaults()->get_group();
+    app.option_defaults()->group(help::policy_group);
     CLI::Option* policy = add_source(app, "--policy", Format::native, options,
-                                     concat("A file, or a preset, by default the first of ", preset_names()));
+                                     concat("A file, or a preset (default: the first): ", preset_names()));
     CLI::Option* settings = add_source(app, "--settings", Format::settings, options,
                                        "sandbox-runtime's, Claude Code's or Clawdius's settings");
     settings->type_name("FILE")->excludes(policy);
@@ -88,8 +77,9 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     app.add_option_function<int>(
            "--landlock-abi", [&options](const int& abi) { options.landlock_abi = abi; },
            "Act as on a kernel with at most this Landlock ABI")
-        ->check(CLI::Range(0, highest_landlock_abi))
+        ->check(CLI::Range(0, highest_landlock_abi).description(""))
         ->type_name("N");
+    app.option_defaults()->group(usual_group);
 }
 
 // Takes the command off the end, so that CLI11 never sees, and cannot reinterpret, a word of it.
@@ -107,6 +97,10 @@ std::vector<std::string> take_command(const CLI::App& app, std::vector<std::stri
     return command;
 }
 
+const CLI::App& given_subcommand(const CLI::App& app) {
+    return app.get_subcommands().empty() ? app : given_subcommand(*app.get_subcommands().front());
+}
+
 // False if help or the version was printed instead.
 bool parse(CLI::App& app, const std::vector<std::string>& words) {
     try {
@@ -116,9 +110,16 @@ bool parse(CLI::App& app, const std::vector<std::string>& words) {
         app.exit(request);
         return false;
     } catch (const CLI::ParseError& mistake) {
-        throw Failure(mistake.what(), "; see ",
-                      join(std::span(words).first(words.size() > 1 && words[1] == "run" ? 2 : 1), " "),
-                      " --help");
+        const help::Command given = help::describe(given_subcommand(app));
+        const std::vector<std::string> unknown = given_subcommand(app).remaining();
+        const std::string advice = concat("; see ", given.path, " --help");
+        if (given.subcommands.empty() || unknown.empty() || unknown.front().starts_with('-')) {
+            throw Failure(mistake.what(), advice);
+        }
+        std::vector<std::string_view> names;
+        for (const help::Command& each : given.subcommands) names.push_back(each.name);
+        const std::string guess = suggestion(unknown.front(), names);
+        throw Failure("unknown subcommand ", quote(unknown.front()), guess.empty() ? advice : guess);
     }
 }
 
@@ -134,8 +135,7 @@ void settle_command(std::vector<std::string>& argv, const CLI::App& app, const s
 }
 
 CLI::App& add_run(CLI::App& app, RunOptions& run, std::string& script) {
-    CLI::App& run_app =
-        *app.add_subcommand("run", "Run a command in a sandbox: cordon run [OPTIONS] [--] COMMAND [ARG...]");
+    CLI::App& run_app = *app.add_subcommand("run", "Run a command in a sandbox");
     add_policy_options(run_app, run.policy);
     run_app.add_option("-c", script, "Run this through the shell")->type_name("STRING");
     run_app.add_option("--keep-fd", run.keep_fds, "Pass this descriptor on")
@@ -151,7 +151,6 @@ CLI::App& add_run(CLI::App& app, RunOptions& run, std::string& script) {
         ->excludes(kept);
     run_app.add_flag("--quiet", run.quiet, "Do not summarise denials");
     run_app.add_flag("--debug", run.debug, "Show the plan and each decision");
-    run_app.footer(run_examples);
     return run_app;
 }
 
@@ -318,13 +317,20 @@ void add_token_commands(CLI::App& app, Options& chosen) {
 
 // A holder that names no policy gets all that its token allows.
 void default_to_token(PolicyOptions& policy, const CLI::App& app, const Caller& caller) {
-    const CLI::App* given = &app;
-    while (!given->get_subcommands().empty()) given = given->get_subcommands().front();
-    const CLI::Option* named = given->get_option_no_throw("--policy");
+    const CLI::Option* named = given_subcommand(app).get_option_no_throw("--policy");
     if (holds_token(caller) && named != nullptr && named->count() == 0 && policy.format == Format::native &&
         policy.source == PolicyOptions().source) {
         policy.source = whole_token;
     }
+}
+
+// The completions and the man page ask these, so --help does not list them.
+bool print_for_packaging(const CLI::App& app, std::span<const std::string> words) {
+    if (words.size() < 2 || (words[1] != "--complete" && words[1] != "--reference")) return false;
+    const help::Command cordon = help::describe(app);
+    or_throw(write_all(STDOUT_FILENO, words[1] == "--complete" ? help::complete(cordon, words.subspan(2))
+                                                               : help::reference(cordon)));
+    return true;
 }
 
 Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
@@ -358,6 +364,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     words.front() = "cordon";
 
     CLI::App app("Runs a command so that it can do its work and nothing else.", "cordon");
+    help::install_formatter(app);
     app.set_version_flag("--version", "cordon " CORDON_VERSION);
     app.require_subcommand(1);
 
@@ -383,6 +390,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     const auto [explain_app, explain] = add_command<ExplainOptions>(
         app, chosen, "explain", "Say whether a read, write or connection would be allowed, and why");
     explain_app->add_option("ACTION", explain->action, "read, write or connect")
+        ->type_name("read|write|connect")
         ->required()
         ->check(CLI::IsMember({"read", "write", "connect"}).description(""));
     explain_app->add_option("TARGET", explain->target, "A path, or HOST[:PORT]")->required();
@@ -403,6 +411,7 @@ Options parse_options(std::vector<std::string> words, const Caller& caller) {
     add_doctor(app, chosen);
     add_service(app, chosen);
 
+    if (print_for_packaging(app, words)) return Done();
     if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);
     if (words.size() > 1 && words[1] == "learn") learn->argv = take_command(*learn_app, words, 2);
     if (!parse(app, words)) return Done();

@@ -1,0 +1,1 @@
+more_cli += files('complete.cpp', 'examples.cpp', 'format.cpp', 'reference.cpp')
