@@ -49,6 +49,8 @@ unstripped_helper = executable(
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
   link_args: [
     '-static-pie', '-nostdlib', '-fno-sanitize=all', '-fno-profile-arcs',
+    # The id would be a hash of the debugging information too, which names the build folder.
+    '-Wl,--build-id=none',
     gcc_file['libcap.a'], musl / 'libc.a', gcc_file['libgcc.a'], gcc_file['crtendS.o'], musl / 'crtn.o',
   ],
   override_options: ['optimization=s', 'b_pie=false'],

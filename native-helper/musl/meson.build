@@ -13,7 +13,14 @@ endif
 toolchain_folders = toolchain.stdout().strip().split('\n')
 musl = toolchain_folders[0]
 
+# meson names sources from the build folder, and an assertion would put that name in the helper.
+way_to_source = run_command(
+  'realpath', '--relative-to', meson.project_build_root(), meson.project_source_root(),
+  check: true,
+).stdout().strip()
+
 musl_args = [
+  '-fmacro-prefix-map=@0@/='.format(way_to_source),
   '-nostdinc', '-include', meson.current_source_dir() / 'prelude.hpp',
   '-fno-exceptions', '-fno-rtti', '-fno-threadsafe-statics', '-fno-asynchronous-unwind-tables',
   '-fPIE', '-U_FORTIFY_SOURCE', '-U_GLIBCXX_ASSERTIONS', '-fno-sanitize=all', '-fno-profile-arcs',
