@@ -1,6 +1,7 @@
 // cordon: the command line.
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/result.hpp"
+#include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/log.hpp"
 
 namespace cordon::cli {
@@ -20,6 +21,7 @@ int run(std::vector<std::string> words) {
 }  // namespace cordon::cli
 
 int main(int argc, char** argv) {
+    cordon::die_without_core_dumps();
     try {
         return cordon::cli::run({argv, argv + argc});
     } catch (const std::exception& failure) {

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "orchestrator/daemon/server.hpp"
+#include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 
@@ -35,6 +36,7 @@ int run(const std::vector<std::string_view>& words) {
 }  // namespace cordon::daemon
 
 int main(int argc, char** argv) {
+    cordon::die_without_core_dumps();
     cordon::log::set_name("cordond");
     try {
         return cordon::daemon::run({argv + std::min(argc, 1), argv + argc});
