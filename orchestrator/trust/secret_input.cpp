@@ -14,9 +14,8 @@ namespace {
 
 volatile std::sig_atomic_t caught = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
-std::string_view without_line_end(std::string_view text) {
-    if (text.ends_with('\n')) text.remove_suffix(text.ends_with("\r\n") ? 2 : 1);
-    return text;
+std::string_view without_line_ends(std::string_view text) {
+    return text.substr(0, text.find_last_not_of("\r\n") + 1);
 }
 
 // Turns echo off. A signal that would leave it so only interrupts, and takes effect afterwards.
@@ -69,13 +68,15 @@ std::optional<Sensitive> read_line(int terminal, std::string_view prompt) {
     if (std::cmp_greater_equal(count, longest) || platform::poll_terminals(more, 0) > 0) {
         throw Failure("that is more than a terminal takes as one line; give it through a pipe or a file");
     }
-    return Sensitive(without_line_end(line.view().substr(0, static_cast<size_t>(count))));
+    return Sensitive(without_line_ends(line.view().substr(0, static_cast<size_t>(count))));
 }
 
 }  // namespace
 
 Sensitive read_sensitive(int fd, size_t limit, std::string_view what) {
-    Sensitive buffer(limit + sizeof "\r\n");
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    constexpr size_t room_for_mark_and_line_ends = 64;
+    Sensitive buffer(limit + room_for_mark_and_line_ends);
     size_t filled = 0;
     while (filled < buffer.view().size()) {
         const ssize_t count = ::read(fd, buffer.data() + filled, buffer.view().size() - filled);
@@ -83,8 +84,12 @@ Sensitive read_sensitive(int fd, size_t limit, std::string_view what) {
         if (count < 0 && errno != EINTR) throw Failure(os_error("cannot read ", what));
         if (count > 0) filled += static_cast<size_t>(count);
     }
-    const std::string_view text = without_line_end(buffer.view().substr(0, filled));
-    if (text.size() > limit) throw Failure(what, " has more than ", limit, " bytes");
+    std::string_view text = without_line_ends(buffer.view().substr(0, filled));
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        throw Failure(what, " is UTF-16; save it as UTF-8");
+    if (text.size() > limit || filled == buffer.view().size())
+        throw Failure(what, " has more than ", limit, " bytes");
     return Sensitive(text);
 }
 

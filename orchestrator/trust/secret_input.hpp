@@ -5,7 +5,8 @@
 
 namespace cordon {
 
-// To the end, less one line end. Throws, naming it as `what`, if there are more than `limit` bytes.
+// To the end, less a byte order mark and the last line ends. Throws, naming it as `what`, if it is UTF-16 or
+// has more than `limit` bytes.
 Sensitive read_sensitive(int fd, size_t limit, std::string_view what);
 
 // A line from the controlling terminal, without echo. Nothing if there is no terminal.

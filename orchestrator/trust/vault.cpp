@@ -81,8 +81,9 @@ VaultKey unlock(const Contents& contents, const KeyRecipe& recipe, KeyMaker& mak
     };
     if (open_entry(contents.check, key, check_label) || std::ranges::any_of(contents.entries, opens))
         return key;
-    throw Failure(recipe.source == KeySource::passphrase ? "wrong passphrase for the vault"
-                                                         : "the key in the keyring is not this vault's");
+    throw Failure(recipe.source == KeySource::passphrase
+                      ? "wrong passphrase for the vault; spaces count, and so does how accents are encoded"
+                      : "the key in the keyring is not this vault's");
 }
 
 // Nothing if another process made the vault first. The lock is not held while the user types.
@@ -179,7 +180,6 @@ Status check_secret_value(std::string_view value) {
     const auto is_printable = [](unsigned char byte) { return byte >= ' ' && byte <= '~'; };
     if (value.empty()) return error("the value is empty");
     if (value.size() > longest_secret) return error("the value has more than ", longest_secret, " bytes");
-    if (value.starts_with("\xef\xbb\xbf")) return error("the value starts with a byte order mark; remove it");
     if (!std::ranges::all_of(value, is_printable)) {
         return error("the value is not one line of printable ASCII, so it cannot go in a header");
     }
