@@ -2,6 +2,7 @@
 
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/rpc/sockets.hpp"
+#include "orchestrator/trust/audit.hpp"
 #include "orchestrator/trust/tokens/ceiling.hpp"
 #include "orchestrator/trust/vault.hpp"
 
@@ -21,6 +22,19 @@ Task<int> call_once(asio::io_context* loop, const Caller* caller, std::string me
     if (params.find("cli") != nullptr) client->require_same_surroundings();
     *result = co_await client->call(std::move(method), std::move(params));
     co_return 0;
+}
+
+// The engine never hears of a tool that is refused here.
+PolicySpec record_owners_policy(rpc::Handover& handover) {
+    try {
+        return handover.record_policy();
+    } catch (const Failure& cause) {
+        if (const std::optional<std::string>& tool = handover.policy.tool) {
+            std::ignore = audit_decision(handover.caller, "tool", describe_requester("cli", ::getpid()),
+                                         {"use", *tool}, cause.what());
+        }
+        throw;
+    }
 }
 
 }  // namespace
@@ -113,7 +127,7 @@ bool is_daemon_there(const Caller& caller) {
 
 PolicySpec record_policy(rpc::Handover& handover) {
     if (!holds_token(handover.caller) || (!handover.policy.tool && handover.policy.source != whole_token)) {
-        return handover.record_policy();
+        return record_owners_policy(handover);
     }
     PolicySpec spec;
     add_flags(handover.policy, spec);

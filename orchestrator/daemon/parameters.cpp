@@ -217,7 +217,6 @@ Asker read_asker(Call& call, const Json& about, uint64_t run) {
     const Field field = call.params["ask"];
     if (!field) return nullptr;
     field.only({"timeoutMs"});
-    if (call.params["tool"]) field.reject(R"(cannot go with "tool", which gets only what it was granted)");
     const std::chrono::milliseconds patience(field["timeoutMs"] ? field["timeoutMs"].integer(1, 600'000)
                                                                 : 30'000);
     return [daemon = call.daemon, client = std::weak_ptr(call.client), about, patience,

@@ -198,8 +198,8 @@ Task<> Execution::start_inside() {
     std::ranges::copy_if(caller.offered, std::back_inserter(withheld),
                          [&](const std::string& name) { return !environment.contains(name); });
     if (!withheld.empty()) {
-        notify(concat("the policy withholds ", join(withheld, ", "),
-                      R"(; to pass one, name it in "env.inherit")"));
+        notify(concat("the policy withholds ", join(withheld, ", "), "; to pass one, name it in ",
+                      tool_ ? "env:read in the tool's manifest" : R"("env.inherit")"));
     }
     if (sandbox_->policy().wasm.applies) {
         std::erase_if(environment,
@@ -357,6 +357,8 @@ Task<Status> Execution::record(std::string event, std::string refusal) {
     if (event == "run") entry.result = to_json(result_);
     entry.event = std::move(event);
     entry.caller = order_.requester;
+    if (sandbox_ && !sandbox_->policy().tool.empty())
+        entry.caller.set("tool", Json::bytes(sandbox_->policy().tool));
     entry.argv = argv_;
     entry.folder = order_.blueprint.caller.workspace;
     entry.sandbox = order_.kept_name;

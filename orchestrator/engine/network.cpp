@@ -1,5 +1,6 @@
 #include "orchestrator/engine/network.hpp"
 
+#include "orchestrator/engine/hints.hpp"
 #include "orchestrator/proxy/server.hpp"
 #include "orchestrator/proxy/sockets.hpp"
 #include "orchestrator/support/random.hpp"
@@ -7,13 +8,18 @@
 namespace cordon {
 namespace {
 
-proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace,
-                             const Asker& ask) {
+proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
+                             const std::string& tool) {
+    const auto reword = [tool](const std::string& target, const proxy::Denial& denial) {
+        Violation violation{"network", target, denial.rule, denial.hint};
+        name_missing_grant(violation, tool);
+        return proxy::Denial{violation.rule, violation.hint};
+    };
     return {[audience, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
                 trace(concat("denied: ", target, " (", denial.rule, ")"));
                 audience->add({std::string(kind), target, denial.rule, denial.hint, 1, denial.process});
             },
-            [audience](const std::string& message) { audience->warn(message); }, trace, ask};
+            [audience](const std::string& message) { audience->warn(message); }, trace, ask, reword};
 }
 
 Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
@@ -31,8 +37,8 @@ Network::Network(asio::io_context& loop, const Policy& policy, const std::shared
       is_brokered_(policy.backend == BackendKind::landlock),
       is_on_host_(policy.backend == BackendKind::seatbelt),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(loop, policy.network, observer_for(audience, trace, ask),
-                                              std::move(inspection))) {}
+      server_(std::make_shared<proxy::Server>(
+          loop, policy.network, observer_for(audience, trace, ask, policy.tool), std::move(inspection))) {}
 
 Network::~Network() {
     cut_connections();

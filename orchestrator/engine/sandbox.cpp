@@ -63,6 +63,9 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
     blueprint->caller.workspace = std::move(loaded.first);
     PolicySpec spec = std::move(loaded.second);
     spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
+    if (blueprint->ask && !spec.tool.empty()) {
+        throw BadPolicy(R"("ask" cannot go with "tool", which gets only what it was granted)");
+    }
     spec.network.can_grow = blueprint->is_kept || blueprint->ask != nullptr;
     co_return spec;
 }

@@ -5,6 +5,7 @@
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/policy/requests.hpp"
 #include "orchestrator/policy/walk.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -301,7 +302,10 @@ std::vector<std::string> network_notices(const NetworkPolicy& network, const Cal
     for (const SecretBinding& secret : network.secrets) {
         if (can_be_sent(secret, network)) continue;
         notices.push_back(concat(secret.origin, ": the secret ", quote(secret.name),
-                                 " can go nowhere, as none of its hosts is allowed; use --allow-host"));
+                                 " can go nowhere, as none of its hosts is allowed; ",
+                                 secret.origin.starts_with(tool_origin)
+                                     ? "its manifest needs net:https for one"
+                                     : "use --allow-host"));
     }
     if (network.mode != NetworkMode::unrestricted) return notices;
     if (!network.allowed.empty()) {

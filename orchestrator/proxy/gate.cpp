@@ -40,8 +40,9 @@ Task<http::Head> negotiate(Stream* parent, std::string request) {
 
 void Gate::deny(const std::string& target, const Denial& denial) const {
     observer_.denied("network", target, denial);
-    throw Refusal(Cause::denied, "denied: connect to ", target, " (", denial.rule, ")",
-                  denial.hint.empty() ? "" : "; allow with ", denial.hint);
+    const Denial told = observer_.reword ? observer_.reword(target, denial) : denial;
+    throw Refusal(Cause::denied, "denied: connect to ", target, " (", told.rule, ")",
+                  told.hint.empty() ? "" : "; allow with ", told.hint);
 }
 
 void Gate::set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {

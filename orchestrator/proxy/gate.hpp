@@ -16,6 +16,8 @@ struct Observer {
     std::function<void(const std::string&)> trace;
     // If set, decides on hosts that no rule names. Nothing if no answer came.
     std::function<Task<std::optional<bool>>(std::string target)> ask;
+    // If set, changes what the client is told of a denial.
+    std::function<Denial(const std::string& target, const Denial&)> reword;
 };
 
 struct Route {
