@@ -5,6 +5,7 @@
 
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "policies/data.hpp"
 #include "proto/rules/git_config.hpp"
@@ -63,6 +64,7 @@ public:
             last = rule.path;
             if (!rules_->decide(rule.path).write) continue;
             protect_parts_of(rule.path);
+            if (rule.origin.starts_with(tool_origin)) protect_way_to(rule.path);
             if (has_broker_) {
                 look_at_top(rule.path);
             } else {
@@ -108,6 +110,10 @@ private:
                 protect(join_path(folder, name));
             }
         }
+        protect_repository_at(folder);
+    }
+
+    void protect_repository_at(const std::string& folder) {
         if (is_git_folder(folder)) {
             protect_git_folder(folder, base_name(folder) == ".git" ? std::string(parent_of(folder)) : folder);
         }
@@ -115,6 +121,21 @@ private:
         struct stat status{};
         if (::lstat(repository.c_str(), &status) == 0) {
             protect_dot_git(repository, {".git", S_ISDIR(status.st_mode), S_ISLNK(status.st_mode)});
+        }
+    }
+
+    // Naming a protected path opens it, but a tool's was named by its author and not by the user.
+    void protect_way_to(const std::string& granted) {
+        for (std::string at = granted; at != "/"; at = std::string(parent_of(at))) {
+            const std::string folder(parent_of(at));
+            protect_repository_at(folder);
+            if (is_within(caller_->workspace, at)) continue;
+            const std::string last = ascii_lower(base_name(at));
+            const std::string last_two = concat(ascii_lower(base_name(folder)), "/", last);
+            const auto is_it = [&](const std::string& name) {
+                return name == last || name_matches(name, last_two);
+            };
+            if (std::ranges::any_of(names().anywhere, is_it)) found_.read_only.push_back(at);
         }
     }
 
@@ -133,16 +154,21 @@ private:
             secret.push_back(*file);
         // The service's, whatever the caller's variables say.
         secret.push_back(concat("/run/user/", ::geteuid(), "/cordon"));
-        for (const std::string& base :
-             {caller_->state_home(), caller_->data_home(), caller_->runtime_folder()}) {
+        for (const std::string& base : {caller_->data_home(), caller_->runtime_folder()}) {
             if (!base.empty()) secret.push_back(join_path(base, "cordon"));
         }
         std::ranges::copy_if(secret, std::back_inserter(found_.hidden), exists);
-        if (!caller_->state_home().empty()) keep_closed(join_path(caller_->state_home(), "cordon"));
+        // A cordon that is started without XDG_STATE_HOME obeys what is in the usual place.
+        const std::string usual = caller_->home.empty() ? "" : join_path(caller_->home, ".local/state");
+        for (const std::string& base : std::set{caller_->state_home(), usual}) {
+            if (!base.empty()) keep_closed(join_path(base, "cordon"));
+        }
     }
 
-    // An allowance beneath a hidden folder would open that part of it.
     void keep_closed(const std::string& folder) {
+        if (!exists(folder)) return protect(folder);
+        found_.hidden.push_back(folder);
+        // An allowance beneath a hidden folder would open that part of it.
         const std::string canonical = locate(folder).path;
         for (const PathRule& rule : rules_->allow()) {
             if (is_beneath(rule.path, canonical)) found_.hidden.push_back(rule.path);

@@ -5,6 +5,7 @@
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/trust/audit.hpp"
+#include "orchestrator/trust/logins.hpp"
 #include "orchestrator/trust/manifest.hpp"
 #include "orchestrator/trust/store.hpp"
 
@@ -116,6 +117,14 @@ Tool& find_granted(Tools& tools, const std::string& id) {
     return found->second;
 }
 
+// Canonical, as granted paths are.
+std::vector<std::string> guarded_places(const Caller& owner) {
+    std::vector<std::string> places = protected_places(owner);
+    for (std::string& place : places) place = locate(place).path;
+    for (const LoginPlace& login : login_places(owner)) places.push_back(login.at.path);
+    return places;
+}
+
 }  // namespace
 
 Json to_json(const Tools& tools) {
@@ -170,7 +179,7 @@ std::string reason_to_ask(const Tools& installed, const Tool& wanted, const Call
     }
     if (!held.revoked_at.empty())
         return concat("Its grants were revoked at ", printable(held.revoked_at), ".");
-    const std::vector<std::string> guarded = protected_places(owner);
+    const std::vector<std::string> guarded = guarded_places(owner);
     std::vector<std::string_view> more;
     for (const Grant& grant : wanted.grants) {
         const std::string_view name = name_of(capability_names, grant.capability);

@@ -7,6 +7,7 @@ more_logic += files(
   'crypto.cpp',
   'grants.cpp',
   'keyring.cpp',
+  'logins.cpp',
   'manifest.cpp',
   'policy_digest.cpp',
   'redact.cpp',

@@ -37,7 +37,9 @@ bool covers_path(std::string_view held, std::string_view wanted, std::span<const
         wanted.substr(held.size() - (held == "/" ? 1 : 0)).find("/.") != std::string_view::npos) {
         return false;
     }
-    return std::ranges::none_of(guarded, [&](const std::string& place) { return is_within(wanted, place); });
+    return std::ranges::none_of(guarded, [&](const std::string& place) {
+        return is_within(wanted, place) && !is_within(held, place);
+    });
 }
 
 bool covers_host(std::string_view held, std::string_view wanted) {

@@ -1,11 +1,11 @@
 #include "orchestrator/trust/tool_policy.hpp"
 
 #include "orchestrator/policy/clients.hpp"
-#include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/grants.hpp"
+#include "orchestrator/trust/logins.hpp"
 #include "orchestrator/trust/vault.hpp"
 #include "proto/folders.hpp"
 #include "proto/kernel.hpp"
@@ -58,7 +58,10 @@ SyscallPolicy without_new_processes() {
 class Builder {
 public:
     Builder(const Tool& tool, const Caller& caller)
-        : tool_(&tool), caller_(&caller), origin_(concat(tool_origin, tool.id)) {}
+        : tool_(&tool),
+          caller_(&caller),
+          origin_(concat(tool_origin, tool.id)),
+          logins_(login_places(caller)) {}
 
     PolicySpec run() {
         spec_.tool = tool_->id;
@@ -67,7 +70,7 @@ public:
         if (tool_->lists_programs()) withdraw_execution();
         for (const Grant& grant : tool_->grants) add(grant);
         if (spec_.network.mode != NetworkMode::none) prepare_network();
-        keep_logins_hidden();
+        for (const LoginPlace& login : logins_) keep_closed(login);
         return std::move(spec_);
     }
 
@@ -116,6 +119,18 @@ private:
         }
     }
 
+    std::string_view obstacle_to(const std::string& path, bool was_shown_in_full, Access access) const {
+        const Location at = locate(path);
+        if (at.path != path) return "leads through a link";
+        if (is_kernel_path(path)) return "is in /proc or /dev";
+        if (at.kind == FileKind::missing && names_writing(access)) return "does not exist";
+        const auto holds_it = [&](const LoginPlace& login) { return is_within(path, login.at.path); };
+        if (!was_shown_in_full && std::ranges::any_of(logins_, holds_it)) {
+            return "holds logins here, which only a path from ~ or / can grant";
+        }
+        return {};
+    }
+
     void add_paths(const Grant& grant, Access access) {
         for (const std::string& subject : grant.subjects) {
             if (subject != "." && !contains(subject, '/')) {
@@ -123,11 +138,12 @@ private:
                 continue;
             }
             const std::string path = normal_path(join_path(caller_->workspace, subject));
-            const Location at = locate(path);
-            if (at.path == path && !is_kernel_path(path)) allow(path, access, origin_);
-            if (at.path != path || (at.kind == FileKind::missing && names_writing(access))) {
-                spec_.notices.push_back(concat(tool_->id, ": ", quote(subject), " grants nothing, as it ",
-                                               at.path == path ? "does not exist" : "leads through a link"));
+            const std::string_view obstacle = obstacle_to(path, subject.starts_with('/'), access);
+            if (obstacle.empty()) {
+                allow(path, access, origin_);
+            } else {
+                spec_.notices.push_back(
+                    concat(tool_->id, ": ", quote(subject), " grants nothing, as it ", obstacle));
             }
         }
         for (const std::string& link : grant.links) {
@@ -191,27 +207,35 @@ private:
         }
     }
 
-    // Such as ~/.ssh, when a grant opens a folder above it. One that names it opens it.
-    void keep_logins_hidden() {
-        if (caller_->home.empty()) return;
-        const PolicySpec usual = preset("read-only");
-        for (const WrittenRule& denial : usual.deny) {
-            const std::string path = locate(expand_path(denial, *caller_).literal).path;
-            const auto opens = [&](const WrittenRule& rule) {
-                return rule.origin == origin_ && is_beneath(path, rule.path);
-            };
-            const auto names = [&](const WrittenRule& rule) {
-                return rule.origin == origin_ && rule.path == path;
-            };
-            if (std::ranges::any_of(spec_.allow, opens) && std::ranges::none_of(spec_.allow, names)) {
-                spec_.deny.push_back(denial);
+    // It gets the access of the grants that name it, and none from those of a folder above it.
+    void keep_closed(const LoginPlace& login) {
+        bool is_opened = false;
+        bool is_opened_to_writing = false;
+        bool is_named = false;
+        bool is_named_for_writing = false;
+        for (const WrittenRule& rule : spec_.allow) {
+            if (rule.origin != origin_) continue;
+            // Replacing a link is as good as writing where it leads.
+            const auto holds_link = [&](const Link& link) { return is_beneath(link.path, rule.path); };
+            if (rule.path == login.at.path) {
+                is_named = true;
+                is_named_for_writing |= names_writing(rule.access);
+            } else if (is_beneath(login.at.path, rule.path) ||
+                       std::ranges::any_of(login.at.links, holds_link)) {
+                is_opened = true;
+                is_opened_to_writing |= names_writing(rule.access);
             }
+        }
+        if (is_named ? is_opened_to_writing && !is_named_for_writing : is_opened) {
+            spec_.deny.push_back({login.written, is_named ? Access::write : Access::read,
+                                  "it holds logins, so a tool's manifest must name it", true});
         }
     }
 
     const Tool* tool_;
     const Caller* caller_;
     std::string origin_;
+    std::vector<LoginPlace> logins_;
     PolicySpec spec_ = preset("minimal");
 };
 

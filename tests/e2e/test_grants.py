@@ -26,6 +26,28 @@ def test_files_are_granted_by_whole_components(box):
     box.allows_only(attempts[:1], attempts[1:], *tools.grant(SPAWN, asks("fs:read", paths=["~/.ssh", str(tools.file)])))
 
 
+def test_logins_get_only_the_access_that_names_them(box):
+    box.host("mkdir -p ~/.kube ~/.config/gh; echo x | tee ~/.kube/a ~/.config/gh/a; ln -s $PWD/../../aws ~/.aws")
+    tools, home = Tools(box), box.home
+    read, write = f"cat {home}/.kube/a", f"echo y >> {home}/.kube/a"
+    flags = tools.grant(SPAWN, asks("fs:write", paths=["~"]), asks("fs:read", paths=["~/.kube"]))
+    box.allows_only([read, f"touch {home}/other"], [write, f"rm {home}/.aws", f"mkdir {home}/.gnupg"], *flags)
+    assert "manifest must name it" in box.fails(write, *flags).stderr
+    box.allows_only([read, write], [], *tools.grant(SPAWN, asks("fs:write", paths=["~", "~/.kube"])))
+    done = box.fails("cat gh/a", *tools.grant(SPAWN, asks("fs:read", paths=[".", "gh"])), cwd=home / ".config")
+    assert '"./gh" grants nothing, as it holds logins' in done.stderr
+    box.works("cat gh/a", *tools.grant(SPAWN, asks("fs:read", paths=[".", "~/.config/gh"])), cwd=home / ".config")
+
+
+def test_naming_a_protected_path_does_not_open_it(box):
+    box.host(f"{NEW_REPOSITORY}; mkdir -p out checks .vscode .claude/commands; git config core.hooksPath checks")
+    folders, files = ["checks", ".git/hooks", ".claude/commands"], [".envrc", ".vscode/a", ".git/config"]
+    box.host(f"touch {' '.join(files)}")
+    denied = [f"echo '[core]pager=x' >> {path}" for path in [*files, *(f"{each}/pre-commit" for each in folders)]]
+    flags = Tools(box).grant(SPAWN, asks("fs:write", paths=["out", *folders, *files]))
+    box.allows_only(["echo > out/pre-commit"], denied, *flags)
+
+
 def test_a_link_grants_only_what_it_led_to_when_the_user_agreed(user):
     user.host("mkdir src ~/data ~/real ~/private; ln -s real ~/linked")
     user.host("for d in src ~/{data,real,private}; do :>$d/a; done")
@@ -72,6 +94,7 @@ def test_hosts_are_granted_by_port(user, net):
     user.allows_only([https], [http, other, echo], *flags)
     assert "net:http for a.ok.test in" in user.fails(http, *flags).stderr
     assert "net:https for b.ok.test in" in user.fails(other, *flags).stderr
+    assert "allow with net:http for a.ok.test in" in user.sh("curl -s http://a.ok.test", *flags).stdout
     flags = tools.grant(SPAWN, asks("net:http", hosts=["a.ok.test", f"a.ok.test:{ECHO}"]))
     user.allows_only([http, echo], [https], *flags)
     user.works(other, "--tool", "fetch")
@@ -146,6 +169,8 @@ def test_revoking_or_changing_grants_stops_the_next_run_everywhere(user, rpc):
     for message in (user.refuses(*flags), user.refuses("--in", "kept"), through_mcp()["content"][0]["text"],
                     rpc.refuses(BAD_PARAMETER, "run", argv=["ls"], cwd=rpc.cwd, tool="t")):
         assert "were revoked" in message
+    assert {each["caller"]["tool"] for each in user.audited("run")} == {"t"}
+    assert sum("were revoked" in each.get("error", "") for each in user.audited()) == 4
 
 
 def test_builtin_tools_work_quietly_until_revoked(user):

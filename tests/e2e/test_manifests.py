@@ -122,6 +122,16 @@ def test_an_update_asks_again_only_for_more_or_under_another_key(tools):
     assert "were revoked" in tools.refuses(less)
 
 
+def test_an_update_asks_before_it_names_logins_inside_what_it_has(user, tools):
+    user.host("mkdir -p ~/dotfiles/{ssh,vim}; ln -s dotfiles/ssh ~/.ssh")
+    held = ["~/.config", "~/dotfiles"]
+    tools.grant(asks("fs:read", paths=held))
+    for more in ("~/.config/gh", "~/.config/gcloud/key", "~/dotfiles/ssh"):
+        assert "MORE" in tools.refuses(manifest(asks("fs:read", paths=[*held, more])), "--allow-unsigned")
+    less = manifest(asks("fs:read", paths=["~/.config/htop", "~/dotfiles/vim"]))
+    assert tools.offer(less, "--allow-unsigned").returncode == 0
+
+
 def test_what_cannot_be_shown_plainly_or_enforced_is_refused(tools):
     for request, cause in [
             (asks("fs:raed"), "must be one of"), (asks("fs:read", hosts=["a"]), "unknown key"),

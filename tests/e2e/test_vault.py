@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -119,13 +120,35 @@ def test_values_are_encrypted_as_documented_and_appear_nowhere(user, vault):
 
 
 def test_what_cannot_go_in_a_header_is_refused(user, vault):
-    for value, cause in [("", "empty"), ("\n", "empty"), ("hunter2\n\n", "one line"), ("hunter2\r\nX: y", "one line"),
+    for value, cause in [("", "empty"), ("\n", "empty"), ("hunter2\n\nx", "one line"), ("hunter2\r\nX: y", "one line"),
                          ("hunter2\0", "ASCII"), ("huñter2", "ASCII"), (" hunter2", "space"),
-                         ("\ufeffhunter2", "byte order mark"), ("x" * 8193, "more than 8192")]:
+                         ("x" + "\n" * 9000 + "y", "more than 8192"), ("x" * 8193, "more than 8192")]:
         assert cause in vault.refuses("set", "A", value=value)
     assert "a secret's name is" in vault.refuses("set", "A=hunter2")
     assert "hunter2" not in user.audit_log.read_text()
     vault.set("A", "x" * 8192 + "\r\n")
+
+
+def test_a_passphrase_and_a_value_mean_the_same_however_they_were_saved(user, vault):
+    for name, form in {"A": "\ufeff{}\r\n", "B": "{}\r", "C": "{}\n\n"}.items():
+        vault.use_passphrase(form.format("s\u00e9same")).set(name, form.format(VALUE))
+    assert vault.values("s\u00e9same") == dict.fromkeys("ABC", VALUE)
+    assert "the value is UTF-16" in user.run([user.cordon, "secret", "set", "A"], VALUE.encode("utf-16")).stderr
+    assert 'passphrase" is UTF-16' in vault.use_passphrase("s\u00e9same".encode("utf-16")).refuses("set", "A")
+
+
+@pytest.mark.parametrize("number", [signal.SIGQUIT, signal.SIGABRT, signal.SIGSEGV])
+def test_a_crash_leaves_no_core_file(user, number):
+    def dumps_core(command):
+        process = user.start(["bash", "-c", f"ulimit -c $(ulimit -Hc); exec {command}"], stdin=subprocess.PIPE)
+        folder, program = Path(f"/proc/{process.pid}"), Path(command.split()[0]).name
+        eventually(lambda: f"({program}) S" in (folder / "stat").read_text(), "it waits")
+        process.send_signal(number)
+        ended = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        assert ended.si_status == number
+        return ended.si_code == os.CLD_DUMPED
+
+    assert dumps_core("cat") and not dumps_core(f"{user.cordon} secret set A")
 
 
 def test_a_wrong_passphrase_is_told_from_a_tampered_entry(user, vault):
@@ -253,6 +276,15 @@ def test_the_vault_and_the_passphrase_file_are_hidden(slow_box):
     box.env["CORDON_PASSPHRASE_FILE"] = box.put("passphrase", "open sesame")
     box.allows_only(["grep -q x ../beside"], ["grep -q sesame passphrase", "echo x > passphrase", "mv passphrase p",
                                               f"grep -q version {vault.file}"], "--allow-write", str(box.home))
+
+
+def test_the_usual_state_folder_is_closed_while_another_is_in_use(user):
+    file, flags = Vault(user).file, ["--allow-write", str(user.home)]
+    user.host("mkdir -p ~/.local/state")
+    user.env["XDG_STATE_HOME"] = str(user.home / "elsewhere")
+    user.allows_only([f"mkdir {file.parent}2"], [f"mkdir {file.parent}"], *flags)
+    user.put(file, {"version": 1})
+    user.allows_only([f"touch {file.parent}2/a"], [f"grep -q version {file}", f"echo > {file}"], *flags)
 
 
 def test_the_daemon_derives_the_key_once_for_many_runs(user, vault, unstarted_daemon):
