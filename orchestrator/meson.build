@@ -55,6 +55,7 @@ logic = static_library(
   'backends/brokered.cpp',
   'backends/bwrap/plan.cpp',
   'backends/programs.cpp',
+  'rpc/disposal.cpp',
   'rpc/handover.cpp',
   'rpc/lines.cpp',
   'rpc/messages.cpp',

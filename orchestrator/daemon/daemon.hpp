@@ -4,6 +4,7 @@
 #include "orchestrator/engine/execution.hpp"
 #include "orchestrator/engine/streams.hpp"
 #include "orchestrator/rpc/connection.hpp"
+#include "orchestrator/rpc/disposal.hpp"
 #include "orchestrator/trust/tokens/ceiling.hpp"
 #include "orchestrator/trust/tokens/tokens.hpp"
 
@@ -23,6 +24,12 @@ inline constexpr size_t for_all_tokens = 768;
 inline constexpr size_t connections_without_a_token = 128;
 }  // namespace limits
 
+// A flood of refusals would otherwise rotate the audit log away.
+struct RefusalQuota {
+    Bucket bucket{{.per_minute = 60, .burst = 100}};
+    uint64_t left_out = 0;
+};
+
 // Whoever presents one token, on any number of connections.
 struct Holder {
     Token token;
@@ -33,6 +40,7 @@ struct Holder {
     Alarm expiry;
     uint64_t last_number = 0;  // its own, or the gaps would tell of others' runs
     std::string why_over;      // empty while the token holds
+    RefusalQuota refusals;
 };
 
 struct Question {
@@ -96,6 +104,7 @@ struct ActiveRun {
     std::vector<std::string> argv;
     std::string folder;
     std::shared_ptr<KeptSandbox> kept;
+    rpc::LastClose passed;
     std::unique_ptr<Streams> streams;  // null if the client passed descriptors
     std::unique_ptr<Execution> execution;
     Clock::time_point began = Clock::now();
@@ -128,7 +137,7 @@ struct Daemon {
     std::map<std::string, std::shared_ptr<Holder>>
         holders;  // of the tokens that have been presented, and their ancestors
     uint64_t holders_seen = 0;
-    Bucket audited_refusals{{.per_minute = 60, .burst = 100}};  // or a flood would rotate the log away
+    RefusalQuota strangers_refusals;
 
     uint64_t last_number = 0;  // of a run or a question
     uint64_t next_number(const Client& client) {

@@ -45,12 +45,16 @@ void end_expired(Daemon* daemon) {
     }
 }
 
-// Often, since a timer stands still while the machine sleeps.
+// Often, since a timer stands still while the machine sleeps, and a token can be revoked without the daemon.
 void watch_expiry(Daemon* daemon, Holder* holder) {
     const std::chrono::milliseconds left = holder->token.expires - wall_time();
-    holder->expiry.set(std::min<std::chrono::milliseconds>(left, std::chrono::seconds(10)),
+    holder->expiry.set(std::min<std::chrono::milliseconds>(left, std::chrono::seconds(2)),
                        [daemon, id = holder->token.id] {
-                           end_expired(daemon);
+                           try {
+                               review_tokens(daemon);
+                           } catch (const std::exception& failure) {
+                               log::debug(failure.what());
+                           }
                            const auto found = daemon->holders.find(id);
                            if (found != daemon->holders.end()) watch_expiry(daemon, found->second.get());
                        });
@@ -78,7 +82,7 @@ std::shared_ptr<Holder> holder_of(Daemon* daemon, const Token& token) {
     return daemon->holders[token.id] = holder;
 }
 
-const Holder* root_of(const Holder* holder) {
+Holder* root_of(Holder* holder) {
     while (holder != nullptr && holder->parent) holder = holder->parent.get();
     return holder;
 }
@@ -97,12 +101,25 @@ Json Client::requester(std::string_view via) const {
 }
 
 void audit_refusal(Daemon* daemon, const Client& client, std::string_view method, std::string_view reason) {
-    if (daemon->audited_refusals.wait(Clock::now()).count() > 0) return;
-    daemon->audited_refusals.take(Clock::now());
-    detach(daemon->engine.loop(), record(daemon, {.event = "token",
-                                                  .caller = client.requester("rpc"),
-                                                  .argv = {std::string(method)},
-                                                  .error = std::string(reason)}));
+    RefusalQuota& quota = client.holder ? root_of(client.holder.get())->refusals : daemon->strangers_refusals;
+    if (quota.bucket.wait(Clock::now()).count() > 0) {
+        ++quota.left_out;
+        return;
+    }
+    quota.bucket.take(Clock::now());
+    AuditRecord line{.event = "token",
+                     .caller = client.requester("rpc"),
+                     .argv = {std::string(method)},
+                     .error = std::string(reason)};
+    if (const uint64_t left_out = std::exchange(quota.left_out, 0); left_out > 0) {
+        line.error.insert(0, concat("(after ", left_out, " refusals that were left out) "));
+    }
+    detach(daemon->engine.loop(), record(daemon, std::move(line)));
+}
+
+void audit_use(Daemon* daemon, const Client& client, std::vector<std::string> words) {
+    detach(daemon->engine.loop(),
+           record(daemon, {.event = "token", .caller = client.requester("rpc"), .argv = std::move(words)}));
 }
 
 void review_tokens(Daemon* daemon) {
@@ -132,11 +149,7 @@ Task<Json> authenticate(Call* call) {
     std::shared_ptr<Holder> holder = holder_of(daemon, **token);
     require_share(*daemon, holder, Share::connections);
     client.holder = std::move(holder);
-    if (is_first) {
-        detach(
-            daemon->engine.loop(),
-            record(daemon, {.event = "token", .caller = client.requester("rpc"), .argv = {"authenticate"}}));
-    }
+    if (is_first) audit_use(daemon, client, {"authenticate"});
     co_return describe(**token);
 }
 

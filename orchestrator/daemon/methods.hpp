@@ -34,6 +34,7 @@ void review_tokens(Daemon* daemon);
 enum class Share : uint8_t { connections, runs, sandboxes };
 // Throws if the holder, which may be null, cannot have one more.
 void require_share(const Daemon& daemon, const std::shared_ptr<Holder>& holder, Share share);
+void audit_use(Daemon* daemon, const Client& client, std::vector<std::string> words);
 void audit_refusal(Daemon* daemon, const Client& client, std::string_view method, std::string_view reason);
 
 // tokens.cpp

@@ -1,5 +1,6 @@
 // The methods about runs.
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <csignal>
 
@@ -97,7 +98,17 @@ bool is_only_a_handle(const Fd& fd) {
     return (flags & platform::open_for_search) != 0 || (flags & O_ACCMODE) == O_ACCMODE;
 }
 
-void take_descriptors(Call& call, const rpc::Handover& handover, Order& order) {
+// Any other could be connected anew, in the network namespace where it was made.
+bool can_be_aimed_elsewhere(const Fd& fd) {
+    const int type = socket_option(fd.get(), SO_TYPE);
+    if (type < 0) return false;
+    sockaddr_storage peer{};
+    socklen_t size = sizeof peer;
+    return type == SOCK_DGRAM || ::getpeername(fd.get(), reinterpret_cast<sockaddr*>(&peer), &size) != 0 ||
+           peer.ss_family != AF_UNIX;
+}
+
+void take_descriptors(Call& call, const rpc::Handover& handover, ActiveRun& run, Order& order) {
     if (call.client->holder) {
         take_from_holder(handover.request, order.command.request);
     } else {
@@ -105,12 +116,17 @@ void take_descriptors(Call& call, const rpc::Handover& handover, Order& order) {
     }
     order.command.request.environment.clear();
     order.command.fds = call.client->connection->wire().take_descriptors();
+    if (call.client->holder) run.passed.put_off(order.command.fds);
     if (order.command.fds.size() != handover.request.passed_fds.size()) {
         throw Fault(Code::bad_parameter, R"("cli" came without its descriptors)");
     }
     if (call.client->holder && std::ranges::any_of(order.command.fds, is_only_a_handle)) {
         throw Fault(Code::bad_parameter,
                     "a holder can pass only descriptors that are open for reading or writing");
+    }
+    if (call.client->holder && std::ranges::any_of(order.command.fds, can_be_aimed_elsewhere)) {
+        throw Fault(Code::bad_parameter,
+                    "a holder can pass no socket but a connected unix stream; use a pipe");
     }
     if (!order.kept) return;
     // A kept sandbox's mounts were made before the report was named.
@@ -169,7 +185,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     require_share(daemon, call.client->holder, Share::runs);
 
     if (handover) {
-        take_descriptors(call, *handover, order);
+        take_descriptors(call, *handover, *run, order);
         observer.notice = log_to_client(run, false);
         if (handover->debug) observer.debug = order.blueprint.trace = log_to_client(run, true);
     } else {

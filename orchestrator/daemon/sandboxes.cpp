@@ -132,6 +132,7 @@ Task<Json> open(Call* call) {
         throw Fault(Code::shutting_down, "the sandbox was closed while it opened");
     }
     kept->sandbox = std::move(sandbox);
+    if (kept->holder) audit_use(daemon, *call->client, {"open", kept->id, kept->sandbox->digest()});
     count_run(daemon, kept, 0);
     detach(daemon->engine.loop(), forget_when_dead(daemon, kept));
     co_return Json::object()

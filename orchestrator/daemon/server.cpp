@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"
@@ -66,9 +67,7 @@ public:
             daemon_.token_socket = locate(entrance.path).path;
         }
         daemon_.engine.own_paths = {listener.for_owner().path};
-        if (const auto file = daemon_.self.variable("CORDON_PASSPHRASE_FILE")) {
-            daemon_.engine.own_paths.push_back(join_path(daemon_.self.workspace, *file));
-        }
+        if (const auto file = passphrase_file(daemon_.self)) daemon_.engine.own_paths.push_back(*file);
         if (const std::string state = daemon_.self.state_home(); !state.empty()) {
             daemon_.engine.own_paths.push_back(join_path(state, "cordon"));
         }
@@ -119,6 +118,7 @@ private:
         const Result<pid_t> pid =
             needs_token ? rpc::verify_user(socket.get()) : rpc::verify_owner(socket.get(), owner_);
         const auto connection = std::make_shared<rpc::Connection>(daemon_.engine.loop(), std::move(socket));
+        if (needs_token || !pid) connection->wire().distrust_peer();
         if (needs_token) make_room_for_a_stranger();
         if (pid && daemon_.clients.size() < limits::connections) {
             const auto client = std::make_shared<Client>(Client{connection, *pid, needs_token});

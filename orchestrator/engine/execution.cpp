@@ -189,8 +189,12 @@ void Execution::give_start_up_after(std::chrono::milliseconds patience) {
 
 Task<> Execution::start_inside() {
     const Caller& caller = order_.blueprint.caller;
-    Environment environment =
-        order_.kept ? sandbox_->environment_for(caller) : sandbox_->policy().environment;
+    Environment environment;
+    if (order_.kept) {
+        environment = co_await sandbox_->environment_for(engine_, &caller);
+    } else {
+        environment = sandbox_->policy().environment;
+    }
     for (const std::string& name : sandbox_->policy().image.host_variables) {
         if (!caller.offered.contains(name)) environment.erase(name);
     }
@@ -238,7 +242,8 @@ Task<> Execution::store_tools_secrets() {
 Task<bool> Execution::hand_to_wasm_runtime() {
     WasmCall call{.argv = module_and_arguments(argv_), .folder = order_.command.request.folder};
     const Caller& caller = order_.blueprint.caller;
-    for (const auto& [name, value] : sandbox_->environment_for(caller)) {
+    const Environment passed = co_await sandbox_->environment_for(engine_, &caller);
+    for (const auto& [name, value] : passed) {
         if (caller.offered.contains(name)) {
             call.offered.push_back(concat(name, "=", value));
         } else {
@@ -367,6 +372,8 @@ Task<Status> Execution::record(std::string event, std::string refusal) {
     const Blueprint& blueprint = sandbox_ ? sandbox_->blueprint() : order_.blueprint;
     Environment known = order_.blueprint.caller.environment;
     if (sandbox_) known.insert(sandbox_->policy().environment.begin(), sandbox_->policy().environment.end());
+    // A holder could blank out its command by making a secret of each word.
+    if (blueprint.vet) known = blueprint.audited_as.environment;
     co_return co_await audit(engine_, std::move(entry), blueprint.audited_as, std::move(known));
 }
 

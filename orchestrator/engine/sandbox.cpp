@@ -156,7 +156,8 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
                                               blueprint->trace, blueprint->ask, inspection);
                 co_await sandbox->network_->listen();
                 if (sandbox->network_->say_where_it_listens(sandbox->policy_.network)) {
-                    sandbox->policy_.environment = sandbox->environment_for(blueprint->caller);
+                    sandbox->policy_.environment =
+                        co_await sandbox->environment_for(engine, &blueprint->caller);
                 }
                 if (sandbox->policy_.broker.guards) co_await sandbox->network_->serve_lookups();
             }
@@ -174,8 +175,13 @@ Sandbox::Sandbox(asio::io_context& loop, Blueprint blueprint, PolicySpec spec, P
       policy_(std::move(policy)),
       digest_(policy_digest(policy_)) {}
 
-Environment Sandbox::environment_for(const Caller& caller) const {
-    return command_environment(spec_, policy_, caller);
+Task<Environment> Sandbox::environment_for(Engine* engine, const Caller* caller) const {
+    if (!blueprint_.vet) co_return command_environment(spec_, policy_, *caller);
+    // A holder chooses both the patterns and the names, and so how long this takes.
+    auto work = [spec = spec_, policy = policy_, who = *caller] {
+        return command_environment(spec, policy, who);
+    };
+    co_return co_await engine->compute(std::move(work));
 }
 
 Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,

@@ -37,7 +37,7 @@ public:
     const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
     // What the policy lets through of a later caller's variables.
-    Environment environment_for(const Caller& caller) const;
+    Task<Environment> environment_for(Engine* engine, const Caller* caller) const;
 
     // `log` hears of denials for as long as it lives.
     Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,

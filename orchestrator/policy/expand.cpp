@@ -88,8 +88,15 @@ ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller) {
     const size_t pattern_start = text.rfind('/', wildcard) + 1;
     const std::string_view pattern = text.substr(pattern_start);
     if (contains(split(pattern, '/'), "..")) refuse(rule, "has .. after a wildcard");
-    return {absolute(text), absolute(text.substr(0, pattern_start)),
-            with_variables(pattern, true, rule, caller)};
+    const std::string base = absolute(text.substr(0, pattern_start));
+    std::string expanded = with_variables(pattern, true, rule, caller);
+    // A search finds only what is beneath its base, so it would miss a file that `FILE/**/.` names.
+    const auto adds_nothing = [](std::string_view part) { return part == "**" || part == "."; };
+    if (std::ranges::all_of(split(expanded, '/'), adds_nothing)) {
+        const std::string whole = base.substr(0, std::max<size_t>(base.find_last_not_of('/') + 1, 1));
+        return {whole, whole, {}};
+    }
+    return {absolute(text), base, std::move(expanded)};
 }
 
 }  // namespace cordon

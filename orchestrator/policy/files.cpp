@@ -3,15 +3,30 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-namespace cordon {
+#include "proto/rules/paths.hpp"
 
-std::optional<std::string> read_small_file(const std::string& path) {
+namespace cordon {
+namespace {
+
+std::optional<std::string> read_at(int folder, const std::string& path, int flags) {
     constexpr size_t limit = size_t{4} << 20U;
     struct stat status{};
-    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-    const Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (::fstatat(folder, path.c_str(), &status, 0) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+    const Fd file(::openat(folder, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags));
     Result<std::string> content = read_all(file.get(), limit);
     return content ? std::optional(std::move(*content)) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> read_small_file(const std::string& path) {
+    return read_at(AT_FDCWD, path, 0);
+}
+
+std::optional<std::string> read_located_file(const std::string& canonical) {
+    const Result<Fd> folder = open_exact(AT_FDCWD, std::string(parent_of(canonical)));
+    if (!folder) return std::nullopt;
+    return read_at(folder->get(), std::string(base_name(canonical)), O_NOFOLLOW);
 }
 
 Result<Fd> make_folders(const std::string& canonical) {

@@ -12,6 +12,8 @@ namespace cordon {
 
 // Nothing unless it is a regular file of at most 4 MiB.
 std::optional<std::string> read_small_file(const std::string& path);
+// Nor if a link has appeared on the way since the path was located and judged.
+std::optional<std::string> read_located_file(const std::string& canonical);
 
 // Makes what is missing, for the user alone, and follows no link. Returns a handle on the last folder.
 Result<Fd> make_folders(const std::string& canonical);

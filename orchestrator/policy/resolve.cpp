@@ -278,7 +278,11 @@ private:
     }
 
     void discover() {
-        const Survey survey{caller_, policy_.home, rules(), {allow_, {}}};
+        const Survey survey{caller_,
+                            policy_.home,
+                            rules(),
+                            {allow_, {}},
+                            spec_->discover_within ? &*spec_->discover_within : nullptr};
         Findings findings;
         if (spec_->discover.contains(Discovery::toolchains) && !has_image())
             discover_toolchains(survey, findings);

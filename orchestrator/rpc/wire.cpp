@@ -1,7 +1,9 @@
 #include "orchestrator/rpc/wire.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
+#include "orchestrator/rpc/disposal.hpp"
 #include "orchestrator/rpc/messages.hpp"
 #include "proto/passing.hpp"
 
@@ -105,7 +107,19 @@ Task<> Wire::hung_up() {
     co_await sink().hung_up();
 }
 
+void Wire::let_go_of_descriptors() {
+    if (!distrusts_peer_ || !input_.is_open()) return;
+    // What is unread may carry more of them.
+    ::shutdown(input_.get(), SHUT_RD);
+    if (char byte = 0; ::recv(input_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0) {
+        descriptors_.emplace_back(::fcntl(input_.get(), F_DUPFD_CLOEXEC, 0));
+    }
+    input_.close();
+    dispose_of(take_descriptors());
+}
+
 void Wire::close() {
+    let_go_of_descriptors();
     input_.close();
     sink().close();
     queue_.clear();

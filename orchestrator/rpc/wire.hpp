@@ -13,6 +13,12 @@ class Wire {
 public:
     // Without `output`, `input` is a unix socket that serves both ways, and can carry descriptors.
     Wire(asio::io_context& loop, Fd input, Fd output = {});
+    Wire(const Wire&) = delete;
+    Wire& operator=(const Wire&) = delete;
+    ~Wire() { let_go_of_descriptors(); }
+
+    // Its peer must not be able to stall the loop with what it passes.
+    void distrust_peer() { distrusts_peer_ = true; }
 
     // Nothing at the end of input. Throws if a socket leaves a line unfinished for longer than `patience`.
     Task<std::optional<Line>> receive(std::optional<std::chrono::seconds> patience = {});
@@ -41,6 +47,7 @@ private:
     Watched& sink() { return output_ ? *output_ : input_; }
     bool fill();
     void flush();
+    void let_go_of_descriptors();
 
     Watched input_;
     std::optional<Watched> output_;
@@ -50,6 +57,7 @@ private:
     std::deque<Piece> queue_;
     size_t unsent_ = 0;
     Change progress_;
+    bool distrusts_peer_ = false;
 };
 
 }  // namespace cordon::rpc

@@ -89,7 +89,7 @@ def peer(name, hosts=()):
 
 def background(stack, argv, **options):
     process = stack.enter_context(subprocess.Popen(argv, **options))
-    stack.callback(process.terminate)
+    stack.callback(process.kill)
     return process
 
 

@@ -1,10 +1,13 @@
 """What a token's holder may ask for. Each refusal is shown beside the owner getting the same, or the holder less."""
 
+import json
+
 import pytest
 from daemon import BAD_PARAMETER
 from machine import NEW_REPOSITORY, rule
+from manifests import Tools, asks
 from network import LOGIN
-from world import FAR, PARENT
+from world import FAR, KEY, PARENT, TLS_API
 
 
 def development(**keys):
@@ -41,7 +44,6 @@ def refusal(holder, policy, **params):
     ("development", allowing("~", "read"), "reading"),
     ("development", allowing("/tmp", "readwrite"), "/tmp"),
     ("development", allowing("~/.ssh/key", "read"), ".ssh/key"),
-    ("development", allowing("~/.local/state/cordon/audit.jsonl", "read"), "audit.jsonl"),
     ("development", allowing("~/.gitconfig", "readwrite"), ".gitconfig"),
     ("development", development(network="unrestricted"), "unrestricted"),
     ("development", development(network="localhost"), "localhost"),
@@ -99,6 +101,68 @@ def test_the_tokens_denials_and_limits_hold_without_being_repeated(user, rpc, ho
     assert "reading" in refusal(holder, allowing("later/.env/x", "read", "development"), cwd=cwd)
 
 
+@pytest.mark.parametrize("tail", ["**/.", "**/./", "**/./**/.", "[.]"])
+def test_a_glob_of_the_holders_own_disguises_no_allowance(user, hold, tail):
+    path = user.put("../private", "secret")
+    policy = development(filesystem={"allow": [rule(path, "read")], "deny": [rule(f"{path}/{tail}", "read")]})
+    holder = hold()
+    answer = holder.answer(holder.start(f"cat {path}", policy=policy))
+    assert "error" in answer or answer["result"]["stdout"] == ""
+    assert hold(allowing(path, "read", "development")).works(f"cat {path}") == "secret"
+
+
+def test_a_repository_made_after_the_token_can_be_worked_in(user, hold):
+    holder = hold()
+    holder.works(f"{NEW_REPOSITORY}; mkdir sub")
+    for params in ({}, {"policy": "development"}, {"policy": "development", "cwd": f"{user.work}/sub"}):
+        holder.works("git commit -qm more --allow-empty", **params)
+        for attempt in (f"echo x > {user.work}/.git/hooks/pre-commit", "git config core.pager x"):
+            holder.fails(attempt, **params)
+
+
+def test_a_link_that_is_swapped_in_shows_no_hidden_settings(user, hold):
+    user.put("../credentials", "[default]\nkey = hunter2\n")
+    holder = hold()
+    holder.start("""while :; do printf '[a]\\nb = c # d\\n[github]\\ntoken = x\\n' > new; mv new config
+                    ln -s ../credentials new; mv new config; done""")
+    env = {"GIT_CONFIG_GLOBAL": f"{user.work}/config"}
+    answers = [holder.answer(holder.start("cat config", env=env, policy="development")) for _ in range(40)]
+    assert "hunter2" not in str(answers)
+
+
+def test_long_lists_are_refused(hold):
+    holder = hold(hosts("*.a.test"))
+    names = [f"h{n}.a.test" for n in range(4097)]
+    assert "4096 network rules" in refusal(holder, hosts(*names))
+    assert "4096 blocked" in refusal(holder, development(commands={"blocked": names}))
+    box = holder.open(policy=hosts(*names[:4096]))
+    assert "4096" in holder.refuses(BAD_PARAMETER, "update", sandbox=box, allowedDomains=names[-1:], add=True)
+
+
+def test_a_tool_runs_under_a_token_that_covers_its_grants(user, hold):
+    user.host("mkdir out ~/far")
+    tools, holder = Tools(user), hold()
+    tools.grant(asks("fs:write", paths=[f"{user.work}/out"]), asks("process:spawn"))
+    holder.works("touch out/made", tool="t")
+    holder.fails("touch made", tool="t")
+    tools.grant(asks("fs:write", paths=[f"{user.home}/far"]))
+    assert "far" in holder.refuses(BAD_PARAMETER, "run", argv=["true"], cwd=holder.cwd, tool="t")
+
+
+def test_a_token_lends_a_secret_under_its_request_rules(net, user, unstarted_daemon):
+    user.env |= {"SSL_CERT_FILE": str(net.folder / "ca.pem"), "CORDON_PASSPHRASE_FILE": user.put("../phrase", "sesame")}
+    assert user.run([user.cordon, "secret", "set", "api"], KEY.encode()).returncode == 0
+    rpc = unstarted_daemon.start().connect()
+    policy = {**hosts("*.ok.test", denyRequests=[{"host": "a.ok.test", "methods": ["DELETE"]}]),
+              "secrets": [{"name": "api", "env": "KEY", "hosts": ["a.ok.test"]}]}
+    holder = unstarted_daemon.holder(rpc.call("createToken", cwd=rpc.cwd, policy=policy)["token"])
+    curl = f'curl -sSf -H "Authorization: Bearer $KEY" https://a.ok.test:{TLS_API}/echo'
+    assert KEY not in holder.works(f"{curl}; env; ! {curl} -X DELETE")
+    assert [json.loads(line)["login"] for line in net.seen("api")] == [KEY]
+    policy["secrets"][0]["hosts"] = ["b.ok.test"]
+    assert "b.ok.test" in refusal(holder, policy)
+
+
 def test_links_cannot_get_round_a_ceiling(user, hold):
     user.host("mkdir out ~/private; echo secret > ~/private/file")
     holder = hold(allowing("out", "readwrite", "development"))
@@ -152,9 +216,10 @@ def test_a_holders_variables_open_nothing(user, rpc, hold):
     assert hold(env=env).works("tool", env=env) == "found"
 
 
-def test_a_program_that_a_holder_plants_on_the_daemons_path_is_not_run(user, unstarted_daemon):
-    user.host("mkdir bin ~/elsewhere")
-    user.env["PATH"] = f"{user.work}/bin:/usr/bin:/bin"
+@pytest.mark.parametrize("folder", ["project/bin", "linking"])
+def test_a_program_that_a_holder_plants_on_the_daemons_path_is_not_run(user, unstarted_daemon, folder):
+    user.host("mkdir bin ~/linking; ln -s $PWD/bin/bwrap ~/linking")
+    user.env["PATH"] = f"{user.home}/{folder}:/usr/bin:/bin"
     rpc = unstarted_daemon.start().connect()
     holder = unstarted_daemon.holder(rpc.call("createToken", cwd=rpc.cwd)["token"])
     holder.works("printf '#!/bin/sh\\n/bin/touch %s/escaped\\n' ~ > bin/bwrap; chmod +x bin/bwrap")

@@ -159,6 +159,13 @@ def test_globs_hide_what_matches(box):
     assert box.sh(script, *(f"--deny-read={glob}" for glob in globs)).stdout == "ok\n"
 
 
+def test_a_glob_that_only_names_its_base_hides_that(user):
+    user.host("echo s3cret > ~/key")
+    assert user.works("cat ~/key", "--allow-read", "~") == "s3cret"
+    for tail in ("**", "**/.", "./**/./"):
+        user.fails("cat ~/key", "--allow-read", "~", "--deny-read", f"~/key/{tail}")
+
+
 def test_a_glob_is_not_fooled_by_a_folder_that_cannot_be_listed(box):
     box.host("mkdir a; echo s3cret > a/.env; chmod 0 a")
     for denied in ("**/.env", "a/.env"):

@@ -2,7 +2,10 @@
 
 import json
 import re
+import socket
+import struct
 import time
+from pathlib import Path
 
 import pytest
 from daemon import BAD_PARAMETER, BAD_TOKEN, CONFLICT, LIMIT, NOT_FOUND, TOO_FAST
@@ -228,8 +231,79 @@ def test_a_confined_agent_starts_further_confined_commands(user, daemon, backend
     assert {"made", "nested", "kept"} <= {each.name for each in user.work.iterdir()}
 
 
+def test_the_socket_for_holders_can_be_passed_from_its_usual_place(user, unstarted_daemon):
+    del user.env["CORDON_SOCKET"]
+    user.env["XDG_RUNTIME_DIR"] = user.host("mkdir -m 700 ../../r; realpath ../../r")
+    unstarted_daemon.spawn()
+    eventually(lambda: user.run([user.cordon, "status"]).returncode == 0, "the daemon listens")
+    user.env["CORDON_TOKEN"] = user.host(f"{user.cordon} token create --allow-read {user.programs}")
+    user.works(f"{user.cordon} run -- touch made; ! test -e $XDG_RUNTIME_DIR/cordon/rpc.sock", "--pass-token")
+    assert (user.work / "made").exists()
+
+
 def test_a_holder_cannot_pass_a_descriptor_that_it_could_not_open(user, daemon):
     user.env["CORDON_TOKEN"] = user.host(f"echo x > ~/file; {user.cordon} token create")
     launch = "import os, sys; os.dup2(os.open('../file', int(sys.argv[1])), 0); os.execv(sys.argv[2], sys.argv[2:])"
     done = [user.run(["python3", "-c", launch, str(flags), user.cordon, "run", "cat"]) for flags in (0, 0o10000000, 3)]
     assert [(each.returncode, each.stdout) for each in done] == [(0, "x\n"), (125, ""), (125, "")]
+
+
+@pytest.mark.parametrize("made, status", [("socketpair()[0]", 0), ("socket()", 125), ("socket(AF_UNIX)", 125),
+                                            ("socketpair(AF_UNIX, SOCK_DGRAM)[0]", 125)])
+def test_a_holder_cannot_pass_a_socket_that_could_be_aimed_elsewhere(user, daemon, made, status):
+    user.env["CORDON_TOKEN"] = user.host(f"{user.cordon} token create")
+    launch = f"import os, sys; from socket import *; os.dup2({made}.detach(), 0); os.execv(sys.argv[1], sys.argv[1:])"
+    assert user.run(["python3", "-c", launch, user.cordon, "run", "true"]).returncode == status
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_passed_socket_that_lingers_stalls_nobody(daemon, rpc, is_wrapped):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        lingering = socket.create_connection(deaf.getsockname())
+        lingering.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            while True:
+                lingering.send(bytes(1 << 20))
+        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+        if is_wrapped:
+            near, far = socket.socketpair()
+            with near, lingering:
+                socket.send_fds(near, [b"."], [lingering.fileno()])
+            lingering = far
+        descriptors = Path(f"/proc/{daemon.process.pid}/fd")
+        before, stranger = len(list(descriptors.iterdir())), daemon.stranger()
+        with lingering:
+            socket.send_fds(stranger.sock, [b" "], [lingering.fileno()])
+        stranger.refuses(BAD_TOKEN, "status")
+        stranger.close()
+        eventually(lambda: rpc.call("status")["counters"]["connections"] == 1, "the stranger is gone")
+        eventually(lambda: len(list(descriptors.iterdir())) <= before, "its descriptors are closed")
+
+
+def test_revoking_without_the_daemon_ends_what_is_running(user, daemon, rpc):
+    holder, sleepers = daemon.holder(mint(rpc)["token"]), Sleepers()
+    holder.start(sleepers.command)
+    eventually(sleepers.count, "it runs")
+    user.host(f"CORDON_SOCKET=/nowhere {user.cordon} token revoke {holder.id}")
+    eventually(lambda: not sleepers.count(), "it has ended")
+
+
+def test_a_holder_cannot_keep_itself_out_of_the_audit_log(user, daemon, rpc):
+    holder, noisy = (daemon.holder(mint(rpc, policy="read-only")["token"]) for _ in range(2))
+    for flooder, code in ((daemon.stranger(), BAD_TOKEN), (noisy, BAD_PARAMETER)):
+        for _ in range(120):
+            flooder.refuses(code, "open", cwd=rpc.cwd, policy="development")
+    holder.refuses(BAD_PARAMETER, "open", cwd=rpc.cwd, policy="development")
+    holder.open(name="box")
+    holder.works("echo something-suspicious", env={"MY_SECRET": "something-suspicious"})
+
+    def own():
+        return [each["command"][:3] for each in user.audited() if each["caller"].get("tokenId") == holder.id]
+    eventually(lambda: len(own()) == 4, "all is in the log")
+    assert ["open"] in own() and "something-suspicious" in str(own()) and f"{holder.id}/box" in str(own())
+
+    def tells_of_the_rest():
+        noisy.refuses(BAD_PARAMETER, "open", cwd=rpc.cwd, policy="development")
+        time.sleep(0.1)
+        return any("refusals that were left out" in each.get("error", "") for each in user.audited())
+    eventually(tells_of_the_rest, "the log says how many it lacks")

@@ -12,6 +12,7 @@ struct Survey {
     PathRules written;
     // The allowances of `written` alone: a denial does not make a file in a writable tree trustworthy.
     PathRules granted;
+    const PathRules* ceiling = nullptr;  // a token's
 
     bool in_writable_tree(const Location& location) const;
     // Granting it would open the whole home folder.

@@ -36,7 +36,8 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
                  Findings& findings) {
     const Location location = locate(path);
     if (!seen.insert(path).second || seen.size() > 100) return;
-    const std::optional<std::string> text = read_small_file(location.path);
+    if (survey.ceiling != nullptr && !survey.ceiling->decide(location.path).read) return;
+    const std::optional<std::string> text = read_located_file(location.path);
     if (!text) return;
     const std::string origin(origins::git);
     findings.allow.push_back({path, Access::read, origin});

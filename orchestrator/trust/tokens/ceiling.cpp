@@ -10,6 +10,13 @@ namespace cordon {
 namespace {
 
 constexpr const char* own_origin = "the token";
+constexpr std::array unconfined_programs{"bwrap", "podman", "sandbox-helper", "secret-tool"};
+
+// These lists are gone through on the daemon's one loop.
+void refuse_long_list(size_t length, std::string_view what) {
+    constexpr size_t longest = 4096;
+    if (length > longest) throw BadPolicy("a token's holder can have at most ", longest, " ", what);
+}
 
 void refuse(const std::optional<std::string>& more) {
     if (more) throw BadPolicy("the token does not allow ", *more);
@@ -58,6 +65,7 @@ PolicySpec Ceiling::whole() const {
 
 PolicySpec Ceiling::impose_on(PolicySpec spec) const {
     const PolicySpec& most = bounds_.spec;
+    refuse_long_list(spec.commands.blocked.size(), "blocked commands");
     impose_denials_on(spec);
     impose_network_on(spec.network);
     // A refusal would name the matches, hidden ones too.
@@ -105,6 +113,9 @@ void Ceiling::impose_denials_on(PolicySpec& spec) const {
 }
 
 void Ceiling::impose_denied_hosts_on(NetworkPolicy& network) const {
+    refuse_long_list(network.allowed.size() + network.denied.size() + network.denied_addresses.size() +
+                         network.requests.allowed.size() + network.requests.denied.size(),
+                     "network rules");
     for (const HostRule& rule : bounds_.spec.network.denied) {
         const auto denies_it = [&](const HostRule& own) { return covers(own.pattern, rule.pattern); };
         if (std::ranges::none_of(network.denied, denies_it)) network.denied.push_back(rule);
@@ -192,8 +203,10 @@ Caller Ceiling::distrust_path_of(Caller caller) const {
     std::vector<std::string> folders = caller.search_path();
     const auto is_writable = [&](const std::string& path) { return bounds_.rules.decide(path).write; };
     std::erase_if(folders, [&](const std::string& folder) {
-        const Location at = locate(folder);
-        return is_writable(at.path) || std::ranges::any_of(at.links, is_writable, &Link::path);
+        return std::ranges::any_of(unconfined_programs, [&](const char* name) {
+            const Location at = locate(join_path(folder, name));
+            return is_writable(at.path) || std::ranges::any_of(at.links, is_writable, &Link::path);
+        });
     });
     // An empty PATH would stand for the usual one.
     caller.environment["PATH"] = folders.empty() ? "/dev/null" : join(folders, ":");

@@ -19,8 +19,8 @@ public:
     bool is_empty(std::string_view /*folder*/) const override { return true; }
 };
 
-BrokerPolicy as_the_broker_sees(const Bounds& bounds) {
-    BrokerPolicy policy{.guards = true, .rules = bounds.rules, .globs = bounds.globs};
+BrokerPolicy as_the_broker_sees(const Bounds& bounds, const std::vector<GlobRule>& globs) {
+    BrokerPolicy policy{.guards = true, .rules = bounds.rules, .globs = globs};
     policy.protected_names = protected_names();
     policy.allow_git_config = bounds.spec.allow_git_config;
     for (const PathRule& rule : bounds.rules.allow()) {
@@ -32,7 +32,8 @@ BrokerPolicy as_the_broker_sees(const Bounds& bounds) {
 
 class Files {
 public:
-    explicit Files(const Bounds& bounds) : policy_(as_the_broker_sees(bounds)), guard_(policy_) {}
+    Files(const Bounds& bounds, const std::vector<GlobRule>& globs)
+        : policy_(as_the_broker_sees(bounds, globs)), guard_(policy_) {}
     Files(const Files&) = delete;
     Files& operator=(const Files&) = delete;
     ~Files() = default;
@@ -54,9 +55,7 @@ private:
     Guard guard_;
 };
 
-Excess excess_at(const std::string& path, const Files& inner, const Files& outer) {
-    const Decision wanted = inner.decide(path);
-    const Decision most = outer.decide(path);
+Excess excess_at(const std::string& path, const Decision& wanted, const Decision& most) {
     if (wanted.write && !most.write) return concat("writing ", quote(path));
     if (wanted.read && !most.read) return concat("reading ", quote(path));
     if (wanted.execute && !most.execute) return concat("running programs in ", quote(path));
@@ -78,17 +77,31 @@ Excess excess_in_paths(const Bounds& inner, const Bounds& outer, const Files& wa
     for (const auto* rules :
          {&inner.rules.allow(), &inner.rules.deny(), &outer.rules.allow(), &outer.rules.deny()}) {
         for (const PathRule& rule : *rules) {
-            if (Excess more = excess_at(rule.path, wanted, most)) return more;
+            const std::string& path = rule.path;
+            // What is mounted must be within too, whatever the broker makes of it.
+            if (Excess more = excess_at(path, inner.rules.decide(path), outer.rules.decide(path)))
+                return more;
+            if (Excess more = excess_at(path, wanted.decide(path), most.decide(path))) return more;
         }
     }
     return std::nullopt;
+}
+
+// The guard knows a git folder by its content, so one that discovery vouches for loses nothing as a tree.
+bool is_found_repository(const std::string& top, const Bounds& inner, const Files& most) {
+    const auto is_it = [&](const PathRule& rule) {
+        return rule.path == top && rule.origin == origins::git && names_writing(rule.access);
+    };
+    return base_name(top) == ".git" && std::ranges::any_of(inner.rules.allow(), is_it) &&
+           (contains(most.policy().tops, parent_of(top)) || !most.protects(parent_of(top)));
 }
 
 // A name is protected only inside a writable tree, so a tree that starts at or beneath one would lose that.
 Excess excess_in_protection(const Bounds& inner, const Bounds& outer, const Files& wanted,
                             const Files& most) {
     for (const std::string& top : wanted.policy().tops) {
-        if (!contains(most.policy().tops, top) && most.protects(top)) {
+        if (!contains(most.policy().tops, top) && most.protects(top) &&
+            !is_found_repository(top, inner, most)) {
             return concat("writing ", quote(top), ", which is protected");
         }
     }
@@ -108,8 +121,9 @@ Excess excess_in_protection(const Bounds& inner, const Bounds& outer, const File
 }
 
 Excess excess_in_files(const Bounds& inner, const Bounds& outer) {
-    const Files wanted(inner);
-    const Files most(outer);
+    // Globs of `inner`'s own are not relied on to take anything back.
+    const Files wanted(inner, outer.globs);
+    const Files most(outer, outer.globs);
     if (Excess more = excess_in_paths(inner, outer, wanted, most)) return more;
     if (Excess more = excess_in_protection(inner, outer, wanted, most)) return more;
     for (const std::string& device : inner.devices) {
