@@ -90,6 +90,36 @@ def test_another_policy_or_workspace_does_not(spares, user):
     assert spares.run("touch x")[0] == spare
 
 
+def test_a_spare_carries_nothing_of_the_run_that_ordered_it(spares):
+    def denying(host):
+        return {"extends": "development", "network": {"allowedDomains": ["a.test"], "deniedDomains": [host]}}
+    spare = spares.warm(policy=denying("a.test"), env={"WHO": "first"})
+    namespace, seen = spares.run("printf %s $WHO; curl -s http://b.test/", policy=denying("b.test"))
+    assert namespace == spare and seen.startswith("cordon: denied") and "b.test is in deniedDomains" in seen
+
+
+def test_a_tokens_holder_neither_gets_nor_orders_one(spares, user):
+    user.host("mkdir other")
+    holder = spares.daemon.holder(spares.rpc.call("createToken", cwd=str(user.work))["token"])
+    holder.works("true", cwd=str(user.work / "other"))
+    holder.works("true")
+    spare = spares.warm()
+    assert holder.works("readlink /proc/self/ns/pid", policy="development") != spare
+    assert spares.run("true")[0] == spare
+
+
+@pytest.mark.parametrize("more", [
+    {"secrets": [{"name": "KEY", "from": "env", "hosts": ["a.test"]}], "network": {"allowedDomains": ["a.test"]}},
+    {"network": {"allowedDomains": ["a.test"], "allowRequests": [{"host": "a.test", "methods": ["read"]}]}},
+    {"network": {"allowedDomains": ["a.test"], "denyRequests": [{"host": "a.test", "path": "/admin"}]}},
+], ids=["secrets", "allowRequests", "denyRequests"])
+def test_a_policy_with_an_authority_of_its_own_orders_none(spares, user, more):
+    user.host("mkdir ../other")
+    spares.rpc.works("test -s $SSL_CERT_FILE", policy={"extends": "development", **more}, cwd=str(user.home / "other"))
+    spare = spares.warm()
+    assert spares.run("true")[0] == spare
+
+
 CHANGES = {
     "a secret appears": "echo new > .env",
     "a secret is saved": "echo new > ~/data/t; mv ~/data/t ~/data/secret",

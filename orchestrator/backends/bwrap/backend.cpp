@@ -8,6 +8,13 @@
 namespace cordon {
 namespace {
 
+// No two sandboxes with an authority of their own are alike. And spares are the owner's alone: a token's
+// holder could tell from one's age what others have run, and crowd theirs out.
+bool may_have_spare(const PolicySpec& spec, const Caller& caller) {
+    const bool holds_token = !caller.reads_files;
+    return !spec.network.reads_requests() && !holds_token;
+}
+
 class BwrapBackend final : public Backend {
 public:
     BwrapBackend(asio::io_context& loop, const PolicySpec& spec, Caller caller)
@@ -15,8 +22,7 @@ public:
           program_(spec.bwrap_path),
           needs_own_processes_(spec.required_namespaces.contains("pid")),
           caller_(std::move(caller)),
-          // With secrets, no two sandboxes are alike.
-          spares_(spec.network.secrets.empty() ? bwrap::Spares::of(loop) : nullptr) {
+          spares_(may_have_spare(spec, caller_) ? bwrap::Spares::of(loop) : nullptr) {
         if (spares_ == nullptr || !spares_->expect(caller_.workspace)) start_ahead(spec);
     }
 
