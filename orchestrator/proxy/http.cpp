@@ -24,15 +24,17 @@ std::string masked(const Masker* masker, std::string text) {
     return masker != nullptr ? masker->whole(std::move(text)) : std::move(text);
 }
 
-// `masker` may be null.
-Task<> copy_body(Stream* from, Parser* parser, Stream* to, bool as_chunks, std::string before,
+using Ending = std::function<std::string(const std::vector<http::Header>& trailers)>;
+
+// `masker` may be null. With `last_chunk` the body is sent in chunks.
+Task<> copy_body(Stream* from, Parser* parser, Stream* to, Ending last_chunk, std::string before,
                  Masker* masker) {
     for (;;) {
         std::string bytes = parser->take_body(from->received);
         if (masker != nullptr) bytes = masker->feed(bytes);
         if (masker != nullptr && parser->is_done()) bytes += masker->finish();
-        if (as_chunks) bytes = http::chunk(bytes);
-        if (as_chunks && parser->is_done()) bytes += masked(masker, http::last_chunk(parser->trailers()));
+        if (last_chunk) bytes = http::chunk(bytes);
+        if (last_chunk && parser->is_done()) bytes += masked(masker, last_chunk(parser->trailers()));
         if (!before.empty()) bytes.insert(0, std::exchange(before, {}));
         co_await to->write(std::move(bytes));
         if (parser->is_done()) co_return;
@@ -218,9 +220,14 @@ private:
     }
 
     Task<> upload(Parser* parser, std::string head) {
+        Ending ending;
+        if (request_.framing == Framing::chunked) {
+            ending = [this](const std::vector<http::Header>& trailers) {
+                return http::last_chunk(exchange_ ? http::confined_trailers(trailers) : trailers);
+            };
+        }
         try {
-            co_await copy_body(client_, parser, server_.get(), request_.framing == Framing::chunked,
-                               std::move(head), nullptr);
+            co_await copy_body(client_, parser, server_.get(), ending, std::move(head), nullptr);
             is_uploaded_ = true;
         } catch (const BadMessage&) {
             upload_failure_ = std::current_exception();
@@ -273,10 +280,11 @@ private:
         std::string head = head_for_client(response, stays_open);
         session_->hang_up_watch.cancel();
         is_responding_ = true;
-        co_await copy_body(server_.get(), parser, client_, framing == Framing::chunked, std::move(head),
-                           masker());
+        const Ending ending = framing == Framing::chunked ? Ending(http::last_chunk) : nullptr;
+        co_await copy_body(server_.get(), parser, client_, ending, std::move(head), masker());
         is_responding_ = false;
-        if (!http::wants_to_stay_open(response) && is_uploaded_) server_->socket().close();
+        const bool is_spent = !http::wants_to_stay_open(response) || http::has_unusual_body(request_);
+        if (is_spent && is_uploaded_) server_->socket().close();
         co_return stays_open;
     }
 

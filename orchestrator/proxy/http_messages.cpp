@@ -109,6 +109,10 @@ bool asks_for_upgrade(const Head& request) {
     return !request.is_http10 && request.has("upgrade") && contains(request.tokens("connection"), "upgrade");
 }
 
+bool has_unusual_body(const Head& request) {
+    return request.framing != Framing::none && !contains(std::array{"POST", "PUT", "PATCH"}, request.method);
+}
+
 std::string request_for_upstream(const Head& request, const Url& url, const Target& target,
                                  const ParentProxy* parent) {
     const std::string host = target.port == url.default_port() ? target.host.authority() : target.text();
@@ -119,6 +123,8 @@ std::string request_for_upstream(const Head& request, const Url& url, const Targ
                               end_to_end_lines(request, true, request.is_http10 ? "expect" : ""));
     if (parent != nullptr) {
         text += login_line(*parent) + line("Connection", "close");
+    } else if (has_unusual_body(request)) {
+        text += line("Connection", "close");
     } else if (asks_for_upgrade(request)) {
         text += line("Connection", "Upgrade") + lines_named(request, "upgrade");
     }

@@ -24,6 +24,9 @@ std::string login_in(const Head& request);
 bool is_rewritten(std::string_view lower_name);
 bool wants_to_stay_open(const Head& head);
 bool asks_for_upgrade(const Head& request);
+// Many servers leave such a body unread, and would take it for the next request. So it is the last on its
+// connection.
+bool has_unusual_body(const Head& request);
 
 // `parent` is the proxy that will read it, or null if the origin will.
 std::string request_for_upstream(const Head& request, const Url& url, const Target& target,

@@ -10,8 +10,36 @@ std::string folded(std::string_view name) {
     return lower;
 }
 
-void drop(Head& head, std::initializer_list<std::string_view> names) {
-    std::erase_if(head.headers, [&](const Header& header) { return contains(names, folded(header.name)); });
+constexpr std::array method_fields{"x-http-method-override", "x-http-method", "x-method-override",
+                                   "x-method"};
+constexpr std::array method_parameters{"-method", "-httpmethod", "$httpmethod"};
+constexpr std::array routing_fields{
+    "forwarded",          "x-forwarded-host", "x-forwarded-path", "x-forwarded-prefix",
+    "x-forwarded-server", "x-forwarded-uri",  "x-host",           "x-http-host-override",
+    "x-original-host",    "x-original-uri",   "x-original-url",   "x-rewrite-url"};
+
+void drop(std::vector<Header>& fields, std::span<const char* const> names) {
+    std::erase_if(fields, [&](const Header& field) { return contains(names, folded(field.name)); });
+}
+
+// Only these are known to spell ASCII as it is. A client can ask some servers for any other, such as EBCDIC.
+bool keeps_ascii(std::string_view charset) {
+    constexpr std::array starts{"utf8",       "usascii",    "ascii",      "iso8859", "latin",
+                                "windows125", "windows874", "windows31j", "iso2022", "cp125",
+                                "koi8",       "tis620",     "shiftjis",   "sjis",    "euc",
+                                "gb",         "big5",       "binary",     "none",    "ansix34"};
+    std::string name(charset);
+    std::erase_if(name, [](char letter) { return contains(std::string_view("-_.\"' \t"), letter); });
+    return name.empty() ||
+           std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
+}
+
+bool hides_ascii(std::string_view content_type) {
+    return std::ranges::any_of(split(content_type, ';'), [](std::string_view parameter) {
+        const size_t equals = parameter.find('=');
+        return equals != std::string_view::npos && trim(parameter.substr(0, equals)) == "charset" &&
+               !keeps_ascii(parameter.substr(equals + 1));
+    });
 }
 
 std::string in_capitals(std::string_view text) {
@@ -22,18 +50,20 @@ std::string in_capitals(std::string_view text) {
     return capitals;
 }
 
-std::vector<std::string> other_methods(const Head& request, std::string_view query) {
-    constexpr std::array fields{"x-http-method-override", "x-http-method", "x-method-override", "x-method"};
+std::vector<std::string> other_methods(const Head& request, std::string query) {
     std::vector<std::string> methods;
     for (const Header& header : request.headers) {
-        if (!contains(fields, folded(header.name))) continue;
+        if (!contains(method_fields, folded(header.name))) continue;
         for (const std::string_view method : split(header.value, ',')) methods.push_back(in_capitals(method));
     }
+    // Some servers part parameters by semicolons too, and PHP drops the blanks before a name.
+    std::ranges::replace(query, ';', '&');
+    std::ranges::replace(query, '+', ' ');
     for (const std::string_view parameter : split(query, '&')) {
         const std::string plain = without_escapes(parameter);
         const size_t equals = plain.find('=');
-        const std::string name = folded(plain.substr(0, equals));
-        if (name == "-method" || contains(fields, name))
+        const std::string name = folded(trim(std::string_view(plain).substr(0, equals)));
+        if (contains(method_parameters, name) || contains(method_fields, name))
             methods.push_back(in_capitals(plain.substr(equals + 1)));
     }
     return methods;
@@ -116,16 +146,21 @@ Result<Url> url_in_tunnel(const Head& request, const Target& target, bool is_htt
 
 void confine_request(Head& request) {
     const bool is_websocket = asks_for_upgrade(request) && contains(request.tokens("upgrade"), "websocket");
-    drop(request, {"upgrade", "forwarded", "x-forwarded-host", "x-forwarded-prefix", "x-forwarded-server",
-                   "x-host", "x-http-host-override", "x-original-url", "x-rewrite-url"});
+    drop(request.headers, routing_fields);
+    drop(request.headers, std::array{"upgrade"});
     if (is_websocket) request.headers.push_back({"Upgrade", "websocket"});
+}
+
+std::vector<Header> confined_trailers(std::vector<Header> trailers) {
+    drop(trailers, routing_fields);
+    drop(trailers, method_fields);
+    return trailers;
 }
 
 RequestFacts facts_of(const Head& request, const Url& url) {
     const size_t query = std::min(url.path.find('?'), url.path.size());
-    RequestFacts facts{
-        other_methods(request, std::string_view(url.path).substr(std::min(query + 1, url.path.size()))),
-        url.path.substr(0, query)};
+    RequestFacts facts{other_methods(request, url.path.substr(std::min(query + 1, url.path.size()))),
+                       url.path.substr(0, query)};
     facts.is_upgrade = asks_for_upgrade(request);
     facts.is_read = (request.method == "GET" || request.method == "HEAD") &&
                     request.framing == Framing::none && facts.methods.empty() && !facts.is_upgrade;
@@ -134,8 +169,9 @@ RequestFacts facts_of(const Head& request, const Url& url) {
 }
 
 void ask_for_readable_answer(Head& request) {
-    drop(request, {"accept-encoding", "accept-charset", "range", "if-range", "request-range", "a-im",
-                   "sec-websocket-extensions"});
+    drop(request.headers,
+         std::array{"accept-encoding", "grpc-accept-encoding", "connect-accept-encoding", "accept-charset",
+                    "range", "if-range", "request-range", "a-im", "sec-websocket-extensions"});
     request.headers.push_back({"Accept-Encoding", "identity"});
 }
 
@@ -144,13 +180,17 @@ std::string_view obstacle_to_masking(const Head& response) {
     if (response.framing == Framing::none) return {};
     if (response.status == 206 || response.status == 226) return "is only a part";
     const auto is_coding = [](const std::string& name) { return !name.empty() && name != "identity"; };
-    if (std::ranges::any_of(response.tokens("content-encoding"), is_coding) ||
+    const auto names_coding = [&](const char* field) {
+        return std::ranges::any_of(response.tokens(field), is_coding);
+    };
+    if (std::ranges::any_of(std::array{"content-encoding", "grpc-encoding", "connect-content-encoding"},
+                            names_coding) ||
         response.tokens("transfer-encoding").size() > 1) {
         return "is compressed";
     }
-    const std::string type = join(response.tokens("content-type"), ",");
-    const bool is_wide = type.find("utf-16") != std::string::npos || type.find("utf-32") != std::string::npos;
-    return is_wide ? "is in UTF-16 or UTF-32" : "";
+    return std::ranges::any_of(response.tokens("content-type"), hides_ascii)
+               ? "is in a character set unlike ASCII"
+               : "";
 }
 
 Injection inject(Head& request, std::span<const Credential> credentials, const Target& target,

@@ -17,6 +17,8 @@ Result<Url> url_in_tunnel(const Head& request, const Target& target, bool is_htt
 // Drops what would take the request elsewhere, or the connection out of sight: every upgrade but to a
 // WebSocket, and the fields that some servers route by.
 void confine_request(Head& request);
+// They come after the request was judged, and some servers take them for headers.
+std::vector<Header> confined_trailers(std::vector<Header> trailers);
 RequestFacts facts_of(const Head& request, const Url& url);
 
 // Asks for an answer that is whole and not compressed.

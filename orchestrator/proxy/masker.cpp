@@ -80,6 +80,16 @@ size_t match(std::string_view wanted, std::string_view text, bool prefers_escape
 }  // namespace
 
 void Masker::add(std::string_view value) {
+    // Servers trim a field, and of "Bearer KEY" or "user:KEY" they may quote the key alone.
+    value = trim(value);
+    add_in_every_form(value);
+    const std::string_view last_word = value.substr(value.find_last_of(" :") + 1);
+    // A command could find a shorter one, by having a dictionary echoed.
+    constexpr size_t shortest_key = 16;
+    if (last_word.size() >= shortest_key) add_in_every_form(last_word);
+}
+
+void Masker::add_in_every_form(std::string_view value) {
     add_spelling(value);
     // Shorter ones would turn up by chance.
     constexpr size_t shortest = 8;

@@ -22,6 +22,7 @@ public:
     std::string finish();
 
 private:
+    void add_in_every_form(std::string_view value);
     // Masks in `shown` the matches in `text` that start before its end. Returns where the last one ends.
     size_t mask(std::string_view text, std::string& shown, size_t masked_until) const;
     std::string release(size_t count);

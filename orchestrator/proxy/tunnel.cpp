@@ -7,6 +7,7 @@
 namespace cordon::proxy {
 namespace {
 
+constexpr char tls_alert = 0x15;
 constexpr char tls_handshake = 0x16;
 
 Task<> listen_to_server(Stream* server, Socket* client) {
@@ -36,17 +37,31 @@ Task<bool> await_first_words(Session* session, Stream* server) {
     co_return !client.received.empty() || !server->received.empty();
 }
 
+// A web server would take "SSH-2.0 / HTTP/1.1" for a request, so the whole line must be there.
+bool is_ssh_greeting(std::string_view bytes) {
+    const size_t end = bytes.find('\n');
+    return bytes.starts_with("SSH-") && end != std::string_view::npos &&
+           ascii_lower(bytes.substr(0, end)).find("http/") == std::string::npos;
+}
+
+// TLS servers skip a warning that comes before the handshake, and take a hello in the format of SSL 2.
+bool could_lead_to_tls(std::string_view bytes) {
+    const bool is_old_hello =
+        (static_cast<uint8_t>(bytes.front()) & 0x80U) != 0 && (bytes.size() < 3 || bytes[2] == 1);
+    return bytes.front() == tls_alert || is_old_hello;
+}
+
 // A secret that is bound to a whole host must not cut off its ssh or its database. But where the secret can
 // go, an answer that holds it must not come back unread.
 bool may_pass_unread(const NetworkPolicy& policy, const Target& target, std::string_view first_words) {
     if (has_request_rules(policy, target)) return false;
-    if (first_words.starts_with("SSH-")) return true;
+    if (is_ssh_greeting(first_words)) return true;
     const auto expects_http = [&](const SecretBinding& secret) {
         return std::ranges::any_of(secret.hosts, [&](const HostPattern& host) {
             return host.matches(target) && (host.port != 0 || secret.allows_plain_http);
         });
     };
-    return target.port != 80 && target.port != 443 &&
+    return target.port != 80 && target.port != 443 && !could_lead_to_tls(first_words) &&
            first_words.find(" HTTP/1.") == std::string_view::npos &&
            std::ranges::none_of(policy.secrets, expects_http);
 }
@@ -79,6 +94,7 @@ Task<> end_tls(Session* session, Gate* gate, Route route, std::unique_ptr<Stream
     const Deferred counted([&inspection] { --inspection.tunnels; });
 
     Accepted accepted = co_await accept_tls(&session->client, target.host, inspection.authority.get());
+    if (session->whole.aborted()) co_return;
     const Result<Host> named = Host::parse(accepted.server_name);
     if (!accepted.server_name.empty() && !(named && http::is_same_host(*named, target.host))) {
         co_return cut_off(session, gate, target,
@@ -99,8 +115,12 @@ Task<> serve_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<S
     const NetworkPolicy& policy = gate->policy();
     if (!is_inspected(policy, route.target)) co_return co_await session->relay(server.get());
 
-    session->deadline.set(policy.tls.handshake_limit.value_or(handshake_limit),
-                          [session] { session->abort(); });
+    const std::chrono::milliseconds limit = policy.tls.handshake_limit.value_or(handshake_limit);
+    session->deadline.set(limit, [session, gate, limit, target = route.target] {
+        cut_off(session, gate, target, concat("no handshake or request within ", limit.count(), " ms"),
+                "a higher tlsTerminate.handshakeTimeoutMs");
+        session->abort();
+    });
     const bool has_begun = co_await await_first_words(session, server.get());
     if (!has_begun) co_return;
     const std::string& sent = session->client.received;

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from machine import NEW_REPOSITORY, make_wheel
 from network import LOGIN
-from world import API, ECHO, FAR, GREETER, KEY, PARENT, TLS_API, TLS_PARENT
+from world import API, ECHO, FAR, GREETER, KEY, PARENT, SCRIPTED, TLS_API, TLS_PARENT
 
 URL = f"https://a.ok.test:{TLS_API}"
 BEARER = '-H "Authorization: Bearer $API_KEY"'
@@ -129,6 +129,18 @@ assert len(context.get_ca_certs()) > 50""")
     assert set(received(net)) - {""} == {KEY, f"me:{KEY}"}
 
 
+def test_go_trusts_the_authority(owner, net):
+    owner.put("fetch.go", f"""package main
+import ("net/http"; "os")
+func main() {{
+    request, _ := http.NewRequest("GET", "{URL}/go", nil)
+    request.SetBasicAuth("me", os.Getenv("API_KEY"))
+    if _, failure := http.DefaultClient.Do(request); failure != nil {{ panic(failure) }}
+}}""")
+    owner.works("go run fetch.go", *bound(owner))
+    assert received(net) == [f"me:{KEY}"]
+
+
 def test_the_authority_is_new_each_time_and_vouches_for_no_other_host(owner):
     script = 'echo $API_KEY; openssl x509 -noout -pubkey -ext nameConstraints -in "$SSL_CERT_FILE"'
     first, second = (owner.works(script, *bound(owner)).split() for _ in range(2))
@@ -247,6 +259,71 @@ print(attempt({ECHO}, b"ping"), attempt({GREETER}, b""), attempt(2222, b"SSH-2.0
     assert python(owner, code, *bound(owner)).stdout.split() == ["pin", "220", "SSH", "cut"]
     done = python(owner, code, *bound(owner, network={"denyRequests": [{"host": "a.ok.test", "path": "/x"}]}))
     assert done.stdout.split() == ["cut"] * 4 and "neither TLS nor HTTP" in done.stderr
+
+
+def test_tls_and_http_cannot_pass_for_another_protocol(owner, net):
+    code = f"""
+for port, words in [({TLS_API}, b"\\x15\\3\\3\\0\\2\\1\\x5a"), ({TLS_API}, b"\\x80\\x2e\\1\\3\\3"), ({TLS_API}, b"\\x80"),
+                    (80, b"SSH-2.0-x / HTTP/1.1\\r\\n\\r\\n"), (80, b"SSH-2.0-x"), ({ECHO}, b"\\x80\\0\\0\\0")]:
+    link = tunnel(port=port)
+    link.sendall(words)
+    try:
+        print(len(link.recv(4)))
+    except ConnectionResetError:
+        print("cut")"""
+    owner.put("main.py", TUNNEL + code)
+    report = owner.report("python3 main.py > out", *bound(owner))
+    assert (owner.work / "out").read_text().split() == ["cut"] * 5 + ["4"]
+    assert sum(each["count"] for each in report["violations"] if "neither TLS nor HTTP" in each["rule"]) == 5
+
+
+def test_tunnels_are_limited_in_number(owner):
+    done = python(owner, """
+def attempt():
+    try:
+        return secure()
+    except OSError:
+        return None
+first, second = attempt(), attempt()
+print(bool(first), bool(second), bool(attempt()))
+ask(first, head(more="Connection: close\\r\\n"))
+first.close()
+while not attempt():
+    pass""", *bound(owner, network={"tlsTerminate": {"maxTunnels": 2}}))
+    assert (done.returncode, done.stdout) == (0, "True True False\n") and "tlsTerminate.maxTunnels" in done.stderr
+
+
+def test_a_handshake_has_a_deadline_which_does_not_outlast_it(owner):
+    done = python(owner, """
+whole, silent, begun = secure(), tunnel(), tunnel()
+begun.sendall(b"\\x16\\3\\1")
+for link in (silent, begun):
+    try:
+        link.recv(1)
+    except ConnectionResetError:
+        print("cut")
+print(ask(whole, head(more="Connection: close\\r\\n"))[-2:].decode())""",
+                  *bound(owner, network={"tlsTerminate": {"handshakeTimeoutMs": 3000}}))
+    assert done.stdout.split() == ["cut", "cut", "ok"], done.stderr
+    assert "within 3000 ms" in done.stderr and "must trust" not in done.stderr
+
+
+def test_no_request_can_hide_in_the_body_of_a_get(owner, net):
+    (net.folder / "scripts/a.ok.test").write_bytes(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n+hang")
+    flags = bound(owner, network={"allowRequests": [{"host": "a.ok.test", "methods": ["GET", "POST"]}]})
+    owner.works("; ".join(f"curl -s -X {each} -d x http://a.ok.test:{SCRIPTED}/" for each in ("GET", "POST")), *flags)
+    assert ["Connection: close" in head for head in net.seen("scripted")] == [True, False]
+
+
+def test_trailers_cannot_change_a_request_that_was_judged(owner, net):
+    (net.folder / "scripts/a.ok.test").write_bytes(b"HTTP/1.1 200 OK\r\n\r\n+echo")
+    code = f"""
+link = tunnel(port={SCRIPTED})
+link.sendall(b"POST / HTTP/1.1\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n0\\r\\n"
+             b"X-HTTP-Method-Override: DELETE\\r\\nX-Original-URL: /admin\\r\\nX-Sum: 1\\r\\n\\r\\n")
+print(next(line for line in link.makefile() if line.startswith("X-")))"""
+    rules = {"denyRequests": [{"host": "a.ok.test", "methods": ["DELETE"]}]}
+    assert python(owner, code, *bound(owner, network=rules)).stdout.strip() == "X-Sum: 1"
 
 
 @pytest.mark.also_with_landlock

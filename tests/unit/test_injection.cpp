@@ -77,6 +77,37 @@ TEST_CASE("masking finds base64 at every offset, and values that hold escapes") 
     CHECK(odd.whole("a%5C%5Cb%2541+%22c") == stars(18));
 }
 
+TEST_CASE("masking finds the key of a value that has blanks, a scheme or a user") {
+    for (const std::string& value : {key + " ", " " + key, "Bearer " + key, "someone:" + key}) {
+        CAPTURE(value);
+        CHECK(masker_for(value).whole(concat("<", key, ">")) == concat("<", stars(key.size()), ">"));
+    }
+    CHECK(masker_for("a long sentence").whole("a long sentence, a sentence") == stars(15) + ", a sentence");
+}
+
+TEST_CASE("masking refuses an answer that does not spell ASCII as it is") {
+    const auto is_readable = [](std::string_view field) {
+        std::string bytes = concat("HTTP/1.1 200 OK\r\n", field, "\r\n\r\n");
+        return http::obstacle_to_masking(http::Parser::for_response(false).take_head(bytes).value()).empty();
+    };
+    for (const char* charset : {"UTF-8", "\"utf8\"", "ISO-8859-1", "windows-1252", "Shift_JIS", "binary"}) {
+        CAPTURE(charset);
+        CHECK(is_readable(concat("Content-Type: text/plain; charset=", charset)));
+    }
+    for (const char* charset :
+         {"UTF-16LE", "utf_32", "UTF16", "unicode", "ucs-2", "IBM037", "cp500", "utf-7", "windows-1200"}) {
+        CAPTURE(charset);
+        CHECK_FALSE(is_readable(concat("Content-Type: text/plain; a=b;Charset=", charset)));
+    }
+    CHECK(is_readable("Grpc-Encoding: identity"));
+    CHECK_FALSE(is_readable("Grpc-Encoding: gzip"));
+    CHECK_FALSE(is_readable("Connect-Content-Encoding: br"));
+    http::Head request = request_of("GET /", "Grpc-Accept-Encoding: gzip\r\nConnect-Accept-Encoding: br\r\n");
+    http::ask_for_readable_answer(request);
+    REQUIRE(request.headers.size() == 1);
+    CHECK(request.headers[0].value == "identity");
+}
+
 TEST_CASE("masking holds back as much of a right guess as of a wrong one") {
     CHECK(masker_for(key).feed("data: sk/Ab") == "data: ");
     CHECK(masker_for(key).feed("data: no/pe") == "data: ");
@@ -190,9 +221,25 @@ TEST_CASE("requests: a write cannot pass for a read") {
     CHECK(passes(no_delete, "POST /?method=DELETE"));
     for (const std::string_view rules : {reads, no_delete}) {
         CHECK_FALSE(passes(rules, "delete /"));
-        CHECK_FALSE(passes(rules, "GET /?a&%5Fmethod=delete"));
+        for (const char* query : {"a&%5Fmethod", "a;_method", "+_method", "%24httpMethod", "_HttpMethod"}) {
+            CAPTURE(query);
+            CHECK_FALSE(passes(rules, concat("GET /?", query, "=delete")));
+        }
         CHECK_FALSE(passes(rules, "GET /", "X_HTTP_Method_Override: DELETE\r\n"));
     }
+}
+
+TEST_CASE("requests: a path that no request could have is refused") {
+    const auto denying = [](std::string_view path) {
+        return spec_of(
+            concat(R"({"network": {"denyRequests": [{"host": "a.test", "path": ")", path, R"("}]}})"));
+    };
+    for (const char* path : {"/info/refs?service=git-receive-pack", "/a#b", "/a/../b", "/./a"}) {
+        CAPTURE(path);
+        CHECK_THROWS_AS(denying(path), Failure);
+    }
+    CHECK_NOTHROW(denying("/v?/.git"));
+    CHECK_NOTHROW(denying("/year=20??"));
 }
 
 TEST_CASE("requests: Seatbelt refuses rules for the loopback, which it reaches directly") {

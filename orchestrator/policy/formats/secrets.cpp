@@ -57,6 +57,13 @@ std::string checked_path(const Field& field, const std::string& path) {
     if (path.find_first_of("\\;") != std::string::npos) {
         field.reject("holds a backslash or a semicolon, which no request that a rule judges may have");
     }
+    if (contains(path, '#') || path.find('=', path.find('?')) != std::string::npos) {
+        field.reject("holds a query or a fragment, but rules see only the path");
+    }
+    const auto is_dots = [](std::string_view name) { return name == "." || name == ".."; };
+    if (std::ranges::any_of(split(path, '/'), is_dots)) {
+        field.reject("has a segment of dots, which no request that a rule judges may have");
+    }
     return path == "/" || path == "/**" ? "" : path;
 }
 
