@@ -24,7 +24,9 @@ find_zig() {
 gather_headers() {
     local name
     mkdir -p "$1/openssl"
-    for name in boost CLI fmt spdlog toml++ idn2.h; do ln -sfn "/usr/include/$name" "$1/$name"; done
+    for name in boost CLI fmt spdlog toml++ idn2.h unistring uni{case,norm,types}.h; do
+        ln -sfn "/usr/include/$name" "$1/$name"
+    done
     ln -sf /usr/include/openssl/*.h "/usr/include/$(g++ -print-multiarch)"/openssl/*.h "$1/openssl"
 }
 
@@ -64,16 +66,19 @@ END
     echo "build sandbox-helper: link ${helper[*]} ${common[*]}"
 }
 
-# macOS builds of libcrypto and libidn2 are not at hand, so their functions are only declared to the linker.
+# macOS builds of these libraries are not at hand, so what Linux's export is only declared to the linker.
 declare_libraries() {
-    cat <<'END'
+    local symbols
+    symbols=$(nm -D --defined-only "/usr/lib/$(g++ -print-multiarch)"/lib{crypto,idn2,unistring}.so |
+        awk 'NF == 3 && $2 != "A" { sub(/@.*/, "", $3); print "_" $3 }' | sort -u | paste -sd,)
+    cat <<END
 --- !tapi-tbd
 tbd-version: 4
 targets: [ arm64-macos ]
 install-name: /not/at/hand.dylib
 exports:
   - targets: [ arm64-macos ]
-    symbols: [ _SHA256_Init, _SHA256_Update, _SHA256_Final, _idn2_to_ascii_8z, _idn2_free ]
+    symbols: [ $symbols ]
 ...
 END
 }
