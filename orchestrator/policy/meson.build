@@ -30,6 +30,7 @@ more_logic += files(
   'formats/srt.cpp',
   'formats/toml.cpp',
   'hosts.cpp',
+  'lookalikes.cpp',
   'mount_table.cpp',
   'network.cpp',
   'parent_proxy.cpp',

@@ -10,6 +10,7 @@
 #include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/granted_paths.hpp"
+#include "orchestrator/policy/lookalikes.hpp"
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/policy/protected_names.hpp"
@@ -95,6 +96,7 @@ public:
         policy_.environment = command_environment(*spec_, policy_, *caller_);
         std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
                           std::back_inserter(policy_.notices));
+        std::ranges::move(lookalike_notices(*spec_, *caller_), std::back_inserter(policy_.notices));
         warn_root_of_foreign_workspace();
         return std::move(policy_);
     }
