@@ -35,6 +35,7 @@ if system == 'linux'
     'backends/bwrap/furnish.cpp',
     'backends/bwrap/mounts.cpp',
     'backends/landlock/plan.cpp',
+    'backends/supervisor_messages.cpp',
   )
   more_engine += files(
     'backends/bwrap/backend.cpp',

@@ -22,15 +22,6 @@ bool is_our_own(const Fd& namespace_fd, const char* own_path) {
            theirs.st_ino == ours.st_ino;
 }
 
-Usage parse_usage(std::string_view text) {
-    std::array<uint64_t, 2> numbers{};
-    const std::vector<std::string_view> words = split(text, ' ');
-    for (size_t i = 0; i < std::min(words.size(), numbers.size()); ++i) {
-        std::from_chars(words[i].begin(), words[i].end(), numbers.at(i));
-    }
-    return {std::chrono::microseconds(numbers[0]), numbers[1]};
-}
-
 // A supervisor that is pid 1 reads its policy after it has said that it is ready.
 void throw_if_it_has_failed(Watched* channel) {
     const Result<std::optional<control::Message>> last = control::receive(channel->get());
@@ -58,9 +49,9 @@ public:
 
     Task<> await_start(Scope starting, Watched* supervisor) {
         const Scope::Hook hook(starting, [this] { channel_.close(); });
-        std::optional<control::Message> first = co_await receive(&channel_);
+        std::optional<control::Message> first = co_await hear(&channel_, Stage::starting);
         if (first && first->type == Type::failed) throw Failure("cannot start the command: ", first->text);
-        if (!first || first->type != Type::started) {
+        if (!first) {
             throw_if_it_has_failed(supervisor);
             throw Failure("the sandbox ended before the command started");
         }
@@ -73,13 +64,14 @@ public:
 
     Task<ProcessEvent> next_event() override {
         using Kind = ProcessEvent::Kind;
-        std::optional<control::Message> message = co_await receive(&channel_);
+        std::optional<control::Message> message = co_await hear(&channel_, stage_);
         while (message && pass_on(*message)) {
             co_await give_way();
-            message = co_await receive(&channel_);
+            message = co_await hear(&channel_, stage_);
         }
         ProcessEvent event;
         if (!message) co_return event;
+        if (message->type != Type::stopped) stage_ = Stage::ended;
         event.value = message->number;
         event.usage = parse_usage(message->text);
         if (message->type == Type::exec_failed) event.kind = Kind::exec_failed;
@@ -103,9 +95,10 @@ private:
         Address address;
         if (message.type == Type::denied && events_.denied) {
             const Result<control::Denial> denial = control::decode_denial(message.text);
-            if (denial && message.number > 0) events_.denied(*denial, static_cast<size_t>(message.number));
-        } else if (message.type == Type::dial && events_.dial && message.fds.size() == 2 &&
-                   message.text.size() >= address.bytes.size()) {
+            if (denial) events_.denied(*denial, static_cast<size_t>(message.number));
+        } else if (message.type == Type::dial && events_.dial) {
+            // Or a channel that is full would stop the loop.
+            ::fcntl(message.fds[1].get(), F_SETFL, O_NONBLOCK);
             std::copy_n(message.text.begin(), address.bytes.size(), address.bytes.begin());
             events_.dial(std::move(message.fds[0]), address, static_cast<uint16_t>(message.number),
                          message.text.substr(address.bytes.size()), std::move(message.fds[1]));
@@ -148,6 +141,7 @@ private:
     Enforcement enforcement_;
     BrokerEvents events_;
     Fd terminal_;
+    Stage stage_ = Stage::running;
 };
 
 }  // namespace
@@ -158,9 +152,14 @@ Task<std::optional<control::Message>> receive(Watched* channel) {
     co_return or_throw(control::receive(channel->get()));
 }
 
+Task<std::optional<control::Message>> hear(Watched* channel, Stage stage) {
+    std::optional<control::Message> message = co_await receive(channel);
+    if (message) or_throw(check_message(*message, stage));
+    co_return message;
+}
+
 int new_mount_namespace(const control::Message& first, bool own_network) {
-    if (first.type != Type::ready || first.fds.size() != 2)
-        throw Failure("cannot start the sandbox: ", first.text);
+    if (first.type != Type::ready) throw Failure("cannot start the sandbox: ", first.text);
     if (is_our_own(first.fds[0], "/proc/self/ns/mnt") ||
         (own_network && is_our_own(first.fds[1], "/proc/self/ns/net"))) {
         throw Failure("cannot start the sandbox: it did not get the namespaces that were asked for");
@@ -184,7 +183,7 @@ Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int fa
     if (!asked) co_return asked.failure();
     pair.far.reset();
     Watched answers(*loop, std::move(pair.near));
-    std::optional<control::Message> answer = co_await receive(&answers);
+    std::optional<control::Message> answer = co_await hear(&answers, Stage::making_socket);
     if (answer && answer->fds.size() == 1) co_return std::move(answer->fds.front());
     if (!answer) throw_if_it_has_failed(channel);
     errno = answer ? answer->number : ECONNREFUSED;

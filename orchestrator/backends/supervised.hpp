@@ -3,6 +3,7 @@
 #pragma once
 
 #include "orchestrator/backends/backend.hpp"
+#include "orchestrator/backends/supervisor_messages.hpp"
 
 namespace cordon {
 
@@ -10,6 +11,8 @@ inline constexpr std::string_view no_backend = "none";
 
 // Nothing once the channel has closed.
 Task<std::optional<control::Message>> receive(Watched* channel);
+// The same from a supervisor. Throws on what it may not say at that stage.
+Task<std::optional<control::Message>> hear(Watched* channel, Stage stage);
 
 Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family, int type);
 

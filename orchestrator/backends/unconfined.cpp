@@ -20,7 +20,7 @@ public:
     }
 
     Task<> await_ready() {
-        const std::optional<control::Message> first = co_await receive(channel_.get());
+        const std::optional<control::Message> first = co_await hear(channel_.get(), Stage::opening);
         if (first && first->type == control::Type::ready) co_return;
         throw Failure("cannot start sandbox-helper: ",
                       first ? first->text : "it may belong to another release");

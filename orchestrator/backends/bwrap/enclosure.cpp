@@ -45,7 +45,7 @@ Task<std::vector<Fd>> Box::await_ready() {
     // A reaper then gets ready while the mounts are made.
     std::ignore = control::send(launch_->channel().get(), control::Type::run);
     patience_.set(startup_patience, [this] { launch_->channel().close(); });
-    const std::optional<control::Message> first = co_await receive(&launch_->channel());
+    const std::optional<control::Message> first = co_await hear(&launch_->channel(), Stage::opening);
     patience_.cancel();
     if (!first) {
         co_await close();

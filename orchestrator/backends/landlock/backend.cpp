@@ -56,7 +56,7 @@ public:
     }
 
     Task<> await_ready() {
-        const std::optional<control::Message> first = co_await receive(channel_.get());
+        const std::optional<control::Message> first = co_await hear(channel_.get(), Stage::opening);
         if (first && first->type == control::Type::ready) co_return;
         throw Failure("cannot start the landlock backend: ",
                       first ? first->text : "sandbox-helper was killed, or belongs to another release");

@@ -98,7 +98,7 @@ public:
 
     Task<> set_up(std::string helper) {
         patience_.set(startup_patience, [this] { channel_->close(); });
-        const std::optional<control::Message> first = co_await receive(channel_.get());
+        const std::optional<control::Message> first = co_await hear(channel_.get(), Stage::opening);
         patience_.cancel();
         if (!first) {
             co_await close();
