@@ -1,5 +1,8 @@
 #include "orchestrator/proxy/http_parser.hpp"
 
+// A peer's bytes must not abort the process. Beast 1.81 asserts, wrongly, when an empty chunked body comes in
+// pieces.
+#define BOOST_DISABLE_ASSERTS
 #include <boost/beast/http/basic_parser.hpp>
 
 namespace cordon::proxy::http {
@@ -185,6 +188,7 @@ std::optional<Head> Parser::take_head(std::string& buffer) {
     if (state.feed(bytes, failure) != bytes.size() || failure) {
         throw BadMessage(state.bad_status, "malformed head: ", failure.message());
     }
+    if (!is_request && state.head.status < 100) throw BadMessage(502, "malformed head: bad status");
     buffer.erase(0, end);
     state.in_body = true;
     state.head.framing = state.framing();

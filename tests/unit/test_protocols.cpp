@@ -45,6 +45,18 @@ TEST_CASE("a request ends exactly where its framing says") {
     check_every_split("PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\nnext", "/a||next");
 }
 
+TEST_CASE("a chunked body may come a byte at a time, even an empty one") {
+    for (const auto& [bytes, expected] :
+         {std::pair{"0\r\n\r\n"s, ""}, {"1\r\na\r\n0\r\nT: 1\r\n\r\n", "a"}}) {
+        http::Parser parser = http::Parser::for_request();
+        std::string buffer = "PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+        REQUIRE(parser.take_head(buffer));
+        std::string body;
+        for (const char byte : bytes) body += parser.take_body(buffer += byte);
+        CHECK((parser.is_done() && body == expected && buffer.empty()));
+    }
+}
+
 TEST_CASE("framing that could be read two ways is refused") {
     for (const char* rest :
          {"1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
@@ -58,6 +70,17 @@ TEST_CASE("framing that could be read two ways is refused") {
           "1.1\r\nA: b\rContent-Length: 1\r\n\r\na", "1.1\n\n"}) {
         check_every_split("PUT / HTTP/"s + rest, "400");
     }
+}
+
+TEST_CASE("a status has three digits, and the first is not 0") {
+    const auto status_of = [](const std::string& digits) {
+        std::string buffer = "HTTP/1.1 " + digits + " \r\n\r\n";
+        return http::Parser::for_response(false).take_head(buffer)->status;
+    };
+    CHECK(status_of("100") == 100);
+    CHECK(status_of("999") == 999);
+    for (const char* digits : {"000", "099", "20", "2000"})
+        CHECK_THROWS_AS(status_of(digits), http::BadMessage);
 }
 
 TEST_CASE("a head may be 64 KiB exactly, and nothing else grows without bound") {
