@@ -150,11 +150,11 @@ std::string format_git_config(const std::vector<GitSetting>& settings) {
 }
 
 std::string git_path(const GitSetting& setting, std::string_view folder, std::string_view home) {
-    const std::string value = setting.value.value_or("");
+    std::string value = setting.value.value_or("");
+    // git reads no further.
+    value.resize(std::min(value.find('\0'), value.size()));
     if (value.starts_with("~/") && !home.empty()) return concat(home, value.substr(1));
-    if (value.empty() || value.starts_with('~') || value.starts_with("%(") || contains(value, '\0')) {
-        return {};
-    }
+    if (value.empty() || value.starts_with('~') || value.starts_with("%(")) return {};
     return folder.empty() && !value.starts_with('/') ? "" : join_path(folder, value);
 }
 

@@ -120,6 +120,15 @@ TEST_CASE_METHOD(Reading, "Clawdius's settings add to the development preset") {
     CHECK(mentions(full.notices.at(0), "f:8: restrict_to_cwd"));
 }
 
+TEST_CASE_METHOD(Reading, "no letter is a blank in TOML") {
+    for (const std::string letter : {"é", "я", "あ", "ﬁ", "ﷲ"}) {
+        const std::string text =
+            concat("'", letter, "' = 1\n[shell_sandbox]\nblocked_commands = [\"\"\"\\\n ", letter, "\"\"\"]");
+        CHECK(read("#\n" + text).commands.blocked.back().text == letter);
+        refuses("[shell_sandbox]\n" + letter, "f:2: is neither a JSON object nor valid TOML");
+    }
+}
+
 TEST_CASE_METHOD(Reading, "a mistake in TOML is named with its line") {
     refuses("[llm]\n", "\"shell_sandbox\" is missing");
     refuses("[shell_sandbox]\ntimeout_secs = -1", "f:2: \"shell_sandbox.timeout_secs\" must be");

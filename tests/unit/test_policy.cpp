@@ -3,6 +3,7 @@
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/git_config.hpp"
+#include "proto/rules/paths.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;
@@ -65,6 +66,13 @@ TEST_CASE("git settings are read as git reads them, and survive being written") 
                                               {"url", "A\"b", "k", "#\t\n"},
                                               {"a", "b", "k", ""}});
     CHECK(parse_git_config(format_git_config(settings)).settings == settings);
+}
+
+TEST_CASE("a path in git's settings ends at a NUL, as it does for git") {
+    for (const std::string start : {"~/", "/home/", "../home/"}) {
+        const GitSetting setting{"core", {}, "hookspath", start + "hooks" + '\0' + "rest"};
+        CHECK(normal_path(git_path(setting, "/work", "/home")) == "/home/hooks");
+    }
 }
 
 TEST_CASE("bind mounts are found from either end") {
