@@ -208,6 +208,14 @@ def test_git_gets_its_settings_without_their_secrets(mac):
     assert "user.name=T" in listed and "abc" not in listed
 
 
+def test_git_gets_its_cleaned_settings_from_a_config_folder_that_was_moved(mac):
+    mac.host("mkdir -p ~/moved/git && mv ~/.gitconfig ~/moved/git/config && "
+             "git config -f ~/moved/git/config http.extraHeader 'Authorization: Bearer abc'")
+    mac.env["XDG_CONFIG_HOME"] = str(mac.home / "moved")
+    listed = mac.works("git config --global --list")
+    assert "user.name=T" in listed and "abc" not in listed
+
+
 def test_the_proxies_serve_only_who_knows_the_sandboxs_password(mac, origin):
     def fetch(proxy):
         return mac.run(["curl", "-s", "-w", "%{http_code}", "-x", proxy, origin]).stdout

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/fd.hpp"
 #include "proto/rules/paths.hpp"
@@ -53,12 +54,8 @@ PrivateFolder::~PrivateFolder() {
 
 // The original is hidden, and git dies of settings that it may not read.
 void PrivateFolder::copy_git_settings() {
-    const auto chosen = policy_->environment.find("GIT_CONFIG_GLOBAL");
-    const std::vector<std::string> places =
-        chosen != policy_->environment.end()
-            ? std::vector{join_path(policy_->workspace, chosen->second)}
-            : std::vector{policy_->home + "/.gitconfig", policy_->home + "/.config/git/config"};
-    for (const std::string& place : places) {
+    const Caller command{policy_->workspace, policy_->home, policy_->environment};
+    for (const std::string& place : global_git_configs(command)) {
         const auto copy = std::ranges::find(policy_->substitutes, locate(place).path, &Substitute::path);
         if (copy == policy_->substitutes.end() || !copy->hides_secret) continue;
         const std::string path = join_path(path_, ".gitconfig");
