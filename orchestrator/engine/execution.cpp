@@ -9,7 +9,6 @@
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/policy/wasm.hpp"
 #include "orchestrator/trust/tool_run.hpp"
-#include "proto/folders.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -27,23 +26,6 @@ Task<> linger(std::shared_ptr<Run> run) {
 
 Task<> dismantle(std::shared_ptr<Sandbox> sandbox) {
     co_await sandbox->close(false, 0s);
-}
-
-// Either the runtime's command line, or the errno that running the module fails with.
-std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, WasmCall call) {
-    call.folder = locate(call.folder).path;
-    const Location module = locate(join_path(call.folder, call.argv.front()));
-    if (module.kind == FileKind::missing) return {{}, ENOENT};
-    if (!is_wasm_module(module.path)) return {{}, ENOEXEC};
-    if (Guard(policy.broker).judge_reading(module.path).denies()) return {{}, EACCES};
-    call.argv.front() = module.path;
-    const Result<std::vector<FolderEntry>> entries = list_folder(call.folder);
-    for (const FolderEntry& entry : *entries) {
-        if (entry.is_folder && policy.rules.decide(join_path(call.folder, entry.name)).read) {
-            call.subfolders.push_back(entry.name);
-        }
-    }
-    return {wasm_command(policy, call), 0};
 }
 
 Failure refusal_of(const std::vector<std::string>& gaps) {

@@ -1,24 +1,10 @@
 #include "orchestrator/policy/parent_proxy.hpp"
 
-#include <charconv>
-
+#include "orchestrator/policy/requests.hpp"
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon {
 namespace {
-
-// A % that starts no escape stands for itself, as it does for curl.
-std::string percent_decoded(std::string_view text) {
-    std::string decoded;
-    while (!text.empty()) {
-        uint8_t byte = 0;
-        const bool escaped = text.size() >= 3 && text.front() == '%' &&
-                             std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr == &text[1] + 2;
-        decoded += escaped ? static_cast<char>(byte) : text.front();
-        text.remove_prefix(escaped ? 3 : 1);
-    }
-    return decoded;
-}
 
 // Unlike a host rule, a name here stands for its subdomains too. A malformed entry matches nothing.
 bool bypasses(std::string_view entry, const Target& target) {
@@ -63,7 +49,7 @@ Result<ParentProxy> ParentProxy::parse(std::string_view url) {
         parent.written_login = url.substr(0, at);
         if (at > 0) {
             parent.login =
-                concat(percent_decoded(parent.written_login), contains(parent.written_login, ':') ? "" : ":");
+                concat(without_escapes(parent.written_login), contains(parent.written_login, ':') ? "" : ":");
         }
         url.remove_prefix(at + 1);
     }

@@ -5,6 +5,8 @@
 #include "orchestrator/policy/shell/plain_words.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/fd.hpp"
+#include "proto/folders.hpp"
+#include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -127,6 +129,22 @@ std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call
     words.emplace_back("--");
     words.insert(words.end(), call.argv.begin(), call.argv.end());
     return words;
+}
+
+std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, WasmCall call) {
+    call.folder = locate(call.folder).path;
+    const Location module = locate(join_path(call.folder, call.argv.front()));
+    if (module.kind == FileKind::missing) return {{}, ENOENT};
+    if (!is_wasm_module(module.path)) return {{}, ENOEXEC};
+    if (Guard(policy.broker).judge_reading(module.path).denies()) return {{}, EACCES};
+    call.argv.front() = module.path;
+    const Result<std::vector<FolderEntry>> entries = list_folder(call.folder);
+    for (const FolderEntry& entry : *entries) {
+        if (entry.is_folder && policy.rules.decide(join_path(call.folder, entry.name)).read) {
+            call.subfolders.push_back(entry.name);
+        }
+    }
+    return {wasm_command(policy, call), 0};
 }
 
 }  // namespace cordon

@@ -24,4 +24,8 @@ struct WasmCall {
 // Pure. Throws if there is no runtime, or it cannot be told of a folder.
 std::vector<std::string> wasm_command(const Policy& policy, const WasmCall& call);
 
+// Looks the module and the subfolders up. Either the runtime's command line, or the errno that running the
+// module fails with.
+std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, WasmCall call);
+
 }  // namespace cordon

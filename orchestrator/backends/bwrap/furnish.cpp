@@ -1,9 +1,6 @@
 #include "orchestrator/backends/bwrap/furnish.hpp"
 
 #include <fcntl.h>
-#include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "orchestrator/backends/bwrap/mounts.hpp"
@@ -43,16 +40,10 @@ Status bind(int source, int place, Restriction restriction = Restriction::read_o
 
 class Furnisher {
 public:
-    // As the owner of the sandbox's user namespace we have every capability in it, which also lets us
-    // make a copy of the host's mounts to take trees from.
+    // Trees are taken from our own copy of the host's mounts.
     Status enter(int mount_namespace, const Plan& plan) {
         sandbox_namespace_ = mount_namespace;
-        const Fd owner(::ioctl(mount_namespace, NS_GET_USERNS));
-        // EINVAL says that we are in it already.
-        if (!owner || (::setns(owner.get(), CLONE_NEWUSER) != 0 && errno != EINVAL) ||
-            ::unshare(CLONE_NEWNS) != 0) {
-            return os_error("cannot enter its user namespace");
-        }
+        if (!become_owner_of(mount_namespace)) return os_error("cannot enter its user namespace");
         host_namespace_.reset(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
         host_ = TRY(open_exact(AT_FDCWD, "/"));
         TRY(switch_to(sandbox_namespace_));
@@ -112,11 +103,6 @@ private:
         std::string path;
         Fd own;  // the same folder, writable, if the file system is ours; nothing if it is the host's
     };
-
-    static Status switch_to(int mount_namespace) {
-        return ::setns(mount_namespace, CLONE_NEWNS) == 0 ? Status()
-                                                          : os_error("cannot enter a mount namespace");
-    }
 
     // Has `make` create `path`, with the folders above it, unless it lies in a folder of the host's.
     template <typename Make>

@@ -3,6 +3,9 @@
 
 #include <fcntl.h>
 #include <linux/mount.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 namespace cordon::bwrap {
@@ -43,6 +46,17 @@ Result<Fd> new_file_system(const char* type, std::initializer_list<Option> optio
 }
 
 }  // namespace
+
+bool become_owner_of(int mount_namespace) {
+    const Fd owner(::ioctl(mount_namespace, NS_GET_USERNS));
+    // EINVAL says that we are in it already, as root can be.
+    return owner && (::setns(owner.get(), CLONE_NEWUSER) == 0 || errno == EINVAL) &&
+           ::unshare(CLONE_NEWNS) == 0;
+}
+
+Status switch_to(int mount_namespace) {
+    return ::setns(mount_namespace, CLONE_NEWNS) == 0 ? Status() : os_error("cannot enter a mount namespace");
+}
 
 Result<Fd> clone_tree(int place, Restriction restriction) {
     Fd tree(static_cast<int>(

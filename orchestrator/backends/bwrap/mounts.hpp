@@ -11,6 +11,11 @@ enum class Restriction : uint8_t {
     device,     // read-only, which leaves a device usable
 };
 
+// Joins the user namespace that owns `mount_namespace`, with every capability in it, and takes a private copy
+// of the present mounts. For a forked child; false with errno set.
+bool become_owner_of(int mount_namespace);
+Status switch_to(int mount_namespace);
+
 // What is at `place`, with every mount beneath it. `place` must be in the current namespace.
 Result<Fd> clone_tree(int place, Restriction restriction);
 Result<Fd> new_tmpfs(const char* mode);

@@ -4,9 +4,6 @@
 
 #include <fcntl.h>
 #include <linux/mount.h>
-#include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -24,10 +21,6 @@ using bwrap::Step;
 using Kind = Step::Kind;
 
 constexpr const char* closed_file = "/dev/.cordon/closed";
-
-Status switch_to(int mount_namespace) {
-    return ::setns(mount_namespace, CLONE_NEWNS) == 0 ? Status() : os_error("cannot enter a mount namespace");
-}
 
 Status write_file(const std::string& path, mode_t mode, std::string_view content) {
     ::unlink(path.c_str());
@@ -164,16 +157,11 @@ Status fit_to_image(bwrap::Plan& plan) {
 
 Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
                                  std::string_view helper) {
-    const Fd owner(::ioctl(mount_namespace, NS_GET_USERNS));
-    // EINVAL says that we are in it already, as root is.
-    if (!owner || (::setns(owner.get(), CLONE_NEWUSER) != 0 && errno != EINVAL) ||
-        ::unshare(CLONE_NEWNS) != 0) {
-        return os_error("cannot enter podman's user namespace");
-    }
+    if (!bwrap::become_owner_of(mount_namespace)) return os_error("cannot enter podman's user namespace");
     const Fd own_proc(::open("/proc/self", O_PATH | O_CLOEXEC));
     if (own_proc.get() < 0) return os_error("cannot open /proc/self");
     const Fd hosts_mounts(::openat(own_proc.get(), "ns/mnt", O_RDONLY | O_CLOEXEC));
-    TRY(switch_to(mount_namespace));
+    TRY(bwrap::switch_to(mount_namespace));
     ::umask(0);
     TRY(bwrap::make_private(TRY(open_exact(AT_FDCWD, "/")).get()));
     TRY(remove_podmans_mounts(own_proc.get(), plan.own_network));
@@ -183,7 +171,7 @@ Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::spa
     const std::vector<Fd> masks = TRY(hide(hidden));
     TRY(fit_to_image(plan));
 
-    TRY(switch_to(hosts_mounts.get()));
+    TRY(bwrap::switch_to(hosts_mounts.get()));
     // This makes the root read-only again, and leaves us inside.
     bwrap::Furnished furnished{TRY(bwrap::furnish(mount_namespace, plan))};
     for (const Fd& mask : masks) TRY(bwrap::make_read_only(mask.get()));

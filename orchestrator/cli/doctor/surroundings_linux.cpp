@@ -6,6 +6,7 @@
 
 #include "orchestrator/cli/doctor/probes_linux.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/mount_table.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::doctor {
@@ -30,10 +31,7 @@ bool has_capability(unsigned number) {
 
 std::vector<std::string> proc_masks() {
     std::vector<std::string> masks;
-    const std::string table = text_of("/proc/self/mountinfo");
-    for (const std::string_view line : split(table, '\n')) {
-        const std::vector<std::string_view> fields = split(line, ' ');
-        const std::string_view point = fields.size() > 4 ? fields[4] : "";
+    for (const std::string& point : MountTable(text_of("/proc/self/mountinfo")).points()) {
         // The kernel keeps these two folders empty, so a mount there hides nothing.
         if (!point.starts_with("/proc/") || point == "/proc/sys/fs/binfmt_misc" || point == "/proc/fs/nfsd")
             continue;
