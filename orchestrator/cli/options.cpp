@@ -116,8 +116,8 @@ bool parse(CLI::App& app, const std::vector<std::string>& words) {
         if (given.subcommands.empty() || unknown.empty() || unknown.front().starts_with('-')) {
             throw Failure(mistake.what(), advice);
         }
-        std::vector<std::string_view> names;
-        for (const help::Command& each : given.subcommands) names.push_back(each.name);
+        std::vector<std::string_view> names(given.subcommands.size());
+        std::ranges::transform(given.subcommands, names.begin(), &help::Command::name);
         const std::string guess = suggestion(unknown.front(), names);
         throw Failure("unknown subcommand ", quote(unknown.front()), guess.empty() ? advice : guess);
     }
