@@ -24,9 +24,11 @@ class Network:
         self.write_files()
         subprocess.run(["sh", "-ec", """
             key="-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+            in_the_manual=DNS:github.com,DNS:api.github.com
             openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign
             openssl req -x509 $key -subj /CN=server -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
-                -addext basicConstraints=CA:false -addext subjectAltName=DNS:*.ok.test,DNS:localhost,IP:192.0.2.2
+                -addext basicConstraints=CA:false \
+                -addext subjectAltName=DNS:*.ok.test,DNS:localhost,IP:192.0.2.2,$in_the_manual
             cat server.key >> server.pem
             for name in host user; do ssh-keygen -q -t ed25519 -N '' -f $name.key; done
             chmod -R a+rX .; chmod 600 host.key"""], cwd=folder, check=True, capture_output=True)

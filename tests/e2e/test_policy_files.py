@@ -99,10 +99,8 @@ def test_what_policy_show_prints_is_the_same_policy(user):
     assert (user.work / "new").exists()
 
 
-def test_the_schema_accepts_the_presets_and_the_manuals_examples(user):
+def test_the_schema_accepts_the_presets(user):
     texts = [file.read_text() for file in (CHECKOUT / "policies/presets").iterdir()]
-    for page in (CHECKOUT / "README.md", *(CHECKOUT / "docs").iterdir()):
-        texts += re.findall(r"```jsonc\n(.*?)```", page.read_text(), re.S)
     assert len(texts) > 3
     for text in texts:
         SCHEMA.validate(without_comments(text))

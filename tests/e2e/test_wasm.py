@@ -1,5 +1,6 @@
 """WASI modules, built by clang and run by wasmer."""
 
+import functools
 import json
 import os
 import re
@@ -11,8 +12,8 @@ import pytest
 from machine import SCRIPTS
 
 
-@pytest.fixture(scope="session")
-def wasi(scratch):
+@functools.cache
+def wasi_prefix(scratch):
     """A prefix with wasmer and a module, which the unprivileged user can reach."""
     installed = Path(os.environ["CORDON_TEST_SERVERS"]).with_name("wasmer") / "bin"
     wasmer = shutil.which("wasmer", path=f"{installed}:{os.environ['PATH']}")
@@ -27,6 +28,11 @@ def wasi(scratch):
     subprocess.run(["clang", "--target=wasm32-wasi", "-O1", "-o", prefix / "m.wasm", SCRIPTS / "module.c"], check=True)
     subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
     return prefix
+
+
+@pytest.fixture
+def wasi(scratch):
+    return wasi_prefix(scratch)
 
 
 def runner(machine, wasi):
