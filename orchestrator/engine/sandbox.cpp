@@ -143,7 +143,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
     for (int attempt = 1;; ++attempt) {
         Policy policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
         std::shared_ptr<proxy::Inspection> inspection;
-        if (policy.network.reads_requests()) {
+        if (needs_bundles(policy.network)) {
             inspection = co_await prepare_secrets(engine, blueprint, &policy, scope);
         }
         auto sandbox = std::make_shared<Sandbox>(loop, *blueprint, *spec, std::move(policy));

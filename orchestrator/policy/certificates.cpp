@@ -23,17 +23,36 @@ std::string system_roots() {
     return {};
 }
 
+// No more than the command could read there itself. In /proc, cordon's own files would be read instead.
+std::string as_command_reads(const std::string& canonical, const Policy& policy) {
+    if (is_kernel_path(canonical) || !policy.rules.decide(canonical).read) return {};
+    const auto copy = std::ranges::find(policy.substitutes, canonical, &Substitute::path);
+    return copy != policy.substitutes.end() ? copy->content : read_located_file(canonical).value_or("");
+}
+
 // What the command would have trusted besides the system's roots.
 std::string commands_own_roots(const Policy& policy, bool for_node) {
-    std::set<std::string> files(policy.network.tls.extra_roots.begin(), policy.network.tls.extra_roots.end());
+    std::set<std::string> files;
     for (const std::string_view name : certificate_variables) {
         const auto value = policy.environment.find(name);
         if (value == policy.environment.end() || (for_node && name != node_variable)) continue;
-        const std::string path = locate(join_path(policy.workspace, value->second)).path;
-        if (policy.rules.decide(path).read) files.insert(path);
+        files.insert(locate(join_path(policy.workspace, value->second)).path);
     }
     std::string roots;
-    for (const std::string& path : files) roots += certificates_in(read_small_file(path).value_or(""));
+    for (const std::string& path : files) roots += certificates_in(as_command_reads(path, policy));
+    return roots;
+}
+
+std::string extra_roots(Policy& policy) {
+    std::string roots;
+    for (const std::string& path : policy.network.tls.extra_roots) {
+        const std::string found = certificates_in(read_small_file(path).value_or(""));
+        if (found.empty()) {
+            policy.notices.push_back(concat("extraCaCertPaths: ", quote(path),
+                                            " adds nothing, as no certificate in PEM can be read from it"));
+        }
+        roots += found;
+    }
     return roots;
 }
 
@@ -60,6 +79,22 @@ std::string certificates_in(std::string_view text) {
         }
     }
     return found;
+}
+
+bool holds_only_certificates(std::string_view text) {
+    const auto without_comments = [](std::string_view all) {
+        std::string kept;
+        for (const std::string_view line : split(all, '\n')) {
+            if (!line.starts_with('#')) kept += trim(line);
+        }
+        return kept;
+    };
+    const std::string found = certificates_in(text);
+    return !found.empty() && without_comments(found) == without_comments(text);
+}
+
+bool needs_bundles(const NetworkPolicy& network) {
+    return network.reads_requests() || !network.tls.extra_roots.empty();
 }
 
 Roots roots_for_origins(Policy& policy, const Caller& caller) {
@@ -91,11 +126,12 @@ Bundles::~Bundles() {
 }
 
 void Bundles::provide(const std::string& authority, const Caller& caller, Policy& policy) {
+    const std::string added = authority + extra_roots(policy);
     const std::string all =
-        place("roots.pem", authority + commands_own_roots(policy, false) + system_roots(), caller, policy);
+        place("roots.pem", added + commands_own_roots(policy, false) + system_roots(), caller, policy);
     // Node would parse every root at each start.
     const std::string few =
-        place("extra-roots.pem", authority + commands_own_roots(policy, true), caller, policy);
+        place("extra-roots.pem", added + commands_own_roots(policy, true), caller, policy);
     for (const std::string_view name : certificate_variables) {
         policy.stand_ins[std::string(name)] = name == node_variable ? few : all;
     }

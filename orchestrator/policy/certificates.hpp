@@ -18,6 +18,11 @@ Roots roots_for_origins(Policy& policy, const Caller& caller);
 
 // Without anything else that the text holds, such as a key.
 std::string certificates_in(std::string_view text);
+// Blank lines and comments aside.
+bool holds_only_certificates(std::string_view text);
+
+// Whether the command is to trust more than it would by itself.
+bool needs_bundles(const NetworkPolicy& network);
 
 // The files of certificates that the command's clients are pointed at. Where there are no mounts they are
 // real files on the host, for as long as this lives.

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "orchestrator/policy/certificates.hpp"
 #include "orchestrator/policy/environment.hpp"
 #include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/files.hpp"
@@ -128,7 +129,10 @@ void resolve_inspection(NetworkPolicy& network, const Caller& caller) {
         }
         secret.name = locate(path.literal).path;
     }
-    for (std::string& path : network.tls.extra_roots) {
+}
+
+void resolve_extra_roots(TlsSettings& tls, const Caller& caller) {
+    for (std::string& path : tls.extra_roots) {
         if (!caller.reads_files)
             throw Failure("extraCaCertPaths would read files, which this caller may not");
         path = expand_path({path, Access::read, "extraCaCertPaths"}, caller).literal;
@@ -164,6 +168,7 @@ void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend
 
 void resolve_network(NetworkPolicy& network, const Caller& caller) {
     if (network.reads_requests()) resolve_inspection(network, caller);
+    resolve_extra_roots(network.tls, caller);
     if (network.mode == NetworkMode::unrestricted &&
         !(network.denied.empty() && network.denied_addresses.empty())) {
         throw Failure(
@@ -327,7 +332,12 @@ std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& 
     }
     for (const std::string_view name : certificate_variables) {
         const std::string path = caller.variable(name).value_or("");
-        if (path.starts_with('/') && locate(path).kind == FileKind::file) {
+        if (!path.starts_with('/')) continue;
+        const Location file = locate(path);
+        // An offered variable could name any file. A holder's is kept within its token instead.
+        const bool is_suspect = caller.reads_files && caller.trusted().variable(name) != path;
+        if (file.kind == FileKind::file &&
+            (!is_suspect || holds_only_certificates(read_located_file(file.path).value_or("")))) {
             files.push_back({path, Access::read, concat("$", name)});
         }
     }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "orchestrator/policy/certificates.hpp"
 #include "orchestrator/policy/credentials.hpp"
 #include "orchestrator/policy/exclusion.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -156,7 +157,7 @@ Json network_json(const NetworkPolicy& network, const std::vector<std::string>& 
     if (!sockets.empty()) json.set("allowUnixSockets", Json::list(sockets));
     if (network.mac.local_binding) json.set("allowLocalBinding", Json::boolean(true));
     if (!network.mac.services.empty()) json.set("allowMachLookup", Json::list(network.mac.services));
-    if (network.reads_requests()) add_inspection(network, json);
+    if (needs_bundles(network)) add_inspection(network, json);
     Json published = Json::array();
     for (const uint16_t port : network.published) published.add(Json::integer(port));
     return json.set("publish", std::move(published))

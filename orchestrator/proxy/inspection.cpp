@@ -9,7 +9,9 @@ std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& cal
     auto inspection = std::make_shared<Inspection>();
     inspection->credentials = make_credentials(policy, caller, from_vault);
     for (const Credential& each : inspection->credentials) inspection->masker.add(each.value);
-    if (policy.network.mode == NetworkMode::filtered) {
+    if (policy.network.mode != NetworkMode::none && !policy.network.reads_requests()) {
+        inspection->bundles.provide({}, caller, policy);
+    } else if (policy.network.mode == NetworkMode::filtered) {
         inspection->roots = roots_for_origins(policy, owner);
         inspection->authority = std::make_unique<Authority>(inspected_hosts(policy.network));
         inspection->bundles.provide(inspection->authority->certificate(), caller, policy);

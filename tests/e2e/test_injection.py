@@ -154,6 +154,50 @@ def test_without_mounts_the_bundle_is_read_only_and_then_removed(owner):
     assert path.endswith("roots.pem") and not Path(path).exists()
 
 
+@pytest.mark.also_with_landlock
+@pytest.mark.parametrize("hosts", [["a.ok.test"], None], ids=["with a secret", "alone"])
+def test_extra_certificates_are_for_the_command_and_not_the_proxy(owner, net, hosts):
+    authority = Path(owner.env.pop("SSL_CERT_FILE")).read_text()
+    owner.put(owner.home / "site.pem", f"private words\n{authority}")
+
+    def trusting(*paths):
+        network = {"allowedDomains": HOSTS, "tlsTerminate": {"extraCaCertPaths": paths}}
+        return bound(owner, hosts, network) if hosts else owner.policy(network=network)
+    fetch = f"curl -sS https://b.ok.test:{TLS_API}/"
+    assert 'absent.pem" adds nothing' in owner.fails(fetch, *trusting("~/absent.pem")).stderr
+    owner.allows_only([fetch, f"""node -e 'fetch("https://b.ok.test:{TLS_API}/")'"""],
+                      ["cat ~/site.pem", "grep private $SSL_CERT_FILE", f"{CURL} {URL}/"], *trusting("~/site.pem"))
+    assert KEY not in received(net)
+
+
+def test_an_offered_variable_opens_no_file_but_one_of_certificates(owner, net, daemon):
+    authority = (net.folder / "ca.pem").read_text()
+    rpc = daemon.connect()
+    policy = {"extends": "development", "network": {"allowedDomains": HOSTS}}
+    for content, is_opened in (("diary", False), (f"password: x\n{authority}", False), (f"# ours\n{authority}", True)):
+        path = owner.put(owner.home / "file", content)
+        assert (rpc.sh(f"cat {path}", policy=policy, env={"CURL_CA_BUNDLE": path})["stdout"] == content) == is_opened
+
+
+def test_a_holder_gets_no_hidden_certificate_into_its_bundle(owner, daemon):
+    marked = "-----BEGIN CERTIFICATE-----\nMARK\n-----END CERTIFICATE-----\n"
+    hidden, seen = (owner.put(folder / "marked.pem", marked) for folder in (owner.home, owner.work))
+    owner.host(f"ln -s {hidden} link.pem")
+    policy = {"extends": "development", "network": {"allowedDomains": HOSTS, "denyRequests": [{"host": "a.ok.test"}]}}
+    holder = daemon.holder(daemon.call("createToken", cwd=str(owner.work), policy=policy)["token"])
+    for path in (hidden, str(owner.work / "link.pem"), seen):
+        found = holder.sh(f"grep -c MARK $SSL_CERT_FILE {hidden}", policy=policy, env={"SSL_CERT_FILE": path})["stdout"]
+        assert found == f"/dev/.cordon/roots.pem:{int(path == seen)}\n"
+
+
+def test_a_masked_file_does_not_come_back_in_the_bundle(owner):
+    owner.put("both.pem", f"-----BEGIN CERTIFICATE-----\nkey {KEY}\n-----END CERTIFICATE-----\n")
+    secret = {"name": "both.pem", "from": "file", "hosts": ["a.ok.test"], "extract": r"key (\S+)"}
+    flags = owner.policy(secrets=[secret], network={"allowedDomains": HOSTS})
+    shown = owner.works('grep "^key " "$SSL_CERT_FILE"', *flags, "--env", "PIP_CERT=both.pem")
+    assert re.fullmatch(f"key {PLACEHOLDER}", shown)
+
+
 def test_a_secret_goes_only_to_its_own_hosts(owner, net):
     secrets = [{"name": "API_KEY", "from": "env", "hosts": ["a.ok.test"]},
                {"name": "UNSET", "from": "env", "hosts": ["c.ok.test"]}]

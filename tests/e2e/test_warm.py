@@ -98,6 +98,21 @@ def test_a_spare_carries_nothing_of_the_run_that_ordered_it(spares):
     assert namespace == spare and seen.startswith("cordon: denied") and "b.test is in deniedDomains" in seen
 
 
+def test_a_folder_made_after_warming_is_not_the_commands_own(spares, user):
+    spare = spares.warm()
+    user.host("mkdir later")
+    assert spares.run("mkdir mine; touch mine/.envrc; touch later/.envrc || echo refused") == (spare, "refused")
+
+
+def test_a_kept_sandbox_uses_one_up_and_its_runs_can_signal_each_other(spares):
+    policy = {"extends": "development", "network": {"allowedDomains": ["a.test"]}}
+    spare = spares.warm(policy=policy)
+    kept = spares.rpc.open(policy=policy)
+    namespace, pid = spares.run("sleep 300 > /dev/null 2>&1 & echo $!", sandbox=kept)
+    assert namespace == spare and spares.run(f"kill {pid}", sandbox=kept)[0] == spare
+    assert spares.run("true", policy=policy)[0] != spare
+
+
 def test_a_tokens_holder_neither_gets_nor_orders_one(spares, user):
     user.host("mkdir other")
     holder = spares.daemon.holder(spares.rpc.call("createToken", cwd=str(user.work))["token"])
