@@ -307,10 +307,12 @@ print(attempt({ECHO}, b"ping"), attempt({GREETER}, b""), attempt(2222, b"SSH-2.0
 
 def test_tls_and_http_cannot_pass_for_another_protocol(owner, net):
     code = f"""
-for port, words in [({TLS_API}, b"\\x15\\3\\3\\0\\2\\1\\x5a"), ({TLS_API}, b"\\x80\\x2e\\1\\3\\3"), ({TLS_API}, b"\\x80"),
-                    (80, b"SSH-2.0-x / HTTP/1.1\\r\\n\\r\\n"), (80, b"SSH-2.0-x"), ({ECHO}, b"\\x80\\0\\0\\0")]:
+for port, words in [({TLS_API}, b"\\x15\\3\\3\\0\\2\\1\\x5a"), ({TLS_API}, b"\\x80\\x2e\\1\\3\\3"),
+                    ({TLS_API}, b"\\x80"), (80, b"SSH-2.0-x / HTTP/1.1\\r\\n\\r\\n"), (80, b"SSH-2.0-x"),
+                    ({ECHO}, b"\\x80\\0\\0\\0")]:
     link = tunnel(port=port)
     link.sendall(words)
+    link.settimeout(30)
     try:
         print(len(link.recv(4)))
     except ConnectionResetError:
@@ -353,7 +355,7 @@ print(ask(whole, head(more="Connection: close\\r\\n"))[-2:].decode())""",
 
 
 def test_no_request_can_hide_in_the_body_of_a_get(owner, net):
-    (net.folder / "scripts/a.ok.test").write_bytes(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n+hang")
+    (net.folder / "scripts/a.ok.test").write_bytes(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n+hang")
     flags = bound(owner, network={"allowRequests": [{"host": "a.ok.test", "methods": ["GET", "POST"]}]})
     owner.works("; ".join(f"curl -s -X {each} -d x http://a.ok.test:{SCRIPTED}/" for each in ("GET", "POST")), *flags)
     assert ["Connection: close" in head for head in net.seen("scripted")] == [True, False]
