@@ -34,6 +34,10 @@ simdjson_source = simdjson.get_variable('source')
 simdjson_include = simdjson.get_variable('include')
 
 subdir('policies')
+if get_option('fuzz')
+  subdir('tests/fuzz')
+  subdir_done()
+endif
 subdir('packaging')
 alias_target('generated-headers', syscall_groups, policy_data, units)
 subdir('proto')

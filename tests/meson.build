@@ -1,3 +1,4 @@
+subdir('fuzz')
 subdir('seatbelt')
 subdir('unit')
 

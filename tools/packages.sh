@@ -60,6 +60,9 @@ test  clang             /usr/bin/clang
 test  lld               /usr/bin/wasm-ld
 test  wasi-libc         /usr/lib/wasm32-wasi/libc.a
 test  libclang-rt-dev-wasm32 /usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a
+fuzz  clang-22          clang++-22
+fuzz  libclang-rt-22-dev /usr/lib/llvm-22/lib/clang/22/lib/*/libclang_rt.fuzzer*.a
+fuzz  lld               ld.lld
 lint  clang-format-19   clang-format-19
 lint  clang-tidy-22     clang-tidy-22
 lint  shellcheck        shellcheck

@@ -25,6 +25,10 @@ musl_args = [
   '-fno-exceptions', '-fno-rtti', '-fno-threadsafe-statics', '-fno-asynchronous-unwind-tables',
   '-fPIE', '-U_FORTIFY_SOURCE', '-U_GLIBCXX_ASSERTIONS', '-fno-sanitize=all', '-fno-profile-arcs',
 ]
+# The sanitizers' libraries need glibc, but a trap needs none.
+if get_option('b_sanitize').contains('undefined')
+  musl_args += ['-fsanitize=undefined', '-fsanitize-undefined-trap-on-error']
+endif
 foreach folder : toolchain_folders
   # meson would drop -isystem for a folder that the compiler searches by default.
   if folder != musl

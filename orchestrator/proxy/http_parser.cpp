@@ -35,6 +35,7 @@ public:
 namespace {
 
 template <bool IsRequest>
+// NOLINTNEXTLINE(misc-multiple-inheritance): Beast calls back only into a class that derives from its parser
 class BeastState final : public Parser::State, private beast::http::basic_parser<IsRequest> {
 public:
     BeastState(bool has_no_body, size_t limit) : State(IsRequest ? 400 : 502, limit) {

@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Reading, "Clawdius's settings add to the development preset") {
 TEST_CASE_METHOD(Reading, "no letter is a blank in TOML") {
     for (const std::string letter : {"é", "я", "あ", "ﬁ", "ﷲ"}) {
         const std::string text =
-            concat("'", letter, "' = 1\n[shell_sandbox]\nblocked_commands = [\"\"\"\\\n ", letter, "\"\"\"]");
+            concat("'", letter, "' = 1\n[shell_sandbox]\nblocked_commands = [\"\"\"\\\n ", letter, R"("""])");
         CHECK(read("#\n" + text).commands.blocked.back().text == letter);
         refuses("[shell_sandbox]\n" + letter, "f:2: is neither a JSON object nor valid TOML");
     }
