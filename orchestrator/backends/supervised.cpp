@@ -119,8 +119,7 @@ private:
         if (!enforcement_.landlock) {
             enforcement_.gaps.emplace_back(
                 "no Landlock: the mounts alone confine files, so readable files can be executed, and an "
-                "inherited "
-                "file can be reopened for writing");
+                "inherited file can be reopened for writing");
         } else if (enforcement_.landlock_abi == 1 && (layers & control::listener) == 0) {
             enforcement_.gaps.emplace_back(
                 "Landlock ABI 1: renaming or linking across folders fails with EXDEV");

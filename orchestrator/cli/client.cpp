@@ -79,7 +79,7 @@ void Client::require_same_surroundings() const {
 Task<Json> Client::call(std::string method, Json params, std::vector<Fd> descriptors, Listener listener) {
     wire_.send(rpc::request_message(++last_id_, method, std::move(params)), std::move(descriptors));
     for (;;) {
-        std::optional<rpc::Line> line;
+        std::optional<Line> line;
         try {
             line = co_await wire_.receive();
         } catch (const rpc::Fault& own_trouble) {

@@ -1,16 +1,12 @@
-// cordon explain and cordon learn.
-#include <fcntl.h>
-
+// cordon explain.
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/hints.hpp"
-#include "orchestrator/engine/learn.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/requests.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/proxy/sockets.hpp"
 #include "orchestrator/proxy/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "orchestrator/support/log.hpp"
 #include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/disk.hpp"
 #include "proto/rules/paths.hpp"
@@ -95,16 +91,6 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
             concat(rule->pattern.text(), " is in allowedDomains", describe_inspection(network, *target))};
 }
 
-std::vector<Violation> violations_in(Json result) {
-    Document document(std::move(result), "the result");
-    std::vector<Violation> violations;
-    for (const Field& each : document.root()["violations"].elements()) {
-        violations.push_back(
-            {each["kind"].bytes(), each["target"].bytes(), each["rule"].bytes(), each["hint"].bytes()});
-    }
-    return violations;
-}
-
 }  // namespace
 
 int execute(const ExplainOptions& options, const Caller& caller) {
@@ -132,27 +118,6 @@ int execute(const ExplainOptions& options, const Caller& caller) {
                                     ")", denial.hint.empty() ? "" : "; allow with ", denial.hint);
     or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
     return answer.is_allowed ? 0 : 1;
-}
-
-int execute(const LearnOptions& options, const Caller& caller) {
-    if (options.policy.format != Format::native) {
-        throw Failure("a learnt policy cannot extend --settings; use --policy");
-    }
-    if (options.policy.tool)
-        throw Failure("a learnt policy cannot extend --tool; `run --report` lists its denials");
-    // Only the policy goes to stdout.
-    const Fd output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
-    if (!output || ::dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
-        throw Failure(os_error("cannot redirect the command's output"));
-    }
-    RunOptions run{.policy = options.policy, .argv = options.argv, .quiet = true};
-    run.policy.trace = true;
-    Json result;
-    const int status = run_command(run, caller, result);
-    const Lesson lesson = learn(violations_in(std::move(result)), options.policy, caller);
-    for (const std::string& line : lesson.left_out) log::notice(concat("left out: ", line));
-    or_throw(write_all(output.get(), to_text(lesson.policy, JsonLayout::indented) + "\n"));
-    return status;
 }
 
 }  // namespace cordon::cli

@@ -12,6 +12,7 @@
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/spawn.hpp"
 #include "packaging/units.hpp"
 #include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
@@ -44,8 +45,7 @@ public:
 
     void run(std::vector<std::string> words) const {
         words.insert(words.begin(), {"systemctl", "--user"});
-        std::vector<char*> argv(words.size() + 1);
-        std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+        const std::vector<char*> argv = pointers_to(words);
         // If our parent ignored it, there would be no status to wait for.
         (void)std::signal(SIGCHLD, SIG_DFL);
         pid_t child = 0;

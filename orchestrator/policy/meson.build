@@ -30,6 +30,7 @@ more_logic += files(
   'formats/srt.cpp',
   'formats/toml.cpp',
   'hosts.cpp',
+  'image.cpp',
   'lookalikes.cpp',
   'mount_table.cpp',
   'network.cpp',

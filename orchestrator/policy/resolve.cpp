@@ -10,9 +10,11 @@
 #include "orchestrator/policy/expand.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/granted_paths.hpp"
+#include "orchestrator/policy/image.hpp"
 #include "orchestrator/policy/lookalikes.hpp"
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/policy/policy.hpp"
+#include "orchestrator/policy/preset_rules.hpp"
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/policy/special_paths.hpp"
 #include "orchestrator/policy/walk.hpp"
@@ -28,19 +30,6 @@ struct DeniedGlob {
     const WrittenRule* rule;
     std::vector<Link> links_to_base;
 };
-
-bool is_from_preset(const WrittenRule& rule) {
-    return rule.origin.starts_with(preset_origin);
-}
-
-bool is_system_folder(const WrittenRule& rule) {
-    return is_from_preset(rule) && rule.path.starts_with('/');
-}
-
-// They name the host's programs and libraries, or the host itself.
-constexpr std::array host_variables{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD",  "SHELL",
-                                    "HOSTNAME",   "JAVA_HOME",       "GOROOT",      "RUSTUP_HOME",
-                                    "PYENV_ROOT", "PYTHONHOME",      "VIRTUAL_ENV", "CONDA_PREFIX"};
 
 class Resolver {
 public:
@@ -91,8 +80,8 @@ public:
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
         brief_broker(*spec_, policy_);
-        if (has_image()) describe_image();
-        if (spec_->runs_wasm) open_folders_for_module();
+        if (has_image()) describe_image(*spec_, *caller_, policy_);
+        if (spec_->runs_wasm) open_folders_for_module(*spec_, *caller_, policy_);
         policy_.environment = command_environment(*spec_, policy_, *caller_);
         std::ranges::move(network_notices(policy_.network, *caller_, policy_.environment),
                           std::back_inserter(policy_.notices));
@@ -131,45 +120,6 @@ private:
         // "Everything is readable" must not lose the folder that the command starts from.
         wanted_.push_back({policy_.workspace, rule.access, rule.origin});
         return true;
-    }
-
-    void describe_image() {
-        for (const WrittenRule& rule : spec_->deny) {
-            const ExpandedPath path = expand_path(rule, *caller_);
-            if (is_from_preset(rule) || !hides(rule.access) || is_kernel_path(path.base)) continue;
-            policy_.image.hidden.push_back({path.literal, {}});
-            if (!path.pattern.empty()) policy_.image.hidden.push_back({path.base, path.pattern});
-        }
-        for (const char* name : host_variables) {
-            if (!contains(spec_->environment.inherit, name) && !spec_->environment.set.contains(name)) {
-                policy_.image.host_variables.insert(name);
-            }
-        }
-        // Or the broker would report each read of the image.
-        std::vector<PathRule> readable = policy_.rules.allow();
-        readable.push_back({"/", Access::read, "the image"});
-        policy_.broker.rules = PathRules(std::move(readable), policy_.rules.deny());
-    }
-
-    // Those that were granted on purpose, and not only so that the runtime can start. WASI knows no single
-    // files, so one of those opens its folder, in which the sandbox still shows nothing else.
-    void open_folders_for_module() {
-        for (const WrittenRule& rule : spec_->allow) {
-            const Location at = locate(expand_path(rule, *caller_).literal);
-            if (is_system_folder(rule) || is_kernel_path(at.path) || at.kind == FileKind::missing ||
-                !policy_.rules.decide(at.path).read) {
-                continue;
-            }
-            policy_.wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
-        }
-        if (policy_.wasm.runtime.empty() || policy_.wasm.is_wasmtime) return;
-        policy_.broker.settles_for_reading = true;
-        if (policy_.rules.decide(policy_.workspace).write) {
-            policy_.notices.emplace_back(
-                "wasmer discards what a module makes by a relative path at the top of the workspace; give it "
-                "an "
-                "absolute path or a subfolder");
-        }
     }
 
     void find_home() {

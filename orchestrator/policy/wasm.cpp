@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "orchestrator/policy/expand.hpp"
+#include "orchestrator/policy/preset_rules.hpp"
 #include "orchestrator/policy/shell/plain_words.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/fd.hpp"
@@ -103,6 +105,26 @@ void add_wasmer_options(const Policy& policy, const WasmCall& call, std::vector<
 }
 
 }  // namespace
+
+// Those that were granted on purpose, and not only so that the runtime can start. WASI knows no single
+// files, so one of those opens its folder, in which the sandbox still shows nothing else.
+void open_folders_for_module(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+    for (const WrittenRule& rule : spec.allow) {
+        const Location at = locate(expand_path(rule, caller).literal);
+        if (is_system_folder(rule) || is_kernel_path(at.path) || at.kind == FileKind::missing ||
+            !policy.rules.decide(at.path).read) {
+            continue;
+        }
+        policy.wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
+    }
+    if (policy.wasm.runtime.empty() || policy.wasm.is_wasmtime) return;
+    policy.broker.settles_for_reading = true;
+    if (policy.rules.decide(policy.workspace).write) {
+        policy.notices.emplace_back(
+            "wasmer discards what a module makes by a relative path at the top of the workspace; give it "
+            "an absolute path or a subfolder");
+    }
+}
 
 bool is_wasm_module(const std::string& path) {
     constexpr std::array<char, 4> magic{'\0', 'a', 's', 'm'};

@@ -3,11 +3,13 @@
 
 #include <deque>
 
-#include "orchestrator/rpc/lines.hpp"
 #include "orchestrator/support/async.hpp"
+#include "orchestrator/support/lines.hpp"
 #include "proto/json/value.hpp"
 
 namespace cordon::rpc {
+
+inline constexpr size_t message_limit = size_t{16} << 20U;
 
 class Wire {
 public:

@@ -7,6 +7,7 @@
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/spawn.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -42,41 +43,6 @@ std::string find_secret_tool(const Caller& owner) {
     throw Failure(suspect.empty() ? "there is no secret-tool on PATH"
                                   : concat("a command could have written ", quote(suspect)),
                   " (the system's is in the package libsecret-tools)");
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-    std::vector<char*> pointers(words.size() + 1);
-    std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-    return pointers;
-}
-
-pid_t spawn(std::vector<std::string> argv, std::vector<std::string> environment, std::array<int, 3> streams) {
-    // Copies above the targets, so that placing one cannot overwrite another.
-    std::array<Fd, 3> sources;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    ::sigemptyset(&none);
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawnattr_init(&attributes);
-    ::posix_spawnattr_setsigmask(&attributes, &none);
-    short flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK;
-    int failure = ::posix_spawn_file_actions_addchdir_np(&actions, "/");
-    for (size_t i = 0; i < streams.size() && failure == 0; ++i) {
-        sources.at(i).reset(::fcntl(streams.at(i), F_DUPFD_CLOEXEC, 3));
-        failure = ::posix_spawn_file_actions_adddup2(&actions, sources.at(i).get(), static_cast<int>(i));
-    }
-    if (failure == 0) failure = platform::close_rest_on_spawn(actions, flags, 3);
-    ::posix_spawnattr_setflags(&attributes, flags);
-    pid_t pid = 0;
-    if (failure == 0) {
-        failure = ::posix_spawn(&pid, argv.front().c_str(), &actions, &attributes, pointers_to(argv).data(),
-                                pointers_to(environment).data());
-    }
-    ::posix_spawnattr_destroy(&attributes);
-    ::posix_spawn_file_actions_destroy(&actions);
-    if (failure != 0) throw Failure("cannot start ", quote(argv.front()), ": ", std::strerror(failure));
-    return pid;
 }
 
 // Whether it succeeded. One that takes too long is killed.
@@ -123,8 +89,9 @@ Sensitive Keyring::call(std::vector<std::string> words, const std::string& id, s
     const Pipe complaints = or_throw(make_pipe());
     or_throw(write_all(given.writer.get(), input));
     given.writer.reset();
-    const pid_t child = spawn(std::move(words), environment_,
-                              {given.reader.get(), printed.writer.get(), complaints.writer.get()});
+    const pid_t child =
+        or_throw(spawn_apart(std::move(words), environment_,
+                             std::array{given.reader.get(), printed.writer.get(), complaints.writer.get()}));
     if (wait_for(child, patience_)) return drain(printed.reader);
     const Sensitive complaint = drain(complaints.reader);
     if (complaint.view().empty()) throw Failure("the keyring is locked, or does not hold the key");

@@ -1,7 +1,7 @@
 #include "orchestrator/rpc/handover.hpp"
-#include "orchestrator/rpc/lines.hpp"
 #include "orchestrator/rpc/messages.hpp"
 #include "orchestrator/rpc/owner.hpp"
+#include "orchestrator/support/lines.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cordon::rpc {

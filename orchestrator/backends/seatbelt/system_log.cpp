@@ -29,7 +29,7 @@ void SystemLog::read_some() {
     const ssize_t count = ::read(output_->get(), buffer.data(), buffer.size());
     if (count < 0) return;
     lines_.add(count == 0 ? "\n" : std::string_view(buffer.data(), static_cast<size_t>(count)));
-    while (const std::optional<rpc::Line> line = lines_.take()) {
+    while (const std::optional<Line> line = lines_.take()) {
         // It starts by repeating the predicate, or else says what is wrong.
         if (!std::exchange(has_spoken_, true))
             trouble_ = line->text.starts_with("Filtering") ? "" : line->text;

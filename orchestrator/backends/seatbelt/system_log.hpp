@@ -3,7 +3,7 @@
 
 #include "orchestrator/backends/seatbelt/launch.hpp"
 #include "orchestrator/backends/seatbelt/reports.hpp"
-#include "orchestrator/rpc/lines.hpp"
+#include "orchestrator/support/lines.hpp"
 
 namespace cordon::seatbelt {
 
@@ -30,7 +30,7 @@ private:
     std::string mark_;
     std::unique_ptr<Kept> follower_;
     std::unique_ptr<Watched> output_;
-    rpc::LineBuffer lines_;
+    LineBuffer lines_;
     std::map<std::string, std::weak_ptr<Listener>> listeners_;
     size_t tags_given_ = 0;
     std::string trouble_ = "log(1) did not answer";

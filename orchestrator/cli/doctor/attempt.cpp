@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/spawn.hpp"
 #include "proto/fd.hpp"
 
 namespace cordon::doctor {
@@ -81,12 +82,6 @@ Attempt judge(std::string_view name, const Ending& ending, int expected_status) 
     if (!result.worked && result.text.empty())
         result.text = concat(name, " exited with ", WEXITSTATUS(status));
     return result;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-    std::vector<char*> pointers(words.size() + 1);
-    std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-    return pointers;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "orchestrator/backends/seatbelt/protocol.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/spawn.hpp"
 
 namespace cordon::seatbelt {
 namespace {

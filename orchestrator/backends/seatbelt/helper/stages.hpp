@@ -15,13 +15,4 @@ void connect_through_proxy(const std::string& host, const std::string& port);
 // As the kernel tells it.
 bool is_confined();
 
-// For exec; they point into `words`.
-inline std::vector<char*> pointers_to(std::vector<std::string>& words) {
-    std::vector<char*> pointers;
-    pointers.reserve(words.size() + 1);
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
 }  // namespace cordon::seatbelt

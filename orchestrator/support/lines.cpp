@@ -1,8 +1,8 @@
-#include "orchestrator/rpc/lines.hpp"
+#include "orchestrator/support/lines.hpp"
 
 #include "proto/text.hpp"
 
-namespace cordon::rpc {
+namespace cordon {
 
 void LineBuffer::add(std::string_view bytes) {
     bytes_.erase(0, start_);
@@ -29,4 +29,4 @@ std::optional<Line> LineBuffer::take() {
     return std::nullopt;
 }
 
-}  // namespace cordon::rpc
+}  // namespace cordon

@@ -1,12 +1,10 @@
-// Cuts a byte stream into messages. Pure.
+// Cuts a byte stream into lines. Pure.
 #pragma once
 
 #include <optional>
 #include <string>
 
-namespace cordon::rpc {
-
-inline constexpr size_t message_limit = size_t{16} << 20U;
+namespace cordon {
 
 struct Line {
     std::string text;
@@ -31,4 +29,4 @@ private:
     bool is_skipping_ = false;
 };
 
-}  // namespace cordon::rpc
+}  // namespace cordon

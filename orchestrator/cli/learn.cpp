@@ -1,0 +1,47 @@
+// cordon learn.
+#include "orchestrator/engine/learn.hpp"
+
+#include <fcntl.h>
+
+#include "orchestrator/cli/options.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/log.hpp"
+#include "proto/fd.hpp"
+
+namespace cordon::cli {
+namespace {
+
+std::vector<Violation> violations_in(Json result) {
+    Document document(std::move(result), "the result");
+    std::vector<Violation> violations;
+    for (const Field& each : document.root()["violations"].elements()) {
+        violations.push_back(
+            {each["kind"].bytes(), each["target"].bytes(), each["rule"].bytes(), each["hint"].bytes()});
+    }
+    return violations;
+}
+
+}  // namespace
+
+int execute(const LearnOptions& options, const Caller& caller) {
+    if (options.policy.format != Format::native) {
+        throw Failure("a learnt policy cannot extend --settings; use --policy");
+    }
+    if (options.policy.tool)
+        throw Failure("a learnt policy cannot extend --tool; `run --report` lists its denials");
+    // Only the policy goes to stdout.
+    const Fd output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+    if (!output || ::dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+        throw Failure(os_error("cannot redirect the command's output"));
+    }
+    RunOptions run{.policy = options.policy, .argv = options.argv, .quiet = true};
+    run.policy.trace = true;
+    Json result;
+    const int status = run_command(run, caller, result);
+    const Lesson lesson = learn(violations_in(std::move(result)), options.policy, caller);
+    for (const std::string& line : lesson.left_out) log::notice(concat("left out: ", line));
+    or_throw(write_all(output.get(), to_text(lesson.policy, JsonLayout::indented) + "\n"));
+    return status;
+}
+
+}  // namespace cordon::cli
