@@ -20,6 +20,10 @@ run_eslint() {
     (cd "$checkout" && build/node/node_modules/.bin/eslint --config build/node/eslint.config.mjs --max-warnings 0 "$@")
 }
 
+check_layers() {
+    realpath --zero --relative-to="$checkout" "$@" | (cd "$checkout" && xargs -0 awk -f tools/layers.awk)
+}
+
 # Releases of clang-tidy before 22 search system headers too, which takes three times as long.
 lint() {
     local file files=("$@") cpp=() units=() python=() typed=() scripts=() shell=() status=0
@@ -49,6 +53,7 @@ lint() {
     fi
     if ((${#scripts[@]})); then run_eslint "${scripts[@]}" || status=1; fi
     if ((${#cpp[@]})); then clang-format-19 --dry-run --Werror "${cpp[@]}" || status=1; fi
+    if ((${#cpp[@]})); then check_layers "${cpp[@]}" || status=1; fi
     if ((${#units[@]})); then
         compile generated-headers
         write_tidy_database
