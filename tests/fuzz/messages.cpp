@@ -5,7 +5,7 @@
 
 #include "orchestrator/backends/supervisor_messages.hpp"
 #include "orchestrator/rpc/handover.hpp"
-#include "orchestrator/rpc/lines.hpp"
+#include "orchestrator/support/lines.hpp"
 #include "proto/passing.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
@@ -110,11 +110,11 @@ void control(std::string_view input) {
 void rpc(std::string_view input) {
     constexpr size_t limit = 2048;
     const std::string lines = require_same_however_split(input, [](const Pieces& pieces) {
-        rpc::LineBuffer buffer(limit);
+        LineBuffer buffer(limit);
         std::string taken;
         for (const std::string_view piece : pieces) {
             buffer.add(piece);
-            while (const std::optional<rpc::Line> line = buffer.take()) {
+            while (const std::optional<Line> line = buffer.take()) {
                 require(line->text.size() <= limit, "a line is within the limit");
                 taken += line->is_too_long ? "too long\n" : line->text + '\n';
             }
