@@ -131,8 +131,11 @@ def test_a_tokens_holder_neither_gets_nor_orders_one(spares, user):
 def test_a_policy_with_an_authority_of_its_own_orders_none(spares, user, more):
     user.host("mkdir ../other")
     spares.rpc.works("test -s $SSL_CERT_FILE", policy={"extends": "development", **more}, cwd=str(user.home / "other"))
-    spare = spares.warm()
-    assert spares.run("true")[0] == spare
+    spares.rpc.works("true")
+    # A second spare would be there by the later rounds, however late it was ordered.
+    for _ in range(3):
+        spare = spares.namespace()
+        assert spares.run("true")[0] == spare
 
 
 CHANGES = {
