@@ -34,7 +34,6 @@ helper_sources = helper_logic + files(
   'supervisor/events.cpp',
   'supervisor/reaper.cpp',
   'supervisor/resources.cpp',
-  'supervisor/scratch.cpp',
   'supervisor/supervisor.cpp',
   'supervisor/terminal.cpp',
 )

@@ -19,6 +19,7 @@ policy_data = custom_target(
     'presets/wasm.json',
     'protected-names.json',
     'quiet-probes.json',
+    'remedies.json',
     'toolchains.json',
   ],
   output: 'data.hpp',

@@ -49,7 +49,7 @@ void try_each_call(int progress) {
 std::string obstacle_in_filter() {
     const Result<Pipe> pipe = make_pipe();
     const pid_t pid = pipe ? ::fork() : -1;
-    if (pid < 0) return os_error("it cannot be tried").message;
+    if (pid < 0) return os_error(broker_untried).message;
     if (pid == 0) {
         try_each_call(pipe->writer.get());
         ::_exit(0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace cordon {
 
@@ -10,5 +11,8 @@ int usable_landlock_abi(int cap);
 
 // What would keep a broker from working here, other than Landlock; empty if nothing.
 std::string obstacle_to_broker();
+
+// How that begins if there was no process or descriptor to find out with.
+inline constexpr std::string_view broker_untried = "the broker cannot be tried";
 
 }  // namespace cordon

@@ -24,5 +24,8 @@ proto_sources = [syscall_groups] + files(
   'system_' + host_machine.system() + '.cpp',
   'text.cpp',
 )
+if host_machine.system() == 'linux'
+  proto_sources += files('scratch.cpp')
+endif
 
 proto = static_library('proto', proto_sources, simdjson_source, include_directories: [root, simdjson_include])

@@ -39,6 +39,9 @@ test  procps            /usr/bin/ps
 test  iproute2          /bin/ip
 test  vim-tiny          /usr/bin/vi
 test  tmux              /usr/bin/tmux
+test  cmake             /usr/bin/cmake
+test  sqlite3           /usr/bin/sqlite3
+test  strace            /usr/bin/strace
 test  nodejs            /usr/bin/node
 test  npm               /usr/bin/npm
 test  default-jdk-headless /usr/bin/javac
@@ -60,6 +63,7 @@ test  clang             /usr/bin/clang
 test  lld               /usr/bin/wasm-ld
 test  wasi-libc         /usr/lib/wasm32-wasi/libc.a
 test  libclang-rt-dev-wasm32 /usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a
+soak  chromium          /usr/bin/chromium
 fuzz  clang-22          clang++-22
 fuzz  libclang-rt-22-dev /usr/lib/llvm-22/lib/clang/22/lib/*/libclang_rt.fuzzer*.a
 fuzz  lld               ld.lld

@@ -41,6 +41,8 @@ public:
             return os_error("cannot become the run's reaper");
         }
         events_ = TRY(Events::create());
+        // A supervisor that is not pid 1 takes nothing along if it is killed. This wakes `watch`.
+        if (::prctl(PR_SET_PDEATHSIG, SIGCHLD, 0, 0, 0) != 0) return os_error("cannot watch the supervisor");
         if (request.has_lock) {
             TRY(become_broker(std::move(fds.back())));
             fds.pop_back();
@@ -74,6 +76,7 @@ public:
     bool watch() {
         std::vector<pollfd> watched;
         for (bool children_changed = true; !children_changed || reap();) {
+            if (children_changed && ::getppid() != setting_->supervisor) ending_ = true;
             if (ending_) kill_descendants(setting_->proc, ::getpid());
             watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
             if (broker_ && !ending_) broker_->watch(watched);

@@ -16,7 +16,7 @@
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/reaper.hpp"
-#include "native-helper/supervisor/scratch.hpp"
+#include "proto/scratch.hpp"
 
 namespace cordon::helper {
 namespace {

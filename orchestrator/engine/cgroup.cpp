@@ -8,6 +8,7 @@
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cgroup {
@@ -66,7 +67,13 @@ Status Group::set(std::string_view file, std::string_view value) const {
 }
 
 uint64_t Group::get(std::string_view file, std::string_view key) const {
-    const std::string text = read_file(path_, file);
+    std::string text;
+    try {
+        text = read_file(path_, file);
+    } catch (const Shortage&) {
+        // A figure is not worth the result of a command that has run.
+        return 0;
+    }
     const std::string prefix = key.empty() ? "" : concat(key, " ");
     uint64_t number = 0;
     for (const std::string_view line : split(text, '\n')) {

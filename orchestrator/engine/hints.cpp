@@ -5,19 +5,38 @@
 #include "orchestrator/policy/walk.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "policies/data.hpp"
+#include "proto/rules/glob.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
 
-bool is_quiet_probe(std::string_view kind, const std::string& target) {
-    static const Json probes = or_throw(parse_json(embedded::quiet_probes_json, "quiet-probes.json"));
-    const Json* patterns = probes.find(kind);
+bool is_listed(const Json* patterns, std::string_view kind, const std::string& target) {
     return patterns != nullptr && std::ranges::any_of(patterns->items, [&](const Json& pattern) {
                return kind == "syscall" ? pattern.text == target
                                         : covers({"/", pattern.text.substr(1)}, target);
            });
+}
+
+bool is_quiet_probe(std::string_view kind, const std::string& target) {
+    static const Json probes = or_throw(parse_json(embedded::quiet_probes_json, "quiet-probes.json"));
+    return is_listed(probes.find(kind), kind, target);
+}
+
+std::optional<std::string> remedy_for(const Violation& violation) {
+    static const Json remedies = or_throw(parse_json(embedded::remedies_json, "remedies.json"));
+    const auto names_process = [&](const Json& pattern) {
+        return name_matches(pattern.text, violation.process);
+    };
+    for (const Json& remedy : remedies.items) {
+        if (remedy.find("kind")->text == violation.kind &&
+            std::ranges::any_of(remedy.find("processes")->items, names_process) &&
+            is_listed(remedy.find("targets"), violation.kind, violation.target)) {
+            return remedy.find("hint")->text;
+        }
+    }
+    return std::nullopt;
 }
 
 // For a path that was not there inside: what it is on the host, if being hidden is why the call failed.
@@ -83,7 +102,11 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
         violation.rule = ruling.rule;
         can_be_allowed = false;
     }
-    if (can_be_allowed) {
+    // A call that is merely unlisted, or that a tool was not granted, would fail with the remedy too.
+    const bool is_policys = !policy.tool.empty() || (!is_path && can_be_allowed);
+    if (const std::optional<std::string> remedy = is_policys ? std::nullopt : remedy_for(violation)) {
+        violation.hint = *remedy;
+    } else if (can_be_allowed) {
         violation.hint = is_path ? hint_for_path(denial.kind, denial.needs_folder
                                                                   ? std::string(parent_of(violation.target))
                                                                   : violation.target)

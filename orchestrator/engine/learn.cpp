@@ -54,7 +54,7 @@ public:
                 : path_to_allow_writing(violation.hint == hint_for_path("write", folder) ? folder
                                                                                          : violation.target);
         const std::string why =
-            violation.hint.starts_with("--allow-") || (violation.kind == "syscall" && !violation.hint.empty())
+            violation.hint.starts_with("--allow-") || violation.hint.ends_with(" in syscalls.allow")
                 ? objection(violation, path)
                 : violation.rule;
         if (!why.empty()) {

@@ -5,6 +5,7 @@
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -23,7 +24,7 @@ std::string lock_path(const Caller& caller) {
     for (const std::string& base : {caller.runtime_folder(), caller.state_home()}) {
         if (base.empty() || locate(base).kind != FileKind::folder) continue;
         const std::string folder = locate(join_path(base, "cordon")).path;
-        if (make_folders(folder) && ::access(folder.c_str(), W_OK) == 0) {
+        if (unless_shortage(make_folders(folder)) && ::access(folder.c_str(), W_OK) == 0) {
             return join_path(folder, "broker.lock");
         }
     }
@@ -57,6 +58,7 @@ void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) 
     const int abi = usable_landlock_abi(spec.landlock_abi_cap);
     const std::string obstacle =
         abi > 0 ? obstacle_to_broker() : "there is no Landlock, or landlock_create_ruleset is refused";
+    if (obstacle.starts_with(broker_untried)) throw Shortage(obstacle);
     const bool is_possible = obstacle.empty();
     policy.broker.guards = is_possible && spec.guard != GuardKind::mounts;
     policy.has_listener = policy.broker.guards || (is_possible && abi == 1);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -13,7 +14,8 @@ std::optional<std::string> read_at(int folder, const std::string& path, int flag
     struct stat status{};
     if (::fstatat(folder, path.c_str(), &status, 0) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
     const Fd file(::openat(folder, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags));
-    Result<std::string> content = read_all(file.get(), limit);
+    Result<std::string> content = file ? read_all(file.get(), limit) : os_error("cannot be opened");
+    throw_if_shortage({concat(quote(path), " ", content.failure().message), content.failure().number});
     return content ? std::optional(std::move(*content)) : std::nullopt;
 }
 
@@ -24,7 +26,7 @@ std::optional<std::string> read_small_file(const std::string& path) {
 }
 
 std::optional<std::string> read_located_file(const std::string& canonical) {
-    const Result<Fd> folder = open_exact(AT_FDCWD, std::string(parent_of(canonical)));
+    const Result<Fd> folder = unless_shortage(open_exact(AT_FDCWD, std::string(parent_of(canonical))));
     if (!folder) return std::nullopt;
     return read_at(folder->get(), std::string(base_name(canonical)), O_NOFOLLOW);
 }

@@ -10,7 +10,8 @@
 
 namespace cordon {
 
-// Nothing unless it is a regular file of at most 4 MiB.
+// Nothing unless it is a regular file of at most 4 MiB. Throws Shortage, since what it holds may tighten a
+// policy.
 std::optional<std::string> read_small_file(const std::string& path);
 // Nor if a link has appeared on the way since the path was located and judged.
 std::optional<std::string> read_located_file(const std::string& canonical);

@@ -7,6 +7,7 @@
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "policies/data.hpp"
 #include "proto/rules/git_config.hpp"
 #include "proto/rules/glob.hpp"
@@ -177,7 +178,7 @@ private:
 
     // A folder of ours that cannot be listed could be opened up by the command, so it is frozen whole.
     std::vector<FolderEntry> entries_of(const std::string& folder) {
-        Result<std::vector<FolderEntry>> entries = list_folder(folder);
+        Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(folder));
         struct stat status{};
         if (!entries && ::stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
             status.st_uid == ::geteuid()) {

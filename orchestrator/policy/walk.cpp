@@ -3,6 +3,7 @@
 #include <map>
 
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -47,7 +48,7 @@ private:
         if (folder == "/proc" || (options_.visible != nullptr && !options_.visible->decide(folder).read)) {
             return skip_to_allowances(folder, state);
         }
-        const Result<std::vector<FolderEntry>> entries = list_folder(folder);
+        const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(folder));
         if (entries) {
             for (const FolderEntry& entry : *entries) consider(folder, entry, state);
         } else if (options_.err_towards_matching &&

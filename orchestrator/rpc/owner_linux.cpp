@@ -3,6 +3,7 @@
 
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/rpc/owner.hpp"
+#include "orchestrator/support/shortage.hpp"
 
 namespace cordon::rpc {
 namespace {
@@ -13,8 +14,12 @@ constexpr int peer_pidfd = 77;
 }  // namespace
 
 Result<Standing> Standing::of(std::string_view pid) {
-    const std::optional<Standing> standing =
-        parse(read_small_file(concat("/proc/", pid, "/status")).value_or(""));
+    std::optional<Standing> standing;
+    try {
+        standing = parse(read_small_file(concat("/proc/", pid, "/status")).value_or(""));
+    } catch (const Shortage& cause) {
+        return error(cause.what());
+    }
     if (!standing) return error("/proc/", pid, "/status does not tell whether it is in a sandbox");
     return *standing;
 }

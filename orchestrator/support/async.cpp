@@ -161,7 +161,7 @@ Task<> run_on_thread(asio::io_context* loop, std::function<void()> work, Scope s
     };
     const auto state = std::make_shared<State>();
     Fd watched(::fcntl(state->finished.get(), F_DUPFD_CLOEXEC, 0));
-    if (!watched) throw Failure("too many files are open");
+    if (!watched) throw Failure("cannot start a thread: ", std::strerror(EMFILE));
     Watched finished(*loop, std::move(watched));
     Workers::all().start([state, job = std::move(work)] {
         try {

@@ -1,6 +1,7 @@
 #include "orchestrator/support/child.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -8,6 +9,7 @@
 
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/shortage.hpp"
 
 namespace cordon {
 
@@ -50,7 +52,12 @@ std::unique_ptr<Child> Child::spawn(asio::io_context& loop, std::vector<std::str
     }
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
-    if (failure != 0) throw Failure("cannot start ", quote(argv.front()), ": ", std::strerror(failure));
+    if (failure != 0) {
+        const Error cause{concat("cannot start ", quote(argv.front()), ": ", std::strerror(failure)),
+                          failure};
+        throw_if_shortage(cause);
+        throw Unavailable(cause);
+    }
     return std::make_unique<Child>(loop, pid);
 }
 
@@ -68,7 +75,8 @@ Child::Child(asio::io_context& loop, pid_t pid) : pid_(pid) {
         const Error cause = os_error("cannot watch a child process");
         kill();
         reap();
-        throw Failure(cause);
+        throw_if_shortage(cause);
+        throw Unavailable(cause);
     }
     exit_.emplace(loop, std::move(handle));
 }
@@ -87,6 +95,16 @@ void Child::reap_when_done() {
     exit_->whenever_readable([this] {
         reap();
         exit_->close();
+    });
+}
+
+void Child::on_exit(std::function<void()> callback) {
+    exit_->whenever_readable([this, call = std::move(callback)] {
+        // Asio can wake a waiter for an event of the descriptor that last had this number.
+        pollfd now{exit_->get(), POLLIN, 0};
+        if (::poll(&now, 1, 0) <= 0) return;
+        exit_->stop_calling_back();
+        call();
     });
 }
 

@@ -8,7 +8,7 @@ namespace cordon {
 class Child {
 public:
     // Starts `argv[0]` in a new session, with no environment, default signals, and `descriptors[n]` as
-    // its descriptor n and no others.
+    // its descriptor n and no others. Throws Unavailable if the program cannot be run.
     static std::unique_ptr<Child> spawn(asio::io_context& loop, std::vector<std::string> argv,
                                         std::span<const int> descriptors);
 
@@ -26,6 +26,7 @@ public:
     void kill() const;
     // For one whose status nobody wants, so that it does not linger.
     void reap_when_done();
+    void on_exit(std::function<void()> callback);
 
 private:
     int reap();

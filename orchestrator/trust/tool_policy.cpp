@@ -4,6 +4,7 @@
 #include "orchestrator/policy/granted_paths.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "orchestrator/trust/grants.hpp"
 #include "orchestrator/trust/logins.hpp"
 #include "orchestrator/trust/vault.hpp"
@@ -103,7 +104,8 @@ private:
     void withdraw_execution() {
         for (WrittenRule& rule : spec_.allow) rule.access = Access::read;
         for (const std::string folder : {"/lib", "/lib64"}) {
-            const Result<std::vector<FolderEntry>> entries = list_folder(locate(folder).path);
+            const Result<std::vector<FolderEntry>> entries =
+                unless_shortage(list_folder(locate(folder).path));
             for (const FolderEntry& entry : *entries) {
                 if (name_matches("ld*.so.[0-9]", entry.name)) {
                     allow(join_path(folder, entry.name), Access::execute, "program loader");

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("daemon", "machine")
+pytest.register_assert_rewrite("daemon", "probe", "machine")
 from containers import use_podman_backend  # noqa: E402
 from daemon import Daemon  # noqa: E402
 from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
+from probe import Probe  # noqa: E402
 
 THROUGH_DAEMON = ("daemon", None)  # as a user
 WITH_LANDLOCK = [("user", None, "landlock"), ("root", 2, "landlock")]
@@ -18,6 +19,7 @@ WITH_BWRAP = [*((who, abi) for who in ("user", "root") for abi in (None, 2, 1)),
 WITH_NAMESPACES = [("user", None), ("user", 1), ("root", 2), THROUGH_DAEMON]
 IN_AN_IMAGE = ("user", None, "podman")
 SOME_SETUPS = [*WITH_NAMESPACES, ("user", 2, "landlock"), IN_AN_IMAGE]
+EACH_BACKEND = [("user", None), ("user", None, "landlock"), IN_AN_IMAGE]
 WITHOUT_BROKER = [("user", None, "mounts"), ("user", 1, "mounts"), ("root", 2, "mounts")]
 
 
@@ -118,6 +120,13 @@ def either(request):
 def user(request):
     """For what depends on neither identity nor kernel."""
     return make_machine(request, "user", None, getattr(request, "param", None))
+
+
+@pytest.fixture
+def probe(user, compiled):
+    probe = Probe(user, compiled("probe"))
+    yield probe
+    probe.end()
 
 
 @pytest.fixture(scope="session")

@@ -62,11 +62,7 @@ private:
     std::unique_ptr<bwrap::Launch> launch_for(const bwrap::Recipe& recipe) {
         std::unique_ptr<bwrap::Launch> launch = std::move(started_ahead_);
         if (launch && launch->recipe() == recipe) return launch;
-        try {
-            return std::make_unique<bwrap::Launch>(*loop_, recipe);
-        } catch (const Failure& cause) {
-            throw Unavailable(cause.what());
-        }
+        return std::make_unique<bwrap::Launch>(*loop_, recipe);
     }
 
     Task<std::unique_ptr<Enclosure>> open_with(const Policy* policy, bool own_processes) {

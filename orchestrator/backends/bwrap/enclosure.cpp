@@ -49,9 +49,8 @@ Task<std::vector<Fd>> Box::await_ready() {
     patience_.cancel();
     if (!first) {
         co_await close();
-        const std::string cause = concat("cannot start the sandbox: ", launch_->complaint());
-        if (cause.find(proc_refused) != std::string::npos) throw ProcRefused(cause);
-        throw Unavailable(cause);
+        const int status = co_await launch_->process().wait();
+        launch_->throw_why_it_ended(status);
     }
     const int mounts = new_mount_namespace(*first, design_.plan.own_network);
     Furnished furnished = co_await furnisher_.furnish(mounts, &gaps_);

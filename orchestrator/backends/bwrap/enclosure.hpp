@@ -16,11 +16,6 @@ struct Design {
     bool operator==(const Design&) const = default;
 };
 
-class ProcRefused : public Unavailable {
-public:
-    using Unavailable::Unavailable;
-};
-
 class Box final : public Enclosure {
 public:
     // `launch` has the design's recipe.

@@ -1,8 +1,13 @@
 #include "orchestrator/backends/bwrap/launch.hpp"
 
 #include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/control.hpp"
 
 namespace cordon::bwrap {
@@ -13,10 +18,15 @@ constexpr int arguments_fd = 5;
 constexpr int helper_fd = 6;
 constexpr int gate_fd = 7;
 
+// In what bwrap says then.
+constexpr std::string_view proc_refused = "mount proc";
+
 Fd open_or_throw(const std::string& path, int flags) {
     Fd fd(::open(path.c_str(), flags | O_CLOEXEC));
-    if (!fd) throw Failure(os_error("cannot open ", quote(path)));
-    return fd;
+    if (fd) return fd;
+    const Error cause = os_error("cannot open ", quote(path));
+    throw_if_shortage(cause);
+    throw Unavailable(cause);
 }
 
 // Only the advice is chosen by bwrap's words. That it failed is known from the silent channel.
@@ -57,6 +67,11 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
                             std::array{null.get(), null.get(), complaints_.get(), policy_.get(),
                                        pair.far.get(), options.get(), helper.get(), gate_.reader.get()});
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
+    // A bwrap that is killed early does not take its child along, which then waits for ever or goes on alone.
+    process_->on_exit([this] {
+        process_->kill();
+        ::shutdown(channel_->get(), SHUT_RDWR);
+    });
 }
 
 void Launch::release(std::string_view supervisors_input) {
@@ -67,11 +82,20 @@ void Launch::release(std::string_view supervisors_input) {
     gate_ = {};
 }
 
-std::string Launch::complaint() const {
+void Launch::throw_why_it_ended(int status) const {
     constexpr size_t limit = size_t{64} * 1024;
     ::lseek(complaints_.get(), 0, SEEK_SET);
     const std::string said(trim(*read_all(complaints_.get(), limit)));
-    return said.empty() ? "bwrap gave no reason" : said + advice_for(said);
+    constexpr std::string_view start = "cannot start the sandbox: ";
+    // Neither says that this machine lacks bwrap, so neither may lead to a weaker backend.
+    if ((WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) == SIGKILL) {
+        throw Failure(start, "bwrap was killed");
+    }
+    if (std::ranges::any_of(shortages, [&](int number) { return said.ends_with(std::strerror(number)); })) {
+        throw Shortage(concat(start, said));
+    }
+    if (said.find(proc_refused) != std::string::npos) throw ProcRefused(start, said, advice_for(said));
+    throw Unavailable(start, said.empty() ? "bwrap gave no reason" : said, advice_for(said));
 }
 
 }  // namespace cordon::bwrap

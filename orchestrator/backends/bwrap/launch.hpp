@@ -3,6 +3,7 @@
 
 #include "orchestrator/backends/bwrap/plan.hpp"
 #include "orchestrator/support/child.hpp"
+#include "orchestrator/support/failure.hpp"
 
 namespace cordon::bwrap {
 
@@ -17,8 +18,10 @@ struct Recipe {
     bool operator==(const Recipe&) const = default;
 };
 
-// In what bwrap says then.
-inline constexpr std::string_view proc_refused = "mount proc";
+class ProcRefused : public Unavailable {
+public:
+    using Unavailable::Unavailable;
+};
 
 class Launch {
 public:
@@ -29,8 +32,8 @@ public:
 
     Watched& channel() { return *channel_; }
     Child& process() { return *process_; }
-    // What bwrap said, and what to do about it.
-    std::string complaint() const;
+    // For one that ended before its supervisor spoke: what bwrap said, and what to do about it.
+    [[noreturn]] void throw_why_it_ended(int status) const;
 
 private:
     Recipe recipe_;

@@ -12,13 +12,14 @@
 #include "orchestrator/support/random.hpp"
 #include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
+#include "proto/scratch.hpp"
 
 namespace cordon {
 namespace {
 
 using landlock_backend::Plan;
 
-// Only the supervisor can end the tree and remove the scratch folder, so it is killed late.
+// The supervisor ends the tree and removes the scratch folder, so it is killed late.
 constexpr std::chrono::milliseconds closing_patience = std::chrono::seconds(60);
 
 // Short, for the sake of sockets, and where other sandboxes have a private folder.
@@ -40,8 +41,15 @@ public:
             or_throw(memory_file("cordon-policy", supervisors_input(plan_.helper, &plan_.broker)));
         control::ChannelPair pair = or_throw(control::make_channel());
         static_assert(control::policy_fd == 3 && control::channel_fd == 4);
-        process_ = Child::spawn(loop, {helper, "--supervise", std::string(control::protocol)},
-                                std::array{null.get(), null.get(), null.get(), input.get(), pair.far.get()});
+        try {
+            process_ =
+                Child::spawn(loop, {helper, "--supervise", std::string(control::protocol)},
+                             std::array{null.get(), null.get(), null.get(), input.get(), pair.far.get()});
+        } catch (const std::exception&) {
+            // One that could not be watched was killed.
+            remove_abandoned_scratch(plan_.broker.scratch);
+            throw;
+        }
         channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
     }
 
@@ -53,6 +61,7 @@ public:
         pollfd exit{channel_->get(), 0, 0};
         while (::poll(&exit, 1, static_cast<int>(closing_patience.count())) < 0 && errno == EINTR) {
         }
+        remove_abandoned_scratch(plan_.broker.scratch);
     }
 
     Task<> await_ready() {

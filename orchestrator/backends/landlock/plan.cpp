@@ -6,6 +6,7 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/policy/clients.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/folders.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -112,7 +113,7 @@ private:
             hidden_can_run_ = hidden_can_run_ || hides_some;
             return plan_.helper.allow.push_back({path, Access::execute, {}});
         }
-        const Result<std::vector<FolderEntry>> entries = list_folder(path);
+        const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(path));
         for (const FolderEntry& entry : *entries) {
             if (!entry.is_link) let_run(join_path(path, entry.name));
         }

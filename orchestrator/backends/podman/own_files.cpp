@@ -5,6 +5,7 @@
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/formats/toml.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::podman {
@@ -51,7 +52,7 @@ private:
             }
         }
         const Result<std::vector<FolderEntry>> entries =
-            depth < settings_depth ? list_folder(path) : error("");
+            depth < settings_depth ? unless_shortage(list_folder(path)) : error("");
         for (const FolderEntry& entry : *entries) add_settings(join_path(path, entry.name), depth + 1);
     }
 

@@ -3,6 +3,7 @@
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/support/digest.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -42,7 +43,7 @@ Result<std::string> prepare_folder(const Survey& survey, const std::string& work
     }
     const PathRule* denial = survey.written.decide(location.path).write_denied_by;
     if (denial != nullptr) return error(denial->origin, " denies writing there");
-    if (location.kind != FileKind::folder) TRY(make_folders(location.path));
+    if (location.kind != FileKind::folder) TRY(unless_shortage(make_folders(location.path)));
     return location.path;
 }
 

@@ -5,6 +5,7 @@
 #include "orchestrator/policy/formats/readers.hpp"
 #include "orchestrator/policy/formats/toml.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "policies/data.hpp"
 #include "proto/fd.hpp"
 #include "proto/rules/paths.hpp"
@@ -59,9 +60,10 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
         const Fd file(
             ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | (caller.reads_pipes ? 0 : O_NONBLOCK)));
         if (!file) {
-            throw Failure(
-                os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name)).message,
-                may_be_preset ? preset_hint(name) : "");
+            const Error cause =
+                os_error(wanted_by, wanted_by.empty() ? "" : ": ", "cannot open ", quote(name));
+            throw_if_shortage(cause);
+            throw Failure(cause.message, may_be_preset ? preset_hint(name) : "");
         }
         struct stat status{};
         if (!caller.reads_pipes && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {

@@ -1,4 +1,4 @@
-#include "native-helper/supervisor/scratch.hpp"
+#include "proto/scratch.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "proto/broker_policy.hpp"
 #include "proto/folders.hpp"
 
-namespace cordon::helper {
+namespace cordon {
 namespace {
 
 constexpr int folder_handle = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -54,4 +54,11 @@ void remove_scratch(const std::string& path, const Fd& folder) {
     ::rmdir(path.c_str());
 }
 
-}  // namespace cordon::helper
+void remove_abandoned_scratch(const std::string& path) {
+    const Fd folder(::open(path.c_str(), folder_handle));
+    struct stat status{};
+    if (folder && ::fstat(folder.get(), &status) == 0 && status.st_uid == ::geteuid())
+        remove_scratch(path, folder);
+}
+
+}  // namespace cordon

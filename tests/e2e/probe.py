@@ -1,0 +1,51 @@
+"""A command that tries each layer of the default policy, for tests that disturb cordon while it starts one."""
+
+import select
+import shlex
+import socket
+
+from machine import NEW_REPOSITORY
+
+ALLOWED = ["read:a", "write:a"]
+ABSENT = [".envrc", "hooks/pre-commit", "users-hooks/pre-commit", "more.gitconfig", ".git/hooks/pre-commit", "../new"]
+
+
+class Probe:
+    """Lays out the machine's workspace, and shows that all the attempts succeed outside the sandbox."""
+
+    def __init__(self, machine, program):
+        machine.env["SOME_TOKEN"] = "s3cret"
+        machine.host(f"{NEW_REPOSITORY}; cp {program} probe; mkdir hooks users-hooks; touch ../private linked-hook;"
+                     "git config core.hooksPath hooks; git config include.path ../more.gitconfig;"
+                     "git config --global core.hooksPath $PWD/users-hooks; ln -s ../../linked-hook .git/hooks/pre-push")
+        self.port, self.socket = socket.create_server(("127.0.0.1", 0)), socket.socket(socket.AF_UNIX)
+        path = machine.folder / "host.sock"
+        self.socket.bind(str(path))
+        self.socket.listen()
+        path.chmod(0o777)
+        denied = ["read:../private", "write:linked-hook", *(f"write:{each}" for each in ABSENT), f"socket:{path}",
+                  f"port:{self.port.getsockname()[1]}", "variable:SOME_TOKEN", "descriptor:64", "setuid:", "namespace:"]
+        self.argv = ["./probe", *ALLOWED, *denied]
+        self.script = shlex.join(self.argv)
+        self.expected = "".join(f"{line}\n" for line in (*ALLOWED, "end"))
+        assert machine.host(f"{self.script} 9< a; rm {' '.join(ABSENT)}").split() == [*ALLOWED, *denied, "end"]
+
+    def check_not_weakened(self, output):
+        """For a run that may have been refused or cut short."""
+        assert set(output.split()) <= set(self.expected.split()), f"ran with less than its policy: {output}"
+
+    def check_held_or_refused(self, done):
+        """Returns whether it ran."""
+        self.check_not_weakened(done.stdout)
+        if done.returncode == 0:
+            assert done.stdout == self.expected, done
+        else:
+            assert done.returncode == 125 and done.stdout == "" and done.stderr.startswith("cordon: "), done
+        return done.returncode == 0
+
+    def end(self):
+        """Only the attempt from outside may have arrived."""
+        for server in (self.port, self.socket):
+            with server:
+                server.accept()[0].close()
+                assert not select.select([server], [], [], 0)[0], f"a sandbox has reached {server}"
