@@ -60,8 +60,10 @@ class Spares:
 
 
 @pytest.fixture
-def spares(daemon):
-    return Spares(daemon)
+def spares(unstarted_daemon, user):
+    # Or waiting for the right number could outlast an unwanted one.
+    user.env["CORDON_WARM_SECONDS"] = "3600"
+    return Spares(unstarted_daemon.start())
 
 
 def test_a_spare_serves_one_run_and_is_like_a_new_sandbox(spares, user):
