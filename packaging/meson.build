@@ -55,3 +55,9 @@ install_data(
   '../proto/openrpc.json', '../proto/clients/cordon.py', '../proto/clients/cordon.ts',
   install_dir: get_option('datadir') / 'cordon',
 )
+
+# At installation, so that an ordinary build does not wait for them. cordon(1) is made by running cordon.
+meson.add_install_script(
+  find_program('python3', native: true), files('man/install.py'), meson.project_version(), prefix / get_option('mandir'),
+  meson.is_cross_build() ? [] : [meson.project_build_root() / 'orchestrator/cordon'],
+)

@@ -29,6 +29,8 @@ NOT_RUN = {
     ("docs/containers.md", "apiVersion:"): "needs Kubernetes",
     ("docs/doctor.md", "ok       bwrap"): "output on a machine with another sysctl, which tests/vm has",
     ("docs/doctor.md", "cordon doctor --apparmor-profile"): "needs root and AppArmor 4",
+    ("docs/install.md", "./dev install"): "builds the checkout; test_install.py runs what follows the build",
+    ("docs/install.md", "meson setup build"): "builds the checkout; test_install.py runs what follows the build",
     ("docs/install.md", "meson setup /var/tmp/second"): "a second build takes minutes",
     ("docs/macos.md", "cordon ──►"): "a diagram",
 }

@@ -1,0 +1,139 @@
+"""The three ways to install. Each goes into a folder of the tests' own, and is used from outside the checkout."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from machine import NEW_REPOSITORY
+from usage import examples, help_texts, options
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+HELPER = Path(os.environ["CORDON_PROGRAMS"].split(":")[2])
+BUILD = HELPER.parents[1]
+MAN_PAGES = ["cordon", "cordond", "sandbox-helper", "cordon-policy"]
+
+
+def output(*argv, **more):
+    return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True, **more).stdout
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def by_meson(scratch):
+    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", scratch / "by-meson", umask=0o022)
+    return next((scratch / "by-meson").rglob("bin/cordon")).parents[1]
+
+
+@pytest.fixture(scope="module")
+def by_dev(scratch):
+    output(CHECKOUT / "tools/install", BUILD, "my prefix & 100%", cwd=scratch, umask=0o077)
+    return scratch / "my prefix & 100%"
+
+
+@pytest.fixture(scope="module")
+def package(scratch):
+    return output(CHECKOUT / "tools/package", BUILD, scratch, umask=0o077).strip()
+
+
+@pytest.fixture(scope="module")
+def by_dpkg(scratch, package):
+    output("dpkg-deb", "--extract", package, scratch / "by-dpkg")
+    return scratch / "by-dpkg/usr"
+
+
+@pytest.fixture(params=["by_meson", "by_dev", "by_dpkg"])
+def prefix(request):
+    return request.getfixturevalue(request.param)
+
+
+def man(prefix, page):
+    done = subprocess.run(["man", "--warnings", "-M", prefix / "share/man", page], capture_output=True, text=True,
+                          env={"PATH": "/usr/bin:/bin", "MANWIDTH": "200", "LANG": "C.UTF-8"}, check=True)
+    assert done.stderr == ""
+    return done.stdout
+
+
+def test_an_installation_confines_a_build(user, prefix):
+    user.programs, user.cordon = prefix / "bin", str(prefix / "bin/cordon")
+    user.put("m.c", "int main() {}")
+    user.host(f"echo s > ~/secret; {NEW_REPOSITORY}")
+    user.allows_only(["make m && ./m && git add m.c && git commit -qm m"],
+                     ["cat ~/secret", "touch ~/new", "touch .git/hooks/pre-commit"])
+    assert user.works("cat ~/secret", "--allow-read", "../secret") == "s"
+    doctor = json.loads(user.run([user.cordon, "doctor", "--json"]).stdout)
+    digest = hashlib.sha256(HELPER.read_bytes()).hexdigest()
+    assert doctor["helper"] == {"path": str(prefix / "bin/sandbox-helper"), "sha256": digest, "recordedSha256": digest}
+    assert doctor["backend"] == "bwrap"
+
+
+def test_an_installed_daemon_keeps_a_sandbox(user, prefix, unstarted_daemon):
+    user.cordon, user.cordond = str(prefix / "bin/cordon"), str(prefix / "bin/cordond")
+    unstarted_daemon.start()
+    assert user.run([user.cordon, "open", "kept"]).returncode == 0
+    user.works("echo kept > /tmp/a", "--in", "kept")
+    assert user.works("cat /tmp/a", "--in", "kept") == "kept"
+
+
+def test_an_installation_has_its_extras_and_all_can_read_them(prefix):
+    names = {Path(file).name for file in files_in(prefix)}
+    assert names >= {"cordond.service", "cordond.socket", "apparmor-profile", "policy.schema.json", "openrpc.json",
+                     "cordon.py", "cordon.ts", "_cordon", "README.md"}
+    assert (prefix / "share/bash-completion/completions/cordon").is_file()
+    assert files_in(prefix / "share/doc/cordon/docs") == files_in(CHECKOUT / "docs")
+    for path in prefix.rglob("*"):
+        assert path.stat().st_mode & 0o7777 == (0o755 if path.is_dir() or path.parent.name == "bin" else 0o644), path
+    for page in MAN_PAGES:
+        assert re.search(rf"NAME\n +{page} - \w", man(prefix, page))
+
+
+def test_dev_installs_what_meson_does_and_names_its_own_prefix(by_meson, by_dev):
+    assert files_in(by_dev) == {re.sub("^lib/", "share/", file) for file in files_in(by_meson)}
+    quoted = str(by_dev).replace("%", "%%")
+    assert f'\nExecStart=":{quoted}/bin/cordond"\n' in (by_dev / "share/systemd/user/cordond.service").read_text()
+    profile = output(by_dev / "bin/cordon", "doctor", "--apparmor-profile")
+    assert (by_dev / "share/cordon/apparmor-profile").read_text() == profile
+
+
+def test_the_man_pages_have_each_option_example_and_policy_key(by_meson):
+    page = man(by_meson, "cordon")
+    for words, text in help_texts(str(by_meson / "bin/cordon")).items():
+        for wanted in (*options(text), *(examples(text) if words else [])):
+            assert wanted in page, words
+    page = man(by_meson, "cordon-policy")
+    for key in json.loads((CHECKOUT / "policies/policy.schema.json").read_text())["properties"].keys() - {"$schema"}:
+        assert key in page
+    for name in MAN_PAGES:
+        assert not re.search(r"\]\(|\|---|```", man(by_meson, name)), "Markdown is left"
+
+
+def test_the_package_names_what_it_needs_and_what_it_holds(package, by_dpkg):
+    needs = [each.split()[0] for each in output("dpkg-deb", "--field", package, "Depends").split(",")]
+    assert {"bubblewrap", "libc6"} <= set(needs) and any(each.startswith("libssl3") for each in needs)
+    assert not re.search(r"@\w+@", output("dpkg-deb", "--field", package))
+    assert {line.split()[1] for line in output("dpkg-deb", "--contents", package).splitlines()} == {"root/root"}
+    assert "\nExecStart=/usr/bin/cordond\n" in (by_dpkg / "lib/systemd/user/cordond.service").read_text()
+    assert '"/usr/bin/cordon{,d}"' in (by_dpkg / "share/cordon/apparmor-profile").read_text()
+    assert (by_dpkg / "share/zsh/vendor-completions/_cordon").is_file()
+
+    notices = " ".join(file.name for file in (by_dpkg / "share/doc/cordon/licenses").iterdir() if file.stat().st_size)
+    commands = output("ninja", "-C", BUILD, "-t", "commands", "orchestrator/cordon", "orchestrator/cordond")
+    linked = set(re.findall(r"/usr/\S+/(lib\w+)\.a\b", commands))
+    assert "libcap" in linked
+    for library in (*linked, "libboost", "libstdc++", "simdjson"):
+        assert {"libc": "musl", "libcrypto": "libssl"}.get(library, library) in notices
+
+
+def test_the_helper_holds_no_trace_of_where_or_when_it_was_built():
+    """docs/install.md has the full check, which takes two builds."""
+    content = HELPER.read_bytes()
+    assert bytes(CHECKOUT) not in content and bytes(BUILD) not in content
+    assert re.findall(rb"/(?:native-helper|proto|subprojects)/[!-~]*", content) == []
+    assert not re.search(rb"\d\d:\d\d:\d\d\0|[A-Z][a-z]{2} [ \d]\d 20\d\d", content)
+    assert not re.search(r"\.debug|\.symtab|build-id", output("readelf", "--sections", "--wide", HELPER))
