@@ -1,5 +1,6 @@
 """The three ways to install. Each goes into a folder of the tests' own, and is used from outside the checkout."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -122,7 +123,8 @@ def test_the_package_names_what_it_needs_and_what_it_holds(package, by_dpkg):
     assert '"/usr/bin/cordon{,d}"' in (by_dpkg / "share/cordon/apparmor-profile").read_text()
     assert (by_dpkg / "share/zsh/vendor-completions/_cordon").is_file()
 
-    notices = " ".join(file.name for file in (by_dpkg / "share/doc/cordon/licenses").iterdir() if file.stat().st_size)
+    notices = " ".join(file.name for file in (by_dpkg / "share/doc/cordon/licenses").iterdir()
+                       if b"Copyright" in gzip.decompress(file.read_bytes()))
     commands = output("ninja", "-C", BUILD, "-t", "commands", "orchestrator/cordon", "orchestrator/cordond")
     linked = set(re.findall(r"/usr/\S+/(lib\w+)\.a\b", commands))
     assert "libcap" in linked
