@@ -3,6 +3,7 @@
 #include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/summary.hpp"
+#include "orchestrator/policy/helper_form.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "orchestrator/engine/hints.hpp"
-#include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
+#include "orchestrator/policy/resolve_network.hpp"
 #include "orchestrator/proxy/inspection.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/secret_uses.hpp"

@@ -13,12 +13,6 @@ inline constexpr std::array<std::string_view, 9> certificate_variables{
 // Whether the helper and substitutes can be put where the command sees them.
 bool has_own_files(const Policy& policy);
 
-// Throws if requests that must be read could pass the proxy by on this backend.
-void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend);
-
-// Chooses the proxies' ports and the parent proxies. Throws on settings that contradict each other.
-void resolve_network(NetworkPolicy& network, const Caller& caller);
-
 // Removes the caller's proxy settings and passwords, and points clients at the proxies.
 void set_proxy_variables(const Policy& policy, const Caller& caller, Environment& environment);
 
@@ -30,10 +24,6 @@ std::vector<Substitute> resolver_settings(const Policy& policy);
 
 // Denials for the system's settings files that spell out a parent proxy's login.
 std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller);
-
-// Settings that will not do what the user may expect.
-std::vector<std::string> network_notices(const NetworkPolicy& network, const Caller& caller,
-                                         const Environment& given);
 
 // The certificate bundles that the caller's variables name, and the resolver's settings where needed.
 std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller);

@@ -16,6 +16,7 @@
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/policy/preset_rules.hpp"
 #include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/policy/resolve_network.hpp"
 #include "orchestrator/policy/special_paths.hpp"
 #include "orchestrator/policy/walk.hpp"
 #include "orchestrator/policy/wasm.hpp"

@@ -1,3 +1,4 @@
+#include "orchestrator/policy/helper_form.hpp"
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "tests/unit/scratch.hpp"

@@ -1,6 +1,7 @@
 #include "orchestrator/policy/certificates.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/resolve_network.hpp"
 #include "orchestrator/proxy/authority.hpp"
 #include "orchestrator/proxy/injection.hpp"
 #include "orchestrator/proxy/websocket.hpp"

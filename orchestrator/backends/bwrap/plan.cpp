@@ -2,7 +2,7 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/policy/broker.hpp"
-#include "orchestrator/policy/show.hpp"
+#include "orchestrator/policy/helper_form.hpp"
 #include "orchestrator/policy/special_paths.hpp"
 #include "proto/rules/paths.hpp"
 
