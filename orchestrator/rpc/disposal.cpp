@@ -35,8 +35,9 @@ public:
 private:
     [[noreturn]] void close_all() {
         sigset_t others;
-        ::sigfillset(&others);
-        ::sigdelset(&others, nudge);
+        // Both are macros on macOS.
+        sigfillset(&others);
+        sigdelset(&others, nudge);
         ::pthread_sigmask(SIG_SETMASK, &others, nullptr);
         for (;;) {
             std::unique_lock lock(mutex_);
