@@ -7,6 +7,7 @@ if not get_option('fuzz')
 endif
 
 # The parsers and what they call. The linker drops their other functions, so what those call is not needed.
+# If it misses a symbol, add that symbol's file here.
 parsers = []
 foreach folder, names : {
   'proto': ['broker_policy', 'control', 'fd', 'helper_policy', 'passing', 'system_linux', 'text'],
@@ -15,15 +16,16 @@ foreach folder, names : {
   'proto/syscalls': ['groups', 'table'],
   'orchestrator/backends': ['supervisor_messages'],
   'orchestrator/policy': [
-    'address', 'blocked_pattern', 'exclusion', 'extraction', 'files', 'hosts', 'mount_table', 'network',
-    'parent_proxy', 'protected_names', 'requests', 'show',
+    'address', 'blocked_pattern', 'certificates', 'exclusion', 'extraction', 'files', 'hosts', 'mount_table',
+    'network', 'parent_proxy', 'protected_names', 'requests', 'show',
   ],
   'orchestrator/policy/formats': [
     'claude', 'clawdius', 'commands', 'load', 'native', 'network', 'secrets', 'srt', 'toml',
   ],
   'orchestrator/policy/shell': ['plain_words', 'script', 'wrappers'],
   'orchestrator/proxy': ['dns', 'http_messages', 'http_parser', 'injection', 'masker', 'socks_messages', 'websocket'],
-  'orchestrator/rpc': ['handover', 'lines', 'messages'],
+  'orchestrator/rpc': ['handover', 'messages'],
+  'orchestrator/support': ['lines'],
   'orchestrator/trust': ['canonical_json', 'manifest', 'tool', 'vault'],
   'orchestrator/trust/tokens': ['stored_bounds', 'within', 'within_network'],
 }
