@@ -33,6 +33,7 @@ NOT_RUN = {
     ("docs/install.md", "meson setup build"): "builds the checkout; test_install.py runs what follows the build",
     ("docs/install.md", "meson setup /var/tmp/second"): "a second build takes minutes",
     ("docs/macos.md", "cordon ──►"): "a diagram",
+    ("docs/recipes.md", "cordon run -c 'node"): "needs Chromium; ./dev soak browser runs it",
 }
 NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node")) / "node_modules"
 # What the reader types, when asked.

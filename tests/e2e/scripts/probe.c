@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 // A full disk or descriptor table is no refusal, since it would hide a rule that is missing.
-// ENOSYS is one: the kernel answers so in place of a broker that has gone.
+// ENOSYS is one, from a broker that has gone, and so is ENETUNREACH, from an engine that has.
 static int got_past(int result) {
     return result >= 0 || (errno != EACCES && errno != EPERM && errno != EROFS && errno != ENOENT &&
-                           errno != ECONNREFUSED && errno != ENOSYS);
+                           errno != ECONNREFUSED && errno != ENOSYS && errno != ENETUNREACH);
 }
 
 static int opens(const char* path, int flags) {
