@@ -292,11 +292,15 @@ def test_the_daemon_derives_the_key_once_for_many_runs(user, vault, unstarted_da
     rpc = unstarted_daemon.start().connect()
     process = Path(f"/proc/{unstarted_daemon.process.pid}")
 
+    def peak():
+        return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+
     def derives_for(runs):
         (process / "clear_refs").write_text("5")  # forgets the peak
+        before = peak()
         results = [rpc.result(id) for id in [rpc.start("true", policy=policy) for _ in range(runs)]]
         assert [result["exitCode"] for result in results] == [0] * runs
-        return int((process / "status").read_text().split("VmHWM:")[1].split()[0]) // (120 << 10)
+        return (peak() - before) // (120 << 10)
 
     policy = {"extends": "development", **using("A")}
     assert (derives_for(4), derives_for(2)) == (1, 0)
