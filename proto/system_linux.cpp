@@ -2,11 +2,32 @@
 #include <linux/openat2.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "proto/system.hpp"
 
 namespace cordon {
+namespace {
+
+// For cordon's own sandboxes, which have no openat2. Leaves errno set if it fails.
+Fd open_name_by_name(int folder, const std::string& path) {
+    constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+    Fd at(::openat(folder, path.starts_with('/') ? "/" : path.empty() ? "" : ".", flags));
+    const std::string whole = path.ends_with('/') ? path + "." : path;
+    for (const std::string_view name : split(whole, '/')) {
+        struct stat status{};
+        if (!at || ::fstat(at.get(), &status) != 0) return {};
+        if (S_ISLNK(status.st_mode)) {
+            errno = ELOOP;
+            return {};
+        }
+        at.reset(::openat(at.get(), std::string(name).c_str(), flags));
+    }
+    return at;
+}
+
+}  // namespace
 
 bool close_between(unsigned first, unsigned last) {
     if (first > last || ::syscall(SYS_close_range, first, last, 0) == 0) return true;
@@ -36,6 +57,7 @@ Result<Fd> open_exact(int folder, const std::string& path) {
     how.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
     how.resolve = RESOLVE_NO_SYMLINKS;
     Fd handle(static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how)));
+    if (!handle && errno == ENOSYS) handle = open_name_by_name(folder, path);
     if (!handle) return os_error("cannot open ", quote(path));
     return handle;
 }

@@ -5,8 +5,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <charconv>
 #include <cstdio>
 
+#include "orchestrator/trust/audit_line.hpp"
 #include "orchestrator/trust/state_folder.hpp"
 
 namespace cordon {
@@ -18,20 +20,42 @@ std::string file_name(size_t age) {
     return age == 0 ? "audit.jsonl" : concat("audit.jsonl.", age);
 }
 
-// Returns the size that is left.
-Result<size_t> cut_torn_tail(int file, size_t size) {
-    std::array<char, 512> chunk{};
-    size_t whole = size;
-    while (whole > 0) {
-        const size_t length = std::min(whole, chunk.size());
-        whole -= length;
-        if (::pread(file, chunk.data(), length, static_cast<off_t>(whole)) != static_cast<ssize_t>(length)) {
+// Just after the last newline before `end`.
+Result<size_t> start_of_line(int file, size_t end) {
+    std::array<char, 4096> chunk{};
+    while (end > 0) {
+        const size_t length = std::min(end, chunk.size());
+        end -= length;
+        if (::pread(file, chunk.data(), length, static_cast<off_t>(end)) != static_cast<ssize_t>(length)) {
             return error("cannot read the end of ", file_name(0));
         }
         const size_t newline = std::string_view(chunk.data(), length).rfind('\n');
-        if (newline == std::string_view::npos) continue;
-        whole += newline + 1;
-        break;
+        if (newline != std::string_view::npos) return end + newline + 1;
+    }
+    return size_t{0};
+}
+
+// In every format, a line starts with its version.
+Status refuse_newer_line(int file, size_t start) {
+    constexpr std::string_view key = R"({"version":)";
+    std::array<char, 32> bytes{};
+    const ssize_t count = ::pread(file, bytes.data(), bytes.size(), static_cast<off_t>(start));
+    const std::string_view head(bytes.data(), static_cast<size_t>(std::max<ssize_t>(count, 0)));
+    if (!head.starts_with(key)) return {};
+    const std::string_view rest = trim(head.substr(key.size()));
+    int64_t version = 0;
+    std::from_chars(rest.begin(), rest.end(), version);
+    if (version <= audit_version) return {};
+    return error(file_name(0), " has format version ", version, ", which needs a newer cordon; or move it away");
+}
+
+// Returns the size that is left.
+Result<size_t> cut_torn_tail(int file, size_t size) {
+    const size_t whole = TRY(start_of_line(file, size));
+    if (whole < size) TRY(refuse_newer_line(file, whole));
+    if (whole > 0) {
+        const size_t last = TRY(start_of_line(file, whole - 1));
+        TRY(refuse_newer_line(file, last));
     }
     if (whole < size && ::ftruncate(file, static_cast<off_t>(whole)) != 0) {
         return os_error("cannot repair ", file_name(0));

@@ -15,11 +15,14 @@ ROUNDS = 150
 TREE_FILES = 250_000
 
 
-def helper(_):
+def confined_true():
     shown = subprocess.run(["cordon", "policy", "show", "--helper"], capture_output=True, text=True, check=True)
     policy = private_file("helper.json", shown.stdout)
-    job = ["sandbox-helper", "--policy-file", policy, "--", "/bin/true"]
-    return Pair(timed(job), timed(["/bin/true"]), ROUNDS)
+    return ["sandbox-helper", "--policy-file", policy, "--", "/bin/true"]
+
+
+def helper(_):
+    return Pair(timed(confined_true()), timed(["/bin/true"]), ROUNDS)
 
 
 def against_bwrap(argv, rounds=ROUNDS):
@@ -28,6 +31,22 @@ def against_bwrap(argv, rounds=ROUNDS):
 
 def warm(stack):
     return Pair(Daemon(stack).timed_true(), timed(BARE_BWRAP), 80, pause=0.05)
+
+
+def resolve(stack):
+    """The part of `warm` that finds out whether anything has changed."""
+    daemon = Daemon(stack)
+
+    def once():
+        daemon.call("check", argv=["true"], cwd=os.getcwd())
+        return daemon.took
+    return Pair(once, timed(BARE_BWRAP), 80, pause=0.05)
+
+
+def cold_floor(_):
+    """What a cold run cannot do without: starting cordon, and then the kernel's layers inside bwrap."""
+    start, confined = timed(["cordon", "--version"], is_silenced=True), timed([*BARE_BWRAP[:-1], *confined_true()])
+    return Pair(lambda: start() + confined(), timed(BARE_BWRAP), ROUNDS)
 
 
 def kept(stack):
@@ -73,7 +92,9 @@ BENCHMARKS = {
     "cold-landlock": lambda _: against_bwrap([*CORDON, "--backend", "landlock", "--", "true"]),
     "cold-srt": lambda _: against_bwrap([*peer("srt"), "true"], 15),
     "cold-landstrip": lambda _: against_bwrap([*peer("landstrip"), "true"]),
+    "cold-floor": cold_floor,
     "warm": warm,
+    "resolve": resolve,
     "kept": kept,
     "back-to-back": back_to_back,
     "tree": tree,

@@ -4,6 +4,7 @@ import json
 import stat
 from datetime import datetime, timezone
 
+import pytest
 from daemon import BAD_PARAMETER, shell
 from machine import eventually
 
@@ -98,3 +99,14 @@ def test_cordon_log_shows_runs_with_control_characters_escaped(user):
     for flags in ("", "--json"):
         shown = user.host(f"{user.cordon} log {flags}")
         assert "forged" in shown and shown.isprintable()
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_a_log_that_a_newer_cordon_has_written_is_left_untouched(user, end):
+    user.works("true")
+    newer = user.audit_log.read_text() + '{"version": 2, "more": "' + "x" * 5000 + '"}' + end
+    user.put(user.audit_log, newer)
+    assert "version 2, which needs a newer cordon" in user.sh("true").stderr
+    assert user.audit_log.read_text() == newer
+    user.audit_log.unlink()
+    assert user.sh("true").stderr == "" and len(user.audited()) == 1

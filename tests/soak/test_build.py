@@ -1,7 +1,6 @@
 """cordon's own build and unit tests, inside cordon."""
 
 import os
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,8 +12,6 @@ CHECKOUT = Path(__file__).parents[2]
 # A whole build is slow, and uses no tool that these do not.
 OBJECTS = "ninja -j2 -C build ../proto/text.cpp^ ../orchestrator/policy/files.cpp^; echo built"
 HELPER = "ninja -j2 -C build native-helper/sandbox-helper; build/native-helper/sandbox-helper --version; echo built"
-# The broker's filter has no openat2, which cordon itself cannot do without.
-NEED_OPENAT2 = ["the log is private*", "a link in place of the folder must lead*", "each restriction of a ceiling*"]
 
 
 def copy_of_the_checkout(box):
@@ -33,10 +30,10 @@ def test_meson_builds_some_objects_and_under_bwrap_the_helper(slow_box):
     assert build.returncode == 0 and said.endswith("built\n") and "cordon:" not in complaints, said + complaints
 
 
-def test_the_unit_tests_pass_but_for_three(user):
+@pytest.mark.also_with_landlock
+def test_the_unit_tests_pass(user):
     """As built outside."""
     copy_of_the_checkout(user)
     unit = Path(shutil.copy(os.environ["CORDON_UNIT_TESTS"], user.work))
     unit.chmod(0o755)
-    others = shlex.join(f"~{name}" for name in NEED_OPENAT2)
-    assert "All tests passed" in user.works(f"cd tests/unit; {unit} {others}")
+    assert "All tests passed" in user.works(f"cd tests/unit; {unit}")

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Home {
-    std::string path = "/tmp/cordon-audit-XXXXXX";
+    std::string path = fs::canonical(fs::temp_directory_path()) / "cordon-audit-XXXXXX";
     Fd folder{::open(::mkdtemp(path.data()), O_PATH | O_CLOEXEC)};
     std::string log = path + "/audit.jsonl";
 

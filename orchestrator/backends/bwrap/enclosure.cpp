@@ -22,6 +22,7 @@ Result<Furnished> furnish_and_look(int mounts, const Plan& plan) {
     // The sandbox's /proc does not show this process.
     const Fd self(::open("/proc/self", O_PATH | O_CLOEXEC));
     Furnished furnished{TRY(furnish(mounts, plan))};
+    if (self.get() < 0) return furnished;
     Fd root(::open("/", O_PATH | O_CLOEXEC));
     Fd mountinfo(::openat(self.get(), "mountinfo", O_RDONLY | O_CLOEXEC));
     if (root && mountinfo && furnished.unguarded.empty()) {
