@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/wait.h>
 
 #include <span>
 
@@ -13,5 +14,10 @@ pid_t parent_of_process(int proc, pid_t pid);
 // Kills all that descends from `ancestor`, which is the caller or else stopped, but for `spared` and theirs.
 // More can be born meanwhile, so it is called again until it returns false. `proc` is the /proc folder.
 bool kill_descendants(int proc, pid_t ancestor, std::span<const pid_t> spared = {});
+
+// musl's macro overflows an int for an exit code of 128 or more.
+inline bool is_stopped(int status) {
+    return WIFSTOPPED(static_cast<unsigned>(status));
+}
 
 }  // namespace cordon::helper

@@ -111,7 +111,7 @@ private:
         pid_t pid = 0;
         while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
             if (!running_ || pid != group_) continue;
-            running_ = WIFSTOPPED(status);
+            running_ = is_stopped(status);
             if (running_) (void)control::send(channel_, Type::stopped, WSTOPSIG(status));
             if (!running_) exit_status = status;
         }

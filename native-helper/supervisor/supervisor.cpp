@@ -84,7 +84,7 @@ public:
             // Its commands go first, or they would have time to complain that their broker is gone.
             int status = 0;
             ::kill(reaper, SIGSTOP);
-            if (::waitpid(reaper, &status, WUNTRACED) != reaper || !WIFSTOPPED(status)) continue;
+            if (::waitpid(reaper, &status, WUNTRACED) != reaper || !is_stopped(status)) continue;
             kill_descendants(setting_->proc, reaper);
             ::kill(reaper, SIGKILL);
             ::waitpid(reaper, nullptr, 0);
@@ -130,7 +130,7 @@ private:
     void reap() {
         int status = 0;
         for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-            if (WIFSTOPPED(status)) {
+            if (is_stopped(status)) {
                 ::kill(pid, SIGCONT);
             } else if (std::erase(reapers_, pid) > 0 && status != 0) {
                 has_orphans_ = true;
