@@ -46,7 +46,8 @@ Status refuse_newer_line(int file, size_t start) {
     int64_t version = 0;
     std::from_chars(rest.begin(), rest.end(), version);
     if (version <= audit_version) return {};
-    return error(file_name(0), " has format version ", version, ", which needs a newer cordon; or move it away");
+    return error(file_name(0), " has format version ", version,
+                 ", which needs a newer cordon; or move it away");
 }
 
 // Returns the size that is left.
