@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -75,6 +76,10 @@ def make_machine(request, who, abi, variant=None):
 
 
 def pytest_configure(config):
+    # In a background job, or under nohup, every program that the tests start would ignore these.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     config.addinivalue_line("markers", "also_with_mounts: `box` takes the setups without the broker too")
     config.addinivalue_line("markers", "also_with_landlock: `user` takes that backend too")
     config.addinivalue_line("markers", "needs_namespaces: test_landlock.py has what that backend does instead")

@@ -8,6 +8,7 @@ import pytest
 from daemon import (BAD_PARAMETER, CANNOT_START, CONFLICT, LIMIT, NO_METHOD, NOT_FOUND, SPEC, decoded, encoded,
                     parameters, shell)
 from machine import Sleepers, eventually
+from manifests import Tools
 from network import LOGIN
 from world import FAR, PARENT
 
@@ -23,7 +24,8 @@ def least(rpc):
     return {"run": command, "check": command, "open": {"cwd": rpc.cwd}, "list": {}, "status": {},
             "write": {"request": request, "data": "x"}, "signal": {"request": request, "signal": "SIGCONT"},
             "cancel": {"request": request}, "update": {"sandbox": sandbox}, "close": {"sandbox": sandbox},
-            "answer": {"ask": 1, "allow": True}}
+            "answer": {"ask": 1, "allow": True}, "authenticate": {"token": "t"}, "createToken": {"cwd": rpc.cwd},
+            "listTokens": {}, "revokeToken": {"tokenId": rpc.call("createToken", cwd=rpc.cwd)["id"]}}
 
 
 def test_the_server_has_exactly_the_methods_in_the_file(rpc):
@@ -31,7 +33,7 @@ def test_the_server_has_exactly_the_methods_in_the_file(rpc):
     assert sorted(listed.split(", ")) == sorted(METHODS)
 
 
-def test_every_parameter_in_the_file_is_accepted(user, rpc):
+def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
     used = {name: set() for name in METHODS}
 
     def call(method, **params):
@@ -47,6 +49,13 @@ def test_every_parameter_in_the_file_is_accepted(user, rpc):
             call(method, argv=["true"], sandbox="kept")
         call("update", sandbox="kept", allowedDomains=["a.test"], deniedDomains=["b.test"], add=True)
         call("close", sandbox="kept")
+        made = call("createToken", ttlMs=60000, label="l", perMinute=60, burst=5, **common)
+        daemon.holder(made["token"])
+        used["authenticate"] = {"token"}
+        call("revokeToken", tokenId=made["id"])
+    Tools(user).grant()
+    for method, more in (("run", {"argv": ["true"]}), ("check", {"argv": ["true"]}), ("open", {})):
+        call(method, cwd=rpc.cwd, tool="t", **more)
     for key in ("request", "run"):
         request = rpc.background("echo up; cat; sleep 300", openStdin=True)
         run = {key: rpc.notified("started", request=request)[key]}
@@ -63,7 +72,7 @@ def test_required_parameters_are_demanded(rpc, least):
         for name in schema["required"]:
             rest = {key: value for key, value in least[method].items() if key != name}
             assert name in rpc.refuses(BAD_PARAMETER, method, **rest)
-    for method in METHODS.keys() - {"answer", "cancel", "close"}:
+    for method in METHODS.keys() - {"answer", "authenticate", "cancel", "close"}:
         rpc.call(method, **least[method])
 
 

@@ -62,8 +62,9 @@ def test_install_and_uninstall_can_be_repeated(service):
 
 def test_the_socket_is_private_and_commands_inherit_no_filter_or_namespace(service):
     service.run("install")
-    assert service.settings("cordond.socket").items() >= {
-        "ListenStream": "%t/cordon/rpc.sock", "SocketMode": "0600", "DirectoryMode": "0700"}.items()
+    assert service.settings("cordond.socket").items() >= {"SocketMode": "0600", "DirectoryMode": "0700"}.items()
+    assert [line for line in (service.units / "cordond.socket").read_text().splitlines() if "Listen" in line] == [
+        "ListenStream=%t/cordon/rpc.sock", "ListenStream=%t/cordon/rpc.sock.tokens"]
     settings = service.settings("cordond.service")
     assert settings.pop("ExecStart") == f"{service.programs}/cordond"
     assert settings.keys() == {"Description", "Requires", "After", "Type", "Restart", "Delegate", "OOMPolicy",
