@@ -79,7 +79,7 @@ Result<std::string> Caller::bytes(uint64_t address, size_t count) const {
     const iovec here{copy.data(), count};
     const iovec there = remote(address, count);
     const ssize_t copied = count > 0 ? ::process_vm_readv(thread_, &here, 1, &there, 1, 0) : 0;
-    if (copied != static_cast<ssize_t>(count)) return Error{{}, copied < 0 ? errno : EFAULT};
+    if (std::cmp_not_equal(copied, count)) return Error{{}, copied < 0 ? errno : EFAULT};
     return copy;
 }
 

@@ -106,7 +106,7 @@ Reply set_length(const Request& request) {
         if (!file) return -1;
         rlimit most{RLIM_INFINITY, RLIM_INFINITY};
         ::prlimit(request.caller.thread(), RLIMIT_FSIZE, nullptr, &most);
-        if (length <= status.st_size || static_cast<rlim_t>(length) <= most.rlim_cur) {
+        if (length <= status.st_size || std::cmp_less_equal(length, most.rlim_cur)) {
             return ::truncate(path, length);
         }
         ::syscall(SYS_tkill, request.caller.thread(), SIGXFSZ);

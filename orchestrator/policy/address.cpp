@@ -107,7 +107,7 @@ std::optional<AddressRange> AddressRange::parse(std::string_view text) {
     const auto [end, failure] = std::from_chars(mask.begin(), mask.end(), bits);
     const bool is_dotted = !contains(start, ':');
     // inet_aton reads the 10 of 10/8 as 0.0.0.10, which nobody means.
-    if (failure != std::errc() || end != mask.end() || bits > (is_dotted ? 32 : 128) ||
+    if (failure != std::errc() || end != mask.end() || bits > (is_dotted ? 32U : 128U) ||
         (is_dotted && std::ranges::count(start, '.') != 3)) {
         return std::nullopt;
     }

@@ -82,7 +82,7 @@ Status write_whole(int file, size_t size, std::string_view line) {
         return error(file_name(0), " has reached the file size limit");
     }
     const ssize_t count = ::write(file, line.data(), line.size());
-    if (count == static_cast<ssize_t>(line.size())) return {};
+    if (std::cmp_equal(count, line.size())) return {};
     if (count < 0) return os_error("cannot write ", file_name(0));
     if (::ftruncate(file, static_cast<off_t>(size)) != 0) return os_error("cannot repair ", file_name(0));
     return error("there is no room for another line in ", file_name(0));

@@ -62,6 +62,7 @@ std::vector<Field> Field::children(Json::Kind kind, std::string_view description
 }
 
 std::string Field::bytes() const {
+    if (value_ == nullptr) return {};
     std::optional<std::string> bytes;
     if (is(Json::Kind::object) && value_->items.size() == 1 && value_->find("base64") != nullptr) {
         bytes = from_base64((*this)["base64"].text());

@@ -79,6 +79,10 @@ private:
         return end - 1;
     }
 
+    static bool is_blank(char letter) {
+        return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+    }
+
     // Comments and trailing commas become spaces, so every offset stays true.
     Status blank_extensions() {
         size_t depth = 0;
@@ -86,7 +90,7 @@ private:
         char before_last = '\0';
         for (size_t at = 0; at < text_.size(); ++at) {
             const char letter = text_[at];
-            if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n') continue;
+            if (is_blank(letter)) continue;
             if (letter == '/' && (text_[at + 1] == '/' || text_[at + 1] == '*')) {
                 at = TRY(blank_comment(at));
                 continue;

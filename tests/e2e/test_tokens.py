@@ -41,7 +41,7 @@ def test_a_token_is_long_and_is_stored_and_logged_nowhere(user, daemon):
     assert user.run([user.cordon, "token", "revoke", token]).returncode == 125
     listed = user.host(f"{user.cordon} token list")
     assert holder.id in listed and "for the agent" in listed
-    assert token[-32:] not in listed + daemon.log.read_text() + user.audit_log.read_text() + tokens_file(user).read_text()
+    assert token[-32:] not in listed + "".join(map(Path.read_text, (daemon.log, user.audit_log, tokens_file(user))))
     assert tokens_file(user).stat().st_mode & 0o777 == 0o600
     user.fails(f"cat {tokens_file(user)}", "--allow-read", "~")
     user.works("cat ~/.gitconfig", "--allow-read", "~")
@@ -199,7 +199,8 @@ def test_a_holders_runs_are_audited_with_its_id(user, daemon, rpc):
     holder.refuses(BAD_PARAMETER, "run", argv=["true"], cwd=rpc.cwd, policy="development")
     holder.refuses(BAD_PARAMETER, "open", cwd=rpc.cwd, policy="development")
     eventually(lambda: len(user.audited()) == 5, "all is in the log")
-    seen = {(each["event"], each["command"][0], "error" in each, each["caller"].get("tokenId")) for each in user.audited()}
+    seen = {(each["event"], each["command"][0], "error" in each, each["caller"].get("tokenId"))
+            for each in user.audited()}
     assert seen == {("token", "create", False, None), ("token", "authenticate", False, holder.id),
                     ("run", "bash", False, holder.id), ("refused", "true", True, holder.id),
                     ("token", "open", True, holder.id)}
@@ -249,7 +250,7 @@ def test_a_holder_cannot_pass_a_descriptor_that_it_could_not_open(user, daemon):
 
 
 @pytest.mark.parametrize("made, status", [("socketpair()[0]", 0), ("socket()", 125), ("socket(AF_UNIX)", 125),
-                                            ("socketpair(AF_UNIX, SOCK_DGRAM)[0]", 125)])
+                                          ("socketpair(AF_UNIX, SOCK_DGRAM)[0]", 125)])
 def test_a_holder_cannot_pass_a_socket_that_could_be_aimed_elsewhere(user, daemon, made, status):
     user.env["CORDON_TOKEN"] = user.host(f"{user.cordon} token create")
     launch = f"import os, sys; from socket import *; os.dup2({made}.detach(), 0); os.execv(sys.argv[1], sys.argv[1:])"

@@ -154,7 +154,8 @@ TEST_CASE("any text can be a line or a pattern") {
                        "{",  "}",  "<",     "<<",   ">",     "|",      "&",    ";",        "#",  "=",
                        "-",  "$'", "\\x",   "[[",   "case ", " in ",   "1",    "/",        "..", "$(",
                        "${", "!",  "eval ", "env ", "for ",  "sh -c ", {'\0'}, "function "};
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat
+    // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc32-c,cert-msc51-cpp): failures must repeat
+    std::mt19937 random(1);
     const auto any_text = [&] {
         std::string text;
         for (size_t left = random() % 14; left > 0; --left) text += pieces[random() % pieces.size()];

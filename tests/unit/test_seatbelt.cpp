@@ -108,7 +108,8 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
     const Lines paths = paths_beneath("/r", {"a", "b", "a.k"}, 4);
     const Lines patterns{"**/a", "*/b", "**/*.k",   "**.k",      "a/**",
                          "**",   "?",   "[!aA]/a*", "**/b/**/a", "[a-b]/./b"};
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases each time
+    // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc32-c,cert-msc51-cpp): failures must repeat
+    std::mt19937 random(1);
     const Lines ruled = paths_beneath("/r", {"a", "b", "a.k"}, 3);
     const auto access = [&] { return access_names.at(random() % access_names.size()).value; };
     std::array<size_t, 2> outcomes{};

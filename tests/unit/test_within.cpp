@@ -73,7 +73,8 @@ private:
         list.erase(list.begin() + static_cast<ptrdiff_t>(below(list.size())));
     }
 
-    std::mt19937 engine_{7};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must come again
+    // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc32-c,cert-msc51-cpp): failures must repeat
+    std::mt19937 engine_{7};
     std::vector<std::string> ruled_ = paths_down_to(3);
 };
 

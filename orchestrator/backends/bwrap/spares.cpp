@@ -44,10 +44,10 @@ std::unique_ptr<Box> Spares::take(const Design& design) {
     const auto found =
         std::ranges::find_if(spares_, [&](const auto& each) { return each->box && each->design == design; });
     if (found == spares_.end()) return nullptr;
-    const std::shared_ptr<Spare> spare = *found;
-    const bool is_fit = spare->box->is_alive() && spare->snapshot->holds(design.plan);
-    std::unique_ptr<Box> box = is_fit ? std::move(spare->box) : nullptr;
-    drop(spare);
+    Spare& spare = **found;
+    const bool is_fit = spare.box->is_alive() && spare.snapshot->holds(design.plan);
+    std::unique_ptr<Box> box = is_fit ? std::move(spare.box) : nullptr;
+    drop(*found);
     return box;
 }
 

@@ -11,11 +11,11 @@ bool covers(const AddressRange& outer, const AddressRange& inner) {
     return outer.bits <= inner.bits && outer.holds(inner.first);
 }
 
-bool could_overlap(HostPattern one, HostPattern other) {
-    if (one.port != 0 && other.port != 0 && one.port != other.port) return false;
-    one.port = other.port = 0;
-    return covers(one, other) || covers(other, one) || (one.is_local() && other.kind == Kind::addresses) ||
-           (other.is_local() && one.kind == Kind::addresses);
+bool could_overlap(HostPattern left, HostPattern right) {
+    if (left.port != 0 && right.port != 0 && left.port != right.port) return false;
+    left.port = right.port = 0;
+    return covers(left, right) || covers(right, left) || (left.is_local() && right.kind == Kind::addresses) ||
+           (right.is_local() && left.kind == Kind::addresses);
 }
 
 // The gate trusts a narrow range further than a wide one: with its class of special addresses, and a single
