@@ -69,6 +69,6 @@ def requests(stack):
 
 BENCHMARKS = {
     "tunnel": lambda _: tunnelling(allowing, 7),
-    "tunnel-srt": lambda _: tunnelling(lambda _: peer("srt", ["127.0.0.1"]), 2),
+    "tunnel-srt": lambda _: tunnelling(lambda port: peer("srt", [f"127.0.0.1:{port}"]), 2),
     "requests": requests,
 }

@@ -84,7 +84,7 @@ def peer(name, hosts=()):
     """The words that run a command under srt or landstrip, with the workspace writable."""
     require(name, *(("node", "socat", "rg", "bwrap") if name == "srt" else ()))
     settings = private_file(f"{name}.json", {
-        "network": {"allowedDomains": list(hosts), "deniedDomains": []},
+        "network": {"allowedDomains": list(hosts), "deniedDomains": []} if name == "srt" else {},
         "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": [".git/hooks", "**/.envrc"]}})
     return ["srt", "--settings", settings] if name == "srt" else ["landstrip", "run", "--policy", settings, "--"]
 
