@@ -300,7 +300,7 @@ def test_the_daemon_derives_the_key_once_for_many_runs(user, vault, unstarted_da
         before = peak()
         results = [rpc.result(id) for id in [rpc.start("true", policy=policy) for _ in range(runs)]]
         assert [result["exitCode"] for result in results] == [0] * runs
-        return (peak() - before) // (120 << 10)
+        return max(peak() - before, 0) // (120 << 10)  # the kernel counts loosely
 
     policy = {"extends": "development", **using("A")}
     assert (derives_for(4), derives_for(2)) == (1, 0)
