@@ -1,6 +1,7 @@
 """cordon's own build and unit tests, inside cordon."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,6 +13,8 @@ CHECKOUT = Path(__file__).parents[2]
 # A whole build is slow, and uses no tool that these do not.
 OBJECTS = "ninja -j2 -C build ../proto/text.cpp^ ../orchestrator/policy/files.cpp^; echo built"
 HELPER = "ninja -j2 -C build native-helper/sandbox-helper; build/native-helper/sandbox-helper --version; echo built"
+NEEDS_A_BROKER = "each restriction of a ceiling*"
+WRITES_A_HOOKS_PATH = "seatbelt: a resolved policy guards*"
 
 
 def copy_of_the_checkout(box):
@@ -31,9 +34,11 @@ def test_meson_builds_some_objects_and_under_bwrap_the_helper(slow_box):
 
 
 @pytest.mark.also_with_landlock
-def test_the_unit_tests_pass(user):
+def test_the_unit_tests_pass_but_for_those_that_a_sandbox_forbids(user):
     """As built outside."""
     copy_of_the_checkout(user)
     unit = Path(shutil.copy(os.environ["CORDON_UNIT_TESTS"], user.work))
     unit.chmod(0o755)
-    assert "All tests passed" in user.works(f"cd tests/unit; {unit}")
+    forbidden = [NEEDS_A_BROKER, *([WRITES_A_HOOKS_PATH] if user.backend == "landlock" else [])]
+    others = shlex.join(f"~{name}" for name in forbidden)
+    assert "All tests passed" in user.works(f"cd tests/unit; {unit} {others}")
