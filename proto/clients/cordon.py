@@ -14,8 +14,9 @@ import os
 import queue
 import socket
 import struct
+import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import (Any, Callable, Iterable, Iterator, Literal, Mapping, NamedTuple, Optional, Sequence, TypedDict,
                     Union, cast)
 
@@ -33,6 +34,7 @@ CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT, BAD_TOKEN, T
 _MESSAGE_BYTES = 16 << 20
 _CHUNK_BYTES = 256 << 10
 _UNREAD_EVENTS = 16
+_UNWANTED = (NOT_FOUND, CONFLICT, SHUTTING_DOWN, BAD_TOKEN)  # A write's refusals when the run or its stdin has ended
 
 
 ViolationKind = Literal["read", "write", "network", "socket", "syscall", "command", "limit"]
@@ -215,21 +217,54 @@ def _spawn(work: Callable[..., object], *args: object) -> None:
 
 
 @contextlib.contextmanager
-def _ignoring(*codes: int) -> Iterator[None]:
+def _ignoring(code: int) -> Iterator[None]:
     try:
         yield
     except RpcError as error:
-        if error.code not in codes:
+        if error.code != code:
             raise
 
 
-def _feed(stdin: Input, write: Callable[[bytes, bool], object]) -> None:
-    """As with a pipe, what the command does not want is dropped."""
-    with _ignoring(NOT_FOUND, CONFLICT, SHUTTING_DOWN):
-        for data in map(_bytes, [stdin] if isinstance(stdin, (str, bytes, bytearray)) else stdin):
-            for start in range(0, len(data), _CHUNK_BYTES):
-                write(data[start:start + _CHUNK_BYTES], False)
-        write(b"", True)
+def _feed(stdin: Input, write: Callable[[Data, bool], None], close: bool) -> Future[None]:
+    """Feeds on a thread, since `stdin` may block. As with a pipe, what the command does not want is dropped."""
+    def offer(data: Data, is_last: bool) -> bool:
+        try:
+            write(data, is_last)
+        except Disconnected:
+            return False  # The run's answer brings its result, or the same news.
+        except RpcError as error:
+            if error.code not in _UNWANTED:
+                raise
+            return False
+        return True
+
+    def work(_kept_alive: object) -> None:
+        try:
+            pieces = [stdin] if isinstance(stdin, (str, bytes, bytearray)) else stdin
+            if all(offer(data, False) for data in pieces) and close:
+                offer(b"", True)
+        except BaseException as error:
+            fed.set_exception(error)
+        else:
+            fed.set_result(None)
+
+    fed: Future[None] = Future()
+    _spawn(work, sys.stdin)  # Python aborts if, on exit, it frees sys.stdin while a thread reads its buffer.
+    return fed
+
+
+def _dial(peer: socket.socket, path: str) -> None:
+    if hasattr(socket, "SO_PEERCRED"):
+        peer.connect(path)
+        _, uid, _ = struct.unpack("iII", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    else:  # As on macOS. The socket must then be ours, in a folder that only we can change.
+        path = os.path.realpath(path)
+        uid, folder = os.stat(path).st_uid, os.stat(os.path.dirname(path))
+        if folder.st_uid != uid or folder.st_mode & 0o022:
+            raise PermissionError("another user can change its folder")
+        peer.connect(path)
+    if uid != os.geteuid():
+        raise PermissionError(f"it belongs to another user ({uid})")
 
 
 class _Connection:
@@ -244,10 +279,7 @@ class _Connection:
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(None)
         try:
-            self._socket.connect(path)
-            _, uid, _ = struct.unpack("iII", self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            if uid != os.geteuid():
-                raise PermissionError(f"it belongs to another user ({uid})")
+            _dial(self._socket, path)
         except OSError as error:
             self._socket.close()
             raise Disconnected(f"cannot use cordond at {path}: {error}") from error
@@ -269,14 +301,13 @@ class _Connection:
             raise RpcError(INVALID_REQUEST, "the request is longer than 16 MiB")
         answer: Future[Any] = Future()
         with self._state:
-            if self._failure:
-                raise self._failure.with_traceback(None)
+            self.require_open()
             self._pending[number] = answer
             if ask:
                 self.asks[number] = ask
         with self._sending:
             try:
-                self._socket.sendall(line, socket.MSG_NOSIGNAL)
+                self._socket.sendall(line, getattr(socket, "MSG_NOSIGNAL", 0))
             except ConnectionError:
                 pass  # The reader reports it, after any last words of the daemon's.
             except BaseException:
@@ -287,6 +318,17 @@ class _Connection:
 
     def call(self, method: str, **params: object) -> Any:
         return self.send(method, params)[1].result()
+
+    def write(self, data: Data, close: bool, **run: int) -> None:
+        """Names the run by `request` or `run`."""
+        raw = _bytes(data)
+        for start in range(0, len(raw) or 1, _CHUNK_BYTES):
+            end = start + _CHUNK_BYTES
+            self.call("write", **run, data=raw[start:end], close=close and end >= len(raw))
+
+    def require_open(self) -> None:
+        if self._failure:
+            raise self._failure.with_traceback(None)
 
     def close(self, failure: CordonError | None = None) -> None:
         with self._state:
@@ -438,7 +480,10 @@ class Client:
         request, answer = self._connection.send("run", {**params, "openStdin": stdin is not None}, ask)
         try:
             if stdin is not None:
-                _feed(stdin, lambda data, close: self.call("write", request=request, data=data, close=close))
+                fed = _feed(stdin, lambda data, close: self._connection.write(data, close, request=request), True)
+                wait([answer, fed], return_when=FIRST_COMPLETED)
+                if not answer.done():
+                    fed.result()
             return cast(Result, answer.result())
         except BaseException:
             if not answer.done():  # Ctrl-C, or a fault in `stdin`
@@ -459,13 +504,13 @@ class Run:
         self._client = client
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(_UNREAD_EVENTS)
-        self._begun = threading.Event()
+        self._begun, self._writable = threading.Event(), threading.Event()
         self._closed = False
-        if client._connection._failure:
-            raise client._connection._failure.with_traceback(None)
+        client._connection.require_open()
         self._connection = _Connection(client.path, client._token, self._notified)
         client._streams.add(self)
         try:
+            client._connection.require_open()  # A close meanwhile has missed this run.
             params = {**params, "stream": True, "openStdin": open_stdin or stdin is not None}
             _, self._answer = self._connection.send("run", params, ask)
             self._answer.add_done_callback(self._ended)
@@ -475,8 +520,10 @@ class Run:
         except BaseException:
             self.close()
             raise
-        if stdin is not None:
-            _spawn(self._pump, stdin, open_stdin)
+        if stdin is None:
+            self._writable.set()
+        else:
+            _feed(stdin, self._write, not open_stdin).add_done_callback(self._fed)
 
     def __iter__(self) -> Iterator[Event]:
         while event := self._events.get():
@@ -492,13 +539,9 @@ class Run:
         return cast(Result, self._answer.result())
 
     def write(self, data: Data = b"", *, close: bool = False) -> None:
-        """Returns once the command's stdin has taken it all, which may need its output to be read."""
-        if self.id is None:
-            raise RpcError(NOT_FOUND, "the command never started")
-        raw = _bytes(data)
-        for start in range(0, len(raw) or 1, _CHUNK_BYTES):
-            end = start + _CHUNK_BYTES
-            self._client.call("write", run=self.id, data=raw[start:end], close=close and end >= len(raw))
+        """Comes after `stdin`. Returns once the command has taken it all, which may need its output to be read."""
+        self._writable.wait()
+        self._write(data, close)
 
     def signal(self, signal: str | int, target: Target = "command") -> None:
         """Like `cancel`, does nothing to a run that is over."""
@@ -536,16 +579,19 @@ class Run:
         self.close()
         self._events.put(None)
         self._begun.set()
+        self._writable.set()
 
-    def _pump(self, stdin: Input, stay_open: bool) -> None:
-        try:
-            _feed(stdin, lambda data, close: self.write(data, close=close and not stay_open))
-        except Disconnected:
-            pass  # The run's own connection brings its result, or the same news.
-        except Exception as error:
+    def _write(self, data: Data, close: bool) -> None:
+        if self.id is None:
+            raise RpcError(NOT_FOUND, "the command never started")
+        self._client._connection.write(data, close, run=self.id)
+
+    def _fed(self, fed: Future[None]) -> None:
+        if error := fed.exception():
             failure = CordonError(f"cannot feed stdin: {error!r}")
             failure.__cause__ = error
             self._connection.close(failure)
+        self._writable.set()
 
 
 class Sandbox:

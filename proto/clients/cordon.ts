@@ -1,5 +1,6 @@
 // A client for cordond. One file, for Node 18 or later; see docs/clients.md and docs/rpc.md.
 
+import { realpathSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
@@ -179,6 +180,8 @@ export class RpcError extends CordonError {
 const MESSAGE_BYTES = 16 << 20;
 const CHUNK_BYTES = 256 << 10;
 const UNREAD_EVENTS = 16;
+/** A write's refusals when the run or its stdin has ended. */
+const UNWANTED: number[] = [Code.notFound, Code.conflict, Code.shuttingDown, Code.badToken];
 
 type Notification =
   | { method: "started" | "stopped" | "exited"; params: { run: number } }
@@ -218,7 +221,13 @@ function decode(_key: string, value: unknown): unknown {
 }
 
 const toBuffer = (text: Text): Buffer => (typeof text === "string" ? Buffer.from(text) : text);
-const absolute = (cwd: Data = "."): Data => (typeof cwd === "string" ? resolve(cwd) : cwd);
+
+function absolute(cwd: Data = "."): Data {
+  if (typeof cwd === "string" && !resolve(cwd).includes("\ufffd")) return resolve(cwd);
+  // Latin-1 keeps the bytes that UTF-8, and so process.cwd, would replace.
+  const path = Buffer.from(cwd).toString("latin1");
+  return Buffer.from(resolve(path.startsWith("/") ? "/" : realpathSync.native(".", "latin1"), path), "latin1");
+}
 
 function toResult(answer: unknown): Result {
   const result = answer as Omit<Result, "stdout" | "stderr"> & Record<"stdout" | "stderr", Text>;
@@ -229,10 +238,29 @@ function withAsk({ ask, askTimeoutMs, ...rest }: AskOptions): object {
   return { ...rest, ask: ask && { timeoutMs: askTimeoutMs } };
 }
 
-function ignoring(...codes: number[]): (error: unknown) => void {
-  return (error) => {
-    if (!(error instanceof RpcError && codes.includes(error.code))) throw error;
-  };
+function ignoreNotFound(error: unknown): void {
+  if (!(error instanceof RpcError && error.code === Code.notFound)) throw error;
+}
+
+function nameOf({ id }: Run): { run: number } {
+  if (id === undefined) throw new RpcError(Code.notFound, "the command never started");
+  return { run: id };
+}
+
+/** As with a pipe, what the command does not want is dropped. */
+async function feed(stdin: Input, write: (data: Data, close: boolean) => Promise<void>, close: boolean): Promise<void> {
+  const offer = (data: Data, isLast: boolean): Promise<boolean> => write(data, isLast).then(() => true, (error) => {
+    // The run's answer brings its result, or the same news.
+    if (error instanceof Disconnected || (error instanceof RpcError && UNWANTED.includes(error.code))) return false;
+    throw error;
+  });
+  try {
+    const pieces = typeof stdin === "string" || stdin instanceof Uint8Array ? [stdin] : stdin;
+    for await (const data of pieces) if (!(await offer(data, false))) return;
+    if (close) await offer("", true);
+  } catch (cause) {
+    throw new CordonError(`cannot feed stdin: ${String(cause)}`, { cause });
+  }
 }
 
 /** Node cannot ask who is at the other end, so the socket must be ours, in a folder that only we can change. */
@@ -316,17 +344,6 @@ class Connection {
     }
   }
 
-  /** As with a pipe, what the command does not want is dropped. */
-  async feed(run: object, stdin: Input, close: boolean): Promise<void> {
-    try {
-      const pieces = typeof stdin === "string" || stdin instanceof Uint8Array ? [stdin] : stdin;
-      for await (const data of pieces) await this.write(run, data, false);
-      if (close) await this.write(run, "", true);
-    } catch (error) {
-      if (error !== this.failure) ignoring(Code.notFound, Code.conflict, Code.shuttingDown)(error);
-    }
-  }
-
   close(failure: Error = new Disconnected("the connection to cordond was closed")): void {
     this.failure ??= failure;
     this.socket.destroy();
@@ -376,17 +393,24 @@ class Session {
 
   async run({ stdin, ...job }: Job): Promise<Result> {
     const [request, answer] = this.main.send("run", { ...withAsk(job), openStdin: stdin !== undefined }, job.ask);
-    const feeding = stdin === undefined ? answer : this.main.feed({ request }, stdin, true).then(
-      () => answer,
-      async (cause: unknown) => {
-        this.main.call("cancel", { request }).catch(() => undefined);
-        return Promise.reject(new CordonError(`cannot feed stdin: ${String(cause)}`, { cause }));
-      },
-    );
-    return toResult(await Promise.race([answer, feeding]));
+    if (stdin === undefined) return toResult(await answer);
+    const fed = feed(stdin, (data, close) => this.main.write({ request }, data, close), true).catch((error: Error) => {
+      this.main.call("cancel", { request }).catch(() => undefined);
+      throw error;
+    });
+    return toResult(await Promise.race([answer, fed.then(() => answer)]));
   }
 
   async start({ stdin, openStdin = false, ...job }: Job): Promise<Run> {
+    const starting = this.#begin(job, openStdin || stdin !== undefined);
+    if (stdin === undefined) return starting;
+    // Reading starts before any await, since a Node stream's error ends the process if nobody listens.
+    const fed = feed(stdin, async (data, close) => this.main.write(nameOf(await starting), data, close), !openStdin);
+    fed.catch(() => undefined); // The run reports it, if there is one.
+    return Run.follow(await starting, fed);
+  }
+
+  async #begin(job: Job, openStdin: boolean): Promise<Run> {
     if (this.main.failure) throw this.main.failure;
     const stream = await Connection.open(this.path, this.#token);
     const end = (): void => {
@@ -396,15 +420,8 @@ class Session {
     try {
       if (this.main.failure) stream.close(this.main.failure);
       this.streams.add(stream);
-      const params = { ...withAsk(job), stream: true, openStdin: openStdin || stdin !== undefined };
-      const result = stream.send("run", params, job.ask)[1].then(toResult).finally(end);
-      const run = await Run.begin(this.main, stream, result);
-      if (stdin !== undefined && run.id !== undefined) {
-        this.main.feed({ run: run.id }, stdin, !openStdin).catch((cause: unknown) => {
-          stream.close(new CordonError(`cannot feed stdin: ${String(cause)}`, { cause }));
-        });
-      }
-      return run;
+      const [, answer] = stream.send("run", { ...withAsk(job), stream: true, openStdin }, job.ask);
+      return await Run.begin(this.main, stream, answer.then(toResult).finally(end));
     } catch (error) {
       end();
       throw error;
@@ -504,11 +521,22 @@ class Run implements AsyncIterable<RunEvent> {
   #events: RunEvent[] = [];
   #waiting: (() => void)[] = [];
   #ended = false;
+  #feeding = false;
 
   static async begin(main: Connection, stream: Connection, result: Promise<Result>): Promise<Run> {
     const run = new Run(main, stream, result);
     while (run.id === undefined && !run.#ended) await run.#change();
     if (run.id === undefined) await result;
+    return run;
+  }
+
+  /** Holds back `write` until `stdin` has been fed, and fails the run if it cannot be. */
+  static follow(run: Run, fed: Promise<void>): Run {
+    run.#feeding = true;
+    void fed.catch((error: Error) => run.#stream.close(error)).then(() => {
+      run.#feeding = false;
+      run.#wake();
+    });
     return run;
   }
 
@@ -552,10 +580,13 @@ class Run implements AsyncIterable<RunEvent> {
     return this.#result;
   }
 
-  /** Resolves once the command's stdin has taken it all, which may need its output to be read. Await each in turn. */
+  /**
+   * Comes after `stdin`. Resolves once the command has taken it all, which may need its output to be read.
+   * Await each in turn.
+   */
   async write(data: Data, { close = false } = {}): Promise<void> {
-    if (this.id === undefined) throw new RpcError(Code.notFound, "the command never started");
-    await this.#main.write({ run: this.id }, data, close);
+    while (this.#feeding && !this.#ended) await this.#change();
+    await this.#main.write(nameOf(this), data, close);
   }
 
   /** Like `cancel`, does nothing to a run that is over. */
@@ -574,7 +605,7 @@ class Run implements AsyncIterable<RunEvent> {
 
   async #control(method: string, params: object): Promise<void> {
     if (this.id === undefined) return;
-    await this.#main.call(method, { ...params, run: this.id }).catch(ignoring(Code.notFound));
+    await this.#main.call(method, { ...params, run: this.id }).catch(ignoreNotFound);
   }
 
   #change(): Promise<void> {
@@ -616,7 +647,7 @@ class Sandbox {
 
   /** Resolves once its processes are gone. Closing it again does nothing. */
   async close(): Promise<void> {
-    await this.#session.main.call("close", { sandbox: this.name }).catch(ignoring(Code.notFound));
+    await this.#session.main.call("close", { sandbox: this.name }).catch(ignoreNotFound);
     this.#session.main.asks.delete(this.name);
   }
 

@@ -61,7 +61,8 @@ def answer(id, **keys):
 
 @pytest.mark.parametrize("scenario", [
     "results", "policies", "errors", "lossless_bytes", "many_at_once", "conversation", "large_input", "faulty_input",
-    "signals", "cancelling", "kept_sandboxes", "closing", "tokens"])
+    "silent_input", "input_that_fails_as_a_write_might", "writes_follow_input", "revoked_while_feeding",
+    "closed_while_starting", "odd_folders", "signals", "cancelling", "kept_sandboxes", "closing", "tokens"])
 def test_scenario(daemon, play, scenario):
     play(scenario)
 
@@ -127,8 +128,10 @@ def test_nothing_is_sent_to_another_users_socket(user, fake, player, play):
     assert server.stdout.read().count(b"\n") == 30  # those of the owner
 
 
-def test_node_refuses_a_folder_that_others_can_change(user, fake, scripts):
+@pytest.mark.parametrize("command", ["node {}/scenarios.mjs status", "python3 -B {}/scenarios.py status_as_on_macos"],
+                         ids=["typescript", "python"])
+def test_without_peer_credentials_a_folder_that_others_can_change_is_refused(user, fake, scripts, command):
     fake(1, answer(1, result={}))
-    status = f"node {scripts}/scenarios.mjs status"
+    status = command.format(scripts)
     assert user.host(status) == "answered"
     assert "another user can change its folder" in user.host(f"chmod 777 ../../fake; {status}")

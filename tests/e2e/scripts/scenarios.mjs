@@ -1,7 +1,7 @@
 // usage: scenarios.mjs NAME [ARG...]. Uses the TypeScript client; scenarios.py does the same with the other.
 
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createReadStream, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, Code, CordonError, Disconnected, RpcError } from "./cordon.js";
 
@@ -101,9 +101,6 @@ const connected = {
       const result = await client.run(argv, { env: { A: odd }, stdin: EVERY_BYTE });
       assert.deepEqual([result.stdout, result.stderr], [Buffer.concat([odd, odd]), Buffer.from(EVERY_BYTE)]);
     }
-    const cwd = Buffer.concat([Buffer.from(`${process.cwd()}/`), Buffer.of(0xfe)]);
-    mkdirSync(cwd);
-    assert.deepEqual((await client.run(["pwd"], { cwd })).stdout.subarray(0, -1), cwd);
     for (const stdin of [Buffer.alloc(256000, EVERY_BYTE), "€😀\u2028\n".repeat(100000)]) {
       assert((await output(client.start(["cat"], { stdin }))).equals(Buffer.from(stdin)));
     }
@@ -160,7 +157,77 @@ const connected = {
     }
     await assert.rejects((await client.start(["cat"], { stdin: source() })).wait(), /unreadable/);
     await assert.rejects(client.run(["cat"], { stdin: source() }), /unreadable/);
+    await assert.rejects((await client.start(["cat"], { stdin: createReadStream("absent") })).wait(), /ENOENT/);
+    await assert.rejects(client.run(["cat"], { stdin: createReadStream("absent") }), /ENOENT/);
     await until(async () => (await client.list()).runs.length === 0);
+  },
+
+  async silent_input(client) {
+    async function* silence() {
+      yield await new Promise(() => {});
+    }
+    assert.equal((await client.run(["cat"], { stdin: silence(), timeoutMs: 100 })).killReason, "timeout");
+    const run = await client.start(["cat"], { stdin: silence(), openStdin: true, timeoutMs: 100 });
+    await refused(run.write("behind"), Code.notFound);
+    assert.equal((await run.wait()).killReason, "timeout");
+  },
+
+  async input_that_fails_as_a_write_might(client) {
+    function* source(error) {
+      yield "some";
+      throw error;
+    }
+    for (const error of [new RpcError(Code.notFound, "upstream"), new Disconnected("upstream")]) {
+      await assert.rejects((await client.start(["cat"], { stdin: source(error) })).wait(), /upstream/);
+      await assert.rejects(client.run(["cat"], { stdin: source(error) }), /upstream/);
+    }
+  },
+
+  async writes_follow_input(client) {
+    const data = "x".repeat(1 << 20);
+    const run = await client.start(sh("uniq | cut -c 1"), { stdin: [data, "\n"], openStdin: true });
+    await run.write("y\n", { close: true });
+    assert.equal(String(await output(run)), "x\ny\n");
+  },
+
+  async revoked_while_feeding(client) {
+    const { id, token } = await client.createToken();
+    let isRevoked = false;
+    let isRefused = false;
+    async function* source() {
+      try {
+        await until(() => isRevoked);
+        for (;;) yield "late";
+      } finally {
+        isRefused = true;
+      }
+    }
+    const holder = await Client.connect(undefined, { token });
+    const run = await holder.start(sh("trap '' TERM; echo ready; yes"), { stdin: source() });
+    await next(run);
+    await client.revokeToken(id);
+    isRevoked = true;
+    await until(() => isRefused);
+    assert.equal((await run.wait()).killReason, "cancelled");
+    holder.close();
+  },
+
+  async closed_while_starting(client) {
+    const starting = client.start(["true"], { stdin: "unsent" });
+    client.close();
+    await assert.rejects(starting, Disconnected);
+  },
+
+  async odd_folders(client) {
+    const pwd = async (cwd) => (await client.run(["pwd"], { cwd })).stdout.toString("latin1");
+    const odd = `${Buffer.from(process.cwd()).toString("latin1")}/\xfe`;
+    mkdirSync(Buffer.from(`${odd}/sub`, "latin1"), { recursive: true });
+    assert.equal(await pwd(Buffer.from(odd, "latin1")), `${odd}\n`);
+    assert.equal(await pwd(Uint8Array.of(0xfe)), `${odd}\n`);
+    symlinkSync(Buffer.of(0xfe), "link");
+    process.chdir("link");
+    assert.equal(await pwd(), `${odd}\n`);
+    assert.equal(await pwd("sub"), `${odd}/sub\n`);
   },
 
   async signals(client) {

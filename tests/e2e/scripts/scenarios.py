@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -95,8 +96,6 @@ def lossless_bytes(client):
     for odd in (b"\xff\xc3", "\udcff\udcc3"):
         result = client.run([*sh('printf %s "$0$A"; cat >&2'), odd], env={"A": odd}, stdin=EVERY_BYTE)
         assert (raw(result["stdout"]), raw(result["stderr"])) == (b"\xff\xc3" * 2, EVERY_BYTE), result
-    os.mkdir(b"\xfe")
-    assert raw(client.run(["pwd"], cwd=b"\xfe")["stdout"]).endswith(b"/\xfe\n")
     assert raw(output(client.start(["cat"], stdin=EVERY_BYTE * 1000))) == EVERY_BYTE * 1000
     text = "€😀\u2028\n" * 100000
     assert output(client.start(["cat"], stdin=text)) == text
@@ -149,6 +148,65 @@ def faulty_input(client):
     except OSError:
         return until(lambda: not client.list()["runs"])
     raise AssertionError("no error")
+
+
+def silent_input(client):
+    silence = iter(threading.Event().wait, None)
+    assert client.run(["cat"], stdin=silence, timeout_ms=100)["killReason"] == "timeout"
+    run = client.start(["cat"], stdin=silence, open_stdin=True, timeout_ms=100)
+    assert failure(run.write, "behind").code == cordon.NOT_FOUND
+    assert run.wait()["killReason"] == "timeout"
+    os.dup2(os.pipe()[0], 0)
+    assert client.run(["true"], stdin=sys.stdin.buffer)["exitCode"] == 0  # and Python can still exit
+
+
+def input_that_fails_as_a_write_might(client):
+    def source(error):
+        yield "some"
+        raise error
+    for error in (cordon.RpcError(cordon.NOT_FOUND, "upstream"), cordon.Disconnected("upstream")):
+        assert "upstream" in str(failure(client.start(["cat"], stdin=source(error)).wait))
+        assert failure(client.run, ["cat"], stdin=source(error)) is error
+
+
+def writes_follow_input(client):
+    data = "x" * (1 << 20)
+    run = client.start(sh("uniq | cut -c 1"), stdin=[data, "\n"], open_stdin=True)
+    run.write("y\n", close=True)
+    assert output(run) == "x\ny\n"
+
+
+def revoked_while_feeding(client):
+    made = client.create_token()
+    revoked, refused = threading.Event(), threading.Event()
+
+    def source():
+        try:
+            while revoked.wait():
+                yield "late"
+        finally:
+            refused.set()
+    with cordon.Client(token=made["token"]) as holder:
+        run = holder.start(sh("trap '' TERM; echo ready; yes"), stdin=source())
+        next_output(run)
+        client.revoke_token(made["id"])
+        revoked.set()
+        refused.wait()
+        assert run.wait()["killReason"] == "cancelled"
+
+
+def closed_while_starting(client):
+    sys.addaudithook(lambda event, _: event == "socket.connect" and client.close())
+    assert isinstance(failure(client.start, ["true"]), cordon.Disconnected)
+
+
+def odd_folders(client):
+    os.makedirs(b"\xfe/sub")
+    odd = os.getcwdb() + b"/\xfe"
+    assert raw(client.run(["pwd"], cwd=b"\xfe")["stdout"]) == odd + b"\n"
+    os.chdir(odd)
+    assert raw(client.run(["pwd"])["stdout"]) == odd + b"\n"
+    assert raw(client.run(["pwd"], cwd="sub")["stdout"]) == odd + b"/sub\n"
 
 
 def signals(client):
@@ -262,6 +320,11 @@ def status(*path):
 def status_as_another_user():
     uid = os.geteuid()
     os.geteuid = lambda: uid + 1
+    status()
+
+
+def status_as_on_macos():
+    del socket.SO_PEERCRED, socket.MSG_NOSIGNAL
     status()
 
 
