@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 
 #include <cstddef>
+#include <ranges>
 #include <span>
 
 namespace cordon::helper::seccomp {
@@ -17,56 +18,85 @@ struct Range {
     const Verdict* verdict;
 };
 
-Program operator+(Program left, const Program& right) {
-    left.insert(left.end(), right.begin(), right.end());
-    return left;
-}
+// Writes a program from its end, so that every target is known. The kernel's time to install one grows with
+// its length, so answers are shared.
+class Assembler {
+public:
+    using Label = size_t;  // how many instructions follow
 
-Program statement(uint16_t code, size_t operand) {
-    return {{code, 0, 0, static_cast<uint32_t>(operand)}};
-}
+    Label answer(Action action) {
+        for (const Label each : std::views::reverse(answers_)) {
+            if (backwards_[each].k == action && steps_to(each) < longest_jump) return each;
+        }
+        return answers_.emplace_back(add({BPF_RET | BPF_K, 0, 0, action}));
+    }
 
-Program load(size_t offset) {
-    return statement(BPF_LD | BPF_W | BPF_ABS, offset);
-}
+    Label load(size_t offset, Label next) { return step(BPF_LD | BPF_W | BPF_ABS, offset, next); }
+    Label mask(uint32_t bits, Label next) { return step(BPF_ALU | BPF_AND | BPF_K, bits, next); }
 
-Program answer(Action action) {
-    return statement(BPF_RET | BPF_K, action);
-}
+    Label branch(uint16_t comparison, uint32_t operand, Label if_so, Label if_not) {
+        // One short of the limit, as the other's detour may come between.
+        if (steps_to(if_so) >= longest_jump) if_so = jump(if_so);
+        if (steps_to(if_not) > longest_jump) if_not = jump(if_not);
+        return add({static_cast<uint16_t>(BPF_JMP | comparison | BPF_K),
+                    static_cast<uint8_t>(steps_to(if_so)), static_cast<uint8_t>(steps_to(if_not)), operand});
+    }
 
-// Runs `body` if the comparison comes out as `wanted`, and steps over it otherwise. The only place
-// that computes a jump.
-Program when(uint16_t comparison, uint32_t operand, bool wanted, const Program& body) {
-    const auto jump = [&](size_t if_wanted, size_t if_not) {
-        return Program{{static_cast<uint16_t>(BPF_JMP | comparison | BPF_K),
-                        static_cast<uint8_t>(wanted ? if_wanted : if_not),
-                        static_cast<uint8_t>(wanted ? if_not : if_wanted), operand}};
-    };
-    if (body.size() <= UINT8_MAX) return jump(0, body.size()) + body;
-    return jump(1, 0) + statement(BPF_JMP | BPF_JA, body.size()) + body;
-}
+    // It starts at what was written last.
+    Program finish() const { return {backwards_.rbegin(), backwards_.rend()}; }
 
-Program guarded(std::span<const Test> tests, Action action) {
-    if (tests.empty()) return answer(action);
-    const Test& test = tests.front();
+private:
+    static constexpr size_t longest_jump = UINT8_MAX;
+
+    // From the instruction that is written next.
+    size_t steps_to(Label target) const { return backwards_.size() - 1 - target; }
+
+    Label add(sock_filter instruction) {
+        backwards_.push_back(instruction);
+        return backwards_.size() - 1;
+    }
+
+    Label jump(Label target) {
+        return add({BPF_JMP | BPF_JA, 0, 0, static_cast<uint32_t>(steps_to(target))});
+    }
+
+    Label step(uint16_t code, size_t operand, Label next) {
+        if (steps_to(next) > 0) jump(next);
+        return add({code, 0, 0, static_cast<uint32_t>(operand)});
+    }
+
+    Program backwards_;
+    std::vector<Label> answers_;
+};
+
+using Label = Assembler::Label;
+
+Label check(Assembler& out, const Test& test, Label if_held, Label if_not) {
+    Label next = test.equal ? out.branch(BPF_JEQ, test.value, if_held, if_not)
+                            : out.branch(BPF_JEQ, test.value, if_not, if_held);
+    if (test.mask != UINT32_MAX) next = out.mask(test.mask, next);
     // Both architectures are little-endian.
-    Program word = load(offsetof(seccomp_data, args) + sizeof(uint64_t) * test.argument +
-                        (test.high_half ? sizeof(uint32_t) : 0));
-    if (test.mask != UINT32_MAX) word = word + statement(BPF_ALU | BPF_AND | BPF_K, test.mask);
-    return word + when(BPF_JEQ, test.value, test.equal, guarded(tests.subspan(1), action));
+    return out.load(offsetof(seccomp_data, args) + (sizeof(uint64_t) * test.argument) +
+                        (test.high_half ? sizeof(uint32_t) : 0),
+                    next);
 }
 
-Program decide(const Verdict& verdict) {
-    Program program;
-    for (const Case& each : verdict.cases) program = std::move(program) + guarded(each.all_of, each.action);
-    return std::move(program) + answer(verdict.otherwise);
+Label decide(Assembler& out, const Verdict& verdict) {
+    Label rest = out.answer(verdict.otherwise);
+    for (const Case& each : std::views::reverse(verdict.cases)) {
+        Label held = out.answer(each.action);
+        for (const Test& test : std::views::reverse(each.all_of)) held = check(out, test, held, rest);
+        rest = held;
+    }
+    return rest;
 }
 
-Program search(std::span<const Range> ranges) {
-    if (ranges.size() == 1) return decide(*ranges.front().verdict);
+Label search(Assembler& out, std::span<const Range> ranges) {
+    if (ranges.size() == 1) return decide(out, *ranges.front().verdict);
     const size_t middle = ranges.size() / 2;
-    return when(BPF_JGE, ranges[middle].first, false, search(ranges.first(middle))) +
-           search(ranges.subspan(middle));
+    const Label higher = search(out, ranges.subspan(middle));
+    const Label lower = search(out, ranges.first(middle));
+    return out.branch(BPF_JGE, ranges[middle].first, higher, lower);
 }
 
 }  // namespace
@@ -79,13 +109,15 @@ Program compile(const std::vector<Verdict>& by_number, Architecture architecture
         }
     }
     const bool is_x86 = architecture == Architecture::x86_64;
-    const Program kill = answer(SECCOMP_RET_KILL_PROCESS);
-    Program program = load(offsetof(seccomp_data, arch)) +
-                      when(BPF_JEQ, is_x86 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64, false, kill) +
-                      load(offsetof(seccomp_data, nr));
+    Assembler out;
+    Label next = search(out, ranges);
+    const Label kill = out.answer(SECCOMP_RET_KILL_PROCESS);
     // A tracer cancels a call by making its number -1, which is no x32 call.
-    if (is_x86) program = program + when(BPF_JSET, x32_bit, true, when(BPF_JEQ, UINT32_MAX, false, kill));
-    return program + search(ranges);
+    if (is_x86) next = out.branch(BPF_JSET, x32_bit, out.branch(BPF_JEQ, UINT32_MAX, next, kill), next);
+    next = out.load(offsetof(seccomp_data, nr), next);
+    next = out.branch(BPF_JEQ, is_x86 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64, next, kill);
+    out.load(offsetof(seccomp_data, arch), next);
+    return out.finish();
 }
 
 }  // namespace cordon::helper::seccomp
