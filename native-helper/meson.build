@@ -28,6 +28,7 @@ helper_sources = helper_logic + files(
   'executable.cpp',
   'main.cpp',
   'musl/runtime.cpp',
+  'musl/short_copies.cpp',
   'standalone.cpp',
   'supervisor/children.cpp',
   'supervisor/command.cpp',
@@ -44,15 +45,15 @@ subdir('musl')
 unstripped_helper = executable(
   'unstripped-helper', helper_sources, proto_sources, simdjson_source,
   include_directories: [root, simdjson_include],
-  cpp_args: musl_args,
+  cpp_args: musl_args + '-flto',
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
   link_args: [
-    '-static-pie', '-nostdlib', '-fno-sanitize=all', '-fno-profile-arcs',
+    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-sanitize=all', '-fno-profile-arcs',
     # The id would be a hash of the debugging information too, which names the build folder.
     '-Wl,--build-id=none',
     gcc_file['libcap.a'], musl / 'libc.a', gcc_file['libgcc.a'], gcc_file['crtendS.o'], musl / 'crtn.o',
   ],
-  override_options: ['optimization=s', 'b_pie=false'],
+  override_options: ['optimization=2', 'b_pie=false'],
 )
 
 # cordon records this file's SHA-256. It is stripped as far as installers would, so that they leave it as it is.

@@ -49,6 +49,12 @@ Status write_all(int fd, std::string_view bytes) {
     return {};
 }
 
+Result<Fd> open_exact(int folder, const std::string& path) {
+    Fd handle = try_open_exact(folder, path);
+    if (!handle) return os_error("cannot open ", quote(path));
+    return handle;
+}
+
 int socket_option(int socket, int name) {
     int value = 0;
     socklen_t size = sizeof value;

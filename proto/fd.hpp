@@ -57,6 +57,8 @@ Result<Fd> memory_file(const char* name, std::string_view bytes);
 
 // An O_PATH handle on exactly this path, which may itself be a link. Any link on the way is ELOOP.
 Result<Fd> open_exact(int folder, const std::string& path);
+// The same where failing is usual: it only sets errno.
+Fd try_open_exact(int folder, const std::string& path);
 
 // At SOL_SOCKET; -1 with errno set if it is no socket.
 int socket_option(int socket, int name);

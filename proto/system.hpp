@@ -1,5 +1,5 @@
 // The calls on descriptors that Linux and macOS spell differently. Each has a system_*.cpp, which also holds
-// make_pipe, memory_file and open_exact.
+// make_pipe, memory_file and try_open_exact.
 #pragma once
 
 #include <sys/socket.h>

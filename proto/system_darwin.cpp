@@ -50,10 +50,8 @@ Result<Fd> memory_file(const char* name, std::string_view bytes) {
 }
 
 // Unlike on Linux, it must be readable, and a link at the end is ELOOP too.
-Result<Fd> open_exact(int folder, const std::string& path) {
-    Fd handle(::openat(folder, path.c_str(), O_EVTONLY | O_NOFOLLOW_ANY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    if (!handle) return os_error("cannot open ", quote(path));
-    return handle;
+Fd try_open_exact(int folder, const std::string& path) {
+    return Fd(::openat(folder, path.c_str(), O_EVTONLY | O_NOFOLLOW_ANY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }
 
 bool make_socket_pair(int type, Fd& one, Fd& other) {

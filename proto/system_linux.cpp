@@ -52,13 +52,12 @@ Result<Fd> memory_file(const char* name, std::string_view bytes) {
     return file;
 }
 
-Result<Fd> open_exact(int folder, const std::string& path) {
+Fd try_open_exact(int folder, const std::string& path) {
     open_how how{};
     how.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
     how.resolve = RESOLVE_NO_SYMLINKS;
     Fd handle(static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how)));
     if (!handle && errno == ENOSYS) handle = open_name_by_name(folder, path);
-    if (!handle) return os_error("cannot open ", quote(path));
     return handle;
 }
 

@@ -26,9 +26,22 @@ std::string usage_so_far() {
 
 class Reaper {
 public:
-    Reaper(const Setting& setting, int channel) : setting_(&setting), channel_(channel) {}
+    explicit Reaper(const Setting& setting) : setting_(&setting) {}
 
-    Status start(std::vector<Fd> fds, std::optional<Filter> filter) {
+    // All that needs no run, and so can be done before there is one.
+    Status prepare(bool expects_other_runs) {
+        if (::setsid() < 0 || ::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) {
+            return os_error("cannot become the run's reaper");
+        }
+        events_ = TRY(Events::create());
+        // A supervisor that is not pid 1 takes nothing along if it is killed. This wakes `watch`.
+        if (::prctl(PR_SET_PDEATHSIG, SIGCHLD, 0, 0, 0) != 0) return os_error("cannot watch the supervisor");
+        if (setting_->policy) filter_ = TRY(make_filter(*setting_, !expects_other_runs, false));
+        return {};
+    }
+
+    Status start(int channel, std::vector<Fd> fds) {
+        channel_ = channel;
         const std::string bytes = TRY(read_all(fds[1].get(), control::request_limit));
         const control::Request request = TRY(control::decode_request(bytes));
         if (request.argv.empty()) return error("a run request lacks its command");
@@ -37,12 +50,6 @@ public:
             request.has_lock != setting_->broker.has_value()) {
             return error("a run request lacks its descriptors");
         }
-        if (::setsid() < 0 || ::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) {
-            return os_error("cannot become the run's reaper");
-        }
-        events_ = TRY(Events::create());
-        // A supervisor that is not pid 1 takes nothing along if it is killed. This wakes `watch`.
-        if (::prctl(PR_SET_PDEATHSIG, SIGCHLD, 0, 0, 0) != 0) return os_error("cannot watch the supervisor");
         if (request.has_lock) {
             TRY(become_broker(std::move(fds.back())));
             fds.pop_back();
@@ -59,7 +66,7 @@ public:
         const Launch launch = TRY(launch_command(
             *setting_, request,
             {std::move(descriptors), terminal_.slave.get(), request.has_cgroup ? fds.back().get() : -1,
-             broker_ ? &*broker_ : nullptr, std::move(filter)}));
+             broker_ ? &*broker_ : nullptr, std::move(filter_)}));
         // A pipe must close when the command closes it.
         fds.clear();
 
@@ -142,7 +149,8 @@ private:
     }
 
     const Setting* setting_;
-    int channel_;
+    int channel_ = -1;
+    std::optional<Filter> filter_;
     Events events_;
     Terminal terminal_;
     std::optional<broker::Broker> broker_;
@@ -154,17 +162,15 @@ private:
 }  // namespace
 
 bool serve_run(const Setting& setting, Fd orders, bool expects_other_runs) {
-    // A failure comes up again when there is a run to tell.
-    Result<Filter> made = setting.policy ? make_filter(setting, !expects_other_runs, false) : Error();
-    std::optional<Filter> filter = made ? std::optional(std::move(*made)) : std::nullopt;
+    Reaper reaper(setting);
+    const Status prepared = reaper.prepare(expects_other_runs);
     Result<std::optional<control::Message>> order = control::receive(orders.get());
     orders.reset();
     if (!order || !*order) return true;
 
     std::vector<Fd> fds = std::move((*order)->fds);
     const Fd channel = std::move(fds.front());
-    Reaper reaper(setting, channel.get());
-    if (const Status started = reaper.start(std::move(fds), std::move(filter)); !started) {
+    if (const Status started = prepared ? reaper.start(channel.get(), std::move(fds)) : prepared; !started) {
         (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
     }
     return reaper.watch();

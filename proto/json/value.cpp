@@ -74,7 +74,7 @@ Json Json::bytes(std::string_view value) {
 }
 
 Json& Json::add(Json element) {
-    if (items.empty()) items.reserve(4);
+    if (items.empty()) items.reserve(3);
     items.push_back(std::move(element));
     return *this;
 }

@@ -37,10 +37,10 @@ std::optional<Location> locate_plainly(std::string_view path) {
         return std::nullopt;
     }
     Location at{std::string(path), FileKind::missing, {}, {}};
-    const Result<Fd> handle = open_exact(AT_FDCWD, at.path);
-    if (handle.failure().number == ENOENT) return at;
+    const Fd handle = try_open_exact(AT_FDCWD, at.path);
+    if (!handle && errno == ENOENT) return at;
     struct stat status{};
-    if (!handle || ::fstat(handle->get(), &status) != 0 || S_ISLNK(status.st_mode)) return std::nullopt;
+    if (!handle || ::fstat(handle.get(), &status) != 0 || S_ISLNK(status.st_mode)) return std::nullopt;
     at.kind = kind_of(status.st_mode);
     at.names = status.st_nlink;
     return at;

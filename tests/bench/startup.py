@@ -44,9 +44,8 @@ def resolve(stack):
 
 
 def cold_floor(_):
-    """What a cold run cannot do without: starting cordon, and then the kernel's layers inside bwrap."""
-    start, confined = timed(["cordon", "--version"], is_silenced=True), timed([*BARE_BWRAP[:-1], *confined_true()])
-    return Pair(lambda: start() + confined(), timed(BARE_BWRAP), ROUNDS)
+    """The least that any launcher costs: its own start, bwrap, and the kernel's layers without a broker."""
+    return against_bwrap(["env", *BARE_BWRAP[:-1], *confined_true()])
 
 
 def kept(stack):

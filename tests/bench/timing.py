@@ -33,16 +33,14 @@ def require(*programs):
         raise Absent(f"{', '.join(missing)} is not on PATH")
 
 
-def timed(*commands, is_silenced=False):
+def timed(*commands):
     """All at once."""
     programs = [shutil.which(argv[0]) for argv in commands]
     environment = dict(os.environ)
-    actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if is_silenced else []
 
     def once():
         began = time.perf_counter()
-        children = [os.posix_spawn(program, argv, environment, file_actions=actions)
-                    for program, argv in zip(programs, commands)]
+        children = [os.posix_spawn(program, argv, environment) for program, argv in zip(programs, commands)]
         statuses = [os.waitpid(child, 0)[1] for child in children]
         took = time.perf_counter() - began
         assert not any(statuses), f"{commands} failed"
