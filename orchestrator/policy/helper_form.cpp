@@ -21,6 +21,23 @@ void refuse_what_needs_the_engine(const PolicySpec& spec) {
     }
 }
 
+// The helper looks each one up twice, on every start.
+std::vector<PathRule> without_implied(const std::vector<PathRule>& rules) {
+    const auto implies = [](const PathRule& wide, const PathRule& narrow) {
+        return is_within(narrow.path, wide.path) &&
+               (names_writing(wide.access) || !names_writing(narrow.access)) &&
+               (names_executing(wide.access) || !names_executing(narrow.access));
+    };
+    std::vector<PathRule> needed;
+    for (const PathRule& rule : rules) {
+        if (std::ranges::any_of(needed, [&](const PathRule& other) { return implies(other, rule); }))
+            continue;
+        std::erase_if(needed, [&](const PathRule& other) { return implies(rule, other); });
+        needed.push_back(rule);
+    }
+    return needed;
+}
+
 }  // namespace
 
 std::vector<PathRule> provided_allowances(const Policy& policy) {
@@ -83,6 +100,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
         }
     }
     or_throw(check_landlock_can_enforce({helper.allow, helper.deny}));
+    helper.allow = without_implied(helper.allow);
 
     std::vector<std::string> lacking{"protected names such as .git/hooks stay writable",
                                      "variables are not withheld"};

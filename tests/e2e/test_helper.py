@@ -170,6 +170,15 @@ def test_policy_show_feeds_the_helper(user):
     assert done.stdout == "built\n" and "protected names" in done.stderr
 
 
+def test_the_helper_form_leaves_out_only_what_another_rule_implies(user):
+    user.host("mkdir -p ../read/also ../read/written")
+    flags = ["--allow-read", "../read", "--allow-read", "../read/also", "--allow-write", "../read/written"]
+    shown = json.loads(user.run([user.cordon, "policy", "show", "--helper", *flags]).stdout)
+    paths = [rule["path"] for rule in shown["filesystem"]["allow"]]
+    assert len(paths) == len(set(paths))
+    assert [path.split("/read")[1] for path in paths if "/read" in path] == ["", "/written"]
+
+
 @pytest.mark.parametrize("flags", [["--deny-read", "a"], ["--deny-read", "**/.env"], ["--allow-read", "~"]])
 def test_policy_show_refuses_a_helper_form_that_loses_a_rule(user, flags):
     done = user.run([user.cordon, "policy", "show", "--helper", *flags])
