@@ -38,6 +38,7 @@ if system == 'linux'
     'backends/supervisor_messages.cpp',
   )
   more_engine += files(
+    'backends/bare_supervisor.cpp',
     'backends/bwrap/backend.cpp',
     'backends/bwrap/furnisher.cpp',
     'backends/bwrap/launch.cpp',
@@ -63,7 +64,10 @@ logic = static_library(
   'rpc/sockets.cpp',
   'support/digest.cpp',
   'support/lines.cpp',
+  'support/openssl.cpp',
+  'support/shell_word.cpp',
   'support/spawn.cpp',
+  cpp_pch: 'pch/logic_precompiled.hpp',
   include_directories: root,
   dependencies: [boost, crypto, idn2, toml, unistring],
   link_with: proto,

@@ -1,5 +1,7 @@
 #include "proto/broker_policy.hpp"
 
+#include "proto/rules_json.hpp"
+
 namespace cordon {
 namespace {
 
@@ -28,42 +30,12 @@ constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
     {"sockets", &BrokerPolicy::sockets},
 }};
 
-Json rule_json(std::string_view path, Access access, std::string_view origin) {
-    return Json::object()
-        .set("path", Json::bytes(path))
-        .set("access", Json::bytes(name_of(access_names, access)))
-        .set("origin", Json::bytes(origin));
-}
-
-Json rules_json(const std::vector<PathRule>& rules) {
-    Json list = Json::array();
-    for (const PathRule& rule : rules) list.add(rule_json(rule.path, rule.access, rule.origin));
-    return list;
-}
-
-PathRule read_rule(const Field& entry) {
-    return {entry.required("path").text(), entry.required("access").choice(access_names),
-            entry["origin"].text()};
-}
-
-std::vector<PathRule> read_rules(const Field& list) {
-    std::vector<PathRule> rules;
-    for (const Field& entry : list.elements()) rules.push_back(read_rule(entry));
-    return rules;
-}
-
 }  // namespace
 
 Json to_json(const BrokerPolicy& policy) {
     Json json = Json::object();
     for (const auto& [key, member] : switches) json.set(key, Json::boolean(policy.*member));
     for (const auto& [key, member] : lists) json.set(key, Json::list(policy.*member));
-    Json globs = Json::array();
-    for (const GlobRule& glob : policy.globs) {
-        globs.add(rule_json(glob.base, glob.access, glob.origin)
-                      .set("pattern", Json::bytes(glob.pattern))
-                      .set("yields", Json::boolean(glob.yields)));
-    }
     Json hooks = Json::array();
     for (const RelativeHooks& each : policy.relative_hooks) {
         hooks.add(Json::list(std::array{each.tree, each.path}));
@@ -80,7 +52,7 @@ Json to_json(const BrokerPolicy& policy) {
     json.set("scratch", Json::bytes(policy.scratch)).set("sharedMemory", Json::bytes(policy.shared_memory));
     json.set("reach", rules_json(policy.reach));
     json.set("allow", rules_json(policy.rules.allow())).set("deny", rules_json(policy.rules.deny()));
-    return std::move(json).set("globs", std::move(globs));
+    return std::move(json).set("globs", globs_json(policy.globs));
 }
 
 Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
@@ -90,12 +62,9 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
     BrokerPolicy policy;
     for (const auto& [key, member] : switches) policy.*member = root.required(key).boolean();
     for (const auto& [key, member] : lists) policy.*member = root.required(key).texts();
-    policy.rules = PathRules(read_rules(root.required("allow")), read_rules(root.required("deny")));
-    for (const Field& entry : root.required("globs").elements()) {
-        PathRule rule = read_rule(entry);
-        policy.globs.push_back({std::move(rule.path), entry.required("pattern").text(), rule.access,
-                                std::move(rule.origin), entry["yields"].boolean()});
-    }
+    policy.rules =
+        PathRules(read_resolved_rules(root.required("allow")), read_resolved_rules(root.required("deny")));
+    policy.globs = read_resolved_globs(root.required("globs"));
     for (const Field& entry : root.required("relativeHooks").elements()) {
         const std::vector<std::string> pair = entry.texts();
         if (pair.size() != 2 || split(pair[1], '/').empty()) return error(name, " is malformed");
@@ -109,7 +78,7 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
     }
     policy.scratch = root.required("scratch").text();
     policy.shared_memory = root.required("sharedMemory").text();
-    policy.reach = read_rules(root.required("reach"));
+    policy.reach = read_resolved_rules(root.required("reach"));
     TRY(document.status());
     return policy;
 }

@@ -19,6 +19,7 @@ proto_sources = [syscall_groups] + files(
   'rules/links.cpp',
   'rules/path_rules.cpp',
   'rules/paths.cpp',
+  'rules_json.cpp',
   'syscalls/groups.cpp',
   'syscalls/table.cpp',
   'system_' + host_machine.system() + '.cpp',

@@ -49,6 +49,10 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
+void append(std::string& to, std::string_view text) {
+    to.append(text);
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
     constexpr size_t usual_count = 16;
     std::vector<std::string_view> pieces;
@@ -65,6 +69,15 @@ std::string_view trim(std::string_view text) {
     constexpr std::string_view blanks = " \t\r\n";
     text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
     return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+    std::string replaced;
+    for (size_t at = 0; !from.empty() && (at = text.find(from)) != std::string_view::npos;
+         text.remove_prefix(at + from.size())) {
+        replaced.append(text.substr(0, at)).append(to);
+    }
+    return replaced.append(text);
 }
 
 std::string ascii_lower(std::string_view text) {
@@ -129,7 +142,8 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
     if (word.size() > longest_word) return {};
     const std::string lower = ascii_lower(word);
     std::string_view nearest;
-    size_t least = 2 + word.size() / 4 + 1;
+    // Any short word is a few edits from any other.
+    size_t least = std::min(2 + (word.size() / 4), (word.size() + 1) / 2) + 1;
     for (const std::string_view candidate : known) {
         const size_t distance = edit_distance(lower, ascii_lower(candidate));
         if (distance >= least) continue;

@@ -12,9 +12,8 @@
 
 namespace cordon {
 
-inline void append(std::string& to, std::string_view text) {
-    to.append(text);
-}
+// Not inline: g++ 12 then warns wrongly about the strings that it builds.
+void append(std::string& to, std::string_view text);
 
 template <std::integral Number>
 void append(std::string& to, Number number) {
@@ -51,6 +50,7 @@ bool contains(const Range& range, const Value& value) {
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string ascii_lower(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 bool is_utf8(std::string_view text);
 // Without the start of a character that was cut off at its end.

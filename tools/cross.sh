@@ -5,7 +5,7 @@
 macos_sources() {
     (cd "$checkout" && find orchestrator proto -name '*.cpp') | sort |
         grep -vE -e '_linux\.cpp$|^proto/(kernel|scratch)\.cpp$|/backends/(bwrap|landlock|podman)/' \
-            -e '/backends/(choose|supervised|supervisor_messages|unconfined)\.cpp$'
+            -e '/backends/(bare_supervisor|choose|supervised|supervisor_messages|unconfined)\.cpp$'
     printf '%s\n' native-helper/executable.cpp orchestrator/backends/bwrap/plan.cpp
 }
 

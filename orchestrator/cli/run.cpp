@@ -9,6 +9,7 @@
 #include "orchestrator/cli/report.hpp"
 #include "orchestrator/engine/execution.hpp"
 #include "orchestrator/engine/summary.hpp"
+#include "orchestrator/policy/files.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
 
@@ -179,6 +180,11 @@ private:
         // risk.
         if (!needs_daemon && !spec_.image.empty() && !spec_.limits.restrict_resources())
             co_return std::nullopt;
+        // Not by way of an exception, as the first one is slow.
+        if (!needs_daemon && !exists(handover_.caller.socket_path())) {
+            log::debug(concat("without cordond: there is no socket ", quote(handover_.caller.socket_path())));
+            co_return std::nullopt;
+        }
         std::unique_ptr<Client> client;
         try {
             if (needs_daemon) {

@@ -37,15 +37,6 @@ bool adds_returns(const termios& modes) {
     return (modes.c_oflag & (OPOST | ONLCR)) == (OPOST | ONLCR);
 }
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-    std::string replaced;
-    for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;
-         text.remove_prefix(at + from.size())) {
-        replaced.append(text.substr(0, at)).append(to);
-    }
-    return replaced.append(text);
-}
-
 // A description of our own, so that making it non-blocking disturbs nobody.
 Fd reopen(int fd) {
     for (const std::string& path : {std::string("/dev/tty"), platform::terminal_path(fd)}) {

@@ -352,10 +352,10 @@ Task<Status> Execution::record(std::string event, std::string refusal) {
     entry.policy_digest = sandbox_ ? sandbox_->digest() : "";
     entry.error = std::move(refusal);
     const Blueprint& blueprint = sandbox_ ? sandbox_->blueprint() : order_.blueprint;
-    Environment known = order_.blueprint.caller.environment;
-    if (sandbox_) known.insert(sandbox_->policy().environment.begin(), sandbox_->policy().environment.end());
-    // A holder could blank out its command by making a secret of each word.
-    if (blueprint.vet) known = blueprint.audited_as.environment;
+    // Not a holder's, who could blank out its command by making a secret of each word.
+    Environment known = (blueprint.vet ? blueprint.audited_as : order_.blueprint.caller).environment;
+    if (sandbox_ && !blueprint.vet)
+        known.insert(sandbox_->policy().environment.begin(), sandbox_->policy().environment.end());
     co_return co_await audit(engine_, std::move(entry), blueprint.audited_as, std::move(known));
 }
 

@@ -4,6 +4,7 @@
 
 #include "orchestrator/policy/walk.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shell_word.hpp"
 #include "policies/data.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/guard.hpp"
@@ -54,20 +55,6 @@ std::optional<std::string> hidden_counterpart(const control::Denial& denial, con
     return would_work ? std::optional(at.path) : std::nullopt;
 }
 
-std::string for_shell(const std::string& word) {
-    const auto is_plain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || letter >= 0x80 ||
-               contains(std::string_view("/._-+@:,="), static_cast<char>(letter));
-    };
-    if (std::ranges::all_of(word, is_plain)) return word;
-    std::string quoted = "'";
-    // In a policy's path, $$ is a dollar sign.
-    for (const char letter : word) {
-        quoted += letter == '\'' ? "'\\''" : letter == '$' ? "$$" : std::string(1, letter);
-    }
-    return quoted + "'";
-}
-
 }  // namespace
 
 std::string path_to_allow_writing(const std::string& path) {
@@ -77,7 +64,9 @@ std::string path_to_allow_writing(const std::string& path) {
 }
 
 std::string hint_for_path(std::string_view kind, const std::string& path) {
-    return concat("--allow-", kind, " ", for_shell(kind == "write" ? path_to_allow_writing(path) : path));
+    // In a policy's path, $$ is a dollar sign.
+    const std::string written = replace_all(kind == "write" ? path_to_allow_writing(path) : path, "$", "$$");
+    return concat("--allow-", kind, " ", shell_word(written));
 }
 
 std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy) {

@@ -20,12 +20,6 @@ bool fits_a_header(std::string_view value) {
            std::ranges::all_of(value, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
 
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-    for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-        text.replace(at, from.size(), to);
-    }
-}
-
 // Through no link, since the path was judged as it stands.
 Result<std::string> read_exactly(const std::string& path) {
     const Fd folder = TRY(open_exact(AT_FDCWD, std::string(parent_of(path))));
@@ -113,7 +107,7 @@ private:
         const auto copy_between = [&](const char* from, const char* to) {
             std::string between(from, to);
             for (const auto& [value, placeholder] : placeholders) {
-                if (extraction.masks_duplicates) replace_all(between, value, placeholder);
+                if (extraction.masks_duplicates) between = replace_all(between, value, placeholder);
             }
             shown += between;
         };
@@ -159,7 +153,7 @@ std::vector<Credential> make_credentials(Policy& policy, const Caller& caller,
 void replace_values(std::span<const Credential> credentials, std::string& text) {
     constexpr size_t shortest = 8;
     for (const Credential& each : credentials) {
-        if (each.value.size() >= shortest) replace_all(text, each.value, each.placeholder);
+        if (each.value.size() >= shortest) text = replace_all(text, each.value, each.placeholder);
     }
 }
 

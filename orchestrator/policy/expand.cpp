@@ -11,15 +11,6 @@ namespace {
     throw Failure(rule.origin, ": the path ", quote(rule.path), " ", reason);
 }
 
-std::string quote_wildcards(std::string_view text) {
-    std::string quoted;
-    for (const char letter : text) {
-        if (contains(std::string_view("*?[\\"), letter)) quoted += '\\';
-        quoted += letter;
-    }
-    return quoted;
-}
-
 // Takes `NAME` or `{NAME}` off the front.
 std::string_view take_variable_name(std::string_view& text) {
     constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";

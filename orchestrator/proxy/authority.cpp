@@ -4,7 +4,8 @@
 #include <set>
 
 #include "orchestrator/proxy/injection.hpp"
-#include "orchestrator/proxy/openssl.hpp"
+#include "orchestrator/proxy/refusal.hpp"
+#include "orchestrator/support/openssl.hpp"
 #include "orchestrator/support/random.hpp"
 
 namespace cordon::proxy {

@@ -6,7 +6,6 @@ more_logic += files(
   'injection.cpp',
   'inspection.cpp',
   'masker.cpp',
-  'openssl.cpp',
   'sockets.cpp',
   'socks_messages.cpp',
   'verdict.cpp',

@@ -32,8 +32,9 @@ Task<> Socket::wait(asio::posix::descriptor_base::wait_type kind) {
 }
 
 Task<bool> Socket::fill() {
-    // Shared, so that an idle connection holds no buffer.
-    static thread_local std::array<char, size_t{64} * 1024> scratch;
+    // Shared, so that an idle connection holds no buffer. On the heap, or every thread would clear one as it
+    // starts.
+    static thread_local std::vector<char> scratch(size_t{64} * 1024);
     for (;;) {
         co_await readable();
         const ssize_t count = ::recv(fd(), scratch.data(), scratch.size(), 0);

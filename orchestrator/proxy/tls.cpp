@@ -2,7 +2,8 @@
 
 #include "orchestrator/policy/certificates.hpp"
 #include "orchestrator/proxy/authority.hpp"
-#include "orchestrator/proxy/openssl.hpp"
+#include "orchestrator/proxy/refusal.hpp"
+#include "orchestrator/support/openssl.hpp"
 
 namespace cordon::proxy {
 namespace {
@@ -12,6 +13,7 @@ void require(bool holds) {
 }
 
 Owned<SSL_CTX> new_context() {
+    if (const Status loaded = load_openssl(); !loaded) throw Refusal(Cause::other, loaded.failure().message);
     Owned<SSL_CTX> made(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_method)()), OPENSSL(SSL_CTX_free));
     require(made != nullptr);
     OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
@@ -41,7 +43,7 @@ void trust(SSL_CTX* context, const Roots& roots) {
 // Reading the system's roots is slow, so contexts are shared. A session holds on to its own.
 SSL_CTX* client_context(const Roots* roots) {
     constexpr size_t most_kept = 8;
-    // Never destroyed, as OpenSSL may have been by then.
+    // Never destroyed, as another thread may be in OpenSSL by then.
     static auto* const kept = new std::map<std::optional<Roots>, Owned<SSL_CTX>>();
     std::optional<Roots> key = roots != nullptr ? std::optional(*roots) : std::nullopt;
     if (const auto found = kept->find(key); found != kept->end()) return found->second.get();

@@ -16,7 +16,7 @@ Result<pid_t> spawn_apart(std::vector<std::string> argv, std::vector<std::string
     std::vector<Fd> sources;
     for (const int fd : descriptors) {
         if (!sources.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, count))) {
-            return os_error("cannot copy a descriptor");
+            return Error{os_error("cannot copy a descriptor").message};
         }
     }
 

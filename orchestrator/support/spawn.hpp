@@ -12,6 +12,7 @@
 namespace cordon {
 
 // In a new session and in /, with default signals, and `descriptors[n]` as its descriptor n and no others.
+// An error has a number only if starting the program was tried.
 Result<pid_t> spawn_apart(std::vector<std::string> argv, std::vector<std::string> environment,
                           std::span<const int> descriptors);
 

@@ -1,5 +1,6 @@
 #include "orchestrator/trust/audit_line.hpp"
 
+#include "orchestrator/support/shell_word.hpp"
 #include "orchestrator/trust/redact.hpp"
 
 namespace cordon {
@@ -105,16 +106,6 @@ private:
 
 std::string text_of(const Json& value) {
     return bytes_of(value).value_or(value.text);
-}
-
-// So that one can tell where each word ends.
-std::string shell_word(std::string_view word) {
-    if (!word.empty() && word.find_first_of(" \t\n'\"\\$`;&|<>()#*?") == std::string_view::npos) {
-        return std::string(word);
-    }
-    std::string quoted = "'";
-    for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + "'";
 }
 
 std::string outcome(const Json& record) {

@@ -1,4 +1,4 @@
-// The cryptography of the vault and of signatures. OpenSSL is started by the first call, so a run that makes
+// The cryptography of the vault and of signatures. OpenSSL is loaded by the first call, so a run that makes
 // none does not pay for it.
 #pragma once
 

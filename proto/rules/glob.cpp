@@ -52,7 +52,17 @@ bool element_matches(std::string_view& pattern, std::string_view character) {
 }  // namespace
 
 bool has_wildcard(std::string_view text) {
-    return text.find_first_of("*?[") != std::string_view::npos;
+    return std::ranges::any_of(text,
+                               [](char letter) { return letter == '*' || letter == '?' || letter == '['; });
+}
+
+std::string quote_wildcards(std::string_view text) {
+    std::string quoted;
+    for (const char letter : text) {
+        if (letter == '\\' || has_wildcard({&letter, 1})) quoted += '\\';
+        quoted += letter;
+    }
+    return quoted;
 }
 
 bool name_matches(std::string_view pattern, std::string_view name) {

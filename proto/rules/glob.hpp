@@ -9,6 +9,8 @@
 namespace cordon {
 
 bool has_wildcard(std::string_view text);
+// A pattern that matches only `text`.
+std::string quote_wildcards(std::string_view text);
 
 // One name against one pattern. `?` and `[…]` take a whole UTF-8 character; `\` quotes the next one.
 bool name_matches(std::string_view pattern, std::string_view name);

@@ -40,11 +40,9 @@ bool takes_away(Deed deed) {
 
 Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
     for (size_t i = 0; i < policy.globs.size(); ++i) {
-        std::string pattern;
-        for (const char letter : policy.globs[i].base) {
-            pattern += concat(contains(std::string_view("*?[\\"), letter) ? "\\" : "", letter);
-        }
-        root_state_ = GlobSet::merge(root_state_, globs_.add(join_path(pattern, policy.globs[i].pattern), i));
+        const GlobRule& glob = policy.globs[i];
+        root_state_ =
+            GlobSet::merge(root_state_, globs_.add(join_path(quote_wildcards(glob.base), glob.pattern), i));
     }
 }
 

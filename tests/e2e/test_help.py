@@ -80,6 +80,7 @@ def test_each_subcommand_has_an_example_of_itself(user):
     ("", "see cordon --help"),
     ("docter", 'unknown subcommand "docter"; did you mean "doctor"?'),
     ("python3 x.py", 'unknown subcommand "python3"; see cordon --help'),
+    ("make", 'unknown subcommand "make"; see cordon --help'),
     ("tool instal x", 'unknown subcommand "instal"; did you mean "install"?'),
     ("tool sign", "FILE is required; see cordon tool sign --help"),
     ("log --jason", "--jason; see cordon log --help"),

@@ -83,6 +83,19 @@ def test_a_server_gets_the_vaults_key_and_the_sandbox_never_sees_it(slow_box, st
     assert ["send", "api", f"a.ok.test:{TLS_API}", "1"] in [record["command"] for record in box.audited("secret")]
 
 
+def test_settings_that_openssl_conf_names_are_not_obeyed(owner, net):
+    """They could load a module into cordon. These leave OpenSSL with no algorithm."""
+    settings = "openssl_conf = all\n[all]\nproviders = list\n[list]\nnull = only\n[only]\nactivate = 1\n"
+    owner.env |= {"OPENSSL_CONF": owner.put(owner.folder / "openssl.cnf", settings),
+                  "CORDON_PASSPHRASE_FILE": owner.put(owner.folder / "passphrase", "open sesame")}
+    assert owner.run(["openssl", "rand", "1"]).returncode != 0
+    assert owner.run([owner.cordon, "secret", "set", "api"], KEY.encode()).returncode == 0
+    flags = owner.policy(secrets=[{"name": "api", "env": "API_KEY", "hosts": ["a.ok.test"]}],
+                         network={"allowedDomains": HOSTS})
+    owner.works(f"unset OPENSSL_CONF; {CURL} {URL}/echo", *flags)
+    assert received(net) == [KEY]
+
+
 def test_nothing_runs_without_the_secret(owner):
     assert "absent" in owner.refuses(*owner.policy(secrets=[{"name": "absent", "hosts": ["a.ok.test"]}]))
 

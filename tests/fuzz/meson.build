@@ -10,7 +10,7 @@ endif
 # If it misses a symbol, add that symbol's file here.
 parsers = []
 foreach folder, names : {
-  'proto': ['broker_policy', 'control', 'fd', 'helper_policy', 'passing', 'system_linux', 'text'],
+  'proto': ['broker_policy', 'control', 'fd', 'helper_policy', 'passing', 'rules_json', 'system_linux', 'text'],
   'proto/json': ['field', 'parse', 'value'],
   'proto/rules': ['git_config', 'git_settings', 'glob', 'guard', 'guard_git', 'links', 'path_rules', 'paths'],
   'proto/syscalls': ['groups', 'table'],

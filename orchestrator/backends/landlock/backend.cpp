@@ -4,11 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "orchestrator/backends/bare_supervisor.hpp"
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/landlock/plan.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
-#include "orchestrator/support/child.hpp"
 #include "orchestrator/support/random.hpp"
 #include "proto/kernel.hpp"
 #include "proto/rules/paths.hpp"
@@ -32,44 +32,37 @@ std::string name_scratch(const Caller& caller) {
     return join_path(locate(base != bases.end() ? *base : "/tmp").path, "cordon-" + random_hex(6));
 }
 
+BareSupervisor start_supervisor(asio::io_context& loop, const std::string& helper, const Plan& plan) {
+    try {
+        return {loop, helper, "--supervise", supervisors_input(plan.helper, &plan.broker)};
+    } catch (const std::exception&) {
+        // One that could not be watched was killed.
+        remove_abandoned_scratch(plan.broker.scratch);
+        throw;
+    }
+}
+
 class LandlockEnclosure final : public Enclosure {
 public:
     LandlockEnclosure(asio::io_context& loop, const Policy& policy, Plan plan, const std::string& helper)
-        : loop_(&loop), lock_(open_brokers_lock(policy)), plan_(std::move(plan)), patience_(loop) {
-        const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
-        const Fd input =
-            or_throw(memory_file("cordon-policy", supervisors_input(plan_.helper, &plan_.broker)));
-        control::ChannelPair pair = or_throw(control::make_channel());
-        static_assert(control::policy_fd == 3 && control::channel_fd == 4);
-        try {
-            process_ =
-                Child::spawn(loop, {helper, "--supervise", std::string(control::protocol)},
-                             std::array{null.get(), null.get(), null.get(), input.get(), pair.far.get()});
-        } catch (const std::exception&) {
-            // One that could not be watched was killed.
-            remove_abandoned_scratch(plan_.broker.scratch);
-            throw;
-        }
-        channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
-    }
+        : loop_(&loop),
+          lock_(open_brokers_lock(policy)),
+          plan_(std::move(plan)),
+          supervisor_(start_supervisor(loop, helper, plan_)),
+          patience_(loop) {}
 
     LandlockEnclosure(const LandlockEnclosure&) = delete;
     LandlockEnclosure& operator=(const LandlockEnclosure&) = delete;
 
     ~LandlockEnclosure() override {
         ask_to_end();
-        pollfd exit{channel_->get(), 0, 0};
+        pollfd exit{supervisor_.channel->get(), 0, 0};
         while (::poll(&exit, 1, static_cast<int>(closing_patience.count())) < 0 && errno == EINTR) {
         }
         remove_abandoned_scratch(plan_.broker.scratch);
     }
 
-    Task<> await_ready() {
-        const std::optional<control::Message> first = co_await hear(channel_.get(), Stage::opening);
-        if (first && first->type == control::Type::ready) co_return;
-        throw Failure("cannot start the landlock backend: ",
-                      first ? first->text : "sandbox-helper was killed, or belongs to another release");
-    }
+    Task<> await_ready() { return supervisor_.await_ready("the landlock backend"); }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
         Enforcement outer{.backend = "landlock", .guard = "broker", .gaps = plan_.gaps};
@@ -84,32 +77,31 @@ public:
         }
         request.has_lock = true;
         command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
-        return start_supervised(loop_, channel_.get(), std::move(command), std::move(outer));
+        return start_supervised(loop_, supervisor_.channel.get(), std::move(command), std::move(outer));
     }
 
     Task<Result<Fd>> make_socket(int family, int type) override {
-        return request_socket(loop_, channel_.get(), family, type);
+        return request_socket(loop_, supervisor_.channel.get(), family, type);
     }
 
     Task<> close() override {
         ask_to_end();
-        patience_.set(closing_patience, [this] { process_->kill(); });
-        co_await process_->wait();
+        patience_.set(closing_patience, [this] { supervisor_.process->kill(); });
+        co_await supervisor_.process->wait();
         patience_.cancel();
     }
 
-    Task<> ended() override { co_await process_->wait(); }
+    Task<> ended() override { co_await supervisor_.process->wait(); }
     std::vector<std::string> describe() const override { return landlock_backend::describe(plan_); }
 
 private:
     // The channel stays open, to show when that is done.
-    void ask_to_end() { ::shutdown(channel_->get(), SHUT_WR); }
+    void ask_to_end() { ::shutdown(supervisor_.channel->get(), SHUT_WR); }
 
     asio::io_context* loop_;
     Fd lock_;
     Plan plan_;
-    std::unique_ptr<Child> process_;
-    std::unique_ptr<Watched> channel_;
+    BareSupervisor supervisor_;
     Alarm patience_;
 };
 

@@ -31,11 +31,11 @@ public:
         }
         replace_private_folders(scratch);
         replace_devices();
-        replace_network();
         for (const Substitute& each : policy_->substitutes) {
             plan_.broker.shown_instead.push_back({each.path, each.content});
             deny_.push_back({each.path, Access::write, std::string(origins::protection)});
         }
+        replace_network();
         BrokerPolicy& broker = plan_.broker;
         broker.own_mounts = false;
         share_processes(*policy_, broker, plan_.gaps);
@@ -91,7 +91,9 @@ private:
         std::erase(broker.engine_ports, 0);
         // Even where the policy hides them, as no resolver would try TCP by itself.
         for (Substitute& each : resolver_settings(*policy_)) {
-            if (base_name(each.path) == "hosts") continue;
+            const bool is_shown =
+                std::ranges::count(broker.shown_instead, each.path, &ShownInstead::path) > 0;
+            if (is_shown || base_name(each.path) == "hosts") continue;
             broker.shown_instead.push_back({std::move(each.path), std::move(each.content)});
         }
     }

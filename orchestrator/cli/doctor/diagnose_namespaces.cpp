@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "orchestrator/cli/doctor/diagnose.hpp"
+#include "orchestrator/support/shell_word.hpp"
 #include "proto/text.hpp"
 
 namespace cordon::doctor {
@@ -13,17 +14,6 @@ constexpr const char* mount_proc = "run `sudo mount -t proc proc /proc`";
 
 std::string set_sysctl(std::string_view assignment) {
     return concat("run `sudo sysctl -w ", assignment, "`, and keep that in /etc/sysctl.d");
-}
-
-// As one word for the shell that a fix is pasted into.
-std::string shell_word(const std::string& path) {
-    const auto is_plain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || contains(std::string_view("/._-+@"), static_cast<char>(letter));
-    };
-    if (std::ranges::all_of(path, is_plain)) return path;
-    std::string word = "'";
-    for (const char letter : path) word += letter == '\'' ? R"('\'')" : std::string(1, letter);
-    return word + "'";
 }
 
 Finding check_bwrap(const BwrapFacts& bwrap) {

@@ -20,7 +20,7 @@ void discover_wasm_runtime(const Survey& survey, const std::string& project, Fin
             wasm.runtime = at.path;
             wasm.is_wasmtime = name == "wasmtime";
             // It would try to make a folder of its own, though it needs none.
-            if (!wasm.is_wasmtime) findings.environment["WASMER_DIR"] = "/";
+            if (!wasm.is_wasmtime) findings.environment["WASMER_DIR"] = std::string("/");
             const std::string origin(origins::wasm);
             findings.allow.push_back({at.path, Access::execute, origin});
             const std::string_view prefix = parent_of(parent_of(at.path));

@@ -75,7 +75,7 @@ PolicySpec srt_defaults() {
     spec.private_folders = {"/tmp", "/dev/shm"};
     spec.network.mac.terminals = false;
     spec.environment.inherit = {"*"};
-    spec.environment.set["SANDBOX_RUNTIME"] = "1";
+    spec.environment.set.emplace("SANDBOX_RUNTIME", "1");
     return spec;
 }
 

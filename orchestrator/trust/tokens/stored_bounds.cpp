@@ -3,34 +3,10 @@
 #include "orchestrator/policy/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/trust/tokens/bounds.hpp"
+#include "proto/rules_json.hpp"
 
 namespace cordon {
 namespace {
-
-template <typename Rule>
-Json rule_json(std::string_view path, const Rule& rule) {
-    return Json::object()
-        .set("path", Json::bytes(path))
-        .set("access", Json::bytes(name_of(access_names, rule.access)))
-        .set("origin", Json::bytes(rule.origin));
-}
-
-Json rules_json(const std::vector<PathRule>& rules) {
-    Json list = Json::array();
-    for (const PathRule& rule : rules) list.add(rule_json(rule.path, rule));
-    return list;
-}
-
-PathRule read_rule(const Field& entry) {
-    return {entry.required("path").text(), entry.required("access").choice(access_names),
-            entry["origin"].text()};
-}
-
-std::vector<PathRule> read_rules(const Field& list) {
-    std::vector<PathRule> rules;
-    std::ranges::transform(list.elements(), std::back_inserter(rules), read_rule);
-    return rules;
-}
 
 std::set<std::string> read_set(const Field& list) {
     const std::vector<std::string> texts = list.texts();
@@ -107,17 +83,11 @@ Json stored_form(const Bounds& bounds) {
     if (const std::optional<std::string> more = excess_in_network(spec.network, spec.network)) {
         throw BadPolicy("a token cannot lend ", *more);
     }
-    Json globs = Json::array();
-    for (const GlobRule& glob : bounds.globs) {
-        globs.add(rule_json(glob.base, glob)
-                      .set("pattern", Json::bytes(glob.pattern))
-                      .set("yields", Json::boolean(glob.yields)));
-    }
     Json stored = Json::object();
     stored.set("policy", policy_json(spec))
         .set("allow", rules_json(bounds.rules.allow()))
         .set("deny", rules_json(bounds.rules.deny()))
-        .set("globs", std::move(globs))
+        .set("globs", globs_json(bounds.globs))
         .set("writtenAllow", rules_json(bounds.written_allow))
         .set("writtenDeny", rules_json(bounds.written_deny))
         .set("fixedLinks", Json::list(bounds.fixed_links))
@@ -143,18 +113,15 @@ Json stored_form(const Bounds& bounds) {
 }
 
 Bounds read_bounds(const Field& stored) {
-    Bounds bounds{.rules = {read_rules(stored.required("allow")), read_rules(stored.required("deny"))},
+    Bounds bounds{.rules = {read_resolved_rules(stored.required("allow")),
+                            read_resolved_rules(stored.required("deny"))},
                   .fixed_links = read_set(stored.required("fixedLinks")),
                   .sockets = read_set(stored["sockets"]),
                   .devices = read_set(stored["devices"]),
                   .cleaned = read_set(stored.required("cleaned")),
-                  .written_allow = read_rules(stored["writtenAllow"]),
-                  .written_deny = read_rules(stored.required("writtenDeny"))};
-    for (const Field& entry : stored.required("globs").elements()) {
-        const PathRule base = read_rule(entry);
-        bounds.globs.push_back({base.path, entry.required("pattern").text(), base.access, base.origin,
-                                entry["yields"].boolean()});
-    }
+                  .written_allow = read_resolved_rules(stored["writtenAllow"]),
+                  .written_deny = read_resolved_rules(stored.required("writtenDeny"))};
+    bounds.globs = read_resolved_globs(stored.required("globs"));
     PolicySpec& spec = bounds.spec;
     read_native(stored.required("policy"), "", spec);
     for (CommandPattern& blocked : spec.commands.blocked) blocked.origin = "the token";

@@ -1,8 +1,5 @@
-// The system's OpenSSL, loaded on first use. Linking it would add milliseconds to every run, or if static,
-// miss the system's security updates.
-//
-// The programs also hold a static libcrypto. No object of one copy may reach the other, so a file that
-// includes this calls OpenSSL through OPENSSL alone.
+// The system's OpenSSL, loaded on first use. Linking it would add a millisecond or more to every run, and if
+// static, miss the system's security updates. Only SHA-256 and the plainest functions on bytes are linked.
 #pragma once
 
 #include <openssl/err.h>
@@ -11,15 +8,18 @@
 
 #include <memory>
 
-namespace cordon::proxy {
+#include "proto/result.hpp"
 
-// Throws Refusal.
+namespace cordon {
+
+Status load_openssl();
+// Throws Failure.
 void* openssl_symbol(const char* name);
 
 template <typename Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 
-}  // namespace cordon::proxy
+}  // namespace cordon
 
 #define OPENSSL(function)                                                                              \
     ([] {                                                                                              \
