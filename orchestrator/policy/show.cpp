@@ -5,6 +5,7 @@
 #include "orchestrator/policy/certificates.hpp"
 #include "orchestrator/policy/credentials.hpp"
 #include "orchestrator/policy/exclusion.hpp"
+#include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -17,6 +18,14 @@ Json to_json(const PathRule& rule) {
         entry.set("literal", Json::boolean(true));
     }
     return entry.set("origin", Json::bytes(rule.origin));
+}
+
+// Names before the first wildcard are read as they stand, and so need no escapes.
+std::string written_form(const GlobRule& glob) {
+    const std::string_view base = glob.base;
+    const size_t plain = has_wildcard(base) ? base.rfind('/', base.find_first_of("*?[")) : base.size();
+    const std::string start = concat(base.substr(0, plain), quote_wildcards(base.substr(plain)));
+    return replace_all(join_path(start, glob.pattern), "$", "$$");
 }
 
 Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
@@ -36,7 +45,7 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     }
     for (const GlobRule& glob : policy.broker.globs) {
         deny.add(Json::object()
-                     .set("path", Json::bytes(join_path(glob.base, glob.pattern)))
+                     .set("path", Json::bytes(written_form(glob)))
                      .set("access", Json::bytes(name_of(access_names, glob.access)))
                      .set("origin", Json::bytes(glob.origin)));
     }

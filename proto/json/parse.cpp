@@ -10,7 +10,9 @@ namespace ondemand = simdjson::ondemand;
 
 class Parser {
 public:
-    Parser(std::string_view text, std::string_view name) : text_(text), name_(name) {
+    Parser(std::string_view text, std::string_view name) : name_(name) {
+        text_.reserve(text.size() + simdjson::SIMDJSON_PADDING);
+        text_ = text;
         for (size_t at = 0; (at = text_.find('\n', at)) != std::string::npos; ++at) line_ends_.push_back(at);
     }
 
@@ -48,6 +50,9 @@ private:
         if (text_.starts_with("\xef\xbb\xbf")) text_.replace(0, 3, "   ");
         if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff") || text_.find('\0') < 2) {
             return fault(0, "is UTF-16 or UTF-32; save it as UTF-8");
+        }
+        if (trim(text_).starts_with("```")) {
+            return fault(text_.find('`'), "is a Markdown fence; keep only what is between the fences");
         }
         return {};
     }

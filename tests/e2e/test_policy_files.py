@@ -44,6 +44,9 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{"permissions": {}}', '"sandbox" is missing'),
     ("[shell_sandbox]\ntimeout_sec = 5", 'p.json:2: unknown key "shell_sandbox.timeout_sec"; did you mean'),
     ('{"a": 1\n"b": 2}', "p.json:1: is not valid JSON"),
+    ("\n```json\n{}\n```", "p.json:2: is a Markdown fence"),
+    ("[shell_sandbox]\n```", "remove the Markdown fence"),
+    ("[shell_sandbox]\nblocked_commands = [“rm”]", "it has a curly quote"),
     ("", "is empty"),
     ("[" * 100_000, "nested deeper"),
     ("{}" + " " * 2_000_000, "larger than 1024 KiB"),
@@ -97,6 +100,17 @@ def test_what_policy_show_prints_is_the_same_policy(user):
     SCHEMA.validate(json.loads(shown))
     assert user.sh("cat a*/k f; echo x > new", "--policy", user.put("../shown.json", shown)).stdout == "ok\n"
     assert (user.work / "new").exists()
+
+
+@pytest.mark.parametrize("name", ["a[1]", "$HOME", "a\\b", "*/a\\b"])
+def test_a_shown_glob_keeps_its_meaning_whatever_its_folder_is_called(user, name):
+    user.host(f"mkdir -p '{name}/x'")
+    folder = user.work / name
+    shown = json.loads(user.run([user.cordon, "policy", "show", "--deny-write", "*/new"], cwd=folder).stdout)
+    assert user.succeeding(["touch x/new"], cwd=folder) == ["touch x/new"]
+    (folder / "x/new").unlink()
+    user.allows_only(["touch x/other"], ["touch x/new"], "--policy", user.put("../shown.json", json.dumps(shown)),
+                     cwd=folder)
 
 
 def test_the_schema_accepts_the_presets(user):

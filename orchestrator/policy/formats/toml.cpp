@@ -51,6 +51,14 @@ Result<Json> convert(const toml::node& node, std::string_view name, size_t depth
     return json;
 }
 
+std::string_view advice_for_line(std::string_view text, size_t line) {
+    for (; line > 1 && contains(text, '\n'); --line) text.remove_prefix(text.find('\n') + 1);
+    text = text.substr(0, text.find('\n'));
+    if (trim(text).starts_with("```")) return "; remove the Markdown fence";
+    const auto holds = [&](std::string_view mark) { return text.find(mark) != std::string_view::npos; };
+    return std::ranges::any_of(std::array{"“", "”", "‘", "’"}, holds) ? "; it has a curly quote" : "";
+}
+
 }  // namespace
 
 bool looks_like_toml(std::string_view text) {
@@ -70,8 +78,10 @@ Result<Json> parse_toml(std::string_view text, std::string_view name) {
     try {
         return convert(toml::parse(text), name, 0);
     } catch (const toml::parse_error& mistake) {
-        return error(name, ":", mistake.source().begin.line,
-                     ": is neither a JSON object nor valid TOML: ", printable(mistake.description()));
+        const size_t line = mistake.source().begin.line;
+        return error(name, ":", line,
+                     ": is neither a JSON object nor valid TOML: ", printable(mistake.description()),
+                     advice_for_line(text, line));
     }
 }
 
