@@ -3,13 +3,13 @@
 
 #include <csignal>
 
+#include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/execution.hpp"
 #include "orchestrator/engine/streams.hpp"
 #include "orchestrator/engine/summary.hpp"
 #include "orchestrator/rpc/connection.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -212,8 +212,8 @@ private:
 int execute(const McpOptions& options, const Caller& caller) {
     std::ignore = ::signal(SIGPIPE, SIG_IGN);
     std::ignore = ::signal(SIGCHLD, SIG_DFL);
-    PolicyFiles files;
-    const PolicySpec spec = build_spec(options.policy, caller, files);
+    rpc::Handover handover{.policy = options.policy, .caller = caller};
+    const PolicySpec spec = record_policy(handover);
     asio::io_context loop(1);
     McpServer server(loop, spec, caller);
     return run_to_end(loop, server.serve());

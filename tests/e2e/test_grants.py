@@ -166,11 +166,12 @@ def test_revoking_or_changing_grants_stops_the_next_run_everywhere(user, rpc):
     tools.grant(SPAWN)
     assert "have changed" in user.refuses("--in", "kept")
     assert tools.call("revoke", "t").returncode == 0
-    for message in (user.refuses(*flags), user.refuses("--in", "kept"), through_mcp()["content"][0]["text"],
+    for message in (user.run([user.cordon, "mcp", *flags]).stderr, user.refuses(*flags),
+                    user.refuses("--in", "kept"), through_mcp()["content"][0]["text"],
                     rpc.refuses(BAD_PARAMETER, "run", argv=["ls"], cwd=rpc.cwd, tool="t")):
         assert "were revoked" in message
     assert {each["caller"]["tool"] for each in user.audited("run")} == {"t"}
-    assert sum("were revoked" in each.get("error", "") for each in user.audited()) == 4
+    assert sum("were revoked" in each.get("error", "") for each in user.audited()) == 5
 
 
 def test_builtin_tools_work_quietly_until_revoked(user):
