@@ -20,9 +20,9 @@ run_soak() {
     need_packages build test soak
     configure with-tests
     unpack_servers "$build/servers"
-    compile "${programs[@]}" tests/unit/unit
+    compile "${programs[@]}"
     CORDON_PROGRAMS=$(IFS=: && echo "${programs[*]/#/$build/}") CORDON_TEST_SERVERS=$build/servers \
-        CORDON_UNIT_TESTS=$build/tests/unit/unit PYTHONPATH=$checkout/tests:$checkout/tests/e2e \
+        PYTHONPATH=$checkout/tests:$checkout/tests/e2e \
         exec /usr/bin/python3 -B -m pytest -p no:cacheprovider --verbose --capture=no --tb=short \
         "${files[@]:-$folder}" "${options[@]}"
 }

@@ -1,8 +1,6 @@
 """cordon's own build and unit tests, inside cordon."""
 
-import os
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,9 +8,7 @@ import pytest
 from e2e.conftest import EACH_BACKEND, label
 
 CHECKOUT = Path(__file__).parents[2]
-# A whole build is slow, and uses no tool that these do not.
-OBJECTS = "ninja -j2 -C build ../proto/text.cpp^ ../orchestrator/policy/files.cpp^; echo built"
-HELPER = "ninja -j2 -C build native-helper/sandbox-helper; build/native-helper/sandbox-helper --version; echo built"
+TARGETS = "orchestrator/cordon orchestrator/cordond native-helper/sandbox-helper tests/unit/unit"
 NEEDS_A_BROKER = "each restriction of a ceiling*"
 WRITES_A_HOOKS_PATH = "seatbelt: a resolved policy guards*"
 
@@ -25,20 +21,15 @@ def copy_of_the_checkout(box):
 
 
 @pytest.mark.parametrize("slow_box", EACH_BACKEND, ids=label, indirect=True)
-def test_meson_builds_some_objects_and_under_bwrap_the_helper(slow_box):
+def test_it_builds_and_its_unit_tests_pass_but_for_those_that_a_sandbox_forbids(slow_box):
+    """Unoptimised, which uses the same tools in half the time."""
     copy_of_the_checkout(slow_box)
-    steps = f"{OBJECTS}; {HELPER}" if slow_box.backend == "bwrap" else OBJECTS
-    build = slow_box.background(f"set -e; echo up; meson setup build -Dtests=false; {steps}")
+    forbidden = [NEEDS_A_BROKER, *([WRITES_A_HOOKS_PATH] if slow_box.backend == "landlock" else [])]
+    build = slow_box.background(f"""set -e; echo up
+        meson setup build -Doptimization=0
+        ninja -j2 -C build {TARGETS}
+        build/orchestrator/cordon --version; build/native-helper/sandbox-helper --version; echo built""")
     said, complaints = (stream.decode() for stream in build.communicate(timeout=1800))
     assert build.returncode == 0 and said.endswith("built\n") and "cordon:" not in complaints, said + complaints
-
-
-@pytest.mark.also_with_landlock
-def test_the_unit_tests_pass_but_for_those_that_a_sandbox_forbids(user):
-    """As built outside."""
-    copy_of_the_checkout(user)
-    unit = Path(shutil.copy(os.environ["CORDON_UNIT_TESTS"], user.work))
-    unit.chmod(0o755)
-    forbidden = [NEEDS_A_BROKER, *([WRITES_A_HOOKS_PATH] if user.backend == "landlock" else [])]
     others = shlex.join(f"~{name}" for name in forbidden)
-    assert "All tests passed" in user.works(f"cd tests/unit; {unit} {others}")
+    assert "All tests passed" in slow_box.works(f"cd tests/unit; ../../build/tests/unit/unit {others}")
