@@ -17,6 +17,7 @@ import struct
 import sys
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
 from typing import (Any, Callable, Iterable, Iterator, Literal, Mapping, NamedTuple, Optional, Sequence, TypedDict,
                     Union, cast)
 
@@ -388,7 +389,8 @@ def _asking(ask: Ask | None, timeout_ms: int | None) -> object:
 
 
 def _workspace(cwd: Text | None) -> bytes:
-    return os.path.abspath(os.fsencode(cwd or "."))
+    # Unlike abspath, this leaves ".." for the daemon, as a link may come before it.
+    return bytes(Path(os.fsdecode(cwd or ".")).absolute())
 
 
 class Client:

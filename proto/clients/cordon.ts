@@ -3,7 +3,7 @@
 import { realpathSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { Socket } from "node:net";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join } from "node:path";
 
 /** What is sent. Bytes need not be UTF-8. */
 export type Data = string | Uint8Array;
@@ -223,10 +223,12 @@ function decode(_key: string, value: unknown): unknown {
 const toBuffer = (text: Text): Buffer => (typeof text === "string" ? Buffer.from(text) : text);
 
 function absolute(cwd: Data = "."): Data {
-  if (typeof cwd === "string" && !resolve(cwd).includes("\ufffd")) return resolve(cwd);
   // Latin-1 keeps the bytes that UTF-8, and so process.cwd, would replace.
   const path = Buffer.from(cwd).toString("latin1");
-  return Buffer.from(resolve(path.startsWith("/") ? "/" : realpathSync.native(".", "latin1"), path), "latin1");
+  const whole = path.startsWith("/") ? path : `${realpathSync.native(".", "latin1")}/${path}`;
+  // ".." is left for the daemon, as a link may come before it.
+  const names = whole.split("/").filter((name) => name !== "" && name !== ".");
+  return Buffer.from(`/${names.join("/")}`, "latin1");
 }
 
 function toResult(answer: unknown): Result {

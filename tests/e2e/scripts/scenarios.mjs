@@ -224,6 +224,8 @@ const connected = {
     mkdirSync(Buffer.from(`${odd}/sub`, "latin1"), { recursive: true });
     assert.equal(await pwd(Buffer.from(odd, "latin1")), `${odd}\n`);
     assert.equal(await pwd(Uint8Array.of(0xfe)), `${odd}\n`);
+    symlinkSync(Buffer.from("\xfe/sub", "latin1"), "deep");
+    assert.equal(await pwd("deep/.."), `${odd}\n`);
     symlinkSync(Buffer.of(0xfe), "link");
     process.chdir("link");
     assert.equal(await pwd(), `${odd}\n`);

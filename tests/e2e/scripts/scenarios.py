@@ -204,6 +204,8 @@ def odd_folders(client):
     os.makedirs(b"\xfe/sub")
     odd = os.getcwdb() + b"/\xfe"
     assert raw(client.run(["pwd"], cwd=b"\xfe")["stdout"]) == odd + b"\n"
+    os.symlink(b"\xfe/sub", b"deep")
+    assert raw(client.run(["pwd"], cwd="deep/..")["stdout"]) == odd + b"\n"
     os.chdir(odd)
     assert raw(client.run(["pwd"])["stdout"]) == odd + b"\n"
     assert raw(client.run(["pwd"], cwd="sub")["stdout"]) == odd + b"/sub\n"
