@@ -100,6 +100,10 @@ void check_framing(const Head& head, int bad_status) {
     if (head.status == 0 && codings.size() > 1) {
         throw BadMessage(bad_status, "a request's only coding may be chunked");
     }
+    // A client could stop reading the list at anything else, and so miss "chunked".
+    if (join(codings, "").find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+        throw BadMessage(bad_status, "Transfer-Encoding is not a list of names");
+    }
     const bool has_body = head.status == 0 || head.framing != Framing::none;
     if (std::ranges::count(codings, "chunked") != 1 || codings.back() != "chunked" ||
         (has_body && head.framing != Framing::chunked)) {

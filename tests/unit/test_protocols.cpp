@@ -57,6 +57,17 @@ TEST_CASE("a chunked body may come a byte at a time, even an empty one") {
     }
 }
 
+TEST_CASE("a response's codings are plain names") {
+    const auto take = [](std::string_view coding) {
+        std::string head = concat("HTTP/1.1 200 OK\r\nTransfer-Encoding: ", coding,
+                                  "\r\nTransfer-Encoding: chunked\r\n\r\n");
+        return http::Parser::for_response(false).take_head(head).has_value();
+    };
+    CHECK(take("X-Gzip, br"));
+    for (const char* coding : {"a:/", "a b", "a;q=\"", "\x9a"})
+        CHECK_THROWS_AS(take(coding), http::BadMessage);
+}
+
 TEST_CASE("framing that could be read two ways is refused") {
     for (const char* rest :
          {"1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
