@@ -23,9 +23,10 @@ Json to_json(const PathRule& rule) {
 // Names before the first wildcard are read as they stand, and so need no escapes.
 std::string written_form(const GlobRule& glob) {
     const std::string_view base = glob.base;
-    const size_t plain = has_wildcard(base) ? base.rfind('/', base.find_first_of("*?[")) : base.size();
-    const std::string start = concat(base.substr(0, plain), quote_wildcards(base.substr(plain)));
-    return replace_all(join_path(start, glob.pattern), "$", "$$");
+    const size_t special = base.find_first_of("*?[{");
+    const size_t plain = special != std::string_view::npos ? base.rfind('/', special) : base.size();
+    const std::string rest = replace_all(quote_wildcards(base.substr(plain)), "{", "[{]");
+    return replace_all(join_path(concat(base.substr(0, plain), rest), glob.pattern), "$", "$$");
 }
 
 Json filesystem_json(const Policy& policy, const PolicySpec& spec) {

@@ -11,3 +11,25 @@ def test_a_rule_that_only_looks_like_a_path_is_reported(user, written):
         said = user.sh("true", *user.settings(**{key: [written]})).stderr
         assert f'"{written}" does not apply to "{user.work}/{real}"' in said
     assert user.sh("true", *user.settings(denyRead=[real, "absent"])).stderr == ""
+
+
+@pytest.mark.parametrize("written", [".\\my dir\\a", "my\\ dir/a", "'my dir/a'", '"my dir/a"', "file://$PWD/my dir/a",
+                                     "my dir/a\u200b"])
+def test_a_rule_that_is_spelt_for_something_else_is_reported(user, written):
+    user.put("my dir/a", "s3cret")
+    assert f'does not apply to "{user.work}/my dir/a"' in user.sh("true", "--deny-read", written).stderr
+
+
+@pytest.mark.also_with_landlock
+@pytest.mark.parametrize("rule, denied", [
+    ("app/[id]/new", ["app/[id]/new", "app/i/new"]),
+    ("app/[id]/[slug]/new", ["app/[id]/[slug]/new", "app/[id]/s/new"]),
+    ("app/[id]/*.[ch]", ["app/[id]/a.c", "app/i/a.h"]),
+    ("**/[slug]/new", ["app/[id]/[slug]/new", "app/[id]/s/new"]),
+])
+def test_brackets_in_a_denial_are_also_taken_as_they_stand(user, rule, denied):
+    user.host("mkdir -p 'app/[id]'/{'[slug]',s} app/i")
+    attempts = [f"echo > '{each}'" for each in denied]
+    user.allows_only(["echo > 'app/[id]/other'"], attempts, "--deny-write", rule)
+    user.allows_only(attempts, [])
+    user.allows_only(["cat 'app/[id]/other'"], [f"cat '{each}'" for each in denied], "--deny-read", rule)

@@ -102,7 +102,7 @@ def test_what_policy_show_prints_is_the_same_policy(user):
     assert (user.work / "new").exists()
 
 
-@pytest.mark.parametrize("name", ["a[1]", "$HOME", "a\\b", "*/a\\b"])
+@pytest.mark.parametrize("name", ["a[1]", "$HOME", "a\\b", "*/a\\b", "f{g,h}"])
 def test_a_shown_glob_keeps_its_meaning_whatever_its_folder_is_called(user, name):
     user.host(f"mkdir -p '{name}/x'")
     folder = user.work / name
