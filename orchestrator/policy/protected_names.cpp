@@ -129,7 +129,11 @@ private:
     void protect_way_to(const std::string& granted) {
         for (std::string at = granted; at != "/"; at = std::string(parent_of(at))) {
             const std::string folder(parent_of(at));
-            protect_repository_at(folder);
+            if (is_within(folder, caller_->workspace)) {
+                look_at_top(folder);
+            } else {
+                protect_repository_at(folder);
+            }
             if (is_within(caller_->workspace, at)) continue;
             const std::string last = ascii_lower(base_name(at));
             const std::string last_two = concat(ascii_lower(base_name(folder)), "/", last);

@@ -48,6 +48,11 @@ def test_naming_a_protected_path_does_not_open_it(box):
     box.allows_only(["echo > out/pre-commit"], denied, *flags)
 
 
+def test_a_grant_beneath_the_workspace_does_not_open_a_protected_links_target(box):
+    box.host("mkdir env; touch env/real; ln -s env/real .envrc")
+    box.allows_only(["echo > env/other"], ["echo > env/real"], *Tools(box).grant(SPAWN, asks("fs:write", paths=["env"])))
+
+
 def test_a_link_grants_only_what_it_led_to_when_the_user_agreed(user):
     user.host("mkdir src ~/data ~/real ~/private; ln -s real ~/linked")
     user.host("for d in src ~/{data,real,private}; do :>$d/a; done")
