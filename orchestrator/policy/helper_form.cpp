@@ -108,6 +108,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
         lacking.push_back(concat(folder.path, " is the host's"));
     }
     if (policy.caller_is_root) lacking.emplace_back("root's secrets in /etc are not hidden");
+    if (!policy.network.tls.extra_roots.empty()) lacking.emplace_back("extraCaCertPaths is not applied");
     if (policy.timeout) lacking.emplace_back("there is no timeout");
     if (!policy.commands.blocked.empty() || !policy.commands.excluded.empty()) {
         lacking.emplace_back("command rules are not applied");

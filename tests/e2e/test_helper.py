@@ -170,6 +170,12 @@ def test_policy_show_feeds_the_helper(user):
     assert done.stdout == "built\n" and "protected names" in done.stderr
 
 
+def test_the_helper_form_says_that_it_lacks_extra_roots(user):
+    flags = user.policy(network={"tlsTerminate": {"extraCaCertPaths": [user.put("roots.pem", "")]}})
+    said = [user.run([user.cordon, "policy", "show", "--helper", *each]).stderr for each in (flags, [])]
+    assert ["helper alone" in each and "extraCaCertPaths" in each for each in said] == [True, False], said
+
+
 def test_the_helper_form_leaves_out_only_what_another_rule_implies(user):
     user.host("mkdir -p ../read/also ../read/written")
     flags = ["--allow-read", "../read", "--allow-read", "../read/also", "--allow-write", "../read/written"]
