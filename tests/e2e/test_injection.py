@@ -83,8 +83,8 @@ def test_a_server_gets_the_vaults_key_and_the_sandbox_never_sees_it(slow_box, st
     assert ["send", "api", f"a.ok.test:{TLS_API}", "1"] in [record["command"] for record in box.audited("secret")]
 
 
-def test_settings_that_openssl_conf_names_are_not_obeyed(owner, net):
-    """They could load a module into cordon. These leave OpenSSL with no algorithm."""
+def test_only_the_systems_openssl_settings_are_obeyed(owner, net):
+    """Others could load a module into cordon. These leave OpenSSL with no algorithm."""
     settings = "openssl_conf = all\n[all]\nproviders = list\n[list]\nnull = only\n[only]\nactivate = 1\n"
     owner.env |= {"OPENSSL_CONF": owner.put(owner.folder / "openssl.cnf", settings),
                   "CORDON_PASSPHRASE_FILE": owner.put(owner.folder / "passphrase", "open sesame")}
@@ -94,6 +94,10 @@ def test_settings_that_openssl_conf_names_are_not_obeyed(owner, net):
                          network={"allowedDomains": HOSTS})
     owner.works(f"unset OPENSSL_CONF; {CURL} {URL}/echo", *flags)
     assert received(net) == [KEY]
+    systems = owner.host("realpath $(openssl info -configdir)/openssl.cnf")
+    done = owner.run(["bwrap", "--dev-bind", "/", "/", "--ro-bind", owner.env.pop("OPENSSL_CONF"), systems,
+                      owner.cordon, "secret", "set", "other"], KEY.encode())
+    assert done.returncode != 0 and "OpenSSL cannot" in done.stderr
 
 
 def test_nothing_runs_without_the_secret(owner):
