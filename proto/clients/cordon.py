@@ -593,6 +593,10 @@ class Run:
             failure = CordonError(f"cannot feed stdin: {error!r}")
             failure.__cause__ = error
             self._connection.close(failure)
+        elif self._client._connection._failure:
+            # The rest of its input cannot come.
+            with contextlib.suppress(CordonError):
+                self._connection.send("cancel", {"run": self.id})
         self._writable.set()
 
 

@@ -536,6 +536,8 @@ class Run implements AsyncIterable<RunEvent> {
   static follow(run: Run, fed: Promise<void>): Run {
     run.#feeding = true;
     void fed.catch((error: Error) => run.#stream.close(error)).then(() => {
+      // The rest of its input cannot come.
+      if (run.#main.failure) run.#stream.call("cancel", { run: run.id }).catch(() => undefined);
       run.#feeding = false;
       run.#wake();
     });

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { createReadStream, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, Code, CordonError, Disconnected, RpcError } from "./cordon.js";
 
@@ -216,6 +217,22 @@ const connected = {
     const starting = client.start(["true"], { stdin: "unsent" });
     client.close();
     await assert.rejects(starting, Disconnected);
+  },
+
+  async lost_while_feeding() {
+    const sockets = [];
+    const { connect } = Socket.prototype;
+    Socket.prototype.connect = function (...words) {
+      sockets.push(this);
+      return connect.apply(this, words);
+    };
+    const client = await Client.connect();
+    let lose;
+    const lost = new Promise((resolve) => (lose = resolve));
+    const run = await client.start(["cat"], { stdin: (async function* () { yield await lost; })() });
+    sockets[0].destroy(new Error("lost"));
+    lose("late");
+    assert.equal((await run.wait()).killReason, "cancelled");
   },
 
   async odd_folders(client) {

@@ -200,6 +200,14 @@ def closed_while_starting(client):
     assert isinstance(failure(client.start, ["true"]), cordon.Disconnected)
 
 
+def lost_while_feeding(client):
+    lost = threading.Event()
+    run = client.start(["cat"], stdin=("late" for _ in iter(lost.wait, None)))
+    client._connection.close()  # as an interrupted call does
+    lost.set()
+    assert run.wait()["killReason"] == "cancelled"
+
+
 def odd_folders(client):
     os.makedirs(b"\xfe/sub")
     odd = os.getcwdb() + b"/\xfe"
