@@ -8,6 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from machine import eventually
+
 IMAGE = "localhost/cordon-test"
 PROGRAMS = "cat chmod curl dash env grep id ln ls mkdir mv rm setsid sleep touch".split()
 # crun refuses a machine with both versions of cgroups, and the tests' users have no systemd.
@@ -72,8 +74,9 @@ class Podman:
     def end(self):
         """Rootless, podman keeps a process to hold its user namespace."""
         self("rm", "--all", "--force", "--time=0")
-        self.machine.host(f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}",
-                          cwd="/")
+        # A container's own clean-up may still be at work, and make the folder again.
+        script = f"kill -9 $(find {self.runtime} -name pause.pid -exec cat {{}} +); rm -rf {self.runtime}"
+        eventually(lambda: self.machine.run(["bash", "-c", script], cwd="/").returncode == 0, "podman's folder is gone")
 
 
 def use_podman_backend(machine):
