@@ -87,6 +87,16 @@ Standing holder_of(const Context& context, const std::string& name, int socket) 
     return found;
 }
 
+// As one that an earlier run left. Connecting a datagram socket sends nothing, and fails in another way if
+// the name is any other kind's.
+bool is_abandoned(const Fd& socket_file) {
+    const Fd probe(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const std::string address = unix_address(own_descriptor(socket_file.get()));
+    return probe &&
+           ::connect(probe.get(), as_sockaddr(address), static_cast<socklen_t>(address.size())) != 0 &&
+           errno == ECONNREFUSED;
+}
+
 struct Destination {
     std::string address;
     Fd handle;  // that the address leads through
@@ -116,6 +126,9 @@ Result<Destination> vet_destination(const Request& request, std::string address,
     const Ruling ruling = path.starts_with('/') ? context.guard.judge_socket(path) : Ruling();
     const bool is_socket = handle && S_ISSOCK(details.type);
     const bool may_be_hidden = ruling.denies() && context.guard.judge_reading(path).denies();
+    // Programs clear such a socket away only on this error.
+    if (is_socket && ruling.denies() && !may_be_hidden && is_abandoned(*handle))
+        return Error{{}, ECONNREFUSED};
     if (is_socket ? ruling.denies() : may_be_hidden) request.report("socket", path, ruling, !is_socket);
     if (!is_socket) return Error{{}, handle ? ECONNREFUSED : handle.failure().number};
     if (ruling.denies() || place->is_foreign) return Error{{}, EACCES};

@@ -9,6 +9,7 @@ import pytest
 from conftest import SOME_SETUPS, label, make_machine
 from machine import eventually
 from network import built, refuse_pidfd_getfd
+from test_violations import listen
 
 pytestmark = pytest.mark.also_with_landlock
 
@@ -345,3 +346,12 @@ def test_a_datagram_socket_is_not_passed_in_unless_all_sockets_are_open(user):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams:
         assert "datagram" in user.refuses(stdin=datagrams)
         user.works("true", *user.policy(network={"allowAllUnixSockets": True}), stdin=datagrams)
+
+
+def test_a_socket_that_an_earlier_run_left_is_refused_as_outside(user):
+    user.python('socket.socket(socket.AF_UNIX).bind("stale")')
+    dial = 'print(outcome(socket.socket(socket.AF_UNIX).connect, "{}"))'
+    done = user.sh(user.python_script(dial.format("stale")))
+    assert (done.stdout.strip(), done.stderr) == ("ECONNREFUSED", "")
+    listen(user, "live")
+    assert user.python(dial.format("live")) == "EACCES"
