@@ -12,14 +12,25 @@ bool is_plain_address(std::string_view value) {
     return !names_helper && !value.starts_with('-') && value.find("://-") == std::string_view::npos;
 }
 
-bool is_harmless(const GitSetting& setting, const BrokerPolicy& policy) {
-    const std::string section = concat(setting.section, setting.subsection ? ".NAME." : ".");
-    const std::string name = section + setting.key;
-    const std::string value = setting.value.value_or("");
+// A strategy names a program.
+bool are_plain_merge_options(std::string_view value) {
+    constexpr auto plain =
+        std::to_array<std::string_view>({"--ff", "--no-ff", "--ff-only", "--squash", "--commit",
+                                         "--no-commit", "--no-edit", "--log", "--no-log"});
+    return std::ranges::all_of(split(value, ' '),
+                               [&](std::string_view word) { return contains(plain, word); });
+}
 
-    if (!contains(policy.harmless_git_keys, name) && !contains(policy.harmless_git_keys, section + "*")) {
-        return false;
-    }
+bool has_harmless_key(const GitSetting& setting, const BrokerPolicy& policy) {
+    const std::string section = concat(setting.section, setting.subsection ? ".NAME." : ".");
+    return contains(policy.harmless_git_keys, section + setting.key) ||
+           contains(policy.harmless_git_keys, section + "*");
+}
+
+bool is_harmless(const GitSetting& setting, const BrokerPolicy& policy) {
+    if (!has_harmless_key(setting, policy)) return false;
+    const std::string value = setting.value.value_or("");
+    if (setting.key == "mergeoptions") return are_plain_merge_options(value);
     const bool is_address =
         contains(std::array{"url", "pushurl", "remote", "pushremote", "pushdefault"}, setting.key);
     return !is_address || is_plain_address(value);
@@ -60,6 +71,8 @@ Status check_git_settings(std::string_view before, std::string_view after, const
         has_new && new_config.settings.size() >= old_config.settings.size() ? *new_one : *old_one;
     const std::string key =
         concat(changed.section, ".", changed.subsection ? *changed.subsection + "." : "", changed.key);
+    if (has_harmless_key(changed, policy))
+        return error("this value of ", quote(key), " is not known to be harmless");
     return error(quote(key), " is not a git setting that is known to be harmless");
 }
 

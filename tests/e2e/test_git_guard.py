@@ -173,11 +173,13 @@ def test_settings_change_only_in_harmless_keys(repository):
     repository.host("git config core.editor mine")
     repository.allows_only(
         [f"git config {each}" for each in (
-            "user.email a@b.test", "remote.o.url git@a.test:r", "branch.main.remote o", "--unset user.email")],
+            "user.email a@b.test", "remote.o.url git@a.test:r", "branch.main.remote o", "--unset user.email",
+            "branch.main.mergeoptions '--no-ff --log'")],
         [f"git config -- {each}" for each in (
             "core.editor x", "core.pager x", "core.sshCommand x", "alias.st '!x'", "credential.helper x",
             "diff.d.textconv x", "gpg.program x", "core.worktree /", "remote.o.url x::y", "remote.o.url -oProxyCommand",
-            "branch.main.remote x::y", "submodule.s.update '!x'", "url.x::.insteadOf https", "unheard.of x")]
+            "branch.main.remote x::y", "submodule.s.update '!x'", "url.x::.insteadOf https", "unheard.of x",
+            "branch.main.mergeoptions '--no-ff -s x'")]
         + ["git config --unset core.editor"])
     assert repository.host("git config core.editor; git config remote.o.url; ls .git/config*").split() == [
         "mine", "git@a.test:r", ".git/config"]
