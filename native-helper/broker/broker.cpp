@@ -117,6 +117,8 @@ constexpr auto calls = std::to_array<Call>({
     {"access", "p", look_at, Hold::nothing, When::tracing},
     {"faccessat", "dp", look_at, Hold::nothing, When::tracing},
     {"faccessat2", "dp", look_at, Hold::nothing, When::tracing},
+    {"readlink", "p", look_at, Hold::nothing, When::tracing},
+    {"readlinkat", "dp", look_at, Hold::nothing, When::tracing},
     {"chdir", "p", look_at, Hold::nothing, When::tracing},
 });
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "native-helper/broker/aside.hpp"
 #include "native-helper/broker/listeners.hpp"
@@ -180,6 +181,28 @@ Reply connect_on_hosts_network(const Request& request, int socket, const std::st
     return connect_through_gate(request, socket, wanted);
 }
 
+// Unlike SO_ERROR, this leaves the error for the caller to find.
+bool has_failed(int socket) {
+    uint8_t state = 0;  // the first member of tcp_info
+    socklen_t size = sizeof state;
+    return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) == 0 && state == TCP_CLOSE;
+}
+
+// If no server inside takes it, the host's may have been meant. Only the engine can tell whether there is
+// one.
+Reply connect_to_own_loopback(const Request& request, int socket, const std::string& address, uint16_t port) {
+    constexpr size_t most_ports = 64;
+    static std::vector<uint16_t> refused;
+    Reply reply = connect_plainly(request, socket, address, -1);
+    if (reply.value != -ECONNREFUSED && (reply.value != -EINPROGRESS || !has_failed(socket))) return reply;
+    if (!contains(refused, port) && refused.size() < most_ports) refused.push_back(port);
+    if (contains(refused, port)) {
+        request.context->reporter.report({"network", concat("localhost:", port), {}, {}, true, true},
+                                         &request.caller);
+    }
+    return reply;
+}
+
 }  // namespace
 
 int family_of(const std::string& address) {
@@ -207,7 +230,8 @@ Reply connect_to_internet(const Request& request, int socket, const std::string&
         return connect_plainly(request, socket, address, -1);
     }
     if (wanted->is_loopback()) {
-        if (!policy.reaches_host_loopback) return connect_plainly(request, socket, address, -1);
+        if (!policy.reaches_host_loopback)
+            return connect_to_own_loopback(request, socket, address, wanted->port);
         // A server inside comes first.
         Reply inside = connect_without_waiting(socket, address, true);
         if (is_pending(inside)) {

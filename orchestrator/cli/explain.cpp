@@ -1,4 +1,6 @@
 // cordon explain.
+#include <unistd.h>
+
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/hints.hpp"
 #include "orchestrator/policy/files.hpp"
@@ -47,8 +49,10 @@ Answer answer_for(const Ruling& ruling, std::string_view kind, const std::string
 Answer explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
     const Decision denials = policy.rules.decide(path);
     const Decision provided = PathRules(provided_allowances(policy), {}).decide(path);
+    const bool is_own_process = is_within(path, concat("/proc/", ::getpid()));
     if (const PathRule* denial = denials.hidden_by) return {false, concat("denied by ", denial->origin)};
-    if (for_writing ? provided.write : provided.read) return {true, "the sandbox has its own"};
+    if (is_own_process || (for_writing ? provided.write : provided.read))
+        return {true, "the sandbox has its own"};
     return {false, "the sandbox has a /proc and a /dev of its own",
             is_within(path, "/dev") ? R"("devices")" : ""};
 }
@@ -68,6 +72,28 @@ Answer explain_writing(const std::string& path, const Policy& policy) {
     const Deed deed = is_folder || !exists(path) ? Deed::create : Deed::write;
     return answer_for(guard.judge(deed, is_folder ? join_path(path, "#") : path, site), "write", path,
                       policy);
+}
+
+// HOST:PORT if it is an http or https URL.
+std::string without_scheme(const std::string& text) {
+    const bool is_plain = text.starts_with("http://");
+    if (!is_plain && !text.starts_with("https://")) return text;
+    const size_t start = text.find("://") + 3;
+    const std::string authority = text.substr(start, text.find_first_of("/?#", start) - start);
+    const Result<Target> target = Target::parse(authority, is_plain ? 80 : 443);
+    return target ? target->text() : authority;
+}
+
+// Followed from here, these would lead to cordon's own.
+bool names_own_descriptor(std::string_view path) {
+    return is_beneath(path, "/dev/fd") || is_beneath(path, "/proc/self/fd") ||
+           contains(std::array{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path);
+}
+
+bool is_in_absent_private_folder(const std::string& path, const Policy& policy) {
+    const auto holds_it = [&](const PathRule& folder) { return is_within(path, folder.path); };
+    return policy.backend == BackendKind::landlock && !is_within(path, "/dev/shm") &&
+           !policy.rules.decide(path).read && std::ranges::any_of(policy.private_folders, holds_it);
 }
 
 Answer explain_connecting(const std::string& text, const Policy& policy) {
@@ -96,14 +122,19 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
 int execute(const ExplainOptions& options, const Caller& caller) {
     PolicyFiles files;
     const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
-    const bool is_path = options.action != "connect" || contains(options.target, '/');
-    const std::string target =
-        is_path ? locate(join_path(caller.workspace, options.target)).path : options.target;
+    std::string target = options.action == "connect" ? without_scheme(options.target) : options.target;
+    const bool is_path = options.action != "connect" || contains(target, '/');
+    const bool is_descriptor = options.action != "connect" && names_own_descriptor(normal_path(target));
+    if (is_path && !is_descriptor) target = locate(join_path(caller.workspace, target)).path;
     Answer answer;
     if (!is_path) {
         answer = explain_connecting(target, policy);
     } else if (options.action == "connect") {
         answer = answer_for(Guard(policy.broker).judge_socket(target), "socket", target, policy);
+    } else if (is_descriptor) {
+        answer = {true, "as far as the descriptor that the command is given allows"};
+    } else if (is_in_absent_private_folder(target, policy)) {
+        answer = {false, "the landlock backend has $TMPDIR in place of that folder"};
     } else if (is_kernel_path(target)) {
         answer = explain_kernel_path(target, options.action == "write", policy);
     } else if (options.action == "write") {

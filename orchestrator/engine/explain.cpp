@@ -5,6 +5,8 @@
 #include <csignal>
 
 #include "orchestrator/engine/hints.hpp"
+#include "orchestrator/policy/files.hpp"
+#include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -17,6 +19,37 @@ std::optional<Location> find_on_host(const std::string& program, const Caller& c
         if (location.kind == FileKind::file && ::access(location.path.c_str(), X_OK) == 0) return location;
     }
     return std::nullopt;
+}
+
+// What its #! line names.
+std::optional<std::string> interpreter_of(const Location& script) {
+    constexpr size_t kernels_limit = 256;
+    const std::string text = read_located_file(script.path).value_or("").substr(0, kernels_limit);
+    const size_t start = text.find_first_not_of(" \t", 2);
+    if (!text.starts_with("#!") || start == std::string::npos) return std::nullopt;
+    return text.substr(start, text.find_first_of(" \t\n", start) - start);
+}
+
+// The program, or else the interpreter that the kernel would start for it.
+std::optional<Location> first_forbidden(std::string program, const Policy& policy, const Caller& caller) {
+    constexpr int most_interpreters = 4;
+    for (int depth = 0; depth <= most_interpreters; ++depth) {
+        std::optional<Location> found = find_on_host(program, caller);
+        if (!found || !policy.rules.decide(found->path).execute) return found;
+        const bool may_look =
+            policy.image.name.empty() && !Guard(policy.broker).judge_reading(found->path).denies();
+        program = may_look ? interpreter_of(*found).value_or("") : "";
+        if (!contains(program, '/')) break;
+    }
+    return std::nullopt;
+}
+
+// An interpreter needs its libraries too.
+std::string what_to_allow(const std::string& program, const Policy& policy) {
+    const std::string_view prefix = parent_of(parent_of(program));
+    const bool is_installation = base_name(parent_of(program)) == "bin" && exists(join_path(prefix, "lib")) &&
+                                 !is_within(policy.home, prefix) && base_name(prefix) != ".local";
+    return is_installation ? std::string(prefix) : program;
 }
 
 }  // namespace
@@ -34,16 +67,15 @@ std::optional<Violation> explain_failure(const RunResult& result, const std::str
                              "that program");
     }
     const std::optional<Location> found =
-        result.exec_errno != 0 ? find_on_host(program, caller) : std::nullopt;
+        result.exec_errno != 0 ? first_forbidden(program, policy, caller) : std::nullopt;
     if (!found) return std::nullopt;
     const Decision decision = policy.rules.decide(found->path);
-    if (decision.execute) return std::nullopt;
     if (!policy.tool.empty() && !policy.rules.decide("/usr/bin").execute) {
         return lacking_grant({"command", found->path}, policy.tool, "process:spawn", found->path);
     }
     const std::string rule =
         decision.hidden_by != nullptr ? decision.hidden_by->origin : "no rule allows executing it";
-    return Violation{"read", found->path, rule, concat("--allow-read ", found->path)};
+    return Violation{"read", found->path, rule, hint_for_path("read", what_to_allow(found->path, policy))};
 }
 
 }  // namespace cordon

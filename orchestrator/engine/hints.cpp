@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include "orchestrator/policy/walk.hpp"
+#include "orchestrator/proxy/sockets.hpp"
+#include "orchestrator/proxy/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shell_word.hpp"
 #include "policies/data.hpp"
@@ -55,6 +57,22 @@ std::optional<std::string> hidden_counterpart(const control::Denial& denial, con
     return would_work ? std::optional(at.path) : std::nullopt;
 }
 
+// Making a name needs its folder, unless it was made only because a mount hides the one that is there.
+std::string path_to_allow(const control::Denial& denial, const std::string& target, const Policy& policy) {
+    const bool is_masked = policy.backend != BackendKind::landlock && !policy.rules.decide(target).read &&
+                           locate(target).kind != FileKind::missing;
+    return denial.needs_folder && !is_masked ? std::string(parent_of(target)) : target;
+}
+
+// For a port of the sandbox's own loopback that nobody listened on.
+std::optional<Violation> missed_host_server(const control::Denial& denial, const Policy& policy) {
+    const Result<Target> target = Target::parse(denial.target);
+    if (!target || !target->host.is_localhost()) return std::nullopt;
+    const std::optional<proxy::Denial> why = proxy::judge_target(policy.network, *target);
+    if (!why || !proxy::has_local_server(target->port)) return std::nullopt;
+    return Violation{"network", denial.target, why->rule, why->hint, 1, denial.process};
+}
+
 }  // namespace
 
 std::string path_to_allow_writing(const std::string& path) {
@@ -70,6 +88,7 @@ std::string hint_for_path(std::string_view kind, const std::string& path) {
 }
 
 std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy) {
+    if (denial.kind == "network") return missed_host_server(denial, policy);
     const bool is_path =
         denial.target.starts_with('/') && contains(std::array{"read", "write", "socket"}, denial.kind);
     if (!is_path && !contains(std::array{"socket", "syscall", "limit"}, denial.kind)) return std::nullopt;
@@ -96,9 +115,7 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
     if (const std::optional<std::string> remedy = is_policys ? std::nullopt : remedy_for(violation)) {
         violation.hint = *remedy;
     } else if (can_be_allowed) {
-        violation.hint = is_path ? hint_for_path(denial.kind, denial.needs_folder
-                                                                  ? std::string(parent_of(violation.target))
-                                                                  : violation.target)
+        violation.hint = is_path ? hint_for_path(denial.kind, path_to_allow(denial, violation.target, policy))
                                  : concat(quote(denial.target), " in syscalls.allow");
     } else if (denial.kind == "write" && base_name(denial.target) == "config" &&
                denial.rule.find("harmless") != std::string::npos) {

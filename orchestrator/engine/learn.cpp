@@ -206,7 +206,14 @@ private:
 
 Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const Caller& caller) {
     Learner learner(caller);
-    for (const Violation& violation : violations) learner.add(violation);
+    for (const Violation& violation : violations) {
+        // Programs look at each folder on the way to a file, and allowing the file makes those appear.
+        const auto lies_beneath = [&](const Violation& other) {
+            return is_beneath(other.target, violation.target);
+        };
+        if (violation.kind != "read" || std::ranges::none_of(violations, lies_beneath))
+            learner.add(violation);
+    }
     return learner.finish(base);
 }
 

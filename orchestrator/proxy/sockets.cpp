@@ -7,6 +7,8 @@
 #include <sys/ioctl.h>
 
 #include <bit>
+#include <charconv>
+#include <fstream>
 #include <memory>
 
 #include "orchestrator/support/platform.hpp"
@@ -31,6 +33,26 @@ int with_endpoint(const Address& address, uint16_t port, Call call) {
 
 std::vector<Address> loopback_addresses() {
     return {Address::loopback_v4(), Address::loopback_v6()};
+}
+
+bool has_local_server(uint16_t port) {
+    for (const char* name : {"/proc/self/net/tcp", "/proc/self/net/tcp6"}) {
+        std::ifstream table(name);
+        std::string row;
+        std::getline(table, row);
+        while (std::getline(table, row)) {
+            // Slot, local address, remote address, state. Those that listen come first.
+            const std::vector<std::string_view> fields = split(row, ' ');
+            if (fields.size() < 4 || fields[3] != "0A") break;
+            const std::string_view address = fields[1].substr(0, fields[1].find(':'));
+            uint16_t its_port = 0;
+            std::from_chars(address.end() + 1, fields[1].end(), its_port, 16);
+            const bool is_reached = address.find_first_not_of('0') == std::string_view::npos ||
+                                    address.ends_with("0100007F") || address.ends_with("0000000001000000");
+            if (is_reached && its_port == port) return true;
+        }
+    }
+    return false;
 }
 
 int family_of(const Address& address) {

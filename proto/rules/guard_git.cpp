@@ -85,9 +85,10 @@ Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site&
 Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) const {
     for (std::string_view at = path; at != "/"; at = parent_of(at)) {
         if (!is_named(at, "hooks") || !is_git_folder(parent_of(at), site)) continue;
-        if (Ruling ruling = judge_hook(deed, relative_to(path, at)); ruling.kind != Kind::allowed) {
-            return ruling;
-        }
+        Ruling ruling = judge_hook(deed, relative_to(path, at));
+        if (ruling.kind == Kind::allowed) continue;
+        if (!is_named(parent_of(at), ".git")) ruling.rule += ", as objects and refs are beside its folder";
+        return ruling;
     }
     if (Ruling ruling = judge_what_git_obeys(deed, path, site); ruling.kind != Kind::allowed) return ruling;
     const std::string_view folder = parent_of(path);

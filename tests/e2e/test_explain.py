@@ -70,6 +70,14 @@ def test_explain_follows_the_policy(user, keys, allowed, denied):
     check_agreement(user, "write", allowed, denied, *user.policy(**keys))
 
 
+def test_explain_knows_urls_descriptors_and_the_backend(user):
+    assert "a.test:80 " in explain(user, "connect", "http://a.test/b")[1]
+    assert [explain(user, "--allow-host", "a.test:443", "connect", f"{scheme}://a.test/b")[0]
+            for scheme in ("http", "https")] == [False, True]
+    assert explain(user, "write", "/dev/stdout")[0] and explain(user, "write", "/proc/self/comm")[0]
+    check_agreement(user, "write", ["new"], ["/tmp/new"], "--backend", "landlock")
+
+
 def test_explain_agrees_on_sockets(user):
     user.host("mkdir ../open; ln -s ../open/s link; ln -s ../project/closed ../open/link")
     listen(user, "one", "closed", "../open/s", "../hidden")
@@ -137,6 +145,19 @@ def test_a_learnt_policy_lets_a_file_be_removed_or_replaced(user, script):
     learnt = learn(user, script, "--allow-read", "~/out")
     assert learnt.returncode != 0
     user.works(script, *learnt.flags)
+
+
+@pytest.mark.parametrize("script", ["ls -d ~/data/a; python3 ~/data/a/f", "realpath -e ~/data/a/f; cat ~/data/a/f"])
+def test_the_folders_on_the_way_to_a_file_are_not_learnt(user, script):
+    user.host("mkdir -p ../data/a; touch ../data/a/f ../data/other")
+    learnt = learn(user, script)
+    assert [each["path"] for each in allowances(learnt.policy)] == ["~/data/a/f"]
+    user.works(script, *learnt.flags)
+
+
+def test_reading_a_link_is_traced(user):
+    user.host("mkdir ../data; touch ../data/f")
+    user.works("realpath ~/data/f", *learn(user, "realpath ~/data/f").flags)
 
 
 def test_a_command_that_needs_nothing_learns_nothing(user):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from machine import NEW_REPOSITORY
-from world import ECHO, FAR
+from world import ECHO, FAR, LOCAL_PORT
 
 pytestmark = pytest.mark.also_with_landlock
 
@@ -44,8 +44,10 @@ def counts(report):
      "--allow-host"),
     ("curl -sf http://a.test/", ["--allow-host", "b.test"], "network", "a.test:80", "", "--allow-host"),
     ("curl -sf http://a.test/", [], "network", "a.test", "", "--allow-host"),
+    (f": <> /dev/tcp/127.0.0.1/{LOCAL_PORT}", [], "network", f"localhost:{LOCAL_PORT}", "bash", "--allow-host"),
+    (f"curl -sf 127.0.0.1:{LOCAL_PORT}", [], "network", f"localhost:{LOCAL_PORT}", "curl", "--allow-host"),
 ], ids=["create", "mkdir", "remove", "append", "read", "socket", "hidden-socket", "address", "port", "proxied",
-        "no-network"])
+        "no-network", "hosts-server", "hosts-server-without-waiting"])
 def test_a_denial_is_described_and_its_hint_makes_the_command_work(
         either, started_network, script, flags, kind, target, process, option):
     started_network.move_in(either)
@@ -76,6 +78,37 @@ def test_what_no_allowance_would_open_names_its_rule_and_gets_no_hint(user, scri
     assert violation["target"] == str((user.work / target).resolve())
     assert rule in violation["rule"] and "--allow" not in violation["hint"]
     assert user.report("echo > other; cat other", *flags)["violations"] == []
+
+
+@pytest.mark.parametrize("script", ["mkdir -p ~/out/a/b", "echo >> ~/notes"])
+def test_a_hint_names_no_more_than_the_hidden_path_that_was_met(user, script):
+    user.host("mkdir ../out; touch ../notes")
+    flag, path = shlex.split(user.report(script)["violations"][0]["hint"])
+    assert path.startswith(f"{user.home}/")
+    user.works(script, flag, path)
+
+
+def test_a_port_that_is_closed_outside_too_is_no_denial(user, net):
+    report = user.report("curl -s 127.0.0.1:9; : <> /dev/tcp/127.0.0.1/9")
+    assert report["exitCode"] != 0 and report["violations"] == []
+
+
+def test_a_hidden_interpreter_is_named_with_its_installation(user):
+    user.host("mkdir -p ../shell/{bin,lib} env; cp /bin/dash ../shell/bin; ln -s ~/shell/bin/dash env/sh")
+    script = user.put("tool", f"#! {user.work}/env/sh -e\necho ran", 0o700)
+    done = user.run([*user.boxed(), script])
+    assert done.returncode in (126, 127) and f"; allow with --allow-read {user.home}/shell\n" in done.stderr
+    assert user.run([*user.boxed("--allow-read", "~/shell"), script]).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("script, hint, mended", [
+    ("git config --global user.name N", "GIT_CONFIG_GLOBAL=$(mktemp)", "GIT_CONFIG_GLOBAL=$(mktemp) {}"),
+    ("GIT_TEMPLATE_DIR=$PWD/t git init -q $RANDOM", "--template=", "{} --template="),
+])
+def test_git_is_told_of_its_own_way_round(user, script, hint, mended):
+    user.host("mkdir -p t/hooks; touch t/hooks/pre-commit")
+    assert hint in only(user.report(script))["hint"]
+    user.works(mended.format(script))
 
 
 def test_a_refused_system_call_is_named_and_only_an_unlisted_one_gets_a_hint(user):
