@@ -41,17 +41,6 @@ std::string with_variables(std::string_view text, bool in_pattern, const Written
     return expanded.append(text);
 }
 
-std::string quote_brackets(std::string_view name) {
-    std::string quoted;
-    bool is_quoted = false;
-    for (const char letter : name) {
-        if (letter == '[' && !is_quoted) quoted += '\\';
-        is_quoted = letter == '\\' && !is_quoted;
-        quoted += letter;
-    }
-    return quoted;
-}
-
 bool has_alternatives(std::string_view text) {
     // That is a plain brace.
     const std::string rest = replace_all(text, "[{]", "");
@@ -60,21 +49,6 @@ bool has_alternatives(std::string_view text) {
 }
 
 }  // namespace
-
-std::optional<ExpandedPath> with_plain_brackets(const ExpandedPath& path) {
-    ExpandedPath next{path.literal, path.base, {}};
-    bool has_changed = false;
-    for (const std::string_view name : split(path.pattern, '/')) {
-        const std::string pattern = has_changed ? std::string(name) : quote_brackets(name);
-        if (next.pattern.empty() && name.find_first_of(has_changed ? "*?[\\" : "*?\\") == std::string::npos) {
-            next.base = join_path(next.base, name);
-        } else {
-            next.pattern += concat(next.pattern.empty() ? "" : "/", pattern);
-        }
-        has_changed = has_changed || pattern != name;
-    }
-    return has_changed ? std::optional(std::move(next)) : std::nullopt;
-}
 
 ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller) {
     std::string_view text = rule.path;

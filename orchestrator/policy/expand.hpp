@@ -15,8 +15,4 @@ struct ExpandedPath {
 // Throws on a variable that is not set, and on syntax that would silently match nothing.
 ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller);
 
-// The same with the first name that has `[…]` taken as it stands, as in app/[id]/new. Nothing if there is
-// none.
-std::optional<ExpandedPath> with_plain_brackets(const ExpandedPath& path);
-
 }  // namespace cordon

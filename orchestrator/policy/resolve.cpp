@@ -186,19 +186,9 @@ private:
     void expand_denial(const WrittenRule& rule) {
         const ExpandedPath path = expand_path(rule, *caller_);
         check_kernel_path_denial(path, rule);
-        constexpr size_t most_readings = 32;
-        std::optional reading = path;
-        for (size_t count = 0; reading && !reading->pattern.empty();
-             reading = with_plain_brackets(*reading)) {
-            if (++count > most_readings) {
-                throw Failure(rule.origin, ": ", quote(rule.path), " has brackets in too many names");
-            }
-            deny_glob(*reading, rule);
-        }
-        if (reading || exists(path.literal)) deny(path.literal, rule);
-    }
-
-    void deny_glob(const ExpandedPath& path, const WrittenRule& rule) {
+        // A name such as app/[id] is denied as it stands too.
+        if (path.pattern.empty() || exists(path.literal)) deny(path.literal, rule);
+        if (path.pattern.empty()) return;
         const Location base = locate(path.base);
         if (!base.obstacle.empty()) return deny(path.base, rule);
         policy_.denied_globs.push_back(join_path(base.path, path.pattern));

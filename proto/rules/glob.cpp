@@ -49,6 +49,41 @@ bool element_matches(std::string_view& pattern, std::string_view character) {
     return element == "?" || element == character;
 }
 
+// The length of a `[…]` that both start with, or 0.
+size_t same_brackets(std::string_view pattern, std::string_view name) {
+    const size_t length = pattern.starts_with('[') ? pattern.find(']', 2) + 1 : 0;
+    return name.starts_with(pattern.substr(0, length)) ? length : 0;
+}
+
+bool match(std::string_view pattern, std::string_view name, bool takes_brackets_plainly) {
+    // Only the last star is ever retried, which keeps hostile names from costing exponential time.
+    bool starred = false;
+    std::string_view after_star;
+    std::string_view retry_from;
+    while (!name.empty()) {
+        if (pattern.starts_with('*')) {
+            pattern.remove_prefix(1);
+            starred = true;
+            after_star = pattern;
+            retry_from = name;
+        } else if (const size_t length = takes_brackets_plainly ? same_brackets(pattern, name) : 0) {
+            pattern.remove_prefix(length);
+            name.remove_prefix(length);
+        } else if (pattern.empty() || !element_matches(pattern, take_character(name))) {
+            if (!starred) return false;
+            take_character(retry_from);
+            pattern = after_star;
+            name = retry_from;
+        }
+    }
+    return pattern.find_first_not_of('*') == std::string_view::npos;
+}
+
+// Brackets are common in names, as in app/[id], and a denial of one must not miss it.
+bool matches_either_way(std::string_view pattern, std::string_view name) {
+    return match(pattern, name, false) || (contains(name, '[') && match(pattern, name, true));
+}
+
 }  // namespace
 
 bool has_wildcard(std::string_view text) {
@@ -66,24 +101,7 @@ std::string quote_wildcards(std::string_view text) {
 }
 
 bool name_matches(std::string_view pattern, std::string_view name) {
-    // Only the last star is ever retried, which keeps hostile names from costing exponential time.
-    bool starred = false;
-    std::string_view after_star;
-    std::string_view retry_from;
-    while (!name.empty()) {
-        if (pattern.starts_with('*')) {
-            pattern.remove_prefix(1);
-            starred = true;
-            after_star = pattern;
-            retry_from = name;
-        } else if (pattern.empty() || !element_matches(pattern, take_character(name))) {
-            if (!starred) return false;
-            take_character(retry_from);
-            pattern = after_star;
-            name = retry_from;
-        }
-    }
-    return pattern.find_first_not_of('*') == std::string_view::npos;
+    return match(pattern, name, false);
 }
 
 GlobSet::State GlobSet::add(std::string_view pattern, size_t tag) {
@@ -114,7 +132,7 @@ GlobSet::State GlobSet::step(const State& state, std::string_view name) const {
         const std::string& pattern = steps_[position].pattern;
         if (pattern == any_folders) {
             enter(next, position);
-        } else if (!pattern.empty() && name_matches(pattern, name)) {
+        } else if (!pattern.empty() && matches_either_way(pattern, name)) {
             enter(next, position + 1);
         }
     }

@@ -25,6 +25,8 @@ def test_a_rule_that_is_spelt_for_something_else_is_reported(user, written):
     ("app/[id]/new", ["app/[id]/new", "app/i/new"]),
     ("app/[id]/[slug]/new", ["app/[id]/[slug]/new", "app/[id]/s/new"]),
     ("app/[id]/*.[ch]", ["app/[id]/a.c", "app/i/a.h"]),
+    ("app/[id]/[id].[jt]s", ["app/[id]/[id].js", "app/i/d.ts"]),
+    ("$PWD/app/[ij]/[slug]", ["app/i/[slug]"]),
     ("**/[slug]/new", ["app/[id]/[slug]/new", "app/[id]/s/new"]),
 ])
 def test_brackets_in_a_denial_are_also_taken_as_they_stand(user, rule, denied):
@@ -33,3 +35,11 @@ def test_brackets_in_a_denial_are_also_taken_as_they_stand(user, rule, denied):
     user.allows_only(["echo > 'app/[id]/other'"], attempts, "--deny-write", rule)
     user.allows_only(attempts, [])
     user.allows_only(["cat 'app/[id]/other'"], [f"cat '{each}'" for each in denied], "--deny-read", rule)
+
+
+@pytest.mark.also_with_landlock
+def test_a_denial_holds_in_a_workspace_with_brackets_in_its_name(user):
+    folder = user.home / "p [1]"
+    user.host(f"mkdir '{folder}'; touch '{folder}'/a.{{pem,txt}}")
+    user.allows_only(["cat a.txt", "touch y"], ["cat a.pem", "touch x"], "--deny-read", f"{folder}/*.pem",
+                     "--deny-write", f"{folder}/x", cwd=folder)

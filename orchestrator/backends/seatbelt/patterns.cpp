@@ -50,6 +50,9 @@ std::string class_pattern(std::string_view glob) {
     if (choices.empty() || glob[1] == '!' || glob[1] == '^' || !std::ranges::all_of(glob, is_printable)) {
         choices.emplace_back(beyond_ascii);
     }
+    // As it stands too, as in app/[id].
+    std::string& as_written = choices.emplace_back();
+    for (const char letter : glob) as_written += is_letter(letter) ? in_any_case(letter) : escaped(letter);
     return concat("(", join(choices, "|"), ")");
 }
 
