@@ -3,6 +3,7 @@
 #include "orchestrator/engine/result.hpp"
 #include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/openssl.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -13,6 +14,7 @@ int execute(Done /*nothing*/, const Caller& /*caller*/) {
 
 int run(std::vector<std::string> words) {
     const Caller caller = Caller::of_this_process();
+    forget_openssl_variables();
     return std::visit([&](const auto& options) { return execute(options, caller); },
                       parse_options(std::move(words), caller));
 }

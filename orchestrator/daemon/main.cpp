@@ -5,6 +5,7 @@
 #include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
+#include "orchestrator/support/openssl.hpp"
 
 namespace cordon::daemon {
 namespace {
@@ -27,6 +28,7 @@ int run(const std::vector<std::string_view>& words) {
     for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
         if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd) return 1;
     }
+    forget_openssl_variables();
     Listener listener(Caller::of_this_process());
     if (::chdir("/") != 0) throw Failure(os_error("cannot enter /"));
     serve(listener);

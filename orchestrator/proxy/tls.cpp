@@ -16,7 +16,9 @@ Owned<SSL_CTX> new_context() {
     if (const Status loaded = load_openssl(); !loaded) throw Refusal(Cause::other, loaded.failure().message);
     Owned<SSL_CTX> made(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_method)()), OPENSSL(SSL_CTX_free));
     require(made != nullptr);
-    OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
+    const long systems = OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_GET_MIN_PROTO_VERSION, 0, nullptr);
+    OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, std::max<long>(systems, TLS1_2_VERSION),
+                          nullptr);
     OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_MODE, SSL_MODE_RELEASE_BUFFERS, nullptr);
     // A context serves many sandboxes, so it remembers no session. Without renegotiation a write never reads.
     OPENSSL(SSL_CTX_ctrl)(made.get(), SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF, nullptr);

@@ -36,6 +36,10 @@ Result<void*> started_library() {
 
 }  // namespace
 
+void forget_openssl_variables() {
+    for (const char* name : {"OPENSSL_MODULES", "OPENSSL_ENGINES", "OPENSSL_CONF_INCLUDE"}) ::unsetenv(name);
+}
+
 // A failure is not remembered, as it may be for want of a descriptor.
 Status load_openssl() {
     TRY(started_library());

@@ -12,6 +12,10 @@
 
 namespace cordon {
 
+// Before any thread starts. These variables choose code for OpenSSL to load, which a command might have
+// written.
+void forget_openssl_variables();
+
 Status load_openssl();
 // Throws Failure.
 void* openssl_symbol(const char* name);

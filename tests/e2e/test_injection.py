@@ -95,9 +95,18 @@ def test_only_the_systems_openssl_settings_are_obeyed(owner, net):
     owner.works(f"unset OPENSSL_CONF; {CURL} {URL}/echo", *flags)
     assert received(net) == [KEY]
     systems = owner.host("realpath $(openssl info -configdir)/openssl.cnf")
-    done = owner.run(["bwrap", "--dev-bind", "/", "/", "--ro-bind", owner.env.pop("OPENSSL_CONF"), systems,
-                      owner.cordon, "secret", "set", "other"], KEY.encode())
+    as_systems = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", owner.env.pop("OPENSSL_CONF"), systems]
+    done = owner.run([*as_systems, owner.cordon, "secret", "set", "other"], KEY.encode())
     assert done.returncode != 0 and "OpenSSL cannot" in done.stderr
+
+    owner.put(owner.folder / "openssl.cnf", settings.replace("null =", "default = only\nlegacy ="))
+    owner.put("m.c", '__attribute__((constructor)) void mark(void) { creat("loaded", 0600); }')
+    owner.host("cc -shared -include fcntl.h -o legacy.so m.c")
+    owner.env["OPENSSL_MODULES"] = str(owner.work)
+    assert owner.run([*as_systems, owner.cordon, "secret", "set", "other"], KEY.encode()).returncode == 0
+    assert not (owner.work / "loaded").exists()
+    owner.run([*as_systems, "openssl", "rand", "1"])
+    assert (owner.work / "loaded").exists()
 
 
 def test_nothing_runs_without_the_secret(owner):
