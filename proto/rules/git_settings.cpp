@@ -58,9 +58,14 @@ Status check_git_settings(std::string_view before, std::string_view after, const
     const bool is_bare_fixed = std::ranges::any_of(old_config.settings, [](const GitSetting& each) {
         return each.is_include() || each.is("core", "hookspath");
     });
+    // A later value would override the user's own.
+    const bool are_merge_options_fixed = std::ranges::any_of(
+        old_config.settings,
+        [&](const GitSetting& each) { return each.key == "mergeoptions" && !is_harmless(each, policy); });
     for (GitConfig* config : {&old_config, &new_config}) {
         std::erase_if(config->settings, [&](const GitSetting& each) {
-            return is_harmless(each, policy) && !(is_bare_fixed && each.is("core", "bare"));
+            return is_harmless(each, policy) && !(is_bare_fixed && each.is("core", "bare")) &&
+                   !(are_merge_options_fixed && each.key == "mergeoptions");
         });
     }
     // In order, since the last value of a key counts.

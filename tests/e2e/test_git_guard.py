@@ -185,6 +185,13 @@ def test_settings_change_only_in_harmless_keys(repository):
         "mine", "git@a.test:r", ".git/config"]
 
 
+def test_the_users_own_merge_options_cannot_be_overridden(repository):
+    add = "git config --add branch.main.mergeoptions --ff"
+    repository.works(add)
+    repository.host("git config branch.main.mergeoptions --verify-signatures")
+    repository.fails(add)
+
+
 def test_a_config_that_is_written_directly_stays_empty_unless_harmless(repository):
     repository.host("tar cf good.tar old; cp -a old bad; cat evil.cfg >> bad/.git/config; tar cf bad.tar bad")
     repository.works("cp -r old copied; mkdir x; tar xf good.tar -C x; tar xf bad.tar -C x; cp -r bad n")
