@@ -159,38 +159,52 @@ TEST_CASE("socket families are allowed by list") {
     }
 }
 
-TEST_CASE("a program of any length answers as its verdicts say") {
-    std::minstd_rand dice(GENERATE(range(1U, 60U)));
-    const auto below = [&](size_t limit) { return static_cast<uint32_t>(dice() % limit); };
-    const uint32_t actions = 1 + below(40);
-    std::vector<Verdict> verdicts(1 + below(500));
-    for (Verdict& verdict : verdicts) {
-        verdict.otherwise = below(actions);
-        // Now and then a case too long to jump over.
-        verdict.cases.resize(below(6) == 0 ? below(4) : 0);
-        for (Case& each : verdict.cases) {
-            each = {std::vector<Test>(below(20) == 0 ? below(200) : below(3)), below(actions)};
-            for (Test& test : each.all_of) {
-                const bool rarely_fails = each.all_of.size() > 2;
-                test = {static_cast<uint8_t>(below(6)), below(rarely_fails ? 500 : 4),
-                        below(2) == 0 ? 1U : UINT32_MAX, !rarely_fails && below(2) == 0, below(2) == 0};
-            }
+namespace {
+
+struct Dice {
+    std::minstd_rand source;
+
+    uint32_t below(size_t limit) { return static_cast<uint32_t>(source() % limit); }
+
+    // Now and then too long to jump over.
+    Case any_case(uint32_t actions) {
+        Case made{std::vector<Test>(below(20) == 0 ? below(200) : below(3)), below(actions)};
+        const bool rarely_fails = made.all_of.size() > 2;
+        for (Test& test : made.all_of) {
+            test = {static_cast<uint8_t>(below(6)), below(rarely_fails ? 500 : 4),
+                    below(2) == 0 ? 1U : UINT32_MAX, !rarely_fails && below(2) == 0, below(2) == 0};
         }
+        return made;
+    }
+};
+
+Action answer_of(const Verdict& verdict, const seccomp_data& data) {
+    const auto holds = [&](const Test& test) {
+        const uint64_t half = data.args[test.argument] / (test.high_half ? high_bits : 1);
+        return ((half & test.mask) == test.value) == test.equal;
+    };
+    const auto first = std::ranges::find_if(
+        verdict.cases, [&](const Case& each) { return std::ranges::all_of(each.all_of, holds); });
+    return first != verdict.cases.end() ? first->action : verdict.otherwise;
+}
+
+}  // namespace
+
+TEST_CASE("a program of any length answers as its verdicts say") {
+    Dice dice{std::minstd_rand(GENERATE(range(1U, 60U)))};
+    const uint32_t actions = 1 + dice.below(40);
+    std::vector<Verdict> verdicts(1 + dice.below(500));
+    for (Verdict& verdict : verdicts) {
+        verdict.otherwise = dice.below(actions);
+        verdict.cases.resize(dice.below(6) == 0 ? dice.below(4) : 0);
+        for (Case& each : verdict.cases) each = dice.any_case(actions);
     }
     Filter filter{Architecture::x86_64, compile(verdicts, Architecture::x86_64)};
     size_t wrong = 0;
     for (size_t trial = 0; trial < 8 * (verdicts.size() + 1); ++trial) {
         seccomp_data data{static_cast<int>(trial / 8), AUDIT_ARCH_X86_64, 0, {}};
-        for (auto& argument : data.args) argument = (below(4) * high_bits) + below(4);
-        const auto holds = [&](const Test& test) {
-            const uint64_t half = data.args[test.argument] / (test.high_half ? high_bits : 1);
-            return ((half & test.mask) == test.value) == test.equal;
-        };
-        const Verdict& verdict = verdicts[std::min(trial / 8, verdicts.size() - 1)];
-        const auto first = std::ranges::find_if(
-            verdict.cases, [&](const Case& each) { return std::ranges::all_of(each.all_of, holds); });
-        wrong +=
-            filter.run(data) != (first != verdict.cases.end() ? first->action : verdict.otherwise) ? 1 : 0;
+        for (auto& argument : data.args) argument = (dice.below(4) * high_bits) + dice.below(4);
+        if (filter.run(data) != answer_of(verdicts[std::min(trial / 8, verdicts.size() - 1)], data)) ++wrong;
     }
     CHECK(wrong == 0);
 }
