@@ -111,14 +111,14 @@ constexpr auto calls = std::to_array<Call>({
     {"setpgid", "", leave_group, Hold::nothing, When::sharing},
 
     {"stat", "p", look_at, Hold::nothing, When::tracing},
-    {"lstat", "p", look_at, Hold::nothing, When::tracing},
-    {"newfstatat", "dp", look_at, Hold::nothing, When::tracing},
-    {"statx", "dp", look_at, Hold::nothing, When::tracing},
+    {"lstat", "p", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
+    {"newfstatat", "dpaf", look_at, Hold::nothing, When::tracing},
+    {"statx", "dpf", look_at, Hold::nothing, When::tracing},
     {"access", "p", look_at, Hold::nothing, When::tracing},
     {"faccessat", "dp", look_at, Hold::nothing, When::tracing},
-    {"faccessat2", "dp", look_at, Hold::nothing, When::tracing},
-    {"readlink", "p", look_at, Hold::nothing, When::tracing},
-    {"readlinkat", "dp", look_at, Hold::nothing, When::tracing},
+    {"faccessat2", "dpaf", look_at, Hold::nothing, When::tracing},
+    {"readlink", "p", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
+    {"readlinkat", "dp", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
     {"chdir", "p", look_at, Hold::nothing, When::tracing},
 });
 

@@ -188,17 +188,12 @@ bool has_failed(int socket) {
     return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) == 0 && state == TCP_CLOSE;
 }
 
-// If no server inside takes it, the host's may have been meant. Only the engine can tell whether there is
-// one.
 Reply connect_to_own_loopback(const Request& request, int socket, const std::string& address, uint16_t port) {
-    constexpr size_t most_ports = 64;
-    static std::vector<uint16_t> refused;
     Reply reply = connect_plainly(request, socket, address, -1);
-    if (reply.value != -ECONNREFUSED && (reply.value != -EINPROGRESS || !has_failed(socket))) return reply;
-    if (!contains(refused, port) && refused.size() < most_ports) refused.push_back(port);
-    if (contains(refused, port)) {
-        request.context->reporter.report({"network", concat("localhost:", port), {}, {}, true, true},
-                                         &request.caller);
+    if (reply.value == -ECONNREFUSED || (reply.value == -EINPROGRESS && has_failed(socket))) {
+        request.context->reporter.note_refused(port, request.caller);
+    } else if (reply.value == 0 || reply.value == -EINPROGRESS) {
+        request.context->reporter.note_served(port);
     }
     return reply;
 }

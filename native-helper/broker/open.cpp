@@ -252,7 +252,8 @@ Reply open_file(const Request& request) {
 
 // Programs often ask whether a file is there, and never open a hidden one.
 Reply look_at(const Request& request) {
-    const Result<Place> place = request.find(request.first, Last::followed);
+    const bool follows = (request.flags & AT_SYMLINK_NOFOLLOW) == 0;
+    const Result<Place> place = request.find(request.first, follows ? Last::followed : Last::unfollowed);
     if (!place || !place->exists()) {
         request.report_absent(false, place ? Error{place->path} : place.failure());
     }

@@ -12,6 +12,9 @@ public:
 
     // `caller`, if given, names the process.
     void report(control::Denial denial, const Caller* caller = nullptr);
+    // Ports of the sandbox's own loopback. If one is never served, the host's may have been meant.
+    void note_refused(uint16_t port, const Caller& caller);
+    void note_served(uint16_t port);
     // Sending can wait on the engine, so it is never done under the brokers' lock.
     void send_new();
     void flush();
@@ -22,7 +25,15 @@ private:
         int32_t unsent = 0;
     };
 
+    struct Refused {
+        uint16_t port;
+        std::string process;
+        int32_t unsent = 0;
+    };
+
     int channel_;
+    std::vector<Refused> refused_;
+    std::vector<bool> served_;  // by port, once there is any
     std::vector<Known> known_;
     size_t announced_ = 0;
     size_t absent_ = 0;

@@ -87,8 +87,8 @@ Standing holder_of(const Context& context, const std::string& name, int socket) 
     return found;
 }
 
-// As one that an earlier run left. Connecting a datagram socket sends nothing, and fails in another way if
-// the name is any other kind's.
+// As one that an earlier run left. A datagram socket's connect reaches no server: it sends nothing, at most
+// changes the state that `ss` shows, and fails in another way if the name is any other kind's.
 bool is_abandoned(const Fd& socket_file) {
     const Fd probe(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     const std::string address = unix_address(own_descriptor(socket_file.get()));

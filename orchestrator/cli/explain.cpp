@@ -49,7 +49,8 @@ Answer answer_for(const Ruling& ruling, std::string_view kind, const std::string
 Answer explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
     const Decision denials = policy.rules.decide(path);
     const Decision provided = PathRules(provided_allowances(policy), {}).decide(path);
-    const bool is_own_process = is_within(path, concat("/proc/", ::getpid()));
+    const bool is_own_process = is_within(path, concat("/proc/", ::getpid())) &&
+                                ::access(path.c_str(), for_writing ? W_OK : R_OK) == 0;
     if (const PathRule* denial = denials.hidden_by) return {false, concat("denied by ", denial->origin)};
     if (is_own_process || (for_writing ? provided.write : provided.read))
         return {true, "the sandbox has its own"};
@@ -86,7 +87,7 @@ std::string without_scheme(const std::string& text) {
 
 // Followed from here, these would lead to cordon's own.
 bool names_own_descriptor(std::string_view path) {
-    return is_beneath(path, "/dev/fd") || is_beneath(path, "/proc/self/fd") ||
+    return parent_of(path) == "/dev/fd" || parent_of(path) == "/proc/self/fd" ||
            contains(std::array{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path);
 }
 

@@ -48,7 +48,8 @@ std::optional<Location> first_forbidden(std::string program, const Policy& polic
 std::string what_to_allow(const std::string& program, const Policy& policy) {
     const std::string_view prefix = parent_of(parent_of(program));
     const bool is_installation = base_name(parent_of(program)) == "bin" && exists(join_path(prefix, "lib")) &&
-                                 !is_within(policy.home, prefix) && base_name(prefix) != ".local";
+                                 !is_within(policy.home, prefix) && base_name(prefix) != ".local" &&
+                                 !policy.rules.decide(prefix).execute;
     return is_installation ? std::string(prefix) : program;
 }
 
@@ -72,6 +73,10 @@ std::optional<Violation> explain_failure(const RunResult& result, const std::str
     const Decision decision = policy.rules.decide(found->path);
     if (!policy.tool.empty() && !policy.rules.decide("/usr/bin").execute) {
         return lacking_grant({"command", found->path}, policy.tool, "process:spawn", found->path);
+    }
+    if (Ruling ruling = Guard(policy.broker).judge_reading(found->path);
+        ruling.kind == Ruling::Kind::forbidden) {
+        return Violation{"read", found->path, std::move(ruling.rule), {}};
     }
     const std::string rule =
         decision.hidden_by != nullptr ? decision.hidden_by->origin : "no rule allows executing it";

@@ -64,12 +64,24 @@ std::string path_to_allow(const control::Denial& denial, const std::string& targ
     return denial.needs_folder && !is_masked ? std::string(parent_of(target)) : target;
 }
 
+// A run's ports are asked about together, and the kernel takes milliseconds to list them.
+bool is_served_on_host(uint16_t port) {
+    using Clock = std::chrono::steady_clock;
+    static std::vector<uint16_t> ports;
+    static Clock::time_point expiry;
+    if (Clock::now() >= expiry) {
+        ports = proxy::served_ports();
+        expiry = Clock::now() + std::chrono::milliseconds(50);
+    }
+    return contains(ports, port);
+}
+
 // For a port of the sandbox's own loopback that nobody listened on.
 std::optional<Violation> missed_host_server(const control::Denial& denial, const Policy& policy) {
     const Result<Target> target = Target::parse(denial.target);
     if (!target || !target->host.is_localhost()) return std::nullopt;
     const std::optional<proxy::Denial> why = proxy::judge_target(policy.network, *target);
-    if (!why || !proxy::has_local_server(target->port)) return std::nullopt;
+    if (!why || !is_served_on_host(target->port)) return std::nullopt;
     return Violation{"network", denial.target, why->rule, why->hint, 1, denial.process};
 }
 

@@ -67,6 +67,15 @@ public:
         if (violation.kind == "network") hosts_.insert(host_rule_for(violation.target));
     }
 
+    // Programs look at each folder on the way to a file, and allowing the file makes those appear.
+    void pass_by(const std::string& folder) {
+        const auto lies_beneath = [&](const std::string& path) { return is_within(path, folder); };
+        for (const Paths* paths : {&reads_, &writes_, &sockets_}) {
+            if (std::ranges::any_of(*paths, lies_beneath)) return;
+        }
+        left_out_.push_back(concat("read ", folder, " (it holds something that is left out)"));
+    }
+
     Lesson finish(const PolicyOptions& base) {
         const bool is_preset =
             base.source.find_first_of("./") == std::string::npos && !exists_as_file(base.source);
@@ -206,14 +215,18 @@ private:
 
 Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const Caller& caller) {
     Learner learner(caller);
+    std::vector<Violation> on_the_way;
     for (const Violation& violation : violations) {
-        // Programs look at each folder on the way to a file, and allowing the file makes those appear.
         const auto lies_beneath = [&](const Violation& other) {
             return is_beneath(other.target, violation.target);
         };
-        if (violation.kind != "read" || std::ranges::none_of(violations, lies_beneath))
+        if (violation.kind == "read" && std::ranges::any_of(violations, lies_beneath)) {
+            on_the_way.push_back(violation);
+        } else {
             learner.add(violation);
+        }
     }
+    for (const Violation& violation : on_the_way) learner.pass_by(violation.target);
     return learner.finish(base);
 }
 

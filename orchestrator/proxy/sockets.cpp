@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 
 #include <bit>
-#include <charconv>
+#include <cstdlib>
 #include <fstream>
 #include <memory>
 
@@ -35,7 +35,8 @@ std::vector<Address> loopback_addresses() {
     return {Address::loopback_v4(), Address::loopback_v6()};
 }
 
-bool has_local_server(uint16_t port) {
+std::vector<uint16_t> served_ports() {
+    std::vector<uint16_t> ports;
     for (const char* name : {"/proc/self/net/tcp", "/proc/self/net/tcp6"}) {
         std::ifstream table(name);
         std::string row;
@@ -45,14 +46,13 @@ bool has_local_server(uint16_t port) {
             const std::vector<std::string_view> fields = split(row, ' ');
             if (fields.size() < 4 || fields[3] != "0A") break;
             const std::string_view address = fields[1].substr(0, fields[1].find(':'));
-            uint16_t its_port = 0;
-            std::from_chars(address.end() + 1, fields[1].end(), its_port, 16);
             const bool is_reached = address.find_first_not_of('0') == std::string_view::npos ||
                                     address.ends_with("0100007F") || address.ends_with("0000000001000000");
-            if (is_reached && its_port == port) return true;
+            const std::string port(fields[1].substr(address.size() + 1));
+            if (is_reached) ports.push_back(static_cast<uint16_t>(std::strtoul(port.c_str(), nullptr, 16)));
         }
     }
-    return false;
+    return ports;
 }
 
 int family_of(const Address& address) {

@@ -15,8 +15,8 @@ std::optional<Address> address_in(const sockaddr* raw);
 // In this process's network namespace.
 Result<Fd> new_socket(int family);
 Result<std::vector<AddressRange>> own_addresses();
-// Whether anything listens on that port of the loopback. Never, where there is no /proc.
-bool has_local_server(uint16_t port);
+// The ports on which something listens on the loopback; none, where there is no /proc.
+std::vector<uint16_t> served_ports();
 
 // In the network that the socket belongs to.
 Status add_loopback_address(int socket, const Address& address);

@@ -160,6 +160,18 @@ def test_reading_a_link_is_traced(user):
     user.works("realpath ~/data/f", *learn(user, "realpath ~/data/f").flags)
 
 
+def test_a_link_that_is_only_looked_at_teaches_nothing(user):
+    user.host("mkdir ../data; touch ../data/f; ln -s ../data/f link")
+    assert allowances(learn(user, "readlink link; tar cf t link; stat link").policy) == []
+    assert len(allowances(learn(user, "stat -L link").policy)) == 1
+
+
+def test_a_folder_on_the_way_to_a_credential_is_said_to_be_left_out(user):
+    user.host("mkdir ../data; touch ../data/id_rsa")
+    learnt = learn(user, "ls ~/data; cat ~/data/id_rsa")
+    assert allowances(learnt.policy) == [] and f"left out: read {user.home}/data (" in learnt.stderr
+
+
 def test_a_command_that_needs_nothing_learns_nothing(user):
     learnt = learn(user, f"{NEW_REPOSITORY}; python3 -c pass; ls -l; id; cat ~/absent; :")
     assert (learnt.returncode, learnt.policy) == (0, {"extends": "development"})

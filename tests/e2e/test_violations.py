@@ -93,6 +93,19 @@ def test_a_port_that_is_closed_outside_too_is_no_denial(user, net):
     assert report["exitCode"] != 0 and report["violations"] == []
 
 
+@pytest.mark.needs_namespaces
+def test_waiting_for_a_server_inside_is_no_denial(user, net):
+    dial = f"outcome(socket.create_connection, ('127.0.0.1', {LOCAL_PORT}))"
+    assert len(user.report(user.python_script(dial))["violations"]) == 1
+    served = f"{dial}; server = socket.create_server(('127.0.0.1', {LOCAL_PORT})); {dial}; server.close(); {dial}"
+    assert user.report(user.python_script(served))["violations"] == []
+
+
+def test_a_program_that_is_denied_by_name_gets_no_hint(user):
+    done = user.run([*user.boxed("--deny-read", "/usr/bin/tac"), "tac", "a"])
+    assert done.returncode == 126 and "--deny-read" in done.stderr and "allow with" not in done.stderr
+
+
 def test_a_hidden_interpreter_is_named_with_its_installation(user):
     user.host("mkdir -p ../shell/{bin,lib} env; cp /bin/dash ../shell/bin; ln -s ~/shell/bin/dash env/sh")
     script = user.put("tool", f"#! {user.work}/env/sh -e\necho ran", 0o700)
