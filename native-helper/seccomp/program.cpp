@@ -72,8 +72,8 @@ private:
 using Label = Assembler::Label;
 
 Label check(Assembler& out, const Test& test, Label if_held, Label if_not) {
-    Label next = test.equal ? out.branch(BPF_JEQ, test.value, if_held, if_not)
-                            : out.branch(BPF_JEQ, test.value, if_not, if_held);
+    Label next =
+        out.branch(BPF_JEQ, test.value, test.equal ? if_held : if_not, test.equal ? if_not : if_held);
     if (test.mask != UINT32_MAX) next = out.mask(test.mask, next);
     // Both architectures are little-endian.
     return out.load(offsetof(seccomp_data, args) + (sizeof(uint64_t) * test.argument) +

@@ -39,7 +39,7 @@ std::optional<std::string> meant_elsewhere(const WrittenRule& rule, const Caller
         respelt.path = replace_all(text, "\\", backslash);
         if (respelt.path == rule.path) break;
         try {
-            const std::string path = normal_path(expand_path(respelt, caller).literal);
+            std::string path = normal_path(expand_path(respelt, caller).literal);
             if (exists(path) && !exists(expand_path(rule, caller).literal)) return path;
         } catch (const Failure&) {
             continue;  // then it is no path either

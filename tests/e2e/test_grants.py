@@ -50,7 +50,8 @@ def test_naming_a_protected_path_does_not_open_it(box):
 
 def test_a_grant_beneath_the_workspace_does_not_open_a_protected_links_target(box):
     box.host("mkdir env; touch env/real; ln -s env/real .envrc")
-    box.allows_only(["echo > env/other"], ["echo > env/real"], *Tools(box).grant(SPAWN, asks("fs:write", paths=["env"])))
+    flags = Tools(box).grant(SPAWN, asks("fs:write", paths=["env"]))
+    box.allows_only(["echo > env/other"], ["echo > env/real"], *flags)
 
 
 def test_a_link_grants_only_what_it_led_to_when_the_user_agreed(user):

@@ -96,7 +96,7 @@ public:
 
 private:
     // The channel stays open, to show when that is done.
-    void ask_to_end() { ::shutdown(supervisor_.channel->get(), SHUT_WR); }
+    void ask_to_end() const { ::shutdown(supervisor_.channel->get(), SHUT_WR); }
 
     asio::io_context* loop_;
     Fd lock_;
