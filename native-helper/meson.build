@@ -48,7 +48,9 @@ unstripped_helper = executable(
   cpp_args: musl_args + '-flto',
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
   link_args: [
-    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-sanitize=all', '-fno-profile-arcs',
+    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-profile-arcs',
+    # Code is made at link time, and there is no sanitizer's runtime for it to call.
+    '-fno-sanitize=all', '-fsanitize-undefined-trap-on-error',
     # The id would be a hash of the debugging information too, which names the build folder.
     '-Wl,--build-id=none',
     gcc_file['libcap.a'], musl / 'libc.a', gcc_file['libgcc.a'], gcc_file['crtendS.o'], musl / 'crtn.o',
