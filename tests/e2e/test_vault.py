@@ -139,6 +139,8 @@ def test_a_passphrase_and_a_value_mean_the_same_however_they_were_saved(user, va
 
 @pytest.mark.parametrize("number", [signal.SIGQUIT, signal.SIGABRT, signal.SIGSEGV])
 def test_a_crash_leaves_no_core_file(user, number):
+    user.env["ASAN_OPTIONS"] = "handle_segv=0"
+
     def dumps_core(command):
         process = user.start(["bash", "-c", f"ulimit -c $(ulimit -Hc); exec {command}"], stdin=subprocess.PIPE)
         folder, program = Path(f"/proc/{process.pid}"), Path(command.split()[0]).name
