@@ -1,6 +1,7 @@
 """The protocol, and runs over it. daemon.py holds every result and notification against the OpenRPC file."""
 
 import os
+import shlex
 import signal
 import socket
 
@@ -258,8 +259,10 @@ os.write(2, b"%d" % sent)""")
     ({"signal": "SIGUSR1"}, [b"command"]), ({"signal": int(signal.SIGUSR1), "target": "command"}, [b"command"]),
     ({"signal": "SIGUSR1", "target": "group"}, [b"child", b"command"])])
 def test_a_signal_reaches_its_target(rpc, params, told):
-    child = "trap 'echo child' USR1; trap exit TERM; echo up; while :; do sleep 300 & wait; done"
-    id = rpc.background(f"trap 'echo command; kill $!; wait; exit 7' USR1; ({child}) & wait")
+    # Not a shell, which may run its trap for the second signal before the one for the first.
+    child = ("from signal import *; pthread_sigmask(SIG_BLOCK, {SIGUSR1, SIGTERM}); print('up'); sigwait({SIGTERM})\n"
+             "if SIGUSR1 in sigpending(): print('child')")
+    id = rpc.background(f"trap 'echo command; kill $!; wait; exit 7' USR1; python3 -uc {shlex.quote(child)} & wait")
     rpc.call("signal", request=id, **params)
     assert rpc.result(id)["exitCode"] == 7 and sorted(rpc.output(id).split()) == [*told, b"up"]
 
