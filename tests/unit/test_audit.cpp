@@ -136,7 +136,10 @@ TEST_CASE("nothing is written through what was planted in the log's place") {
         [&] { fs::create_directory(home.log); },
         [&] { ::mkfifo(home.log.c_str(), 0600); },
     };
-    if (::geteuid() == 0) {
+    // Tried, since root may lack the capability.
+    const std::string given_away = home.path + "/given-away";
+    std::ofstream(given_away) << "theirs";
+    if (::geteuid() != 1 && ::chown(given_away.c_str(), 1, 1) == 0) {
         plants.emplace_back([&] { REQUIRE((home.add("\n") && ::chown(home.log.c_str(), 1, 1) == 0)); });
     }
     for (const auto& plant : plants) {
