@@ -47,6 +47,15 @@ uint64_t number_after(std::string_view key, std::string_view text, int base) {
     return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
 }
 
+// A waiting child's timer can interrupt any of these before it has an effect. Lost, an answer hangs the
+// caller.
+long ask_listener(int listener, unsigned long request, const void* argument) {
+    long result = 0;
+    while ((result = ::syscall(SYS_ioctl, listener, request, argument)) < 0 && errno == EINTR) {
+    }
+    return result;
+}
+
 }  // namespace
 
 Fd open_quickly(int folder, const std::string& name, int flags, mode_t mode) {
@@ -71,7 +80,7 @@ void Caller::forget_open_files() {
 }
 
 bool Caller::is_waiting() const {
-    return ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) == 0;
+    return ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) == 0;
 }
 
 Result<std::string> Caller::bytes(uint64_t address, size_t count) const {
@@ -165,7 +174,7 @@ Fd Caller::borrow(int fd) const {
 int Caller::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) const {
     const seccomp_notif_addfd order{id_, flags, static_cast<uint32_t>(fd), 0,
                                     closes_on_exec ? uint32_t{O_CLOEXEC} : 0U};
-    return static_cast<int>(::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+    return static_cast<int>(ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
 }
 
 Reply Caller::deliver(Reply reply) const {
@@ -189,7 +198,7 @@ void Caller::answer(Reply reply) const {
     seccomp_notif_resp response{
         id_, std::max(last.value, 0L), static_cast<int32_t>(std::min(last.value, 0L)),
         last.kind == Reply::Kind::proceed ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0U};
-    ::syscall(SYS_ioctl, listener_, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    ask_listener(listener_, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 }  // namespace cordon::helper::broker

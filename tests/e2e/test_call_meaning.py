@@ -71,6 +71,27 @@ def test_opening_a_fifo_waits_for_the_other_end_or_a_signal(user, flags):
                       *flags, "--timeout=30s") == "124\na\nb"
 
 
+def test_each_of_many_waiting_calls_gets_its_own_answer(user, flags):
+    assert user.python("""
+        import collections, ctypes, threading, time
+        libc = ctypes.CDLL(None, use_errno=True)
+        outcomes = []
+        def read():
+            fd = libc.open(b"p", os.O_RDONLY)
+            outcomes.append(os.close(fd) if fd >= 0 else ctypes.get_errno())
+        os.mkfifo("p")
+        for _ in range(10):
+            readers = [threading.Thread(target=read) for _ in range(200)]
+            for each in readers:
+                each.start()
+            time.sleep(.05)
+            with open("p", "wb"):
+                for each in readers:
+                    each.join()
+        print(dict(collections.Counter(outcomes)))
+    """, *flags, "--timeout=50s") == "{None: 2000}"
+
+
 def test_the_standard_streams_can_be_opened_by_name(user, flags):
     script = "cat /dev/stdin > /dev/stdout; echo b >> /dev/fd/1; echo c >> /proc/self/fd/1;" \
              "cat <(echo d) >> /dev/stdout; cat /dev/stdin <<< e >> /dev/stdout"
