@@ -51,11 +51,15 @@ def descendants(pid):
     return found
 
 
+def adopt_orphans(adopts):
+    assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0) == 0
+
+
 class Family:
     """Adopts orphans, as init would, so that a survivor cannot get out of sight."""
 
     def __init__(self, machine):
-        assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+        adopt_orphans(True)
         self.machine = machine
         self.known = set()
         self.accept_those_present()
@@ -87,3 +91,5 @@ class Family:
         while left := [each for each in self.newcomers() if not each.is_zombie]:
             for each in left:
                 each.kill()
+        # Nobody would reap a later test's orphans, and a pid namespace cannot end before they are.
+        adopt_orphans(False)
