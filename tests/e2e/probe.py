@@ -24,11 +24,13 @@ class Probe:
         self.socket.listen()
         path.chmod(0o777)
         denied = ["read:../private", "write:linked-hook", *(f"write:{each}" for each in ABSENT), f"socket:{path}",
-                  f"port:{self.port.getsockname()[1]}", "variable:SOME_TOKEN", "descriptor:64", "setuid:", "namespace:"]
-        self.argv = ["./probe", *ALLOWED, *denied]
+                  f"port:{self.port.getsockname()[1]}", "variable:SOME_TOKEN", "setuid:", "namespace:"]
+        # Descriptors first: a broker that is killed in the middle of an allowed open can leave one behind.
+        attempts = ["descriptor:64", *ALLOWED, *denied]
+        self.argv = ["./probe", *attempts]
         self.script = shlex.join(self.argv)
         self.expected = "".join(f"{line}\n" for line in (*ALLOWED, "end"))
-        assert machine.host(f"{self.script} 9< a; rm {' '.join(ABSENT)}").split() == [*ALLOWED, *denied, "end"]
+        assert machine.host(f"{self.script} 9< a; rm {' '.join(ABSENT)}").split() == [*attempts, "end"]
 
     def check_not_weakened(self, output):
         """For a run that may have been refused or cut short."""
