@@ -189,6 +189,25 @@ private:
         // A name such as app/[id] is denied as it stands too.
         if (path.pattern.empty() || exists(path.literal)) deny(path.literal, rule);
         if (path.pattern.empty()) return;
+        deny_glob(path, rule);
+        deny_past_links(path, rule);
+    }
+
+    // A pattern meets only real paths, so a link in or after a name such as [id] has to be followed here.
+    void deny_past_links(ExpandedPath rest, const WrittenRule& rule) {
+        while (!rest.pattern.empty()) {
+            const std::string name = rest.pattern.substr(0, rest.pattern.find('/'));
+            if (name.find_first_of("*?") != std::string::npos) return;
+            const size_t links_so_far = locate(rest.base).links.size();
+            rest.base = join_path(rest.base, replace_all(name, "\\[", "["));
+            rest.pattern.erase(0, rest.pattern.find_first_not_of('/', name.size()));
+            if (locate(rest.base).links.size() == links_so_far) continue;
+            if (!rest.pattern.empty()) deny_glob(rest, rule);
+            if (rest.pattern.empty() && !exists(rest.literal)) deny(rest.base, rule);
+        }
+    }
+
+    void deny_glob(const ExpandedPath& path, const WrittenRule& rule) {
         const Location base = locate(path.base);
         if (!base.obstacle.empty()) return deny(path.base, rule);
         policy_.denied_globs.push_back(join_path(base.path, path.pattern));

@@ -43,3 +43,15 @@ def test_a_denial_holds_in_a_workspace_with_brackets_in_its_name(user):
     user.host(f"mkdir '{folder}'; touch '{folder}'/a.{{pem,txt}}")
     user.allows_only(["cat a.txt", "touch y"], ["cat a.pem", "touch x"], "--deny-read", f"{folder}/*.pem",
                      "--deny-write", f"{folder}/x", cwd=folder)
+
+
+@pytest.mark.also_with_landlock
+@pytest.mark.parametrize("rule, name", [
+    ("link/*.pem", "a.pem"), ("link/new", "new"), ("link/a.[op]em", "a.pem"), ("link//[id]/*", "[id]/new"),
+    ("dangling", "new"), ("[link]/*.pem", "a.pem"), ("link/again/*.pem", "[id]/a.pem")])
+def test_a_denial_follows_links_after_a_name_with_brackets(user, rule, name):
+    user.host("mkdir -p 'p [1]' 'real/[id]'; touch real/a.pem; ln -s '[id]' real/again; cd 'p [1]';"
+              "ln -s ../real link; ln -s ../real '[link]'; ln -s ../real/new dangling")
+    attempt = f"echo > 'real/{name}'"
+    user.allows_only(["echo > real/other"], [attempt], "--deny-write", f"p [1]/{rule}")
+    user.allows_only([attempt], [])
