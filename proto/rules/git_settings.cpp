@@ -59,9 +59,10 @@ Status check_git_settings(std::string_view before, std::string_view after, const
         return each.is_include() || each.is("core", "hookspath");
     });
     // A later value would override the user's own.
-    const bool are_merge_options_fixed = std::ranges::any_of(
-        old_config.settings,
-        [&](const GitSetting& each) { return each.key == "mergeoptions" && !is_harmless(each, policy); });
+    const bool are_merge_options_fixed =
+        std::ranges::any_of(old_config.settings, [&](const GitSetting& each) {
+            return each.is_include() || (each.key == "mergeoptions" && !is_harmless(each, policy));
+        });
     for (GitConfig* config : {&old_config, &new_config}) {
         std::erase_if(config->settings, [&](const GitSetting& each) {
             return is_harmless(each, policy) && !(is_bare_fixed && each.is("core", "bare")) &&

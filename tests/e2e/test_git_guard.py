@@ -185,10 +185,11 @@ def test_settings_change_only_in_harmless_keys(repository):
         "mine", "git@a.test:r", ".git/config"]
 
 
-def test_the_users_own_merge_options_cannot_be_overridden(repository):
+@pytest.mark.parametrize("command", ["git config", "git config include.path ../more; git config -f more"])
+def test_the_users_own_merge_options_cannot_be_overridden(repository, command):
     add = "git config --add branch.main.mergeoptions --ff"
     repository.works(add)
-    repository.host("git config branch.main.mergeoptions --verify-signatures")
+    repository.host(f"{command} branch.main.mergeoptions --verify-signatures")
     repository.fails(add)
 
 
