@@ -1,8 +1,10 @@
 #include "native-helper/broker/aside.hpp"
 
+#include <sys/socket.h>
 #include <sys/time.h>
 
 #include <csignal>
+#include <ctime>
 
 namespace cordon::helper::broker {
 namespace {
@@ -29,6 +31,13 @@ void set_ticking(bool on) {
     ::sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, nullptr);
 }
 
+// steady_clock is in the part of the C++ library that the helper does not link.
+std::chrono::nanoseconds now() {
+    timespec time{};
+    ::clock_gettime(CLOCK_MONOTONIC, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
 
 Ticking::Ticking() {
@@ -41,6 +50,19 @@ Ticking::Ticking() {
 
 Ticking::~Ticking() {
     if (--timers == 0) set_ticking(false);
+}
+
+SendTimeout::SendTimeout(int socket) {
+    timeval limit{};
+    socklen_t size = sizeof limit;
+    ::getsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, &size);
+    // More would overflow the clock.
+    if ((limit.tv_sec == 0 && limit.tv_usec == 0) || limit.tv_sec > INT32_MAX) return;
+    end_ = now() + std::chrono::seconds(limit.tv_sec) + std::chrono::microseconds(limit.tv_usec);
+}
+
+bool SendTimeout::has_passed() const {
+    return end_ && now() >= *end_;
 }
 
 pid_t step_aside(const Caller& caller, std::vector<int> kept) {

@@ -3,6 +3,8 @@
 
 #include <poll.h>
 
+#include <chrono>
+
 #include "native-helper/broker/caller.hpp"
 
 namespace cordon::helper::broker {
@@ -14,6 +16,16 @@ public:
     Ticking(const Ticking&) = delete;
     Ticking& operator=(const Ticking&) = delete;
     ~Ticking();
+};
+
+// The end of the wait that a socket's SO_SNDTIMEO allows, which each tick would otherwise start anew.
+class SendTimeout {
+public:
+    explicit SendTimeout(int socket);
+    bool has_passed() const;
+
+private:
+    std::optional<std::chrono::nanoseconds> end_;
 };
 
 // Like fork. In the child only `kept` and the listener are open.

@@ -47,8 +47,8 @@ uint64_t number_after(std::string_view key, std::string_view text, int base) {
     return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
 }
 
-// A waiting child's timer can interrupt any of these before it has an effect. Lost, an answer hangs the
-// caller.
+// A waiting child's timer can interrupt its requests before they have an effect, and a lost answer hangs the
+// caller. Such a child never adds a descriptor and answers in one, which could not be repeated.
 long ask_listener(int listener, unsigned long request, const void* argument) {
     long result = 0;
     while ((result = ::syscall(SYS_ioctl, listener, request, argument)) < 0 && errno == EINTR) {

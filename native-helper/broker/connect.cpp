@@ -127,11 +127,13 @@ Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
     return Error{{}, ETIMEDOUT};
 }
 
-// 0 if it is connected, or may yet be.
-int await_gate(const Caller& caller, int verdicts, bool can_wait) {
+// 0 if it is connected, or may yet be. A signal gives 0 too: restarted, the call would dial again, for ever
+// if signals come faster than the dial.
+int await_gate(const Caller& caller, int verdicts, bool can_wait, const SendTimeout& timeout) {
     for (int ticks_left = patience_with_gate; can_wait || ticks_left > 0; --ticks_left) {
         pollfd answer{verdicts, POLLIN, 0};
         if (::poll(&answer, 1, -1) <= 0) {
+            if (timeout.has_passed()) return EINPROGRESS;
             if (interruption_of(caller)) break;
             continue;
         }
@@ -145,6 +147,7 @@ int await_gate(const Caller& caller, int verdicts, bool can_wait) {
 
 Reply connect_through_gate(const Request& request, int socket, const Endpoint& wanted) {
     const int channel = request.context->channel;
+    const SendTimeout timeout(blocks(socket) ? socket : -1);
     return wait_aside(request.caller, {socket, channel}, [&] {
         Result<Fd> far = connect_to_ourselves(socket, wanted);
         Result<control::ChannelPair> verdicts = control::make_channel();
@@ -154,10 +157,11 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
                           std::array{far->get(), verdicts->far.get()})) {
             far->reset();
             verdicts->far.reset();
-            failure =
-                await_gate(request.caller, verdicts->near.get(), blocks(socket) || wanted.is_loopback());
+            failure = await_gate(request.caller, verdicts->near.get(), blocks(socket) || wanted.is_loopback(),
+                                 timeout);
         }
         if (failure == 0) return Reply();
+        if (failure == EINPROGRESS) return Reply::failure(failure);
         // As if it had never been connected.
         connect_once(socket, std::string(sizeof(sockaddr), '\0'));
         socket_option(socket, SO_ERROR);
@@ -210,7 +214,14 @@ Reply connect_plainly(const Request& request, int socket, const std::string& add
     const bool can_wait = blocks(socket);
     Reply reply = connect_without_waiting(socket, address, can_wait);
     if (!can_wait || !is_pending(reply)) return reply;
-    return wait_aside(request.caller, {socket, handle}, [&] { return connect_once(socket, address); });
+    const SendTimeout timeout(socket);
+    return wait_aside(request.caller, {socket, handle}, [&] {
+        Reply again = connect_once(socket, address);
+        const bool has_timed_out =
+            again.value == -EALREADY || (again.value == -EINTR && timeout.has_passed());
+        if (!has_timed_out) return again;
+        return Reply::failure(family_of(address) == AF_UNIX ? EAGAIN : EINPROGRESS);
+    });
 }
 
 Reply connect_to_internet(const Request& request, int socket, const std::string& address) {

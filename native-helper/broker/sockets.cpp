@@ -213,9 +213,10 @@ Reply send_datagram(const Request& request, int real, std::string address, const
         request.caller.is_nonblocking(request.first.folder)) {
         return reply;
     }
+    const SendTimeout timeout(request.caller.borrow(request.first.folder).get());
     return wait_aside(request.caller, {real, destination->handle.get()}, [&] {
         Reply again = send();
-        if (again.value != -EAGAIN) return again;
+        if (again.value != -EAGAIN || timeout.has_passed()) return again;
         // An unconnected socket cannot be polled for room at one address.
         ::usleep(1000);
         return Reply::failure(EINTR);

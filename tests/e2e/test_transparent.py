@@ -9,7 +9,7 @@ import pytest
 from conftest import IN_AN_IMAGE, WITH_NAMESPACES, label, make_machine
 from machine import eventually
 from network import LOGIN, built, refuse_pidfd_getfd
-from world import CLOSED, ECHO, FAR, FAR6, LATE, LOCAL_PORT, NEAR, PARENT, SINK
+from world import CLOSED, ECHO, FAR, FAR6, LATE, LOCAL_PORT, NEAR, PARENT, SILENT6, SINK
 
 pytestmark = pytest.mark.also_with_landlock
 
@@ -283,6 +283,17 @@ def test_a_closed_server_frees_its_port_and_many_sockets_exhaust_nothing(anywher
             direct("127.0.0.1", 5000)
         assert outcome(direct, "127.0.0.1", 5000) == "ECONNREFUSED"
     """, *ALLOW)
+
+
+def test_a_send_timeout_ends_the_wait_for_a_silent_host(anywhere):
+    assert anywhere.python(f"""
+        import struct
+        def attempt(address, seconds, microseconds):
+            sock = socket.socket(socket.AF_INET6)
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", seconds, microseconds))
+            return outcome(sock.connect, (address, {ECHO}))
+        print(attempt("{SILENT6}", 0, 100_000), attempt("{FAR6}", 30, 0))
+    """, *rules(anywhere, [f"[{SILENT6}]", f"[{FAR6}]"])) == "EINPROGRESS ok"
 
 
 def test_without_the_broker_localhost_is_refused(user, net):

@@ -184,6 +184,41 @@ def test_a_full_backlog_holds_up_its_caller_and_nothing_else(anywhere):
     """, "--timeout", "60s")
 
 
+def impatiently(machine, microseconds, code):
+    """What the code prints, which must be the same outside."""
+    script = machine.python_script(f"""
+        import struct
+        def impatient(sock):
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, {microseconds}))
+            return sock
+        {code}
+        os.remove("s")
+    """)
+    inside = machine.works(script, "--timeout", "30s").split()
+    assert inside == machine.host(script).split()
+    return inside
+
+
+@pytest.mark.parametrize("microseconds", [5000, 100_000])
+def test_a_send_timeout_ends_a_wait_to_connect(anywhere, microseconds):
+    assert impatiently(anywhere, microseconds, """
+        server, first = bound("s", backlog=0), connected("s")
+        print(outcome(impatient(unix()).connect, "s"))
+        server = socket.create_server(("127.0.0.1", 0), backlog=0)
+        first = direct(*server.getsockname())
+        print(outcome(impatient(socket.socket()).connect, server.getsockname()))
+    """) == ["EAGAIN", "EINPROGRESS"]
+
+
+def test_a_send_timeout_ends_a_datagrams_wait_for_room(user):
+    assert impatiently(user, 100_000, """
+        server, sender = bound("s", socket.SOCK_DGRAM), impatient(unix(socket.SOCK_DGRAM))
+        while (sent := outcome(sender.sendto, b"x", "s")) == "ok":
+            pass
+        print(sent)
+    """) == ["EAGAIN"]
+
+
 def test_runs_of_a_kept_sandbox_share_sockets_and_other_sandboxes_do_not(user, rpc):
     kept, names = rpc.open(), r'["/tmp/s", "s", "\0s"]'
     rpc.background(user.python_script(f"held = list(map(bound, {names})); print(flush=True); input()"),
