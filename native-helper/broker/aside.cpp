@@ -4,7 +4,8 @@
 #include <sys/time.h>
 
 #include <csignal>
-#include <ctime>
+
+#include "native-helper/broker/clock.hpp"
 
 namespace cordon::helper::broker {
 namespace {
@@ -31,13 +32,6 @@ void set_ticking(bool on) {
     ::sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, nullptr);
 }
 
-// steady_clock is in the part of the C++ library that the helper does not link.
-std::chrono::nanoseconds now() {
-    timespec time{};
-    ::clock_gettime(CLOCK_MONOTONIC, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
 }  // namespace
 
 Ticking::Ticking() {
@@ -58,11 +52,11 @@ SendTimeout::SendTimeout(int socket) {
     ::getsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, &size);
     // More would overflow the clock.
     if ((limit.tv_sec == 0 && limit.tv_usec == 0) || limit.tv_sec > INT32_MAX) return;
-    end_ = now() + std::chrono::seconds(limit.tv_sec) + std::chrono::microseconds(limit.tv_usec);
+    end_ = nanoseconds_now() + (limit.tv_sec * nanoseconds_per_second) + (limit.tv_usec * 1000);
 }
 
 bool SendTimeout::has_passed() const {
-    return end_ && now() >= *end_;
+    return end_ && nanoseconds_now() >= *end_;
 }
 
 pid_t step_aside(const Caller& caller, std::vector<int> kept) {

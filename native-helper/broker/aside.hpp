@@ -3,8 +3,6 @@
 
 #include <poll.h>
 
-#include <chrono>
-
 #include "native-helper/broker/caller.hpp"
 
 namespace cordon::helper::broker {
@@ -25,7 +23,7 @@ public:
     bool has_passed() const;
 
 private:
-    std::optional<std::chrono::nanoseconds> end_;
+    std::optional<int64_t> end_;
 };
 
 // Like fork. In the child only `kept` and the listener are open.

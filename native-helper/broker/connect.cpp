@@ -147,7 +147,8 @@ int await_gate(const Caller& caller, int verdicts, bool can_wait, const SendTime
 
 Reply connect_through_gate(const Request& request, int socket, const Endpoint& wanted) {
     const int channel = request.context->channel;
-    const SendTimeout timeout(blocks(socket) ? socket : -1);
+    const bool is_blocking = blocks(socket);
+    const SendTimeout timeout(is_blocking ? socket : -1);
     return wait_aside(request.caller, {socket, channel}, [&] {
         Result<Fd> far = connect_to_ourselves(socket, wanted);
         Result<control::ChannelPair> verdicts = control::make_channel();
@@ -157,7 +158,7 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
                           std::array{far->get(), verdicts->far.get()})) {
             far->reset();
             verdicts->far.reset();
-            failure = await_gate(request.caller, verdicts->near.get(), blocks(socket) || wanted.is_loopback(),
+            failure = await_gate(request.caller, verdicts->near.get(), is_blocking || wanted.is_loopback(),
                                  timeout);
         }
         if (failure == 0) return Reply();

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 
 #include <climits>
-#include <ctime>
 
+#include "native-helper/broker/clock.hpp"
 #include "native-helper/broker/context.hpp"
 #include "proto/folders.hpp"
 #include "proto/rules/paths.hpp"
@@ -19,12 +19,6 @@ using Kind = Ruling::Kind;
 
 // Every other broker waits meanwhile.
 constexpr int64_t longest_search = 300'000'000;
-
-int64_t nanoseconds_now() {
-    timespec now{};
-    (void)::clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
-}
 
 std::optional<Place> find_entry(const Request& request, const Operand& operand) {
     Result<Place> place = request.find(operand, Last::entry);
