@@ -39,12 +39,13 @@ if get_option('fuzz')
   subdir_done()
 endif
 subdir('packaging')
-alias_target('generated-headers', syscall_groups, policy_data, units)
+generated_headers = [syscall_groups, policy_data, units]
 subdir('proto')
 if host_machine.system() == 'linux'
   subdir('native-helper')
 endif
 subdir('orchestrator')
+alias_target('generated-headers', generated_headers)
 if get_option('tests') and host_machine.system() == 'linux'
   subdir('tests')
 endif

@@ -8,6 +8,7 @@
 #include "native-helper/capabilities.hpp"
 #include "native-helper/landlock.hpp"
 #include "proto/control.hpp"
+#include "proto/kernel.hpp"
 #include "proto/passing.hpp"
 
 namespace cordon::helper {
@@ -33,7 +34,7 @@ Status install_filter(Confinement& confinement, uint32_t& applied) {
     // taken up.
     constexpr unsigned wait_killable = 1U << 5U;
     ::fcntl(confinement.handover, F_SETFD, FD_CLOEXEC);
-    for (const unsigned extra : {wait_killable, 0U}) {
+    for (const unsigned extra : {wait_killable | restart_before_receipt, wait_killable, 0U}) {
         const std::array listener{static_cast<int>(::syscall(
             SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | extra, &program))};
         if (listener[0] < 0) continue;

@@ -27,9 +27,12 @@ subdir('trust/tokens')
 
 # A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
 system = host_machine.system()
-more_logic += files('rpc/owner_' + system + '.cpp', 'support/platform_' + system + '.cpp')
+foreach name : ['backends/preload/library', 'rpc/owner', 'support/platform']
+  more_logic += files(name + '_' + system + '.cpp')
+endforeach
 if system == 'linux'
   subdir('backends/podman')
+  subdir('backends/preload')
   more_logic += files(
     'backends/bwrap/arguments.cpp',
     'backends/bwrap/furnish.cpp',

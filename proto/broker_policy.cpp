@@ -5,7 +5,8 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<bool BrokerPolicy::*>, 11> switches{{
+constexpr std::array<Named<bool BrokerPolicy::*>, 12> switches{{
+    {"preloads", &BrokerPolicy::preloads},
     {"guards", &BrokerPolicy::guards},
     {"allowGitConfig", &BrokerPolicy::allow_git_config},
     {"opensForReading", &BrokerPolicy::opens_for_reading},
@@ -19,14 +20,13 @@ constexpr std::array<Named<bool BrokerPolicy::*>, 11> switches{{
     {"confinesHostsNetwork", &BrokerPolicy::confines_hosts_network},
 }};
 
-constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
+constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
     {"pinnedLinks", &BrokerPolicy::pinned_links},
     {"private", &BrokerPolicy::private_folders},
     {"brokered", &BrokerPolicy::brokered},
     {"tops", &BrokerPolicy::tops},
     {"caches", &BrokerPolicy::caches},
-    {"protectedNames", &BrokerPolicy::protected_names},
-    {"harmlessGitKeys", &BrokerPolicy::harmless_git_keys},
+    {"abandonedWorktrees", &BrokerPolicy::abandoned_worktrees},
     {"sockets", &BrokerPolicy::sockets},
 }};
 
@@ -38,8 +38,18 @@ Json to_json(const BrokerPolicy& policy) {
     for (const auto& [key, member] : lists) json.set(key, Json::list(policy.*member));
     Json hooks = Json::array();
     for (const RelativeHooks& each : policy.relative_hooks) {
-        hooks.add(Json::list(std::array{each.tree, each.path}));
+        hooks.add(Json::list(std::array{each.tree, each.path}).add(Json::boolean(each.is_global)));
     }
+    Json names = Json::object();
+    for (const ProtectedName& each : policy.protected_names) names.set(each.pattern, Json::bytes(each.tool));
+    Json ranges = Json::array();
+    for (const LockRange& each : policy.lock_ranges) {
+        ranges.add(Json::array()
+                       .add(Json::integer(static_cast<int64_t>(each.start)))
+                       .add(Json::integer(static_cast<int64_t>(each.length))));
+    }
+    json.set("protectedNames", std::move(names)).set("lockRanges", std::move(ranges));
+    json.set("home", Json::bytes(policy.home));
     json.set("relativeHooks", std::move(hooks));
     Json ports = Json::array();
     for (const uint16_t port : policy.engine_ports) ports.add(Json::integer(port));
@@ -66,15 +76,24 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
         PathRules(read_resolved_rules(root.required("allow")), read_resolved_rules(root.required("deny")));
     policy.globs = read_resolved_globs(root.required("globs"));
     for (const Field& entry : root.required("relativeHooks").elements()) {
-        const std::vector<std::string> pair = entry.texts();
-        if (pair.size() != 2 || split(pair[1], '/').empty()) return error(name, " is malformed");
-        policy.relative_hooks.push_back({pair[0], pair[1]});
+        const std::vector<Field> parts = entry.elements();
+        if (parts.size() != 3 || split(parts[1].text(), '/').empty()) return error(name, " is malformed");
+        policy.relative_hooks.push_back({parts[0].text(), parts[1].text(), parts[2].boolean()});
     }
+    for (const Field& entry : root.required("protectedNames").members()) {
+        policy.protected_names.push_back({std::string(entry.key()), entry.text()});
+    }
+    for (const Field& entry : root.required("lockRanges").elements()) {
+        const std::vector<Field> parts = entry.elements();
+        if (parts.size() != 2) return error(name, " is malformed");
+        policy.lock_ranges.push_back({parts[0].integer(0, INT64_MAX), parts[1].integer(1, INT64_MAX)});
+    }
+    policy.home = root.required("home").text();
     for (const Field& port : root.required("enginePorts").elements()) {
         policy.engine_ports.push_back(static_cast<uint16_t>(port.integer(1, UINT16_MAX)));
     }
     for (const Field& entry : root.required("shownInstead").elements()) {
-        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").text()});
+        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").bytes()});
     }
     policy.scratch = root.required("scratch").text();
     policy.shared_memory = root.required("sharedMemory").text();

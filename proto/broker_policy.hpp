@@ -18,6 +18,20 @@ struct GlobRule {
 struct RelativeHooks {
     std::string tree;
     std::string path;
+    bool is_global = false;  // and so in every other repository too
+};
+
+struct ProtectedName {
+    std::string pattern;  // in lower case: a glob for one name, or a folder's name, a slash and such a glob
+    std::string tool;     // that obeys it
+};
+
+// A part of the file that all of a user's brokers lock.
+struct LockRange {
+    uint64_t start = 0;
+    uint64_t length = 0;
+
+    auto operator<=>(const LockRange&) const = default;
 };
 
 // A file that the command reads with other content.
@@ -29,6 +43,11 @@ struct ShownInstead {
 // A sandbox's loopback has this address too, since resolvers ask for IPv4 only on a host that has some.
 // Those after it stand in for names.
 inline constexpr std::array<uint8_t, 4> sandbox_address{198, 18, 0, 1};
+
+// An empty file that can be read in a brokered sandbox, and nowhere else.
+inline constexpr std::string_view inside_marker = "/dev/.cordon/only-inside";
+// ASan stops a program unless the name of its first library holds its own.
+inline constexpr std::string_view preloaded_library = "/dev/.cordon/restart-calls-before-libasan.so";
 
 struct BrokerPolicy {
     // Otherwise it only makes the renames and links across folders that Landlock ABI 1 forbids.
@@ -43,10 +62,14 @@ struct BrokerPolicy {
 
     std::vector<std::string> tops;    // of the trees in which names are protected
     std::vector<std::string> caches;  // where they are not, whatever is around
-    std::vector<std::string> protected_names;
-    std::vector<std::string> harmless_git_keys;
+    std::vector<ProtectedName> protected_names;
     std::vector<RelativeHooks> relative_hooks;
+    std::vector<std::string> abandoned_worktrees;  // entries whose folder is gone on the host too
+    std::string home;                              // for ~ in git's settings
     bool allow_git_config = false;
+    std::vector<LockRange> lock_ranges;  // sorted
+
+    bool preloads = false;  // commands get `preloaded_library`
 
     bool opens_for_reading = false;  // since a mount alone could lose a denial
     bool traces = false;

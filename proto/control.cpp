@@ -85,6 +85,8 @@ void each_field(auto& codec, Some<Request> auto& request) {
     codec.field(request.most_memory);
     codec.field(request.most_processes);
     codec.field(request.most_cpu_seconds);
+    codec.field(request.usual_most_processes);
+    codec.field(request.private_folders);
     codec.field(request.has_cgroup);
     codec.field(request.has_lock);
     codec.field(request.may_signal_other_runs);

@@ -14,7 +14,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "3";
+inline constexpr std::string_view protocol = "4";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -43,6 +43,9 @@ enum class Type : uint32_t {
     dial,         // number is the port and text the 16 bytes of the address, then the process; passes the
                   // connection, and a
                   // channel for the answers: `ready` if it is allowed, then `socket`, or `failed` with errno
+    may_reach,    // text is HOST:PORT, or a path of the host's that must not exist; passes a channel for the
+                  // answer, which is `ready` or `failed`
+    lingering,    // answers `await_leftovers`: text names those that are still there
     exited,       // number is the raw wait status; text is CPU microseconds and peak bytes
     tree_ended,   // like exited, and nothing that the command started is left
 
@@ -50,6 +53,8 @@ enum class Type : uint32_t {
     signal_command,     // number is the signal
     signal_group,       // the same, for the command's process group
     signal_foreground,  // the same, for whichever group has the terminal
+    signal_tree,        // the same, for all that the run has started
+    await_leftovers,    // once the command has exited: let what it left finish, while that is working
     kill_tree,
 };
 
@@ -105,8 +110,10 @@ struct Request {
     uint64_t most_memory = 0;
     uint64_t most_processes = 0;
     uint64_t most_cpu_seconds = 0;
-    bool has_cgroup = false;  // an open cgroup.procs is passed
-    bool has_lock = false;    // the brokers' lock is passed last
+    uint64_t usual_most_processes = 0;         // where the policy sets no limit on them
+    std::vector<std::string> private_folders;  // those that are in memory
+    bool has_cgroup = false;                   // an open cgroup.procs is passed
+    bool has_lock = false;                     // the brokers' lock is passed last
     bool may_signal_other_runs = false;
 
     bool operator==(const Request&) const = default;

@@ -72,6 +72,13 @@ int usable_landlock_abi(int cap) {
     return static_cast<int>(std::clamp<long>(abi, 0, cap));
 }
 
+bool restarts_brokered_calls() {
+    // The kernel looks at the flags before the filter.
+    return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                     SECCOMP_FILTER_FLAG_NEW_LISTENER | restart_before_receipt, nullptr) != 0 &&
+           errno == EFAULT;
+}
+
 std::string obstacle_to_broker() {
     const Fd yama(::open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC));
     if (yama && trim(*read_all(yama.get(), 16)) > "1") {

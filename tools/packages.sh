@@ -34,6 +34,7 @@ test  python3-jsonschema /usr/lib/python3*/*-packages/jsonschema
 test  python3-pip       /usr/bin/pip3
 test  python3-venv      /usr/lib/python3*/ensurepip
 test  git               /usr/bin/git
+test  git-lfs           /usr/bin/git-lfs
 test  curl              /usr/bin/curl
 test  procps            /usr/bin/ps
 test  iproute2          /bin/ip

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "native-helper/broker/clock.hpp"
+#include "native-helper/clock.hpp"
 
 namespace cordon::helper::broker {
 namespace {

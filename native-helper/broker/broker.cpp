@@ -202,8 +202,8 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
 
 Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
                pid_t supervisor)
-    : context_{&policy,           Guard(policy),     &made,           channel,
-               Reporter(channel), landlock_abi == 1, std::move(lock), supervisor} {}
+    : context_{&policy,           Guard(policy),   &made,     channel, Reporter(channel), Questions(channel),
+               landlock_abi == 1, std::move(lock), supervisor} {}
 
 void Broker::note_handed(int fd) {
     if (!context_.policy->own_mounts) context_.handed.add(fd);
@@ -245,20 +245,19 @@ void Broker::serve(std::span<const pollfd> watched) {
 
 void Broker::on_children_reaped() {
     forget_ended_waits();
+    context_.edits_in_place.advance(context_.reporter);
     context_.loans.drop_connected();
 }
 
 void Broker::advance() {
     end_abandoned_waits();
     context_.datagrams.advance();
-    for (Drafts::Rejection& each : context_.drafts.advance(*context_.policy)) {
-        context_.reporter.report(
-            {"write", std::move(each.path), each.reason + ", so it is left empty", std::move(each.process)});
-    }
+    context_.drafts.advance(context_);
     context_.reporter.send_new();
 }
 
 void Broker::flush() {
+    context_.edits_in_place.advance(context_.reporter);
     advance();
     context_.reporter.flush();
 }
@@ -271,12 +270,14 @@ void Broker::serve_call() {
         return;
     }
     const Caller caller(listener_.get(), call);
+    context_.edits_in_place.advance(context_.reporter);
     Reply reply = decide(caller, call.data);
     context_.reporter.send_new();
     if (reply.kind == Reply::Kind::try_later) {
         put_off_ = call;
-        return;
+        return context_.questions.wait_a_moment();
     }
+    context_.questions.forget();
     if (reply.kind == Reply::Kind::descriptor && shares_cpu_) {
         const OnOurCpu together(caller);
         reply.may_overtake = reply.may_overtake && !together.holds();

@@ -40,7 +40,7 @@ private:
     Fd listener_;
     bool shares_cpu_ =
         false;  // with each caller; on such a kernel no signal can interrupt a call that is taken up
-    std::optional<seccomp_notif> put_off_;  // until the lock is free, so that the reaper can still be heard
+    std::optional<seccomp_notif> put_off_;  // for the lock or an answer, while the reaper can be heard
     std::vector<seccomp::Verdict> verdicts_;
 };
 

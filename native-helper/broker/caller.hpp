@@ -26,7 +26,7 @@ struct Reply {
         proceed,     // the kernel performs it, under the command's own rights
         given,       // by someone else
         try_alone,   // must be judged again while no other broker acts
-        try_later,   // the lock could not be had
+        try_later,   // the lock could not be had, or the engine has a question to answer
     };
     Kind kind = Kind::value;
     long value = 0;

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "native-helper/broker/processes.hpp"
+#include "proto/rules/git_files.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -52,11 +53,15 @@ bool is_brokers_to_open(const Context& context, const Place& place) {
 
 }  // namespace
 
+void Context::forget_what_may_have_changed() const {
+    // The user's own changes to git's settings are noticed within a second.
+    const auto now = static_cast<uint64_t>(::time(nullptr));
+    made->assume_unchanged_since(lock.generation() + now, lock.settings_generation() + now);
+}
+
 Result<Place> Request::find(const Operand& operand, Last last) const {
     if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
-    // The user's own changes to git's settings are noticed within a second.
-    context->made->assume_unchanged_since(context->lock.generation() +
-                                          static_cast<uint64_t>(::time(nullptr)));
+    context->forget_what_may_have_changed();
     std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
     const BrokerPolicy& policy = *context->policy;
     if (!policy.shared_memory.empty() && is_beneath(path, "/dev/shm") &&
@@ -112,9 +117,21 @@ void Request::adopt_umask() const {
     ::umask(static_cast<mode_t>(caller.status("Umask", 8)));
 }
 
+Reply dead_end(int number) {
+    const bool lies_in_files = contains(std::array{ENOENT, ENOTDIR, ELOOP, EEXIST, EISDIR}, number);
+    return lies_in_files ? Reply::failure(number) : Reply::proceed();
+}
+
+Reply refuse(const Request& request, const std::string& path, const Error& cause) {
+    if (cause.number == EAGAIN) return {Reply::Kind::try_later};
+    if (cause.number != 0) return Reply::failure(cause.number);
+    request.report("write", path, {Kind::forbidden, cause.message});
+    return Reply::failure(EACCES);
+}
+
 std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
                          Ruling& ruling) {
-    const Context& context = *request.context;
+    Context& context = *request.context;
     if (place.is_foreign) return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
     ruling = request.judge(deed, place);
     if (ruling.denies()) {
@@ -127,7 +144,8 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     if (ruling.denies()) return Reply::failure(EACCES);
     // mv then copies, and each name is judged.
     if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);
-    if (ruling.kind == Kind::if_safe_for_git && !context.lock.is_held_alone()) {
+    if ((ruling.kind == Kind::if_safe_for_git || ruling.kind == Kind::edited_aside) &&
+        !context.lock.is_held_alone()) {
         return Reply{Reply::Kind::try_alone};
     }
     if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
@@ -137,20 +155,22 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     const bool completes =
         context.made->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"))
             .value_or(true);
-    const Status safe = completes ? secure_git_folder(folder, *context.policy) : Status();
-    ruling = safe ? Ruling() : Ruling{Kind::forbidden, safe.failure().message};
-    if (safe) return std::nullopt;
-    request.report("write", place.path, ruling);
-    return Reply::failure(EACCES);
+    Status safe;
+    if (completes) {
+        safe = deed == Deed::put_link ? error("it would make a git folder with a link in it")
+                                      : secure_git_folder(context, folder, folder);
+    }
+    if (!safe) return refuse(request, place.path, safe.failure());
+    // A folder's content is still to be checked.
+    if (!completes || deed != Deed::put_folder) ruling = {};
+    return std::nullopt;
 }
 
 std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed) {
     Ruling ruling;
     std::optional<Reply> reply = vet(request, deed, place, may_proceed, ruling);
     if (reply || ruling.kind == Kind::allowed) return reply;
-    request.report("write", place.path,
-                   {Kind::forbidden, "git obeys it, and its content cannot be checked this way"});
-    return Reply::failure(EACCES);
+    return refuse(request, place.path, error(cannot_be_checked));
 }
 
 }  // namespace cordon::helper::broker

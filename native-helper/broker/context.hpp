@@ -4,10 +4,13 @@
 #include <fcntl.h>
 
 #include "native-helper/broker/datagrams.hpp"
+#include "native-helper/broker/drafts.hpp"
+#include "native-helper/broker/edits_in_place.hpp"
 #include "native-helper/broker/git.hpp"
 #include "native-helper/broker/loans.hpp"
 #include "native-helper/broker/lock.hpp"
 #include "native-helper/broker/made.hpp"
+#include "native-helper/broker/questions.hpp"
 #include "native-helper/broker/reporter.hpp"
 #include "native-helper/broker/unmounted.hpp"
 
@@ -19,11 +22,13 @@ struct Context {
     const Made* made;
     int channel;
     Reporter reporter;
+    Questions questions;
     bool moves_everything = false;  // on Landlock ABI 1
     Lock lock;
     pid_t supervisor = 0;
 
     Drafts drafts;
+    EditsInPlace edits_in_place;
     Loans loans;
     Datagrams datagrams;
     HandedFiles handed;
@@ -31,6 +36,9 @@ struct Context {
     std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
     // What was created for the current call, should the caller have no room for its descriptor.
     std::optional<Place> just_created;
+
+    // For before each look at the file system.
+    void forget_what_may_have_changed() const;
 };
 
 struct Operand {
@@ -63,6 +71,13 @@ struct Request {
     // for.
     void adopt_umask() const;
 };
+
+// For a call that cannot be performed. If the cause lies in the file system it is the answer: the kernel
+// would look again, by when the cause may be gone, and the command has no rights of its own to go on with.
+// For any other cause, the kernel knows the exact errno.
+Reply dead_end(int number);
+// For what a check of content or a system call has stopped.
+Reply refuse(const Request& request, const std::string& path, const Error& cause);
 
 // Nothing if the broker is to do the deed. With `may_proceed`, one outside the brokered trees is left to the
 // kernel. `ruling` is left for those that have a condition.

@@ -26,10 +26,10 @@ Result<Made> Made::create() {
     return made;
 }
 
-// A polynomial at a secret point, in place of the birth that sockets lack.
-Details Made::socket_with(const Details& socket, std::string_view fact) const {
+// A polynomial at a secret point, in place of its birth.
+Details Made::with_fact(const Details& file, std::string_view fact) const {
     constexpr uint64_t prime = (uint64_t{1} << 61U) - 1;
-    Details marked = socket;
+    Details marked = file;
     marked.born = 1;
     for (const char letter : fact) {
         marked.born = static_cast<uint64_t>(

@@ -14,8 +14,8 @@ public:
 
     void add(const Details& file) const;
     bool has(const Details& file) const;
-    // What stands for a socket together with something that is so of it. A command cannot make two collide.
-    Details socket_with(const Details& socket, std::string_view fact) const;
+    // What stands for a file together with something that is so of it. A command cannot make two collide.
+    Details with_fact(const Details& file, std::string_view fact) const;
     bool is_own(std::string_view folder) const override;
 
 private:

@@ -8,6 +8,7 @@
 #include "native-helper/broker/aside.hpp"
 #include "native-helper/broker/context.hpp"
 #include "native-helper/broker/processes.hpp"
+#include "proto/rules/git_files.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -67,6 +68,13 @@ Reply open_existing(const Request& request, const Place& place, Opening how) {
     });
 }
 
+// For a checked file of git's that has just been opened for writing.
+Reply set_aside(const Request& request, const std::string& path, Reply opened) {
+    if (opened.kind != Reply::Kind::descriptor) return opened;
+    const Status begun = request.context->edits_in_place.begin(opened.descriptor.get(), path);
+    return begun ? std::move(opened) : refuse(request, path, begun.failure());
+}
+
 Reply make_file(const Request& request, Place place, Opening how, Ruling ruling) {
     request.adopt_umask();
     // Nothing can be written through a descriptor that is only for reading.
@@ -80,13 +88,26 @@ Reply make_file(const Request& request, Place place, Opening how, Ruling ruling)
         file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
     }
     Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
+    if (ruling.kind == Kind::edited_aside) return set_aside(request, place.path, std::move(reply));
     // Making it executable would be a call to us, by when our descriptor is closed.
     reply.may_overtake = ruling.kind == Kind::allowed && (how.mode & 0111) == 0;
     request.context->just_created = std::move(place);
     return reply;
 }
 
+// Without its hooks, a push succeeds and uploads no large file. A process chooses its own name, so it is the
+// check of the content that makes this safe.
+bool installs_lfs_hook(const Request& request, const Place& place, Opening how) {
+    const Guard& guard = request.context->guard;
+    return git_file_named(place.path) == GitFile::lfs_hook && how.writes() &&
+           request.caller.name() == "git-lfs" && !place.is_foreign && guard.is_brokered(place.path) &&
+           guard.takes_harmless_hook(place.path) && request.judge(Deed::create, place).denies() &&
+           request.caller.is_waiting();
+}
+
 Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
+    if (installs_lfs_hook(request, place, how))
+        return make_file(request, std::move(place), how, {Kind::if_harmless});
     Ruling ruling;
     if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
     return make_file(request, std::move(place), how, std::move(ruling));
@@ -140,14 +161,19 @@ Reply refuse_unmounted(const Request& request, const Place& place, const Ruling&
     return Reply::failure(is_on_the_way || would_show ? EACCES : ENOENT);
 }
 
+std::optional<Reply> show_instead(const Request& request, const std::string& path, Opening how) {
+    const std::vector<ShownInstead>& copies = request.context->policy->shown_instead;
+    const auto shown = std::ranges::find(copies, path, &ShownInstead::path);
+    if (shown == copies.end()) return std::nullopt;
+    return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
+}
+
 Reply open_for_reading(const Request& request, Place& place, Opening how) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
     const Ruling ruling = is_judged ? request.judge_reading(place) : Ruling();
-    const auto shown = std::ranges::find(policy.shown_instead, place.path, &ShownInstead::path);
-    if (shown != policy.shown_instead.end() && !place.is_foreign) {
-        return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
-    }
+    if (auto shown = place.is_foreign ? std::nullopt : show_instead(request, place.path, how))
+        return std::move(*shown);
     if (!policy.own_mounts && ruling.denies()) return refuse_unmounted(request, place, ruling);
     // The folders on the way to what is allowed can be listed, and show only that.
     const bool is_on_the_way = S_ISDIR(place.details.type) && ruling.kind == Kind::unlisted;
@@ -196,36 +222,48 @@ bool is_settled_by_reading(const Request& request, const Place& place, Opening h
            !request.judge_reading(place).denies() && request.judge(Deed::write, place).denies();
 }
 
-Reply open_once(const Request& request, Opening how) {
-    const BrokerPolicy& policy = *request.context->policy;
-    const bool changes = how.writes() || how.has(O_CREAT);
+// Otherwise the kernel would check no more than the right to read, whatever the path had become.
+bool may_proceed_with(const Request& request, Opening how) {
     const bool asks_to_write = (how.flags & 3) == O_WRONLY || (how.flags & 3) == O_RDWR;
-    // The kernel would then check no more than the right to read, whatever the path had become.
-    const bool may_proceed = !how.truncates_without_writing() && (asks_to_write || !policy.opens_for_reading);
-    const auto fail = [&](int number) { return may_proceed ? Reply::proceed() : Reply::failure(number); };
+    return !how.truncates_without_writing() && (asks_to_write || !request.context->policy->opens_for_reading);
+}
 
-    Result<Place> place = request.find(request.first, how.last());
-    if (!place) {
-        if (changes || policy.traces) request.report_absent(changes, place.failure());
-        return fail(place.failure().number);
+Reply open_nothing(const Request& request, Opening how, const Error& cause) {
+    const bool changes = how.writes() || how.has(O_CREAT);
+    if (auto shown = changes ? std::nullopt : show_instead(request, cause.message, how))
+        return std::move(*shown);
+    if (changes || request.context->policy->traces) request.report_absent(changes, cause);
+    return may_proceed_with(request, how) ? dead_end(cause.number) : Reply::failure(cause.number);
+}
+
+Reply open_for_writing(const Request& request, Place& place, Opening how) {
+    if (S_ISDIR(place.details.type)) return Reply::failure(EISDIR);
+    if (is_settled_by_reading(request, place, how) && request.caller.is_waiting()) {
+        return open_existing(request, place, {how.flags & ~O_RDWR, how.mode});
     }
-    if (request.context->handed.has(place->details, how.flags)) place->is_foreign = true;
-    if (const int number = mismatch(*place, how); number != 0) return fail(number);
+    Ruling ruling;
+    if (auto reply = vet(request, Deed::write, place, may_proceed_with(request, how), ruling))
+        return std::move(*reply);
+    if (ruling.kind == Kind::allowed) return open_allowed(request, place, how);
+    if (ruling.kind != Kind::edited_aside || !S_ISREG(place.details.type)) {
+        return refuse(request, place.path, error(cannot_be_checked));
+    }
+    // Never by a child that waits, which would hand the file over as it is.
+    Reply opened = open_existing(request, place, {how.flags | O_NONBLOCK, how.mode});
+    return set_aside(request, place.path, std::move(opened));
+}
+
+Reply open_found(const Request& request, Place place, Opening how) {
+    const bool may_proceed = may_proceed_with(request, how);
+    if (request.context->handed.has(place.details, how.flags)) place.is_foreign = true;
+    if (const int number = mismatch(place, how); number != 0) return Reply::failure(number);
     if (how.has(O_TMPFILE)) {
-        return place->exists() ? create_unnamed(request, *place, how, may_proceed) : fail(ENOENT);
+        return place.exists() ? create_unnamed(request, place, how, may_proceed) : Reply::failure(ENOENT);
     }
-    if (!place->exists() && how.has(O_CREAT)) return create(request, std::move(*place), how, may_proceed);
-    if (!how.writes()) return open_for_reading(request, *place, how);
-    if (!place->exists()) {
-        request.report_absent(true, {place->path});
-        return fail(ENOENT);
-    }
-    if (S_ISDIR(place->details.type)) return fail(EISDIR);
-    if (is_settled_by_reading(request, *place, how) && request.caller.is_waiting()) {
-        return open_existing(request, *place, {how.flags & ~O_RDWR, how.mode});
-    }
-    if (auto reply = vet(request, Deed::write, *place, may_proceed)) return std::move(*reply);
-    return open_allowed(request, *place, how);
+    if (!place.exists() && how.has(O_CREAT)) return create(request, std::move(place), how, may_proceed);
+    if (!how.writes()) return open_for_reading(request, place, how);
+    return place.exists() ? open_for_writing(request, place, how)
+                          : open_nothing(request, how, {place.path, ENOENT});
 }
 
 }  // namespace
@@ -242,7 +280,9 @@ Reply open_file(const Request& request) {
     }
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
-        Reply reply = open_once(request, how);
+        Result<Place> place = request.find(request.first, how.last());
+        if (!place) return open_nothing(request, how, place.failure());
+        Reply reply = open_found(request, std::move(*place), how);
         const bool may_have_changed = (reply.value == -EEXIST && !how.has(O_EXCL)) ||
                                       (reply.value == -ENOENT && how.has(O_CREAT)) ||
                                       (reply.value == -ELOOP && !how.has(O_NOFOLLOW));

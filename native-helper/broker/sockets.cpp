@@ -81,7 +81,7 @@ Standing holder_of(const Context& context, const std::string& name, int socket) 
         if (fields.size() < 8 || (socket_option(socket, SO_TYPE) != SOCK_DGRAM && fields[3] == "00000000"))
             continue;
         holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
-        if (context.made->has(context.made->socket_with(holder, fact))) return Standing::inside;
+        if (context.made->has(context.made->with_fact(holder, fact))) return Standing::inside;
         found = Standing::outside;
     }
     return found;
@@ -186,7 +186,7 @@ Reply bind_to_path(const Request& request, int socket, const std::string& name, 
 Reply bind_to_file(const Request& request, const std::string& name, bool may_proceed) {
     const Context& context = *request.context;
     if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
-    context.made->assume_unchanged_since(context.lock.generation());
+    context.forget_what_may_have_changed();
     const Result<Place> place = find_place(request.caller, AT_FDCWD, name, Last::entry);
     if (!place) return Reply::failure(place.failure().number);
     if (place->exists() || place->has_slash) return Reply::failure(place->exists() ? EADDRINUSE : ENOENT);
@@ -286,8 +286,7 @@ Reply bind_socket(const Request& request) {
     if (!socket) return Reply::failure(socket.failure().number);
     Reply reply = bind_plainly(socket->get(), *address);
     if (name && reply.value == 0) {
-        context.made->add(
-            context.made->socket_with(Details::of(socket->get()), holding(*name, socket->get())));
+        context.made->add(context.made->with_fact(Details::of(socket->get()), holding(*name, socket->get())));
     }
     return reply;
 }

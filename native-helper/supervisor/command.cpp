@@ -13,7 +13,6 @@
 #include "native-helper/executable.hpp"
 #include "native-helper/landlock.hpp"
 #include "native-helper/seccomp/rules.hpp"
-#include "native-helper/supervisor/resources.hpp"
 #include "proto/passing.hpp"
 
 namespace cordon::helper {
@@ -107,6 +106,27 @@ Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, std::o
     return std::move(filter->verdicts);
 }
 
+// A command that gets no PATH is meant to have next to no variables. One that is started from another sandbox
+// brings that one's entry along.
+std::vector<std::string> with_preload(std::vector<std::string> environment, const Setting& setting) {
+    constexpr std::string_view name = "LD_PRELOAD=";
+    const auto find = [&](std::string_view start) {
+        return std::ranges::find_if(environment,
+                                    [&](const std::string& entry) { return entry.starts_with(start); });
+    };
+    const bool preloads = setting.broker && setting.broker->preloads && find("PATH=") != environment.end();
+    const auto given = find(name);
+    if (given == environment.end()) {
+        if (preloads) environment.push_back(concat(name, preloaded_library));
+        return environment;
+    }
+    std::vector<std::string_view> libraries = split(std::string_view(*given).substr(name.size()), ':');
+    if (std::erase(libraries, preloaded_library) == 0 && !preloads) return environment;
+    if (preloads) libraries.push_back(preloaded_library);
+    *given = concat(name, join(libraries, ":"));
+    return environment;
+}
+
 Result<control::ChannelPair> prepare_handover(Confinement& confinement) {
     control::ChannelPair pair = TRY(control::make_channel());
     confinement.handover = 3;
@@ -148,10 +168,11 @@ Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool t
 Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment) {
     Confinement confinement;
     confinement.descriptors = std::move(equipment.descriptors);
-    confinement.resource_limits =
-        TRY(resource_limits_for(request, !setting.broker || setting.broker->own_mounts));
+    const ProcessLimit process_limit =
+        TRY(process_limit_for(request, !setting.broker || setting.broker->own_mounts, setting.proc));
+    confinement.resource_limits = TRY(resource_limits_for(request, process_limit));
     confinement.keeps_signals_in = !request.may_signal_other_runs;
-    Executable executable(request.argv, request.environment);
+    Executable executable(request.argv, with_preload(request.environment, setting));
     Child child{&request,
                 equipment.terminal,
                 equipment.cgroup,
@@ -177,6 +198,7 @@ Result<Launch> launch_command(const Setting& setting, const control::Request& re
     if (child.failure) return *child.failure;
     if (!child.reached_exec) return error("the command was killed before it could start");
     child.launch.pid = pid;
+    child.launch.process_limit = process_limit;
     child.launch.landlock_abi = confinement.landlock_abi;
     if (equipment.broker == nullptr) return child.launch;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "native-helper/broker/broker.hpp"
+#include "native-helper/supervisor/resources.hpp"
 #include "proto/control.hpp"
 #include "proto/helper_policy.hpp"
 
@@ -33,6 +34,7 @@ struct Launch {
     uint32_t layers = 0;  // control::Layer bits, as the child applied them
     int landlock_abi = 0;
     int exec_errno = 0;
+    ProcessLimit process_limit;
 };
 
 struct Equipment {

@@ -19,11 +19,9 @@ Result<Events> Events::create() {
     return events;
 }
 
-Result<bool> Events::wait(std::vector<pollfd>& watched, bool is_killing) {
-    // The end of a traced process is told to its tracer, not to us.
-    const int patience = is_killing ? 10 : -1;
+Result<bool> Events::wait(std::vector<pollfd>& watched, int patience_ms) {
     watched.push_back({child_signals_.get(), POLLIN, 0});
-    if (::poll(watched.data(), watched.size(), patience) < 0 && errno != EINTR) return os_error("poll");
+    if (::poll(watched.data(), watched.size(), patience_ms) < 0 && errno != EINTR) return os_error("poll");
     const bool has_signal = watched.back().revents != 0;
     watched.pop_back();
     signalfd_siginfo discarded{};

@@ -9,13 +9,17 @@
 
 namespace cordon::helper {
 
+// The end of a traced process is told to its tracer, so whoever is killing a tree has to look again.
+inline constexpr int patience_while_killing_ms = 10;
+
 class Events {
 public:
     // Blocks every signal, so that only SIGKILL and SIGSTOP act on this process.
     static Result<Events> create();
 
     // Sleeps until a child changes state or an entry is ready, and returns whether the former happened.
-    Result<bool> wait(std::vector<pollfd>& watched, bool is_killing);
+    // A negative patience has no end.
+    Result<bool> wait(std::vector<pollfd>& watched, int patience_ms);
 
 private:
     Fd child_signals_;

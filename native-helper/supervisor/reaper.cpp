@@ -9,6 +9,8 @@
 #include "native-helper/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
+#include "native-helper/supervisor/gauges.hpp"
+#include "native-helper/supervisor/leftovers.hpp"
 #include "native-helper/supervisor/terminal.hpp"
 
 namespace cordon::helper {
@@ -17,11 +19,12 @@ namespace {
 using control::Type;
 
 // Of the processes that have ended and were waited for.
-std::string usage_so_far() {
+std::string usage_so_far(uint64_t private_bytes) {
     rusage usage{};
     ::getrusage(RUSAGE_CHILDREN, &usage);
     const auto microseconds = [](const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
-    return concat(microseconds(usage.ru_utime) + microseconds(usage.ru_stime), " ", usage.ru_maxrss * 1024);
+    return concat(microseconds(usage.ru_utime) + microseconds(usage.ru_stime), " ",
+                  (static_cast<uint64_t>(usage.ru_maxrss) * 1024) + private_bytes);
 }
 
 class Reaper {
@@ -63,6 +66,7 @@ public:
         if (!request.terminal_size.empty()) terminal_ = TRY(open_terminal(request));
         for (const int number : request.terminal_fds) descriptors.push_back({terminal_.slave.get(), number});
 
+        gauges_ = Gauges(request, channel_, setting_->proc);
         const Launch launch = TRY(launch_command(
             *setting_, request,
             {std::move(descriptors), terminal_.slave.get(), request.has_cgroup ? fds.back().get() : -1,
@@ -70,6 +74,7 @@ public:
         // A pipe must close when the command closes it.
         fds.clear();
 
+        gauges_.watch_processes(launch.process_limit);
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
         const Fd master = std::move(terminal_.master);
@@ -87,8 +92,10 @@ public:
             if (ending_) kill_descendants(setting_->proc, ::getpid());
             watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
             if (broker_ && !ending_) broker_->watch(watched);
-            const Result<bool> changed = events_.wait(watched, ending_);
+            const Result<bool> changed = events_.wait(watched, patience_ms());
             if (!changed) return false;
+            // Before the broker's turn, which may be to remove the file that has filled a folder.
+            if (!ending_) take_stock();
             children_changed = *changed || ending_;
 
             if (watched.size() > 1) broker_->serve(std::span(watched).subspan(1));
@@ -99,6 +106,20 @@ public:
     }
 
 private:
+    int patience_ms() const {
+        if (ending_) return patience_while_killing_ms;
+        return leftovers_ ? std::min(gauges_.patience_ms(), Leftovers::interval_ms) : gauges_.patience_ms();
+    }
+
+    void take_stock() {
+        gauges_.sample();
+        ending_ = gauges_.is_out_of_bounds();
+        const std::optional<std::string> names = leftovers_ ? leftovers_->overstaying() : std::nullopt;
+        if (!names) return;
+        leftovers_.reset();
+        (void)control::send(channel_, Type::lingering, 0, *names);
+    }
+
     Status become_broker(Fd lock) {
         rlimit descriptors{};
         ::getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -106,7 +127,8 @@ private:
         if (::setrlimit(RLIMIT_NOFILE, &descriptors) != 0 || ::fchdir(setting_->proc) != 0) {
             return os_error("cannot start the broker");
         }
-        broker_.emplace(*setting_->broker, setting_->made, channel_, TRY(broker::Lock::over(std::move(lock))),
+        broker_.emplace(*setting_->broker, setting_->made, channel_,
+                        TRY(broker::Lock::over(std::move(lock), setting_->broker->lock_ranges)),
                         usable_landlock_abi(setting_->policy->landlock_abi_cap), setting_->supervisor);
         return {};
     }
@@ -126,8 +148,9 @@ private:
         if (broker_) broker_->on_children_reaped();
         if (exit_status) {
             if (broker_) broker_->flush();
+            gauges_.sample_now();
             (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status,
-                                usage_so_far());
+                                usage_so_far(gauges_.peak_private_bytes()));
         }
         return any_left;
     }
@@ -143,6 +166,10 @@ private:
             ::kill(-foreground, order.number);
         } else if (order.type == Type::signal_group || order.type == Type::signal_foreground) {
             ::kill(-group_, order.number);
+        } else if (order.type == Type::signal_tree) {
+            signal_descendants(setting_->proc, group_, order.number);
+        } else if (order.type == Type::await_leftovers) {
+            leftovers_.emplace(setting_->proc);
         } else {
             ending_ = true;
         }
@@ -154,7 +181,9 @@ private:
     Events events_;
     Terminal terminal_;
     std::optional<broker::Broker> broker_;
-    pid_t group_ = 0;  // the command's pid, and its process group
+    Gauges gauges_;
+    std::optional<Leftovers> leftovers_;  // while the engine waits for them
+    pid_t group_ = 0;                     // the command's pid, and its process group
     bool running_ = false;
     bool ending_ = false;
 };

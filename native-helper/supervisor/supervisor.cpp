@@ -56,7 +56,7 @@ public:
     Status serve(Events& events) {
         for (;;) {
             std::vector<pollfd> channel{{channel_fd, POLLIN, 0}};
-            TRY(events.wait(channel, has_orphans_));
+            TRY(events.wait(channel, has_orphans_ ? patience_while_killing_ms : -1));
             reap();
             if (channel.front().revents == 0) {
                 // Not while a command lives, which could get at it or be short of a process for it.

@@ -9,11 +9,13 @@
 
 namespace cordon {
 
-// What a broker passes on, for as long as the run's processes live. Either may be null.
+// What a broker passes on, for as long as the run's processes live. Any may be null.
 struct BrokerEvents {
     std::function<void(const control::Denial&, size_t count)> denied;
     // `verdicts` is as control::Type::dial describes.
     std::function<void(Fd connection, const Address&, uint16_t port, std::string process, Fd verdicts)> dial;
+    // As control::Type::may_reach describes.
+    std::function<void(std::string place, Fd answer)> may_reach;
 };
 
 struct Command {
@@ -23,7 +25,8 @@ struct Command {
     BrokerEvents events;
 };
 
-enum class SignalTarget : uint8_t { command, group, foreground };
+// Only the engine signals the tree, which is all that the run has started.
+enum class SignalTarget : uint8_t { command, group, foreground, tree };
 inline constexpr std::array<Named<SignalTarget>, 3> signal_target_names{{
     {"command", SignalTarget::command},
     {"group", SignalTarget::group},
@@ -36,11 +39,13 @@ struct ProcessEvent {
         stopped,      // value is the signal
         exited,       // value is the raw wait status; what the command started lives on
         tree_ended,   // like exited, and nothing is left
+        lingering,    // what it left has had its time
         gone,         // no more will be heard
     };
     Kind kind = Kind::gone;
     int value = 0;
-    Usage usage;  // with an exit
+    Usage usage;        // with an exit
+    std::string names;  // of what lingers
 };
 
 // One confined command and all that it starts. Destroying it kills them.
@@ -52,6 +57,8 @@ public:
 
     virtual Task<ProcessEvent> next_event() = 0;
     virtual void signal(int number, SignalTarget target) = 0;
+    // Asks for a `lingering` event, and returns how long to wait for it.
+    virtual std::chrono::milliseconds await_leftovers() = 0;
     virtual void kill_tree() = 0;
     // Gives up on hearing more: `next_event` answers `gone`.
     virtual void abandon() = 0;

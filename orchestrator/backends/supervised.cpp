@@ -74,6 +74,8 @@ public:
         if (message->type != Type::stopped) stage_ = Stage::ended;
         event.value = message->number;
         event.usage = parse_usage(message->text);
+        if (message->type == Type::lingering)
+            event = {.kind = Kind::lingering, .names = std::move(message->text)};
         if (message->type == Type::exec_failed) event.kind = Kind::exec_failed;
         if (message->type == Type::stopped) event.kind = Kind::stopped;
         if (message->type == Type::exited) event.kind = Kind::exited;
@@ -82,8 +84,15 @@ public:
     }
 
     void signal(int number, SignalTarget target) override {
-        constexpr std::array types{Type::signal_command, Type::signal_group, Type::signal_foreground};
+        constexpr std::array types{Type::signal_command, Type::signal_group, Type::signal_foreground,
+                                   Type::signal_tree};
         tell(types.at(static_cast<size_t>(target)), number);
+    }
+
+    std::chrono::milliseconds await_leftovers() override {
+        tell(Type::await_leftovers, 0);
+        // The reaper answers well before that, unless it has been stopped.
+        return std::chrono::seconds(5);
     }
 
     void kill_tree() override { tell(Type::kill_tree, 0); }
@@ -102,8 +111,11 @@ private:
             std::copy_n(message.text.begin(), address.bytes.size(), address.bytes.begin());
             events_.dial(std::move(message.fds[0]), address, static_cast<uint16_t>(message.number),
                          message.text.substr(address.bytes.size()), std::move(message.fds[1]));
+        } else if (message.type == Type::may_reach && events_.may_reach) {
+            ::fcntl(message.fds[0].get(), F_SETFL, O_NONBLOCK);
+            events_.may_reach(std::move(message.text), std::move(message.fds[0]));
         }
-        return message.type == Type::denied || message.type == Type::dial;
+        return contains(std::array{Type::denied, Type::dial, Type::may_reach}, message.type);
     }
 
     // A reaper that does not listen any more shows as `gone`.

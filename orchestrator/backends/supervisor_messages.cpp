@@ -55,6 +55,10 @@ bool has_connection(const Message& dial) {
            socket_option(dial.fds[1], SO_TYPE) == SOCK_SEQPACKET;
 }
 
+bool has_channel(const Message& question) {
+    return question.fds.size() == 1 && socket_option(question.fds[0], SO_TYPE) == SOCK_SEQPACKET;
+}
+
 struct Form {
     Type type;
     Stage first, last;
@@ -62,7 +66,7 @@ struct Form {
     bool (*is_complete)(const Message&);
 };
 
-constexpr std::array<Form, 10> forms{{
+constexpr std::array<Form, 12> forms{{
     {Type::ready, Stage::opening, Stage::opening, 0, 0, has_namespaces},
     {Type::failed, Stage::opening, Stage::starting, 0, highest_errno, has_no_descriptor},
     {Type::socket, Stage::making_socket, Stage::making_socket, 0, highest_errno, has_socket_or_errno},
@@ -72,6 +76,8 @@ constexpr std::array<Form, 10> forms{{
     {Type::exited, Stage::running, Stage::running, 0, UINT16_MAX, has_no_descriptor},
     {Type::tree_ended, Stage::running, Stage::running, 0, UINT16_MAX, has_no_descriptor},
     {Type::denied, Stage::running, Stage::ended, 1, INT32_MAX, has_no_descriptor},
+    {Type::lingering, Stage::ended, Stage::ended, 0, 0, has_no_descriptor},
+    {Type::may_reach, Stage::running, Stage::ended, 0, 0, has_channel},
     {Type::dial, Stage::running, Stage::ended, 0, UINT16_MAX, has_connection},
 }};
 

@@ -40,9 +40,11 @@ std::string allowance_of(const std::string& path, bool for_writing, const Policy
 Answer answer_for(const Ruling& ruling, std::string_view kind, const std::string& path,
                   const Policy& policy) {
     if (ruling.denies()) {
-        return {false, ruling.rule, ruling.kind == Ruling::Kind::unlisted ? hint_for_path(kind, path) : ""};
+        return {false, ruling.rule,
+                ruling.kind == Ruling::Kind::unlisted ? hint_for_path(kind, path, policy.home) : ""};
     }
     if (ruling.kind == Ruling::Kind::if_harmless) return {true, "if its git settings are harmless"};
+    if (ruling.kind == Ruling::Kind::edited_aside) return {true, "its exec lines then run only in a sandbox"};
     return {true, kind == "socket" ? "in allowUnixSockets" : allowance_of(path, kind == "write", policy)};
 }
 

@@ -34,7 +34,9 @@ int execute(const ShowOptions& options, const Caller& caller) {
 
 int execute(const CheckOptions& options, const Caller& caller) {
     PolicyFiles files;
-    const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
+    PolicySpec spec = build_spec(options.policy, caller, files);
+    spec.is_only_checked = true;
+    const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     std::string text = concat(printable(options.policy.source), ": ok\n");
     const std::vector<std::string> gaps =

@@ -48,7 +48,7 @@ std::optional<std::chrono::milliseconds> read_duration(const Field& field);
 // Each is null without its parameter.
 std::shared_ptr<KeptSandbox> read_sandbox(Call& call);
 std::shared_ptr<rpc::Handover> read_cli(Call& call);
-Asker read_asker(Call& call, const Json& about, uint64_t run);
+Asker read_asker(Call& call, const Blueprint& blueprint, const Json& about, uint64_t run);
 // From `cli`, or else `cwd`, `env`, and `policy` or `settings`; in a kept sandbox, only the caller.
 Blueprint read_blueprint(Call& call, const KeptSandbox* kept, const std::shared_ptr<rpc::Handover>& handover);
 

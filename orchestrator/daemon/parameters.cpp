@@ -1,5 +1,6 @@
 // The parameters that several methods share.
 #include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/support/log.hpp"
 #include "orchestrator/trust/build_spec.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -143,7 +144,8 @@ Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
 }
 
 Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json params,
-                              std::chrono::milliseconds patience, uint64_t run) {
+                              std::chrono::milliseconds patience, uint64_t run, AuditRecord record,
+                              Caller owner) {
     const std::shared_ptr<Client> client = whom.lock();
     if (!client || !client->is_here() || client->is_congested()) co_return std::nullopt;
     asio::io_context& loop = daemon->engine.loop();
@@ -151,6 +153,7 @@ Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json p
         const Result<HostPattern> host = HostPattern::parse(params.find("target")->text);
         if (!host || !client->holder->ceiling->allows(*host)) co_return std::nullopt;
     }
+    const std::string target = params.find("target")->text;
     const uint64_t number = daemon->next_number(*client);
     const auto question = std::make_shared<Question>(Question{.settled = Change(loop), .run = run});
     client->questions[number] = question;
@@ -162,6 +165,12 @@ Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json p
     deadline.set(patience, [&] { question->close(); });
     while (question->is_open) co_await question->settled.wait();
     client->questions.erase(number);
+    if (!question->answer) co_return std::nullopt;
+
+    record.argv = {*question->answer ? "allow" : "deny", target};
+    const Status recorded =
+        co_await audit(&daemon->engine, std::move(record), std::move(owner), Environment());
+    if (!recorded) log::notice(recorded.failure().message);
     co_return question->answer;
 }
 
@@ -213,15 +222,21 @@ std::shared_ptr<rpc::Handover> read_cli(Call& call) {
     return cli ? std::make_shared<rpc::Handover>(rpc::read_handover(cli)) : nullptr;
 }
 
-Asker read_asker(Call& call, const Json& about, uint64_t run) {
+Asker read_asker(Call& call, const Blueprint& blueprint, const Json& about, uint64_t run) {
     const Field field = call.params["ask"];
     if (!field) return nullptr;
     field.only({"timeoutMs"});
     const std::chrono::milliseconds patience(field["timeoutMs"] ? field["timeoutMs"].integer(1, 600'000)
                                                                 : 30'000);
-    return [daemon = call.daemon, client = std::weak_ptr(call.client), about, patience,
-            run](const std::string& target) {
-        return ask(daemon, client, Json(about).set("target", Json::bytes(target)), patience, run);
+    const Json* sandbox = about.find("sandbox");
+    const AuditRecord record{.event = "ask",
+                             .caller = call.client->requester("rpc"),
+                             .folder = blueprint.caller.workspace,
+                             .sandbox = sandbox != nullptr ? call.client->full_name(sandbox->text) : ""};
+    return [daemon = call.daemon, client = std::weak_ptr(call.client), about, patience, run, record,
+            owner = blueprint.audited_as](const std::string& target) {
+        return ask(daemon, client, Json(about).set("target", Json::bytes(target)), patience, run, record,
+                   owner);
     };
 }
 

@@ -170,7 +170,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     Order order;
     order.timeout = read_duration(call.params["timeoutMs"]);
     order.blueprint = read_blueprint(call, run->kept.get(), handover);
-    order.blueprint.ask = read_asker(call, about(*run), run->number);
+    order.blueprint.ask = read_asker(call, order.blueprint, about(*run), run->number);
     order.kept = run->kept ? run->kept->sandbox : nullptr;
     order.kept_name = run->kept ? run->kept->id : "";
     order.is_unattended = !handover;

@@ -112,7 +112,7 @@ Task<Json> open(Call* call) {
     if (!kept->owner && !kept->idle_limit) kept->idle_limit = usual_idle_limit;
     Blueprint blueprint = read_blueprint(*call, nullptr, read_cli(*call));
     blueprint.is_kept = true;
-    blueprint.ask = read_asker(*call, Json::object().set("sandbox", Json::bytes(kept->name)), 0);
+    blueprint.ask = read_asker(*call, blueprint, Json::object().set("sandbox", Json::bytes(kept->name)), 0);
     call->params.verify();
 
     if (daemon->sandboxes.size() >= limits::sandboxes) {

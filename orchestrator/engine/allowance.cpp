@@ -13,9 +13,11 @@ uint64_t tighter(uint64_t one, uint64_t other) {
 }
 
 // The kernel counts in ticks.
+// The kernel enforces the limit by counting ticks, which on a busy machine run ahead of the time that it
+// reports.
 bool ran_out_of_cpu(const RunResult& result, uint64_t seconds) {
     return result.signal == SIGKILL && !result.kill_reason &&
-           result.usage.cpu >= std::chrono::milliseconds(seconds * 900);
+           result.usage.cpu >= std::chrono::milliseconds(seconds * 750);
 }
 
 }  // namespace

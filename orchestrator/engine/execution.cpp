@@ -16,14 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool asks_for_an_end(int number) {
-    return contains(std::array{SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGKILL}, number);
-}
-
-Task<> linger(std::shared_ptr<Run> run) {
-    co_await run->outlast_leftovers();
-}
-
 Task<> dismantle(std::shared_ptr<Sandbox> sandbox) {
     co_await sandbox->close(false, 0s);
 }
@@ -299,6 +291,11 @@ Task<> Execution::attend() {
     for (const auto& [number, target] : early_signals_) run_->signal(number, target);
     result_ = co_await run_->finish(observer_.stopped);
     result_.timeout = timeout_;
+    if (!order_.kept || outside_) {
+        run_->wind_down(true);
+        co_await run_->outlast_leftovers();
+        if (std::optional<std::string> notice = run_->cut_off()) notices_.push_back(std::move(*notice));
+    }
     if (observer_.exited) observer_.exited();
     if (outside_) co_return;
     if (tool_) co_await store_tools_secrets();
@@ -329,7 +326,7 @@ Task<> Execution::wind_up() {
             "the sandbox was closed, since this run's processes could not be ended otherwise");
         co_await sandbox_->close(false, 1s);
     } else if (run_) {
-        detach(engine_->loop(), linger(run_));
+        sandbox_->adopt_leftovers(run_);
     }
     if (result_.exec_errno != 0) notices_.push_back(describe_exec_failure(argv_.front(), result_.exec_errno));
     result_.warnings = std::move(notices_);

@@ -80,7 +80,8 @@ std::optional<Violation> explain_failure(const RunResult& result, const std::str
     }
     const std::string rule =
         decision.hidden_by != nullptr ? decision.hidden_by->origin : "no rule allows executing it";
-    return Violation{"read", found->path, rule, hint_for_path("read", what_to_allow(found->path, policy))};
+    return Violation{"read", found->path, rule,
+                     hint_for_path("read", what_to_allow(found->path, policy), policy.home)};
 }
 
 }  // namespace cordon

@@ -57,10 +57,20 @@ std::optional<std::string> hidden_counterpart(const control::Denial& denial, con
     return would_work ? std::optional(at.path) : std::nullopt;
 }
 
+constexpr std::string_view create_it_first = " (create it first)";
+
+// The folders in which all kinds of things are kept.
+bool is_too_broad(std::string_view folder, const std::string& home) {
+    if (parent_of(folder) == "/" || is_within(home, folder)) return true;
+    return !home.empty() && is_beneath(folder, home) &&
+           contains(std::array{".config", ".cache", ".local", ".local/share", ".local/state"},
+                    relative_to(folder, home));
+}
+
 // Making a name needs its folder, unless it was made only because a mount hides the one that is there.
 std::string path_to_allow(const control::Denial& denial, const std::string& target, const Policy& policy) {
-    const bool is_masked = policy.backend != BackendKind::landlock && !policy.rules.decide(target).read &&
-                           locate(target).kind != FileKind::missing;
+    if (locate(target).kind == FileKind::missing) return target;
+    const bool is_masked = policy.backend != BackendKind::landlock && !policy.rules.decide(target).read;
     return denial.needs_folder && !is_masked ? std::string(parent_of(target)) : target;
 }
 
@@ -93,14 +103,23 @@ std::string path_to_allow_writing(const std::string& path) {
     return std::string(at);
 }
 
-std::string hint_for_path(std::string_view kind, const std::string& path) {
+std::string hint_for_path(std::string_view kind, const std::string& path, const std::string& home) {
+    std::string allowed = kind == "write" ? path_to_allow_writing(path) : path;
+    // A path that does not exist cannot be granted, so the user makes the first name that is missing.
+    const bool is_to_be_made = allowed != path && is_too_broad(allowed, home);
+    if (is_to_be_made) allowed = join_path(allowed, split(relative_to(path, allowed), '/').front());
+    if (is_within(home, allowed) || allowed == "/") return {};
     // In a policy's path, $$ is a dollar sign.
-    const std::string written = replace_all(kind == "write" ? path_to_allow_writing(path) : path, "$", "$$");
-    return concat("--allow-", kind, " ", shell_word(written));
+    return concat("--allow-", kind, " ", shell_word(replace_all(allowed, "$", "$$")),
+                  is_to_be_made ? create_it_first : "");
 }
 
 std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy) {
     if (denial.kind == "network") return missed_host_server(denial, policy);
+    if (denial.kind == "limit" && denial.can_be_allowed) {
+        return Violation{denial.kind, denial.target, denial.rule,
+                         concat("a higher ", denial.rule.substr(0, denial.rule.find(' ')))};
+    }
     const bool is_path =
         denial.target.starts_with('/') && contains(std::array{"read", "write", "socket"}, denial.kind);
     if (!is_path && !contains(std::array{"socket", "syscall", "limit"}, denial.kind)) return std::nullopt;
@@ -127,8 +146,9 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
     if (const std::optional<std::string> remedy = is_policys ? std::nullopt : remedy_for(violation)) {
         violation.hint = *remedy;
     } else if (can_be_allowed) {
-        violation.hint = is_path ? hint_for_path(denial.kind, path_to_allow(denial, violation.target, policy))
-                                 : concat(quote(denial.target), " in syscalls.allow");
+        violation.hint =
+            is_path ? hint_for_path(denial.kind, path_to_allow(denial, violation.target, policy), policy.home)
+                    : concat(quote(denial.target), " in syscalls.allow");
     } else if (denial.kind == "write" && base_name(denial.target) == "config" &&
                denial.rule.find("harmless") != std::string::npos) {
         violation.hint = "filesystem.allowGitConfig";
@@ -146,7 +166,7 @@ Violation lacking_grant(Violation violation, std::string_view tool, std::string_
 void name_missing_grant(Violation& violation, std::string_view tool) {
     const std::string hint = violation.hint;
     if (tool.empty() || hint.empty() || hint.ends_with(" in its manifest")) return;
-    const std::string subject = hint.substr(hint.find(' ') + 1);
+    const std::string subject = replace_all(hint.substr(hint.find(' ') + 1), create_it_first, "");
     if (hint.starts_with("--allow-read ") || hint.starts_with("--allow-write ")) {
         violation = lacking_grant(violation, tool, hint.starts_with("--allow-read") ? "fs:read" : "fs:write",
                                   subject);

@@ -13,8 +13,8 @@ std::optional<Violation> violation_for(const control::Denial& denial, const Poli
 // What an allowance must name for `path` to be written: itself if it exists, or else its folder.
 std::string path_to_allow_writing(const std::string& path);
 
-// `kind` is read, write or socket.
-std::string hint_for_path(std::string_view kind, const std::string& path);
+// `kind` is read, write or socket. Empty if it would take a folder that holds much else, such as `home`.
+std::string hint_for_path(std::string_view kind, const std::string& path, const std::string& home);
 
 // Under a tool no flag allows anything, so a hint that names one is replaced by the grant that is missing.
 // Nothing changes if `tool` is empty.

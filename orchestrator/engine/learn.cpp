@@ -31,6 +31,15 @@ bool has_name_like(std::string_view path, const Patterns& patterns) {
     });
 }
 
+bool passes_protected_name(std::string_view path) {
+    for (; path.size() > 1 && path.starts_with('/'); path = parent_of(path)) {
+        if (ends_in_protected_name(path) ||
+            contains(std::array{".git", ".claude"}, ascii_lower(base_name(path))))
+            return true;
+    }
+    return false;
+}
+
 class Learner {
 public:
     explicit Learner(const Caller& caller)
@@ -40,19 +49,15 @@ public:
             if (!home_.empty()) sensitive_.push_back(locate(expand_path(rule, caller).literal).path);
         }
         for (const std::string& path : protected_places(caller)) sensitive_.push_back(locate(path).path);
-        for (const std::string& name : protected_names()) {
-            protected_.push_back(name.substr(0, name.find('/')));
-        }
-        protected_.emplace_back(".git");
     }
 
     void add(const Violation& violation) {
         const std::string folder(parent_of(violation.target));
-        const std::string path =
-            violation.kind != "write"
-                ? violation.target
-                : path_to_allow_writing(violation.hint == hint_for_path("write", folder) ? folder
-                                                                                         : violation.target);
+        const bool needs_folder =
+            violation.kind == "write" && violation.hint == hint_for_path("write", folder, home_);
+        const std::string path = violation.kind != "write"
+                                     ? violation.target
+                                     : path_to_allow_writing(needs_folder ? folder : violation.target);
         const std::string why =
             violation.hint.starts_with("--allow-") || violation.hint.ends_with(" in syscalls.allow")
                 ? objection(violation, path)
@@ -155,7 +160,7 @@ private:
         const auto overlaps = [&](const std::string& other) {
             return is_within(path, other) || is_within(other, path);
         };
-        if (std::ranges::any_of(sensitive_, overlaps) || has_name_like(path, protected_)) {
+        if (std::ranges::any_of(sensitive_, overlaps) || passes_protected_name(path)) {
             return "it is protected, or holds credentials";
         }
         const std::string_view own_part =
@@ -182,7 +187,7 @@ private:
         if (violation.kind == "socket" && has_name_like(path, powerful_sockets)) {
             return "it may lead out of the sandbox";
         }
-        if (has_name_like(base_name(violation.target), protected_)) {
+        if (passes_protected_name(violation.target)) {
             return "it is protected, or holds credentials";
         }
         return objection_to_path(path, violation.kind == "write");
@@ -206,7 +211,7 @@ private:
 
     const Caller* caller_;
     std::string home_;
-    std::vector<std::string> sensitive_, protected_, left_out_;
+    std::vector<std::string> sensitive_, left_out_;
     Paths reads_, writes_, sockets_;
     std::set<std::string> hosts_, syscalls_;
 };

@@ -72,6 +72,10 @@ decltype(BrokerEvents::dial) Network::dialler() const {
     };
 }
 
+Task<bool> Network::may_reach(std::string target) {
+    return server_->may_reach(std::move(target));
+}
+
 // As the owner of the sandbox's user namespace, the engine may bind low ports there too.
 Task<std::vector<Fd>> Network::listeners(uint16_t port, bool inside, bool both_families) {
     std::vector<Fd> made;

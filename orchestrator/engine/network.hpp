@@ -35,6 +35,8 @@ public:
     // For a sandbox with the broker.
     Task<> serve_lookups();
     decltype(BrokerEvents::dial) dialler() const;
+    // HOST:PORT. If not, that is a denial like any other.
+    Task<bool> may_reach(std::string target);
     // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
     Task<> set_rules(NetworkPolicy policy);
     // For once the commands are gone: what they sent last is still passed on.

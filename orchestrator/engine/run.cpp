@@ -12,9 +12,17 @@ constexpr std::chrono::seconds patience_with_killing(3);
 
 }  // namespace
 
+bool asks_for_an_end(int signal) {
+    return contains(std::array{SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGKILL}, signal);
+}
+
 Run::Run(asio::io_context& loop, std::unique_ptr<Process> process,
          std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<Allowance> allowance)
-    : allowance_(std::move(allowance)), process_(std::move(process)), alarm_(loop) {
+    : allowance_(std::move(allowance)),
+      process_(std::move(process)),
+      alarm_(loop),
+      timeout_(timeout),
+      leftovers_ended_(loop) {
     if (!timeout) return;
     alarm_.set(*timeout, [this] {
         result_.kill_reason = KillReason::timeout;
@@ -23,14 +31,15 @@ Run::Run(asio::io_context& loop, std::unique_ptr<Process> process,
 }
 
 void Run::signal(int number, SignalTarget target) {
+    if (has_leftovers_ && asks_for_an_end(number)) return end_leftovers();
     signals_sent_.insert(number);
     process_->signal(number, target);
 }
 
 void Run::end_tree() {
     if (std::exchange(ending_, true)) return;
-    process_->signal(SIGTERM, SignalTarget::group);
-    process_->signal(SIGCONT, SignalTarget::group);
+    process_->signal(SIGTERM, SignalTarget::tree);
+    process_->signal(SIGCONT, SignalTarget::tree);
     alarm_.set(grace, [this] { kill_tree(); });
 }
 
@@ -51,16 +60,45 @@ void Run::cancel(Haste haste) {
     end_tree();
 }
 
+void Run::wind_down(bool is_patient) {
+    if (is_gone_ || ending_) return;
+    if (!is_patient) return end_leftovers();
+    std::chrono::milliseconds patience = process_->await_leftovers();
+    if (timeout_) {
+        const auto left = *timeout_ - (std::chrono::steady_clock::now() - started_);
+        patience = std::clamp(std::chrono::duration_cast<std::chrono::milliseconds>(left), {}, patience);
+    }
+    alarm_.set(patience, [this] { end_leftovers(); });
+}
+
+void Run::end_leftovers(std::string_view names) {
+    if (ending_) return;
+    cut_off_ = concat("ended what the command left running", names.empty() ? "" : ": ", printable(names));
+    end_tree();
+}
+
 Task<> Run::outlast_leftovers() {
+    has_leftovers_ = true;
+    const Deferred however_it_ends([this] {
+        is_gone_ = true;
+        has_leftovers_ = false;
+        alarm_.cancel();
+        leftovers_ended_.announce();
+    });
     try {
-        for (bool is_gone = left_nothing_; !is_gone;) {
+        while (!is_gone_) {
             const ProcessEvent event = co_await process_->next_event();
-            is_gone = event.kind == ProcessEvent::Kind::gone;
+            if (event.kind == ProcessEvent::Kind::lingering) end_leftovers(event.names);
+            is_gone_ = event.kind == ProcessEvent::Kind::gone;
         }
     } catch (const Failure&) {
         // A reaper that cannot be understood is let go of, which ends its tree.
         co_return;
     }
+}
+
+Task<> Run::await_end_of_leftovers() {
+    while (has_leftovers_) co_await leftovers_ended_.wait();
 }
 
 void Run::record_exit(int status) {
@@ -80,6 +118,7 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
         const ProcessEvent event = co_await process_->next_event();
         if (event.kind == Kind::gone) {
             if (allowance_) allowance_->kill_all();
+            is_gone_ = true;
             break;
         }
         if (event.kind == Kind::stopped && !ending_ && on_stop) on_stop();
@@ -97,6 +136,7 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
         status = event.value;
         result_.usage = event.usage;
         left_nothing_ = event.kind == Kind::tree_ended;
+        is_gone_ = left_nothing_;
         if (left_nothing_) break;
         // The sender may have meant the whole group, which then gets its chance to clean up.
         if (signals_sent_.contains(SIGTERM)) end_tree();

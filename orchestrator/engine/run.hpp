@@ -10,6 +10,8 @@ namespace cordon {
 
 enum class Haste : uint8_t { with_grace, at_once };
 
+bool asks_for_an_end(int signal);
+
 class Run {
 public:
     // `allowance` is null for an excluded command.
@@ -25,6 +27,12 @@ public:
 
     // Destroying a run kills what its command left running. This returns once that has ended by itself.
     Task<> outlast_leftovers();
+    // Makes that come soon: they get a short while if `is_patient`, then TERM, then KILL.
+    void wind_down(bool is_patient);
+    // For whoever is not the one that outlasts them.
+    Task<> await_end_of_leftovers();
+    // What to tell the user, if they did not end by themselves.
+    std::optional<std::string> cut_off() const { return cut_off_; }
 
     // Whether every process that the command started is known to have ended with it.
     bool left_nothing() const { return left_nothing_; }
@@ -32,18 +40,24 @@ public:
     bool is_out_of_hand() const { return is_out_of_hand_; }
 
 private:
-    // TERM to the process group, then after a second KILL to everything that the run started.
+    // TERM to everything that the run started, and after a second KILL.
     void end_tree();
     void kill_tree();
+    void end_leftovers(std::string_view names = {});
     void record_exit(int status);
 
     std::unique_ptr<Allowance> allowance_;
     std::unique_ptr<Process> process_;
     Alarm alarm_;
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+    std::optional<std::chrono::milliseconds> timeout_;
     std::set<int> signals_sent_;
     bool ending_ = false;
     bool left_nothing_ = false;
+    bool is_gone_ = false;
+    bool has_leftovers_ = false;  // that are being outlasted
+    Change leftovers_ended_;
+    std::optional<std::string> cut_off_;
     bool is_out_of_hand_ = false;
     RunResult result_;
 };

@@ -4,12 +4,16 @@
 #include <sys/stat.h>
 
 #include "orchestrator/engine/hints.hpp"
+#include "orchestrator/policy/clients.hpp"
 #include "orchestrator/policy/command_environment.hpp"
+#include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/resolve_network.hpp"
+#include "orchestrator/policy/usual_limits.hpp"
 #include "orchestrator/proxy/inspection.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/trust/secret_uses.hpp"
 #include "orchestrator/trust/vault.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
@@ -80,6 +84,10 @@ Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Blueprin
     return engine->compute(std::move(work), scope);
 }
 
+Task<> linger(std::shared_ptr<Run> run) {
+    co_await run->outlast_leftovers();
+}
+
 struct Prepared {
     Policy policy;
     SecretValues unlocked;
@@ -146,7 +154,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
         if (needs_bundles(policy.network)) {
             inspection = co_await prepare_secrets(engine, blueprint, &policy, scope);
         }
-        auto sandbox = std::make_shared<Sandbox>(loop, *blueprint, *spec, std::move(policy));
+        auto sandbox = std::make_shared<Sandbox>(*engine, *blueprint, *spec, std::move(policy));
         sandbox->inspection_ = inspection;
         try {
             sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
@@ -168,8 +176,8 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
     }
 }
 
-Sandbox::Sandbox(asio::io_context& loop, Blueprint blueprint, PolicySpec spec, Policy policy)
-    : loop_(&loop),
+Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy policy)
+    : engine_(&engine),
       blueprint_(std::move(blueprint)),
       spec_(std::move(spec)),
       policy_(std::move(policy)),
@@ -193,9 +201,19 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
     }
     auto allowance = std::make_unique<Allowance>(limits_, timeout);
     allowance->impose(command.request, command.fds);
+    if (!policy_.limits.processes) command.request.usual_most_processes = usual_limits().processes;
+    for (const PathRule& folder : policy_.private_folders) {
+        if (has_own_files(policy_) && names_writing(folder.access))
+            command.request.private_folders.push_back(folder.path);
+    }
     command.request.may_signal_other_runs = blueprint_.is_kept;
     audience_->join(log);
     if (network_) command.events.dial = network_->dialler();
+    command.events.may_reach = [place = weak_from_this()](std::string asked, Fd answer) {
+        const std::shared_ptr<Sandbox> sandbox = place.lock();
+        if (sandbox)
+            detach(sandbox->engine_->loop(), answer_may_reach(sandbox, std::move(asked), std::move(answer)));
+    };
     command.events.denied = [place = weak_from_this(), own = std::weak_ptr(log)](
                                 const control::Denial& denial, size_t count) {
         const std::shared_ptr<Sandbox> sandbox = place.lock();
@@ -211,7 +229,30 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
         sandbox->audience_->add(*violation);
     };
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
-    co_return std::make_shared<Run>(*loop_, std::move(process), timeout, std::move(allowance));
+    co_return std::make_shared<Run>(engine_->loop(), std::move(process), timeout, std::move(allowance));
+}
+
+Task<> Sandbox::answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer) {
+    bool may = true;
+    if (place.starts_with('/')) {
+        // The sandbox has its own in that folder's place, and what the host has there is hidden.
+        const auto holds_it = [&](const PathRule& folder) { return is_beneath(place, folder.path); };
+        may = place == normal_path(place) && std::ranges::any_of(sandbox->policy_.private_folders, holds_it);
+        auto is_absent = [place] {
+            const Location at = locate(place);
+            return at.kind == FileKind::missing && at.links.empty() && !exists(place + ".git");
+        };
+        if (may) may = co_await sandbox->engine_->compute(std::move(is_absent));
+    } else if (sandbox->network_) {
+        may = co_await sandbox->network_->may_reach(std::move(place));
+    }
+    std::ignore = control::send(answer.get(), may ? control::Type::ready : control::Type::failed);
+}
+
+void Sandbox::adopt_leftovers(const std::shared_ptr<Run>& run) {
+    std::erase_if(finished_runs_, std::mem_fn(&std::weak_ptr<Run>::expired));
+    finished_runs_.push_back(run);
+    detach(engine_->loop(), linger(run));
 }
 
 Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {
@@ -233,6 +274,13 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
 }
 
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
+    std::vector<std::shared_ptr<Run>> runs;
+    for (const std::weak_ptr<Run>& each : std::exchange(finished_runs_, {})) {
+        if (std::shared_ptr<Run> run = each.lock()) runs.push_back(std::move(run));
+    }
+    // A holder's sandbox may be closing because its token was revoked.
+    for (const std::shared_ptr<Run>& run : runs) run->wind_down(!blueprint_.vet);
+    for (const std::shared_ptr<Run>& run : runs) co_await run->await_end_of_leftovers();
     if (!known_empty) co_await enclosure_->close();
     if (network_) co_await network_->drain(patience_with_peers);
     cut_connections();

@@ -30,7 +30,7 @@ public:
     // Resolves the policy and sets up every layer, or throws. Aborting `scope` gives up on a slow policy.
     static Task<std::shared_ptr<Sandbox>> open(Engine* engine, Blueprint blueprint, Scope scope);
 
-    Sandbox(asio::io_context& loop, Blueprint blueprint, PolicySpec spec, Policy policy);
+    Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy policy);
 
     const Policy& policy() const { return policy_; }
     const std::string& digest() const { return digest_; }
@@ -42,6 +42,8 @@ public:
     // `log` hears of denials for as long as it lives.
     Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,
                                      std::shared_ptr<ViolationLog> log);
+    // Keeps what a finished run has left running, until that ends or the sandbox closes.
+    void adopt_leftovers(const std::shared_ptr<Run>& run);
     Task<> set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
 
     // Returns once every process inside is gone, and what they sent last has been passed on. The kernel
@@ -57,7 +59,9 @@ private:
     static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, Blueprint* blueprint,
                                                     const PolicySpec* spec, Scope scope);
 
-    asio::io_context* loop_;
+    static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
+
+    Engine* engine_;
     Blueprint blueprint_;
     PolicySpec spec_;
     Policy policy_;
@@ -67,6 +71,7 @@ private:
     std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
     std::unique_ptr<Network> network_;
+    std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind
 };
 
 }  // namespace cordon

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/lock_ranges.hpp"
 #include "orchestrator/policy/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"
@@ -37,15 +38,37 @@ bool is_cordons_own(const PathRule& denial) {
                     denial.origin);
 }
 
-// Whether a denial that the user wrote lies in `tree`, or may come to.
-bool has_denial_in(std::string_view tree, const BrokerPolicy& broker, bool (*counts)(Access)) {
+// Whether a denial of writing that the user wrote lies in `tree`, or may come to.
+bool has_write_denial_in(std::string_view tree, const BrokerPolicy& broker) {
     const auto is_inside = [&](const PathRule& rule) {
-        return counts(rule.access) && is_beneath(rule.path, tree) && !is_cordons_own(rule);
+        return names_writing(rule.access) && is_beneath(rule.path, tree) && !is_cordons_own(rule);
     };
     const auto overlaps = [&](const GlobRule& glob) {
-        return counts(glob.access) && (is_within(glob.base, tree) || is_within(tree, glob.base));
+        return names_writing(glob.access) && (is_within(glob.base, tree) || is_within(tree, glob.base));
     };
     return std::ranges::any_of(broker.rules.deny(), is_inside) || std::ranges::any_of(broker.globs, overlaps);
+}
+
+// A mount hides the file that had the name at the start, and an editor's save puts another there.
+bool could_lose_a_mask(const Policy& policy) {
+    const PathRules& rules = policy.rules;
+    const auto is_exposed = [&](const PathRule& rule) {
+        if (!hides(rule.access) || is_kernel_path(rule.path) || !rules.decide(parent_of(rule.path)).read)
+            return false;
+        // Nobody replaces these.
+        return !is_cordons_own(rule) || locate(rule.path).kind == FileKind::file;
+    };
+    const auto may_match = [&](const GlobRule& glob) {
+        return hides(glob.access) && (rules.decide(glob.base).read || rules.allows_beneath(glob.base));
+    };
+    return std::ranges::any_of(rules.deny(), is_exposed) ||
+           std::ranges::any_of(policy.broker.globs, may_match);
+}
+
+bool lets_library_work(const SyscallPolicy& syscalls) {
+    const auto names = [&](const char* name) { return contains(syscalls.allow, name); };
+    return !syscalls.default_deny || names("@development") || names("@minimal") ||
+           (names("ppoll") && names("newfstatat") && names("getsockopt") && names("fcntl"));
 }
 
 }  // namespace
@@ -86,7 +109,12 @@ void brief_broker(const PolicySpec& spec, Policy& policy) {
 
     broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
     broker.protected_names = protected_names();
-    broker.harmless_git_keys = harmless_git_keys();
+    broker.home = policy.home;
+    // A module's variables are its own, and its runtime restarts calls itself.
+    broker.preloads =
+        broker.guards && !spec.runs_wasm && lets_library_work(policy.syscalls) && !restarts_brokered_calls();
+    broker.opens_for_reading = could_lose_a_mask(policy);
+    guard_copies(policy);
     broker.allow_git_config = spec.allow_git_config;
     broker.traces = spec.trace;
     broker.reaches_host_loopback = std::ranges::any_of(policy.network.allowed, [](const HostRule& rule) {
@@ -96,15 +124,34 @@ void brief_broker(const PolicySpec& spec, Policy& policy) {
         if (!names_writing(rule.access) || !policy.rules.decide(rule.path).write) continue;
         broker.brokered.push_back(rule.path);
         (rule.origin == origins::cache ? broker.caches : broker.tops).push_back(rule.path);
-        broker.opens_for_reading = broker.opens_for_reading || has_denial_in(rule.path, broker, hides);
     }
+    if (broker.guards) broker.lock_ranges = lock_ranges_of(policy);
     // A right on a folder reaches through every mount beneath it.
     for (const std::string& folder : broker.private_folders) {
         const auto is_inside = [&](const std::string& tree) { return is_within(tree, folder); };
-        if (std::ranges::any_of(broker.brokered, is_inside) || has_denial_in(folder, broker, names_writing)) {
+        if (std::ranges::any_of(broker.brokered, is_inside) || has_write_denial_in(folder, broker)) {
             broker.brokered.push_back(folder);
         }
     }
+}
+
+void guard_copies(Policy& policy) {
+    BrokerPolicy& broker = policy.broker;
+    broker.shown_instead.clear();
+    for (const Substitute& copy : policy.substitutes) {
+        if (!broker.guards || !copy.hides_secret || !policy.rules.decide(parent_of(copy.path)).read) continue;
+        broker.shown_instead.push_back({copy.path, copy.content});
+        broker.opens_for_reading = true;
+    }
+}
+
+std::vector<LockRange> lock_ranges_of(const Policy& policy, const std::string& scratch) {
+    std::vector<std::string> trees = policy.broker.tops;
+    if (!scratch.empty()) trees.push_back(scratch);
+    std::vector<std::string> caches = policy.broker.caches;
+    // The runs of a kept sandbox still share its private folders.
+    if (trees.empty() && caches.empty()) caches.push_back(policy.workspace);
+    return lock_ranges(trees, caches, MountTable(policy.mount_table));
 }
 
 PathRules rules_for_mounts(const Policy& policy) {

@@ -14,24 +14,33 @@ struct Blocked {
 
 struct Excluded {
     const CommandPattern* rule;
-    std::vector<std::string> words;
+    CommandPattern by_base_name;
     bool is_named = false;  // anywhere in the line, under any path
 };
 
 // The readers have refused what does not parse.
-template <typename Parsed, typename Parse>
-std::vector<Parsed> parse_each(const std::vector<CommandPattern>& rules, Parse parse) {
-    std::vector<Parsed> all;
+std::vector<Blocked> parse_each(const std::vector<CommandPattern>& rules) {
+    std::vector<Blocked> all;
     for (const CommandPattern& rule : rules) {
-        if (auto parsed = parse(rule.text)) all.push_back({&rule, std::move(*parsed)});
+        if (auto parsed = BlockedPattern::parse(rule.text)) all.push_back({&rule, std::move(*parsed)});
     }
     return all;
 }
 
-bool names(shell::Words entry, const shell::Invocation& invocation) {
+Excluded prepare(const CommandPattern& rule) {
+    Excluded excluded{&rule, rule};
+    std::string& text = excluded.by_base_name.text;
+    const size_t slash = text.substr(0, text.find_first_of(" '\"\\*")).rfind('/');
+    if (slash != std::string::npos) text.erase(0, slash + 1);
+    return excluded;
+}
+
+bool names(const Excluded& entry, const shell::Invocation& invocation) {
     return std::ranges::any_of(invocation.layers, [&](shell::Words words) {
-        return words.size() >= entry.size() && base_name(words.front()) == base_name(entry.front()) &&
-               std::ranges::equal(entry.subspan(1), words.subspan(1, entry.size() - 1));
+        if (words.empty()) return false;
+        std::vector<std::string> plain(words.begin(), words.end());
+        plain.front() = base_name(words.front());
+        return matches_excluded(*entry.rule, words) || matches_excluded(entry.by_base_name, plain);
     });
 }
 
@@ -43,15 +52,16 @@ std::string describe(const CommandPattern& rule) {
 
 CommandVerdict judge_command(const std::vector<std::string>& argv, const Policy& policy,
                              const Caller& caller) {
-    auto blocked = parse_each<Blocked>(policy.commands.blocked, BlockedPattern::parse);
-    auto excluded = parse_each<Excluded>(policy.commands.excluded, parse_excluded);
+    std::vector<Blocked> blocked = parse_each(policy.commands.blocked);
+    std::vector<Excluded> excluded;
+    std::ranges::transform(policy.commands.excluded, std::back_inserter(excluded), prepare);
     const CommandPattern* blocking = nullptr;
     if (!blocked.empty() || !excluded.empty()) {
         shell::for_each_invocation(argv, [&](const shell::Invocation& invocation) {
             for (Blocked& each : blocked) {
                 if (blocking == nullptr && each.pattern.advance(invocation)) blocking = each.rule;
             }
-            for (Excluded& each : excluded) each.is_named = each.is_named || names(each.words, invocation);
+            for (Excluded& each : excluded) each.is_named = each.is_named || names(each, invocation);
         });
     }
     if (blocking != nullptr) {
@@ -62,7 +72,7 @@ CommandVerdict judge_command(const std::vector<std::string>& argv, const Policy&
     for (const Excluded& each : excluded) {
         if (!each.is_named) continue;
         const std::string rule = concat("matches the excluded command ", describe(*each.rule));
-        Result<OutsideCommand> outside = exclude(argv, each.words, policy, caller);
+        Result<OutsideCommand> outside = exclude(argv, *each.rule, policy, caller);
         if (outside) {
             return {CommandVerdict::Kind::excluded, rule, false, std::move(outside->argv),
                     std::move(outside->environment)};

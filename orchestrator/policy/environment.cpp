@@ -1,7 +1,9 @@
 #include "orchestrator/policy/environment.hpp"
 
+#include <cctype>
 #include <charconv>
 
+#include "orchestrator/policy/secret_names.hpp"
 #include "proto/rules/glob.hpp"
 
 namespace cordon {
@@ -21,6 +23,51 @@ bool has_url_login(std::string_view value) {
         }
     }
     return false;
+}
+
+// Otherwise it says where the secret is, that there is none, or whether to use one. `value` runs on to the
+// end.
+bool is_spelt_out(std::string_view name, std::string_view value) {
+    const std::string word = ascii_lower(value.substr(0, value.find_first_of(" \"'&;,}")));
+    if (word.empty()) return false;
+    if (ascii_lower(name) == "password") return true;
+    const bool is_count = word.size() <= 4 && word.find_first_not_of("0123456789") == std::string::npos;
+    return !is_count && word.find_first_of("$/~=`") != 0 &&
+           !contains(std::array{"on", "off", "true", "false", "yes", "no"}, word);
+}
+
+// NAME=VALUE in a URL, a connection string or a list of options; or "NAME": "VALUE".
+bool has_secret_parameter(std::string_view text) {
+    const auto is_in_name = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || contains(std::string_view("_-."), static_cast<char>(letter));
+    };
+    for (size_t sign = 0; (sign = text.find_first_of("=:", sign)) != std::string_view::npos; ++sign) {
+        std::string_view before = text.substr(0, sign);
+        if (text[sign] == ':' && !before.ends_with('"')) continue;
+        before = before.substr(0, before.find_last_not_of("\" ") + 1);
+        const std::string_view name(std::find_if_not(before.rbegin(), before.rend(), is_in_name).base(),
+                                    before.end());
+        const std::string_view value =
+            text.substr(std::min(text.find_first_not_of("\"' ", sign + 1), text.size()));
+        const bool is_parameter = before.size() > name.size() &&
+                                  contains(std::string_view("?&"), before[before.size() - name.size() - 1]);
+        const bool is_secret = is_parameter ? is_secret_parameter(name) : is_secret_option(name);
+        if (is_secret && is_spelt_out(name, value)) return true;
+    }
+    return false;
+}
+
+// As Go's MySQL driver and Oracle's take it: USER:PASSWORD@tcp(HOST), jdbc:oracle:thin:USER/PASSWORD@HOST.
+bool has_database_login(std::string_view value) {
+    const size_t at = std::min(value.find("@tcp("), value.find("@unix("));
+    return (at != std::string_view::npos && contains(value.substr(0, at), ':')) ||
+           (value.starts_with("jdbc:oracle:") && value.find('/') < value.find('@') && contains(value, '@'));
+}
+
+// An exported shell function is code, in which such names are assigned all the time.
+bool holds_a_secret(std::string_view name, std::string_view value) {
+    return looks_like_a_secret(value) || names_a_password(name) ||
+           (!name.starts_with("BASH_FUNC_") && (has_secret_parameter(value) || has_database_login(value)));
 }
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view name) {
@@ -57,7 +104,7 @@ Environment inherited_environment(const EnvironmentRules& rules, const Environme
             const std::string lower = ascii_lower(name);
             if (!matches_any(rules.inherit, name) || matches_any(withheld, lower)) continue;
             if (rules.withhold_secret_values &&
-                (looks_like_a_secret(value) || is_proxy_login(lower, value))) {
+                (holds_a_secret(name, value) || is_proxy_login(lower, value))) {
                 continue;
             }
         }

@@ -7,6 +7,8 @@
 #include "orchestrator/policy/mount_table.hpp"
 #include "orchestrator/policy/shell/plain_words.hpp"
 #include "orchestrator/policy/shell/wrappers.hpp"
+#include "orchestrator/support/shell_word.hpp"
+#include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -115,6 +117,17 @@ Result<std::vector<std::string>> simple_command(shell::Words argv) {
     return std::move(*words);
 }
 
+// A last " *" or ":*" also stands for no more words.
+bool matches_line(std::string_view pattern, std::span<const std::string> words) {
+    std::vector<std::string> quoted;
+    std::ranges::transform(words, std::back_inserter(quoted), shell_word);
+    const std::string line = join(quoted, " ");
+    const bool is_open = pattern.ends_with(" *") || pattern.ends_with(":*");
+    if (is_open) pattern.remove_suffix(2);
+    const std::string glob = replace_all(quote_wildcards(pattern), "\\*", "*");
+    return name_matches(glob, line) || (is_open && name_matches(glob + " *", line));
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> parse_excluded(std::string_view entry) {
@@ -142,12 +155,19 @@ Status check_unsandboxed_allowed(const Policy& policy) {
     return {};
 }
 
-Result<OutsideCommand> exclude(std::span<const std::string> argv, std::span<const std::string> entry,
+bool matches_excluded(const CommandPattern& entry, std::span<const std::string> words) {
+    if (entry.is_whole_line) return matches_line(trim(entry.text), words);
+    const Result<std::vector<std::string>> start = parse_excluded(entry.text);
+    return start && words.size() >= start->size() && std::ranges::equal(*start, words.first(start->size()));
+}
+
+Result<OutsideCommand> exclude(std::span<const std::string> argv, const CommandPattern& entry,
                                const Policy& policy, const Caller& caller) {
     TRY(check_unsandboxed_allowed(policy));
     std::vector<std::string> words = TRY(simple_command(argv));
-    if (words.size() < entry.size() || !std::ranges::equal(entry, std::span(words).first(entry.size()))) {
-        return error("the program is not named exactly ", quote(entry.front()));
+    if (!matches_excluded(entry, words)) {
+        return error("the program is not named exactly ",
+                     quote(trim(entry.text).substr(0, trim(entry.text).find_first_of(" :"))));
     }
     const Suspicion suspicion(policy);
     words.front() = TRY(find_program(words.front(), caller, suspicion));

@@ -16,8 +16,11 @@ struct OutsideCommand {
     Environment environment;
 };
 
-// What to run outside for `argv` under the entry with these words, or why it stays inside.
-Result<OutsideCommand> exclude(std::span<const std::string> argv, std::span<const std::string> entry,
+// Whether one simple command is the entry's.
+bool matches_excluded(const CommandPattern& entry, std::span<const std::string> words);
+
+// What to run outside for `argv` under that entry, or why it stays inside.
+Result<OutsideCommand> exclude(std::span<const std::string> argv, const CommandPattern& entry,
                                const Policy& policy, const Caller& caller);
 
 }  // namespace cordon

@@ -10,7 +10,7 @@ namespace cordon {
 
 // Origins of the rules that cordon adds itself.
 namespace origins {
-inline constexpr std::string_view protection = "built-in protection";
+inline constexpr std::string_view protection = built_in_protection;
 inline constexpr std::string_view private_folder = "private folder";
 inline constexpr std::string_view home = hidden_home;
 inline constexpr std::string_view toolchain = "toolchain on PATH";
@@ -63,6 +63,10 @@ struct Policy {
     std::set<std::string> hard_linked;  // denied files that have other names too
     std::set<std::string> fixed_links;  // on the way to a denied path, so not to be replaced
     std::vector<Link> links;            // on the way to an allowed path, so needed inside
+    // Hidden, but shown as empty folders: a tool would take them for deleted, and clear away what needs them.
+    std::vector<std::string> placeholders;
+    std::string mount_table;  // the host's mountinfo
+    std::string repository;   // the work tree around the workspace, if discovery opened it
     std::vector<PathRule> private_folders;
     std::vector<PathRule> devices;
     std::vector<Substitute> substitutes;

@@ -19,8 +19,8 @@ namespace {
 constexpr size_t most_git_settings = 2000;
 
 struct Names {
-    std::vector<std::string> anywhere, home, git, git_settings, not_searched, hidden_from_root,
-        harmless_git_keys;
+    std::vector<ProtectedName> anywhere;
+    std::vector<std::string> home, git, git_settings, not_searched, hidden_from_root;
 };
 
 const Names& names() {
@@ -28,32 +28,70 @@ const Names& names() {
         constexpr std::string_view name = "protected-names.json";
         Document document(or_throw(parse_json(embedded::protected_names_json, name)), name);
         const auto list = [&](std::string_view key) { return document.root().required(key).texts(); };
-        Names read{list("anywhere"),       list("home"),        list("git"),
-                   list("gitSettings"),    list("notSearched"), list("hiddenFromRoot"),
-                   list("harmlessGitKeys")};
+        Names read{
+            {}, list("home"), list("git"), list("gitSettings"), list("notSearched"), list("hiddenFromRoot")};
+        for (const Field& tool : document.root().required("anywhere").members()) {
+            for (std::string& pattern : tool.texts())
+                read.anywhere.push_back({std::move(pattern), std::string(tool.key())});
+        }
         or_throw(document.status());
         return read;
     }();
     return table;
 }
 
-class Search {
+// A pattern of two names matches those two with a slash between them.
+bool is_listed(std::string_view name) {
+    const std::string lower = ascii_lower(name);
+    return std::ranges::any_of(names().anywhere, [&](const ProtectedName& each) {
+        return (each.pattern.front() == lower.front() || each.pattern.front() == '*') &&
+               contains(each.pattern, '/') == contains(lower, '/') && name_matches(each.pattern, lower);
+    });
+}
+
+// The second names of the patterns that start with this one.
+std::vector<std::string_view> listed_in(std::string_view folder) {
+    std::vector<std::string_view> seconds;
+    const std::string prefix = concat(folder, "/");
+    for (const ProtectedName& each : names().anywhere) {
+        if (each.pattern.starts_with(prefix))
+            seconds.push_back(std::string_view(each.pattern).substr(prefix.size()));
+    }
+    return seconds;
+}
+
+// Those of its entries that may be protected. A huge folder is not listed, and so shows no match of a
+// wildcard.
+std::vector<FolderEntry> likely_entries_of(const std::string& folder) {
+    constexpr off_t largest_listing = off_t{64} * 1024;
+    struct stat status{};
+    if (::stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return {};
+    Result<std::vector<FolderEntry>> listed =
+        status.st_size <= largest_listing ? unless_shortage(list_folder(folder)) : error("");
+    if (listed) return std::move(*listed);
+    std::set<std::string> first_names;
+    for (const ProtectedName& each : names().anywhere)
+        first_names.insert(each.pattern.substr(0, each.pattern.find('/')));
+    std::vector<FolderEntry> entries;
+    for (const std::string& name : first_names) {
+        if (::lstat(join_path(folder, name).c_str(), &status) != 0) continue;
+        entries.push_back({name, S_ISDIR(status.st_mode), S_ISLNK(status.st_mode)});
+    }
+    return entries;
+}
+
+class ProtectionSearch {
 public:
-    Search(const PolicySpec& spec, const Caller& caller, const PathRules& rules, bool has_broker)
+    ProtectionSearch(const PolicySpec& spec, const Caller& caller, const PathRules& rules, bool has_broker)
         : spec_(&spec), caller_(&caller), rules_(&rules), has_broker_(has_broker) {}
 
     Protections run() {
         protect_cordons_own();
         if (!caller_->home.empty()) {
             for (const std::string& name : names().home) protect(join_path(caller_->home, name));
-            // Dotfiles are often links into a repository, which may be the workspace.
-            for (const std::string& name : names().anywhere) {
-                protect_if_present(join_path(caller_->home, name));
-            }
+            protect_dotfiles();
         }
-        for (const std::string& config : global_git_configs(*caller_)) {
-            protect_git_settings(config, caller_->workspace);
-        }
+        protect_global_git_settings(caller_->workspace);
         if (::geteuid() == 0) {
             std::ranges::copy_if(names().hidden_from_root, std::back_inserter(found_.hidden), exists);
         }
@@ -65,6 +103,7 @@ public:
             last = rule.path;
             if (!rules_->decide(rule.path).write) continue;
             protect_parts_of(rule.path);
+            if (rule.path != caller_->workspace) protect_global_git_settings(rule.path);
             if (rule.origin.starts_with(tool_origin)) protect_way_to(rule.path);
             if (has_broker_) {
                 look_at_top(rule.path);
@@ -78,6 +117,21 @@ public:
 private:
     void protect_if_present(const std::string& path) {
         if (exists(path)) found_.read_only.push_back(path);
+    }
+
+    // They are often links into a repository, which may be the workspace.
+    void protect_dotfiles() {
+        for (const FolderEntry& entry : likely_entries_of(caller_->home)) {
+            const std::string path = join_path(caller_->home, entry.name);
+            if (!entry.is_folder && is_listed(entry.name)) found_.read_only.push_back(path);
+            protect_parts_of(path);
+        }
+    }
+
+    void protect_global_git_settings(const std::string& tree) {
+        const size_t known = found_.relative_hooks.size();
+        for (const std::string& config : global_git_configs(*caller_)) protect_git_settings(config, tree);
+        for (RelativeHooks& hooks : std::span(found_.relative_hooks).subspan(known)) hooks.is_global = true;
     }
 
     // Present or not, where that can be enforced and could matter.
@@ -99,16 +153,14 @@ private:
     }
 
     void look_at_top(const std::string& folder) {
-        for (const std::string& name : names().anywhere) {
-            const std::string path = join_path(folder, std::string_view(name).substr(0, name.find('/')));
-            struct stat status{};
-            if (::lstat(path.c_str(), &status) != 0) continue;
-            if (!contains(name, '/')) {
-                if (S_ISLNK(status.st_mode)) found_.read_only.push_back(path);
-            } else if (has_wildcard(name)) {
-                protect_parts_of(path);
-            } else {
-                protect(join_path(folder, name));
+        for (const FolderEntry& entry : likely_entries_of(folder)) {
+            const std::string path = join_path(folder, entry.name);
+            if (entry.is_link && is_listed(entry.name)) found_.read_only.push_back(path);
+            protect_parts_of(path);
+            // The broker would not know them under the name that the link leads to.
+            for (const std::string_view second :
+                 entry.is_link ? listed_in(entry.name) : std::vector<std::string_view>()) {
+                if (!has_wildcard(second)) protect(join_path(path, second));
             }
         }
         protect_repository_at(folder);
@@ -135,12 +187,7 @@ private:
                 protect_repository_at(folder);
             }
             if (is_within(caller_->workspace, at)) continue;
-            const std::string last = ascii_lower(base_name(at));
-            const std::string last_two = concat(ascii_lower(base_name(folder)), "/", last);
-            const auto is_it = [&](const std::string& name) {
-                return name == last || name_matches(name, last_two);
-            };
-            if (std::ranges::any_of(names().anywhere, is_it)) found_.read_only.push_back(at);
+            if (ends_in_protected_name(at)) found_.read_only.push_back(at);
         }
     }
 
@@ -193,11 +240,7 @@ private:
 
     // Names of two parts, such as .claude/commands.
     void protect_parts_of(const std::string& folder) {
-        const std::string prefix = concat(base_name(folder), "/");
-        std::vector<std::string_view> patterns;
-        for (const std::string& name : names().anywhere) {
-            if (name.starts_with(prefix)) patterns.push_back(std::string_view(name).substr(prefix.size()));
-        }
+        const std::vector<std::string_view> patterns = listed_in(base_name(folder));
         if (patterns.empty()) return;
         for (const FolderEntry& entry : entries_of(folder)) {
             const auto matches = [&](std::string_view pattern) { return name_matches(pattern, entry.name); };
@@ -216,11 +259,13 @@ private:
         }
         for (const FolderEntry& entry : entries) {
             const bool is_dotted = entry.name.starts_with('.');
-            if (!is_dotted && (!entry.is_folder || depth == spec_->protected_depth)) continue;
+            const bool is_protected = is_listed(entry.name);
+            if (!is_dotted && !is_protected && (!entry.is_folder || depth == spec_->protected_depth))
+                continue;
             const std::string path = join_path(folder, entry.name);
             if (entry.name == ".git") {
                 protect_dot_git(path, entry);
-            } else if (is_dotted && contains(names().anywhere, entry.name)) {
+            } else if (is_protected) {
                 (entry.is_link && depth > 1 ? found_.links : found_.read_only).push_back(path);
             } else if (!contains(names().not_searched, entry.name) && rules_->decide(path).write) {
                 if (is_dotted) protect_parts_of(path);
@@ -346,7 +391,7 @@ private:
 
 Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
                              bool has_broker) {
-    return Search(spec, caller, rules, has_broker).run();
+    return ProtectionSearch(spec, caller, rules, has_broker).run();
 }
 
 std::optional<std::string> passphrase_file(const Caller& caller) {
@@ -354,12 +399,13 @@ std::optional<std::string> passphrase_file(const Caller& caller) {
     return named ? std::optional(join_path(caller.workspace, *named)) : std::nullopt;
 }
 
-const std::vector<std::string>& protected_names() {
+const std::vector<ProtectedName>& protected_names() {
     return names().anywhere;
 }
 
-const std::vector<std::string>& harmless_git_keys() {
-    return names().harmless_git_keys;
+bool ends_in_protected_name(std::string_view path) {
+    return path != "/" && (is_listed(base_name(path)) ||
+                           is_listed(concat(base_name(parent_of(path)), "/", base_name(path))));
 }
 
 std::vector<std::string> protected_places(const Caller& caller) {

@@ -22,8 +22,8 @@ Protections find_protections(const PolicySpec& spec, const Caller& caller, const
 // What $CORDON_PASSPHRASE_FILE names, if it is set.
 std::optional<std::string> passphrase_file(const Caller& caller);
 
-const std::vector<std::string>& protected_names();
-const std::vector<std::string>& harmless_git_keys();
+const std::vector<ProtectedName>& protected_names();
+bool ends_in_protected_name(std::string_view path);
 // In the home folder, and cordon's own.
 std::vector<std::string> protected_places(const Caller& caller);
 

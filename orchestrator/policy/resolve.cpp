@@ -22,6 +22,7 @@
 #include "orchestrator/policy/wasm.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/shell_word.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -31,6 +32,15 @@ struct DeniedGlob {
     const WrittenRule* rule;
     std::vector<Link> links_to_base;
 };
+
+bool is_a_default(const PathRule& rule) {
+    return rule.origin.starts_with(preset_origin) || rule.origin == claudes_default_origin;
+}
+
+// Written in a flag or a file, and not by a tool's author.
+bool is_users_own(const PathRule& allowance) {
+    return !is_a_default(allowance) && !allowance.origin.starts_with(tool_origin);
+}
 
 class Resolver {
 public:
@@ -69,7 +79,9 @@ public:
         locate_wanted();
         find_sockets();
         for (const WrittenRule& rule : spec_->deny) expand_denial(rule);
+        if (!spec_->is_only_checked) refuse_whole_home();
         discover();
+        deny_throughout_repository();
         add_private_folders();
         hide_home();
         deny_glob_matches();
@@ -77,6 +89,8 @@ public:
         deny_aliases();
         std::ranges::move(idle_deny_, std::back_inserter(deny_));
         policy_.rules = PathRules(std::move(allow_), std::move(deny_));
+        add_placeholders();
+        explain_overruled();
         policy_.devices = resolve_devices(devices_, *caller_, policy_.rules);
         std::erase_if(policy_.substitutes,
                       [&](const Substitute& each) { return !policy_.rules.decide(each.path).read; });
@@ -134,8 +148,10 @@ private:
     void expand_allowance(const WrittenRule& rule) {
         const ExpandedPath path = expand_path(rule, *caller_);
         if (is_kernel_path(path.base)) {
-            if (names_other_device(path.literal)) devices_.push_back(rule);
-            return;
+            if (!names_other_device(path.literal)) return;
+            if (rule.may_name_device) return devices_.push_back(rule);
+            return policy_.notices.push_back(concat(rule.origin, ": ", quote(rule.path),
+                                                    " is ignored, as a project's settings open no device"));
         }
         if (path.pattern.empty() || exists(path.literal)) {
             return wanted_.push_back({path.literal, rule.access, rule.origin});
@@ -217,8 +233,22 @@ private:
             // Only hiding takes mounts, and so a search. Seatbelt must pin the way to every match.
             if (policy_.broker.guards && !hides(rule.access)) return;
         }
-        globs_.push_back({base.path, path.pattern});
+        // The broker refuses to open the other matches, and a search of the whole disk would take seconds.
+        const bool stays_near = rule.is_searched_nearby && policy_.broker.guards &&
+                                path.pattern.starts_with("**/") && is_within(policy_.workspace, base.path);
+        globs_.push_back({stays_near ? policy_.workspace : base.path, path.pattern});
         denied_globs_.push_back({&rule, base.links});
+    }
+
+    // A preset's list of credentials is there for rules that open more than they name, and for links.
+    bool is_opened_by_name(const std::string& path) const {
+        const auto names_it = [&](const PathRule& allowance) {
+            return base_name(normal_path(allowance.path)) == base_name(path) && is_users_own(allowance) &&
+                   std::ranges::count(spec_->sockets, allowance.origin, &WrittenRule::origin) == 0 &&
+                   locate(allowance.path).path == locate(path).path;
+        };
+        return std::ranges::any_of(wanted_, names_it) && is_allowed_by_name(locate(path).path) &&
+               (!spec_->discover_within || spec_->discover_within->decide(locate(path).path).read);
     }
 
     void deny(const std::string& path, const WrittenRule& rule) {
@@ -228,7 +258,9 @@ private:
         const auto reopens = [&](const PathRule& allowance) {
             return allowance.path == denied && allowance.origin.ends_with(allow_read_origin);
         };
-        if (rule.yields && std::ranges::any_of(allow_, reopens)) return;
+        if (rule.yields ? std::ranges::any_of(allow_, reopens)
+                        : is_from_preset(rule) && is_opened_by_name(path))
+            return;
         fix_links(at.links);
         if (is_within(at.obstacle, policy_.workspace)) {
             policy_.notices.push_back(
@@ -249,6 +281,60 @@ private:
         for (const Link& link : links) policy_.fixed_links.insert(link.path);
     }
 
+    // A default grants the folder that cordon starts in, on the assumption that it is a project's.
+    void refuse_whole_home() const {
+        const std::string& workspace = policy_.workspace;
+        if ((workspace != "/" && !is_within(policy_.home, workspace)) || !rules().decide(workspace).write)
+            return;
+        const auto grants_it = [&](const PathRule& rule) {
+            return is_within(workspace, rule.path) && names_writing(rule.access) && !is_a_default(rule);
+        };
+        if (std::ranges::any_of(allow_, grants_it)) return;
+        throw Failure("refusing to start in ", quote(workspace), ", as that would make ",
+                      workspace == "/" ? "every file" : "the whole home folder",
+                      " writable; start in a project's folder, or grant it with --allow-write ",
+                      shell_word(workspace));
+    }
+
+    // "At any depth" is meant of all that the command sees of the project, and it was cordon that opened the
+    // rest.
+    void deny_throughout_repository() {
+        if (policy_.repository.empty() || policy_.repository == policy_.workspace) return;
+        for (const WrittenRule& rule : spec_->deny) {
+            ExpandedPath path = expand_path(rule, *caller_);
+            if (!hides(rule.access) || !path.pattern.starts_with("**/") ||
+                locate(path.base).path != policy_.workspace)
+                continue;
+            path.base = policy_.repository;
+            deny_glob(path, rule);
+        }
+    }
+
+    void add_placeholders() {
+        discover_worktrees(policy_.rules, hidden_);
+        policy_.broker.abandoned_worktrees = std::move(hidden_.abandoned_worktrees);
+        const auto can_show = [&](const std::string& path) {
+            const Decision decision = policy_.rules.decide(path);
+            return !decision.read && !is_kernel_path(path) && !spec_->discover_within &&
+                   (decision.hidden_by == nullptr ||
+                    contains(std::array{origins::home, origins::private_folder}, decision.hidden_by->origin));
+        };
+        std::ranges::copy_if(hidden_.placeholders, std::back_inserter(policy_.placeholders), can_show);
+        std::ranges::copy_if(hidden_.links, std::back_inserter(policy_.links), can_show, &Link::path);
+    }
+
+    void explain_overruled() {
+        for (const PathRule& rule : policy_.rules.allow()) {
+            const Decision decision = policy_.rules.decide(rule.path);
+            const PathRule* denial =
+                decision.read && names_writing(rule.access) ? decision.write_denied_by : decision.hidden_by;
+            if (denial == nullptr || !rule.origin.starts_with("--")) continue;
+            policy_.notices.push_back(concat(rule.origin, ": ", quote(rule.path),
+                                             decision.read ? " stays read-only" : " stays hidden",
+                                             ", as it is denied by ", denial->origin));
+        }
+    }
+
     void discover() {
         const Survey survey{caller_,
                             policy_.home,
@@ -263,6 +349,7 @@ private:
             discover_repository(survey, findings);
             discover_git_settings(survey, findings);
         }
+        if (spec_->opens_main_repository) discover_main_repository(survey, findings);
         if (spec_->discover.contains(Discovery::toolchains) ||
             policy_.network.mode == NetworkMode::unrestricted) {
             std::ranges::move(network_files(policy_.network, *caller_), std::back_inserter(findings.allow));
@@ -273,7 +360,6 @@ private:
         if (policy_.broker.guards) {
             std::ranges::move(resolver_settings(policy_), std::back_inserter(findings.substitutes));
         }
-        if (!spec_->accepts_gaps) withhold_files_with_secrets(findings);
         std::erase_if(findings.allow, [&](const PathRule& rule) {
             // podman writes one for the image.
             if (has_image() && rule.path == "/etc/resolv.conf") return true;
@@ -291,6 +377,8 @@ private:
         for (const PathRule& rule : findings.deny) deny(rule.path, rule.access, rule.origin);
         policy_.discovered_variables = std::move(findings.environment);
         policy_.substitutes = std::move(findings.substitutes);
+        policy_.repository = std::move(findings.repository);
+        hidden_ = {.placeholders = std::move(findings.placeholders), .links = std::move(findings.links)};
         std::ranges::move(findings.notices, std::back_inserter(policy_.notices));
         explain_ineffective();
     }
@@ -300,16 +388,6 @@ private:
         const std::string module = join_path(policy_.workspace, spec_->wasm_module);
         if (is_wasm_module(locate(module).path)) {
             findings.allow.push_back({module, Access::read, std::string(origins::wasm)});
-        }
-    }
-
-    // A copy without the secret would be a gap, since a save from outside uncovers the original.
-    static void withhold_files_with_secrets(Findings& findings) {
-        for (const Substitute& copy : findings.substitutes) {
-            const auto is_it = [&](const PathRule& rule) { return locate(rule.path).path == copy.path; };
-            if (copy.hides_secret && std::erase_if(findings.allow, is_it) > 0) {
-                findings.notices.push_back(concat(quote(copy.path), " holds a secret, so it is left out"));
-            }
         }
     }
 
@@ -430,14 +508,14 @@ private:
 
     void deny_aliases() {
         const PathRules before = rules();
-        std::optional<MountTable> mounts;
+        policy_.mount_table = read_small_file("/proc/self/mountinfo").value_or("");
+        const MountTable mounts(policy_.mount_table);
         for (const PathRule& rule : before.deny()) {
             if (policy_.missing.contains(rule.path) || rule.origin == origins::private_folder ||
                 rule.origin == origins::home) {
                 continue;
             }
-            if (!mounts) mounts.emplace(read_small_file("/proc/self/mountinfo").value_or(""));
-            for (const MountTable::Alias& alias : mounts->aliases(rule.path)) {
+            for (const MountTable::Alias& alias : mounts.aliases(rule.path)) {
                 // A part of a hidden folder stays open if it is allowed under either name.
                 const bool reopened = alias.of != rule.path && !names_writing(rule.access) &&
                                       (before.decide(alias.of).read || is_allowed_by_name(alias.path));
@@ -462,6 +540,7 @@ private:
 
     Policy policy_;
     std::vector<Link> home_links_;
+    Findings hidden_;               // what must not look deleted
     std::vector<PathRule> wanted_;  // allowances, before their links are followed
     std::vector<LocatedRule> ineffective_;
     std::vector<PathRule> allow_;

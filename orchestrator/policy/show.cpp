@@ -183,6 +183,7 @@ Json limits_json(const Limits& limits) {
     add("cpuPercent", limits.cpu_percent);
     add("processMemoryBytes", limits.process_memory_bytes);
     add("processCpuSeconds", limits.process_cpu_seconds);
+    add("temporaryBytes", limits.temporary_bytes);
     add("outputBytes", limits.output_bytes);
     return json;
 }
@@ -191,9 +192,14 @@ Json commands_json(const Policy& policy) {
     const CommandRules& rules = policy.commands;
     // Only where it counts, or saving this output elsewhere would switch it on.
     const bool allows_unsandboxed = static_cast<bool>(check_unsandboxed_allowed(policy));
+    Json excluded = Json::array();
+    for (const CommandPattern& each : rules.excluded) {
+        excluded.add(each.is_whole_line ? Json::object().set("line", Json::bytes(each.text))
+                                        : Json::bytes(each.text));
+    }
     return Json::object()
         .set("blocked", list_of(rules.blocked, std::mem_fn(&CommandPattern::text)))
-        .set("excluded", list_of(rules.excluded, std::mem_fn(&CommandPattern::text)))
+        .set("excluded", std::move(excluded))
         .set("allowUnsandboxed", Json::boolean(allows_unsandboxed))
         .set("autoAllow", Json::boolean(rules.auto_allow));
 }

@@ -18,6 +18,8 @@ struct WrittenRule {
     bool glob_allowed = false;  // an allowance that may be a glob, as srt's may
     bool yields = false;        // srt's denyRead, which loses to an allowRead of the same path
     std::string folder;         // what the path is relative to, if not the workspace
+    bool may_name_device = true;
+    bool is_searched_nearby = false;  // a hiding glob, whose matches get mounts only in the workspace
 };
 
 // Grants that depend on what is installed and where the workspace lies.
@@ -57,6 +59,7 @@ struct Limits {
     // For each process, so these need no cgroup.
     std::optional<uint64_t> process_memory_bytes;
     std::optional<uint64_t> process_cpu_seconds;
+    std::optional<uint64_t> temporary_bytes;  // of each private folder
 
     bool restrict_resources() const { return memory_bytes || processes || cpu_percent || restrict_each(); }
     bool restrict_each() const { return process_memory_bytes || process_cpu_seconds; }
@@ -67,6 +70,7 @@ inline constexpr uint64_t most_output_bytes = uint64_t{64} << 20U;
 struct CommandPattern {
     std::string text;
     std::string origin;
+    bool is_whole_line = false;  // with * for any text, rather than the words that a command starts with
 };
 
 struct CommandRules {
@@ -79,6 +83,7 @@ struct CommandRules {
 
 // How the origin of a preset's rule starts, and how that of an srt allowRead entry ends.
 inline constexpr std::string_view preset_origin = "preset ";
+inline constexpr std::string_view claudes_default_origin = "Claude Code's default";
 inline constexpr std::string_view allow_read_origin = " (allowRead)";
 
 inline constexpr std::chrono::milliseconds longest_timeout = std::chrono::hours(24 * 365);
@@ -93,8 +98,10 @@ struct PolicySpec {
     std::vector<WrittenRule> sockets;
     std::optional<GuardKind> guard;  // without it, the broker where it can be had
     bool trace = false;
+    bool is_only_checked = false;  // nothing will run, so the folder that cordon starts in may be any
     std::set<std::string> private_folders;
     std::set<Discovery> discover;
+    bool opens_main_repository = false;        // of a worktree, and nothing else of git's
     std::optional<PathRules> discover_within;  // a token's
     std::string cache_workspace;               // whose package caches it gets, if not its own
     bool allow_git_config = false;

@@ -1,5 +1,6 @@
 #include "orchestrator/proxy/inspection.hpp"
 
+#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/requests.hpp"
 
 namespace cordon::proxy {
@@ -8,6 +9,7 @@ std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& cal
                                                const SecretValues& from_vault) {
     auto inspection = std::make_shared<Inspection>();
     inspection->credentials = make_credentials(policy, caller, from_vault);
+    guard_copies(policy);
     for (const Credential& each : inspection->credentials) inspection->masker.add(each.value);
     if (policy.network.mode != NetworkMode::none && !policy.network.reads_requests()) {
         inspection->bundles.provide({}, caller, policy);

@@ -42,6 +42,9 @@ public:
     void dial_for(Fd connection, const Address& address, uint16_t port, const std::string& process,
                   Fd verdicts);
 
+    // For an address that git is about to be given. Nothing is looked up or dialled.
+    Task<bool> may_reach(std::string target);
+
     // Takes on the allowed and denied hosts of `policy`, and ends what they no longer allow.
     void set_rules(const NetworkPolicy& policy);
 

@@ -64,6 +64,18 @@ void Server::dial_for(Fd connection, const Address& address, uint16_t port, cons
     start_session(handed_over, std::move(connection), process);
 }
 
+Task<bool> Server::may_reach(std::string target) {
+    // Then it is the user's own proxy that knows.
+    if (gate_.policy().own_http_proxy != 0) co_return true;
+    const std::shared_ptr<Server> kept_alive = shared_from_this();
+    try {
+        co_await gate_.admit(Target::parse(target), target, Traffic::tunnel, "git");
+    } catch (const Refusal&) {
+        co_return false;
+    }
+    co_return true;
+}
+
 void Server::resolve_streams(Door door) {
     listen(std::move(door), [this](Session* session) { return serve_lookups(session); });
 }

@@ -8,7 +8,7 @@ namespace cordon {
 
 struct AuditRecord {
     // "run" once it has ended, "refused" if nothing ran, "unsandboxed" before an excluded command starts.
-    // "update" has a kept sandbox's new host rules in place of a command.
+    // "update" has a kept sandbox's new host rules in place of a command, and "ask" the answer and its host.
     std::string event;
     Json caller;  // {"via": "cli" | "rpc" | "mcp", "pid", "uid"}
     std::vector<std::string> argv;

@@ -101,13 +101,15 @@ void add_limits(Facts& facts, const Policy& policy) {
     if (limits.cpu_percent) facts.add("cpu", *limits.cpu_percent);
     if (limits.process_memory_bytes) facts.add("process-memory", *limits.process_memory_bytes);
     if (limits.process_cpu_seconds) facts.add("process-cpu", *limits.process_cpu_seconds);
+    if (limits.temporary_bytes) facts.add("temporary", *limits.temporary_bytes);
     facts.add("output", limits.output_bytes);
     if (policy.timeout) facts.add("timeout", policy.timeout->count());
 }
 
 void add_commands(Facts& facts, const CommandRules& commands) {
     for (const CommandPattern& pattern : commands.blocked) facts.add("blocked", pattern.text);
-    for (const CommandPattern& pattern : commands.excluded) facts.add("excluded", pattern.text);
+    for (const CommandPattern& pattern : commands.excluded)
+        facts.add(pattern.is_whole_line ? "excluded-line" : "excluded", pattern.text);
     if (commands.unsandboxed_allowed_by) facts.add("unsandboxed");
     if (commands.auto_allow) facts.add("auto-allow");
 }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "orchestrator/policy/environment.hpp"
+#include "orchestrator/policy/secret_names.hpp"
 #include "proto/text.hpp"
 
 namespace cordon {
@@ -36,49 +37,6 @@ bool is_in_name(char letter) {
 
 bool is_quote(char letter) {
     return letter == '"' || letter == '\'';
-}
-
-// API_KEY, --api-key and apiKey2 all have the same two.
-std::vector<std::string> words_of(std::string_view name) {
-    std::vector<std::string> words;
-    size_t start = 0;
-    for (size_t at = 0; at <= name.size(); ++at) {
-        const bool is_letter = at < name.size() && (is_lower(name[at]) || is_upper(name[at]));
-        const bool is_hump = is_letter && at > 0 && is_upper(name[at]) && is_lower(name[at - 1]);
-        if (is_letter && !is_hump) continue;
-        if (at > start) words.push_back(ascii_lower(name.substr(start, at - start)));
-        start = is_letter ? at : at + 1;
-    }
-    return words;
-}
-
-bool is_secret_name(std::string_view name) {
-    static constexpr std::array telling{"password"sv,    "passwd"sv, "passphrase"sv, "secret"sv,
-                                        "secrets"sv,     "token"sv,  "apikey"sv,     "credential"sv,
-                                        "credentials"sv, "cookie"sv, "bearer"sv,     "authorization"sv,
-                                        "webhook"sv};
-    static constexpr std::array telling_if_last{"pass"sv, "auth"sv, "pat"sv, "jwt"sv, "dsn"sv};
-    // TOKEN_FILE only says where a secret is.
-    static constexpr std::array harmless_if_last{"file"sv,  "path"sv, "dir"sv,    "name"sv, "id"sv,
-                                                 "stdin"sv, "type"sv, "helper"sv, "jar"sv,  "limit"sv};
-    static constexpr std::array harmless_keys{"sort"sv, "primary"sv, "foreign"sv, "public"sv, "cache"sv};
-
-    const std::vector<std::string> words = words_of(name);
-    if (words.empty() || words.front() == "no" || contains(harmless_if_last, words.back())) return false;
-    if (contains(telling_if_last, words.back())) return true;
-    if (words.size() > 1 && contains(std::array{"key"sv, "keys"sv, "pwd"sv}, words.back()) &&
-        !contains(harmless_keys, words[words.size() - 2])) {
-        return true;
-    }
-    return std::ranges::any_of(words, [](const std::string& word) {
-        return std::ranges::any_of(telling, [&](std::string_view end) { return word.ends_with(end); });
-    });
-}
-
-bool is_secret_parameter(std::string_view name) {
-    const std::string lower = ascii_lower(name);
-    return contains(std::array{"key"sv, "sig"sv, "pwd"sv}, lower) || lower.ends_with("signature") ||
-           is_secret_name(name);
 }
 
 // Narrower than other names, since "auth: fix the login" is a commit message.

@@ -1,43 +1,11 @@
 #include "proto/rules/disk.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
-#include "proto/fd.hpp"
 #include "proto/folders.hpp"
-#include "proto/rules/git_config.hpp"
-#include "proto/rules/git_settings.hpp"
-#include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
-namespace {
-
-constexpr size_t most_obeyed = 64;
-constexpr size_t most_remembered = 32;
-
-// False if not all could be read.
-bool add_obeyed(const std::string& file, std::string_view tree, std::vector<std::string>& obeyed) {
-    const Fd settings(::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    if (!settings) return errno == ENOENT || errno == ENOTDIR;
-    const Result<std::string> text = read_all(settings.get(), git_settings_limit);
-    for (const GitSetting& setting : parse_git_config(*text).settings) {
-        if (!setting.is_include() && !setting.is("core", "hookspath")) continue;
-        const std::string path = git_path(setting, setting.is_include() ? parent_of(file) : tree, "");
-        if (path.empty() || contains(obeyed, normal_path(path))) continue;
-        obeyed.insert(obeyed.end(), {normal_path(path), locate(path).path});
-        // The hooks of a push start in the git folder.
-        if (!setting.is_include()) {
-            obeyed.push_back(normal_path(git_path(setting, join_path(tree, ".git"), "")));
-        }
-        if (obeyed.size() > most_obeyed || (setting.is_include() && !add_obeyed(path, tree, obeyed))) {
-            return false;
-        }
-    }
-    return static_cast<bool>(text);
-}
-
-}  // namespace
 
 std::optional<bool> Disk::exists(std::string_view path) const {
     struct stat status{};
@@ -45,26 +13,61 @@ std::optional<bool> Disk::exists(std::string_view path) const {
     return errno == ENOENT || errno == ENOTDIR ? std::optional(false) : std::nullopt;
 }
 
-void Disk::assume_unchanged_since(uint64_t moment) const {
-    if (std::exchange(moment_, moment) != moment) obeyed_.clear();
+void Disk::assume_unchanged_since(uint64_t folders_moment, uint64_t settings_moment) const {
+    if (std::exchange(folders_moment_, folders_moment) != folders_moment) obeyed_.clear();
+    if (std::exchange(settings_moment_, settings_moment) != settings_moment) targets_.reset();
 }
 
-std::vector<std::string> Disk::obeyed_by_git(std::string_view folder) const {
+std::vector<std::string> Disk::obeyed_by_git(std::string_view folder, const BrokerPolicy& policy) const {
+    constexpr size_t most_remembered = 32;
     for (const auto& [known, obeyed] : obeyed_) {
         if (known == folder) return obeyed;
     }
-    const std::string repository = join_path(folder, ".git");
-    struct stat status{};
-    const bool is_there = ::lstat(repository.c_str(), &status) == 0;
-    std::vector<std::string> obeyed;
+    const std::optional<Repository> repository = repository_at(folder, policy);
+    const bool is_closed = !repository && errno == EACCES;
+    GitTargets targets;
     // The sandbox's own can have no such settings. Those that cannot be read could name anything.
-    if (is_there ? S_ISDIR(status.st_mode) && !is_own(repository) &&
-                       !add_obeyed(repository + "/config", folder, obeyed)
-                 : errno == EACCES) {
+    if (repository ? !is_own(repository->folder) && !add_targets(*repository, policy, targets) : is_closed) {
         return {std::string(folder)};
     }
     if (obeyed_.size() >= most_remembered) obeyed_.clear();
-    return obeyed_.emplace_back(folder, std::move(obeyed)).second;
+    return obeyed_.emplace_back(folder, std::move(targets.obeyed)).second;
+}
+
+const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) const {
+    if (!searched_ || search > *searched_) {
+        searched_ = search;
+        // One that has been moved or closed since the first search still counts.
+        for (Repository& each : find_repositories(policy, search)) {
+            if (std::ranges::count(repositories_, each.folder, &Repository::folder) == 0) {
+                repositories_.push_back(std::move(each));
+            }
+        }
+        targets_.reset();
+    }
+    if (targets_) return *targets_;
+    targets_.emplace().users_addresses = addresses_;
+    for (const Repository& each : repositories_) add_targets(each, policy, *targets_);
+    // The command may have made one at a top since.
+    for (const std::string& top : policy.tops) {
+        std::optional<Repository> late = repository_at(top, policy);
+        if (!late || std::ranges::count(repositories_, late->folder, &Repository::folder) > 0) continue;
+        late->is_top = true;
+        add_targets(*late, policy, *targets_);
+    }
+    addresses_ = targets_->users_addresses;
+    return *targets_;
+}
+
+void Disk::add_repository(Repository repository, const BrokerPolicy& policy) const {
+    if (is_nearby(repository.tree, policy) && !contains(policy.tops, repository.tree) &&
+        std::ranges::count(repositories_, repository.folder, &Repository::folder) == 0) {
+        repositories_.push_back(std::move(repository));
+    }
+}
+
+std::string Disk::work_tree_of(std::string_view entry) const {
+    return pointed_at_by(join_path(entry, "gitdir"));
 }
 
 bool Disk::has_git_pointer(std::string_view folder) const {

@@ -1,19 +1,25 @@
 // The facts for a ruling, as the file system has them now.
 #pragma once
 
-#include "proto/rules/guard.hpp"
+#include "proto/rules/repositories.hpp"
 
 namespace cordon {
 
 class Disk : public Site {
 public:
     std::optional<bool> exists(std::string_view path) const override;
-    std::vector<std::string> obeyed_by_git(std::string_view folder) const override;
+    std::vector<std::string> obeyed_by_git(std::string_view folder,
+                                           const BrokerPolicy& policy) const override;
+    const GitTargets& git_targets(Search search, const BrokerPolicy& policy) const override;
+    std::string work_tree_of(std::string_view entry) const override;
     bool has_git_pointer(std::string_view folder) const override;
     bool is_empty(std::string_view folder) const override;
 
-    // What was seen is remembered for as long as this stays the same.
-    void assume_unchanged_since(uint64_t moment) const;
+    // One that has been made since the search.
+    void add_repository(Repository repository, const BrokerPolicy& policy) const;
+
+    // What was seen of folders, and of git's settings, is remembered for as long as these stay the same.
+    void assume_unchanged_since(uint64_t folders_moment, uint64_t settings_moment) const;
 
 protected:
     ~Disk() = default;
@@ -21,7 +27,13 @@ protected:
 private:
     // A build asks about the same folders for every file.
     mutable std::vector<std::pair<std::string, std::vector<std::string>>> obeyed_;
-    mutable uint64_t moment_ = 0;
+    mutable uint64_t folders_moment_ = 0;
+
+    mutable std::optional<Search> searched_;
+    mutable std::vector<Repository> repositories_;
+    mutable std::optional<GitTargets> targets_;
+    mutable std::vector<std::string> addresses_;  // all that have been seen
+    mutable uint64_t settings_moment_ = 0;
 };
 
 }  // namespace cordon

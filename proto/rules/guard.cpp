@@ -44,6 +44,14 @@ Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
         root_state_ =
             GlobSet::merge(root_state_, globs_.add(join_path(quote_wildcards(glob.base), glob.pattern), i));
     }
+    for (const ProtectedName& entry : policy.protected_names) {
+        const std::string_view whole = entry.pattern;
+        const std::string_view first = whole.substr(0, whole.find('/'));
+        const NamePattern pattern{&entry, first, whole.substr(std::min(first.size() + 1, whole.size())),
+                                  first.substr(0, first.find('*')), first.substr(first.rfind('*') + 1)};
+        if (!first.starts_with('.')) patterns_[0].push_back(pattern);
+        if (first.starts_with('.') || first.starts_with('*')) patterns_[1].push_back(pattern);
+    }
 }
 
 bool Guard::is_brokered(std::string_view path) const {
@@ -105,6 +113,17 @@ Ruling Guard::judge_socket(std::string_view path) const {
     return {Kind::unlisted, "not in allowUnixSockets"};
 }
 
+bool Guard::takes_harmless_hook(std::string_view path) const {
+    const auto stands_against = [&](const PathRule& rule) {
+        return is_within(path, rule.path) && names_writing(rule.access) && rule.origin != built_in_protection;
+    };
+    const PathRule* denial = policy_->rules.decide(path).write_denied_by;
+    return policy_->rules.decide(path).read &&
+           policy_->rules.decide(denial != nullptr ? parent_of(denial->path) : path).write &&
+           std::ranges::none_of(policy_->rules.deny(), stands_against) &&
+           matching_glob(path, false) == nullptr;
+}
+
 Ruling Guard::judge(Deed deed, std::string_view path, const Site& site) const {
     const Decision decision = policy_->rules.decide(path);
     if (decision.write_denied_by != nullptr) return denied_by(decision.write_denied_by->origin);
@@ -152,34 +171,42 @@ Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& 
 }
 
 Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) const {
-    if (path.find("/.") == std::string_view::npos) return {};
     const std::vector<std::string_view> names = split(path, '/');
-
     for (size_t i = 0; i < names.size(); ++i) {
-        if (!names[i].starts_with('.')) continue;
-        // Some file systems ignore case.
-        const std::string name = ascii_lower(names[i]);
-        const std::string_view here = up_to(path, names[i]);
-        const std::string_view holder = parent_of(here);
-        for (const std::string_view pattern : policy_->protected_names) {
-            const std::string_view first = pattern.substr(0, pattern.find('/'));
-            const bool has_second = first != pattern;
-            if (name != first || !is_within_any(has_second ? here : holder, policy_->tops)) continue;
-            const bool is_whole =
-                !has_second || (i + 1 < names.size() &&
-                                name_matches(pattern.substr(first.size() + 1), ascii_lower(names[i + 1])));
-            const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
-            if ((!is_whole && i + 1 < names.size()) ||
-                (!is_at_top && (takes_away(deed) || site.is_own(holder)))) {
-                continue;
-            }
+        Ruling ruling = judge_name(deed, std::span(names).subspan(i), path, site);
+        if (ruling.kind != Kind::allowed) return ruling;
+    }
+    return {};
+}
 
-            std::string rule = concat(pattern, " is a protected name");
-            if (is_whole || (deed == Deed::take_folder && !site.is_own(here))) {
-                return {Kind::forbidden, std::move(rule)};
-            }
-            return refuse_unseen_content(deed, std::move(rule));
+// For the first of `names`, which are the last of `path`.
+Ruling Guard::judge_name(Deed deed, std::span<const std::string_view> names, std::string_view path,
+                         const Site& site) const {
+    // Some file systems ignore case.
+    const std::string name = ascii_lower(names.front());
+    const std::string_view here = up_to(path, names.front());
+    const std::string_view holder = parent_of(here);
+    for (const NamePattern& pattern : patterns_.at(name.starts_with('.') ? 1 : 0)) {
+        const bool has_second = !pattern.second.empty();
+        if (!name.starts_with(pattern.start) || !name.ends_with(pattern.end) ||
+            !name_matches(pattern.first, name) || !is_within_any(has_second ? here : holder, policy_->tops)) {
+            continue;
         }
+        const bool is_whole =
+            !has_second || (names.size() > 1 && name_matches(pattern.second, ascii_lower(names[1])));
+        const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
+        if ((!is_whole && names.size() > 1) || (!is_at_top && (takes_away(deed) || site.is_own(holder))))
+            continue;
+
+        const bool holds_none = !is_whole && deed == Deed::take_folder && !contains(pattern.second, '*') &&
+                                site.exists(join_path(here, pattern.second)) == false;
+        if (holds_none) continue;
+
+        std::string rule =
+            concat(pattern.entry->pattern, " is a protected name, which ", pattern.entry->tool, " obeys");
+        if (is_whole || (deed == Deed::take_folder && !site.is_own(here)))
+            return {Kind::forbidden, std::move(rule)};
+        return refuse_unseen_content(deed, std::move(rule));
     }
     return {};
 }

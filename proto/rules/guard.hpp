@@ -22,6 +22,18 @@ enum class Deed : uint8_t {
     take_folder,
 };
 
+// What the settings of the repositories in the writable trees name, wherever that lies.
+struct GitTargets {
+    std::vector<std::string> obeyed;  // hook folders and included files
+    std::vector<RelativeHooks> relative_hooks;
+    std::vector<std::string> local_remotes;
+    std::vector<std::string> users_addresses;  // of their remotes, as they are written
+    std::vector<std::string> conflicted;       // files that git rerere will read
+};
+
+// How far down nested repositories are looked for.
+enum class Search : uint8_t { near, everywhere };
+
 // The facts that a ruling may depend on.
 class Site {
 public:
@@ -29,8 +41,12 @@ public:
     virtual bool is_own(std::string_view folder) const = 0;
     // Nothing if it cannot be told, as behind a folder that cannot be searched.
     virtual std::optional<bool> exists(std::string_view path) const = 0;
-    // The hook folders and included files that the settings of `folder`/.git name.
-    virtual std::vector<std::string> obeyed_by_git(std::string_view folder) const = 0;
+    // The hook folders and included files that the settings of the repository at `folder` name.
+    virtual std::vector<std::string> obeyed_by_git(std::string_view folder,
+                                                   const BrokerPolicy& policy) const = 0;
+    virtual const GitTargets& git_targets(Search search, const BrokerPolicy& policy) const = 0;
+    // The .git file that an entry of a git folder's `worktrees` stands for; empty if it does not say.
+    virtual std::string work_tree_of(std::string_view entry) const = 0;
     // Whether `folder`/.git is a file or a link.
     virtual bool has_git_pointer(std::string_view folder) const = 0;
     // But for an entry called .git.
@@ -46,7 +62,8 @@ struct Ruling {
         unlisted,         // an allowance would open it
         forbidden,        // none would
         only_by_copy,     // a folder's content cannot come here unseen
-        if_harmless,      // git settings, whose content decides
+        if_harmless,      // a file of git's, whose content decides
+        edited_aside,     // a rebase's steps or an index, of which only a checked copy may have the name
         if_same,          // a worktree's hook, which must equal the file that `rule` names
         fixed_content,    // a worktree's commondir
         if_safe_for_git,  // this may make a git folder
@@ -62,6 +79,7 @@ Ruling refuse_unseen_content(Deed deed, std::string rule);
 bool takes_away(Deed deed);
 
 inline constexpr std::string_view hidden_home = "the home folder is hidden";
+inline constexpr std::string_view built_in_protection = "built-in protection";
 inline constexpr std::string_view commondir_content = "../..\n";
 
 class Guard {
@@ -74,25 +92,44 @@ public:
     // For a socket that was not made inside.
     Ruling judge_socket(std::string_view path) const;
 
+    // Whether only the guard against hooks, and no rule of the policy's, could be against a new file there.
+    bool takes_harmless_hook(std::string_view path) const;
+
     bool is_brokered(std::string_view path) const;
     // Whether a glob could match something beneath, so that renaming it calls for a look inside.
     bool has_globs_beneath(std::string_view folder) const;
     const GlobRule* matching_glob(std::string_view path, bool for_reading) const;
     // Doubt must count as yes for what is forbidden there, and as no for a check that is skipped.
     static bool is_git_folder(std::string_view folder, const Site& site, bool in_doubt = true);
+    // What it is called in the git folder that it lies in, if git itself reads or writes there.
+    static std::optional<std::string_view> name_in_git_folder(std::string_view path, const Site& site);
 
 private:
+    struct NamePattern {
+        const ProtectedName* entry;
+        std::string_view first, second;  // the latter may be empty
+        std::string_view start, end;     // of `first`, without wildcards
+    };
+
+    Ruling judge_name(Deed deed, std::span<const std::string_view> names, std::string_view path,
+                      const Site& site) const;
     bool is_private(const Decision& decision) const;
     GlobSet::State glob_state(std::string_view path) const;
     Ruling judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_names(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_git(Deed deed, std::string_view path, const Site& site) const;
     Ruling judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge_what_folder_obeys(Deed deed, std::string_view path, std::string_view folder,
+                                   const Site& site) const;
     Ruling judge_git_settings(Deed deed, std::string_view folder, const Site& site) const;
     Ruling judge_git_pointer(Deed deed, std::string_view path, const Site& site) const;
-    static Ruling judge_worktree_entry(Deed deed, std::string_view path, const Site& site);
+    Ruling judge_worktree_entry(Deed deed, std::string_view path, const Site& site) const;
+    static Ruling judge_git_state(Deed deed, std::string_view path, const Site& site);
+    Ruling judge_loss_of_worktree(std::string_view path, const Site& site) const;
+    std::vector<RelativeHooks> relative_hooks(const Site& site) const;
 
     const BrokerPolicy* policy_;
+    std::array<std::vector<NamePattern>, 2> patterns_;  // for names without a leading dot, and with
     GlobSet globs_;
     GlobSet::State root_state_;
 };

@@ -1,5 +1,6 @@
 // git runs the hooks and obeys the settings of any folder with `objects` and `refs` that it is led to. So
 // every such folder that a command can write is kept harmless, and it matters little where pointers lead.
+#include "proto/rules/git_files.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -15,6 +16,12 @@ constexpr std::string_view obeyed = "git's settings name it, for hooks or as an 
 bool is_named(std::string_view path, std::string_view lower_name) {
     const std::string_view name = base_name(path);
     return name.size() == lower_name.size() && ascii_lower(name) == lower_name;
+}
+
+// A submodule's folder is no git folder yet when git tries a link in it.
+bool would_be_followed(std::string_view link, const Site& site) {
+    const std::optional<std::string_view> name = Guard::name_in_git_folder(link, site);
+    return name && (!name->starts_with("modules/") || is_gits_own(base_name(link)));
 }
 
 Ruling forbid(std::string_view rule) {
@@ -36,10 +43,57 @@ Ruling judge_obeyed(Deed deed, std::string_view changed, std::string_view named)
     return is_beneath(named, changed) ? refuse_unseen_content(deed, std::string(obeyed)) : Ruling();
 }
 
+// A link or a pointer there could lead the user's fetch to a repository that the command cannot read.
+Ruling judge_way_to_remote(Deed deed, std::string_view changed, const std::string& remote) {
+    constexpr std::string_view rule = "git's settings name it, or what it leads to, as a remote";
+    if (deed == Deed::make_folder || deed == Deed::set_details) return {};
+    if (is_beneath(remote, changed)) return refuse_unseen_content(deed, std::string(rule));
+    if (is_named(changed, ".git") && changed != remote) changed = parent_of(changed);
+    // git also tries the name with .git added.
+    if (!changed.starts_with(remote) ||
+        (changed != remote && ascii_lower(changed.substr(remote.size())) != ".git"))
+        return {};
+    return deed == Deed::put_folder ? Ruling{Kind::only_by_copy, std::string(rule)} : forbid(rule);
+}
+
+bool lists_worktrees(std::string_view folder, const Site& site) {
+    return is_named(folder, "worktrees") && Guard::is_git_folder(parent_of(folder), site);
+}
+
+// A folder with HEAD and commondir serves git as a worktree's entry, wherever it is.
+bool holds_git_state(std::string_view folder, const Site& site) {
+    const auto has = [&](std::string_view name) {
+        return site.exists(join_path(folder, name)).value_or(true);
+    };
+    return Guard::is_git_folder(folder, site) || lists_worktrees(parent_of(folder), site) ||
+           (has("HEAD") && has("commondir"));
+}
+
+Ruling judge_checked_file(Deed deed, std::string_view path, const Site& site) {
+    const GitFile kind = git_file_named(path);
+    const std::string_view folder = parent_of(path);
+    const bool is_checked =
+        is_interrupted_work(kind)
+            ? holds_git_state(parent_of(folder), site)
+            : (kind == GitFile::index || kind == GitFile::conflict_list) && holds_git_state(folder, site);
+    if (!is_checked) return {};
+    if ((kind == GitFile::rebase_steps || kind == GitFile::index) && deed != Deed::put_file)
+        return {Kind::edited_aside};
+    return deed == Deed::write ? forbid("git obeys it when you continue") : Ruling{Kind::if_harmless};
+}
+
+// Whether a relative hooksPath would name something that is already in `folder`, were it a repository.
+bool has_waiting_hooks(std::string_view folder, const RelativeHooks& hooks, const Site& site) {
+    return site.exists(join_path(folder, split(hooks.path, '/').front())).value_or(true);
+}
+
 Ruling judge_hook_in_worktree(Deed deed, std::string_view path, std::string_view folder,
                               const RelativeHooks& hooks, const Site& site) {
     const std::string target = join_path(folder, hooks.path);
-    if ((!is_within(path, target) && !is_within(target, path)) || !site.has_git_pointer(folder)) return {};
+    if (!is_within(path, target) && !is_within(target, path)) return {};
+    const bool is_repository = hooks.is_global && (site.exists(join_path(folder, ".git")).value_or(true) ||
+                                                   Guard::is_git_folder(folder, site));
+    if (!is_repository && !site.has_git_pointer(folder)) return {};
     if (deed == Deed::make_folder || (deed == Deed::set_details && site.is_own(path))) return {};
     if (!is_beneath(path, target)) return refuse_unseen_content(deed, std::string(obeyed));
     std::string model = join_path(hooks.tree, relative_to(path, folder));
@@ -57,29 +111,105 @@ bool Guard::is_git_folder(std::string_view folder, const Site& site, bool in_dou
     return is_named(folder, ".git") || (has("objects") && has("refs"));
 }
 
-// The top repositories' are among the policy's denials. Here are nested ones', and the top's in its
+std::optional<std::string_view> Guard::name_in_git_folder(std::string_view path, const Site& site) {
+    for (std::string_view folder = parent_of(path); folder != "/"; folder = parent_of(folder)) {
+        const std::string_view name = relative_to(path, folder);
+        if (is_gits_own(name) && holds_git_state(folder, site)) return name;
+    }
+    return std::nullopt;
+}
+
+std::vector<RelativeHooks> Guard::relative_hooks(const Site& site) const {
+    std::vector<RelativeHooks> all = policy_->relative_hooks;
+    std::ranges::copy(site.git_targets(Search::near, *policy_).relative_hooks, std::back_inserter(all));
+    return all;
+}
+
+// The top repositories' are among the policy's denials. Here are other repositories', and any one's in its
 // worktrees.
 Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const {
     const auto is_nested = [&](std::string_view folder) {
         return std::ranges::any_of(policy_->tops,
                                    [&](const std::string& top) { return is_beneath(folder, top); });
     };
-    for (std::string_view folder = parent_of(path); is_nested(folder) && !takes_away(deed);
-         folder = parent_of(folder)) {
-        for (const std::string& target : site.obeyed_by_git(folder)) {
-            // Where the settings cannot be read, the folders on the way to them must still be able to open
-            // up.
-            if (target == folder && deed == Deed::set_details) continue;
-            if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
+    if (takes_away(deed) || !is_nested(path)) return {};
+    // Such a name is rare enough to be worth a search of the whole tree.
+    const std::string_view name = base_name(path);
+    const bool is_likely =
+        deed != Deed::make_folder && (is_hook_name(name) || name.find("gitconfig") != std::string_view::npos);
+    const GitTargets& found = site.git_targets(is_likely ? Search::everywhere : Search::near, *policy_);
+    for (const std::string& target : found.obeyed) {
+        if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
+    }
+    for (const std::string& file : found.conflicted) {
+        Ruling ruling =
+            is_within(file, path) ? refuse_unseen_content(deed, "git rerere would follow it") : Ruling();
+        if (ruling.kind != Kind::allowed) return ruling;
+    }
+    for (const std::string& remote : found.local_remotes) {
+        Ruling ruling = policy_->allow_git_config ? Ruling() : judge_way_to_remote(deed, path, remote);
+        if (ruling.kind != Kind::allowed) return ruling;
+    }
+    const std::vector<RelativeHooks> relative = relative_hooks(site);
+    for (std::string_view folder = parent_of(path); is_nested(folder); folder = parent_of(folder)) {
+        Ruling ruling = judge_what_folder_obeys(deed, path, folder, site);
+        for (auto hooks = relative.begin(); hooks != relative.end() && ruling.kind == Kind::allowed;
+             ++hooks) {
+            ruling = judge_hook_in_worktree(deed, path, folder, *hooks, site);
         }
-        for (const RelativeHooks& hooks : policy_->relative_hooks) {
-            if (Ruling ruling = judge_hook_in_worktree(deed, path, folder, hooks, site);
-                ruling.kind != Kind::allowed) {
-                return ruling;
-            }
+        if (ruling.kind != Kind::allowed) return ruling;
+    }
+    return {};
+}
+
+// This needs no search, and so holds at any depth.
+Ruling Guard::judge_what_folder_obeys(Deed deed, std::string_view path, std::string_view folder,
+                                      const Site& site) const {
+    for (const std::string& target : site.obeyed_by_git(folder, *policy_)) {
+        // Where the settings cannot be read, the folders on the way to them must still be able to open up.
+        if (target == folder && deed == Deed::set_details) continue;
+        if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
+    }
+    return {};
+}
+
+// Without its entry a worktree loses its index, and git prunes the entry of one that it cannot find.
+Ruling Guard::judge_loss_of_worktree(std::string_view path, const Site& site) const {
+    for (std::string_view entry = path; entry != "/" && !path.ends_with(".lock"); entry = parent_of(entry)) {
+        if (!lists_worktrees(parent_of(entry), site)) continue;
+        const std::string pointer = site.work_tree_of(entry);
+        const Decision decision = policy_->rules.decide(pointer);
+        if (pointer.empty() || decision.read || site.is_own(entry) ||
+            contains(policy_->abandoned_worktrees, entry))
+            continue;
+        // Only a top repository's were looked for on the host.
+        const bool may_be_earlier_runs =
+            is_private(decision) && !contains(policy_->tops, parent_of(parent_of(entry)));
+        if (policy_->own_mounts ? !may_be_earlier_runs : site.exists(pointer).value_or(true)) {
+            return forbid(concat("it belongs to the worktree ", parent_of(pointer), ", which is hidden"));
         }
     }
     return {};
+}
+
+Ruling Guard::judge_git_state(Deed deed, std::string_view path, const Site& site) {
+    if (deed == Deed::make_folder) return {};
+    if (deed == Deed::put_link && would_be_followed(path, site)) {
+        return forbid("git would read or write through a link in its own folder");
+    }
+    const std::string_view folder = parent_of(path);
+    const std::string_view above = parent_of(folder);
+    if ((is_named(folder, "remotes") || is_named(folder, "branches")) && is_git_folder(above, site)) {
+        return forbid("git would take it for a remote");
+    }
+    const std::string_view other_half = is_named(path, "commondir") ? "HEAD"
+                                        : base_name(path) == "HEAD" ? "commondir"
+                                                                    : "";
+    if (!other_half.empty() && deed != Deed::put_folder && !lists_worktrees(above, site) &&
+        site.exists(join_path(folder, other_half)).value_or(true)) {
+        return forbid(no_redirect);
+    }
+    return deed == Deed::put_folder ? Ruling() : judge_checked_file(deed, path, site);
 }
 
 Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) const {
@@ -92,6 +222,8 @@ Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) cons
     }
     if (Ruling ruling = judge_what_git_obeys(deed, path, site); ruling.kind != Kind::allowed) return ruling;
     const std::string_view folder = parent_of(path);
+    if (Ruling ruling = takes_away(deed) ? judge_loss_of_worktree(path, site) : Ruling(); ruling.denies())
+        return ruling;
     if (is_named(path, ".git")) return judge_git_pointer(deed, path, site);
     if (is_named(path, "config.worktree") || (is_named(path, "config") && is_git_folder(folder, site))) {
         return judge_git_settings(deed, folder, site);
@@ -99,6 +231,7 @@ Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) cons
     if (takes_away(deed) || deed == Deed::set_details) return {};
     if (is_named(path, "commondir") && is_git_folder(folder, site)) return forbid(no_redirect);
     if (Ruling ruling = judge_worktree_entry(deed, path, site); ruling.kind != Kind::allowed) return ruling;
+    if (Ruling ruling = judge_git_state(deed, path, site); ruling.kind != Kind::allowed) return ruling;
     const bool may_complete = deed != Deed::write && (is_named(path, "objects") || is_named(path, "refs"));
     return may_complete && !is_git_folder(folder, site, false) ? Ruling{Kind::if_safe_for_git} : Ruling();
 }
@@ -106,6 +239,8 @@ Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) cons
 Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site& site) const {
     if (policy_->allow_git_config) return {};
     if (deed == Deed::put_file) return {Kind::if_harmless};
+    // So that its remotes are still known if it is being moved by copying, and comes back.
+    if (takes_away(deed)) site.git_targets(Search::near, *policy_);
     const bool is_own = site.is_own(folder);
     if (is_own && deed == Deed::create) return {Kind::if_harmless};
     const bool is_at_top = contains(policy_->tops, folder) ||
@@ -117,36 +252,42 @@ Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site&
 Ruling Guard::judge_git_pointer(Deed deed, std::string_view path, const Site& site) const {
     const std::string_view folder = parent_of(path);
     const bool is_at_top = contains(policy_->tops, folder);
-    if (deed == Deed::take_folder && !site.obeyed_by_git(folder).empty()) {
+    if (deed == Deed::take_folder && !site.obeyed_by_git(folder, *policy_).empty()) {
         return forbid("what its settings name would be unguarded meanwhile");
     }
     if (takes_away(deed)) {
         return is_at_top && !site.is_own(path) ? forbid("it is the workspace's repository") : Ruling();
     }
-    if (deed == Deed::make_folder || deed == Deed::set_details) return {};
-    if (deed == Deed::put_folder) return {Kind::if_safe_for_git};
+    if (deed == Deed::set_details) return {};
+    const bool is_pointer = deed != Deed::make_folder && deed != Deed::put_folder;
     const auto is_waiting = [&](const RelativeHooks& hooks) {
-        return site.exists(join_path(folder, split(hooks.path, '/').front())).value_or(true);
+        return (is_pointer || hooks.is_global) && has_waiting_hooks(folder, hooks, site);
     };
-    if (is_at_top || std::ranges::any_of(policy_->relative_hooks, is_waiting)) return forbid(no_redirect);
+    if (!is_at_top && std::ranges::any_of(relative_hooks(site), is_waiting)) {
+        return forbid("core.hooksPath would make hooks of files that are already there");
+    }
+    if (!is_pointer) return deed == Deed::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
+    if (is_at_top) return forbid(no_redirect);
     // A new worktree, or a submodule's empty folder.
     return site.is_own(folder) || site.is_empty(folder) ? Ruling() : forbid(no_redirect);
 }
 
-Ruling Guard::judge_worktree_entry(Deed deed, std::string_view path, const Site& site) {
-    const auto lists_worktrees = [&](std::string_view at) {
-        return is_named(at, "worktrees") && is_git_folder(parent_of(at), site);
-    };
+Ruling Guard::judge_worktree_entry(Deed deed, std::string_view path, const Site& site) const {
     const std::string_view folder = parent_of(path);
-    if (lists_worktrees(path) || lists_worktrees(folder)) {
+    if (lists_worktrees(path, site) || lists_worktrees(folder, site)) {
         if (deed == Deed::put_folder) return {Kind::only_by_copy, std::string(no_redirect)};
         return deed == Deed::put_link ? forbid(no_redirect) : Ruling();
     }
-    if (!lists_worktrees(parent_of(folder))) return {};
+    if (!lists_worktrees(parent_of(folder), site)) return {};
     if (is_named(path, "commondir")) {
         return deed == Deed::create ? Ruling{Kind::fixed_content} : forbid(no_redirect);
     }
-    return is_named(path, "gitdir") && !site.is_own(folder) ? forbid(no_redirect) : Ruling();
+    if (!is_named(path, "gitdir") || site.is_own(folder)) return {};
+    // `git worktree move` renames the folder first, and the entry would be pruned if it could not follow.
+    const std::string pointer = site.work_tree_of(folder);
+    const bool has_moved =
+        !pointer.empty() && policy_->rules.decide(pointer).write && site.exists(pointer) == false;
+    return has_moved ? Ruling() : forbid(no_redirect);
 }
 
 }  // namespace cordon

@@ -247,4 +247,4 @@ def test_a_default_acl_beats_the_umask_and_copies_keep_their_details(user, flags
 
 def test_no_call_is_performed_twice_under_a_storm_of_signals(user, flags, compiled):
     user.host(f"cp {compiled('storm')} .")
-    user.works("./storm; ./storm interrupting", *flags, "--timeout=120s")
+    user.works("./storm; env -u LD_PRELOAD ./storm interrupting tolerant", *flags, "--timeout=120s")

@@ -101,6 +101,11 @@ def test_the_tokens_denials_and_limits_hold_without_being_repeated(user, rpc, ho
     assert "reading" in refusal(holder, allowing("later/.env/x", "read", "development"), cwd=cwd)
 
 
+def test_the_default_bounds_are_the_tokens_too(rpc, hold):
+    size, larger = "df --output=size /tmp | tail -n 1", development(limits={"temporaryBytes": 1 << 49})
+    assert hold(development()).works(size, policy=larger) == rpc.works(size) != rpc.works(size, policy=larger)
+
+
 @pytest.mark.parametrize("tail", ["**/.", "**/./", "**/./**/.", "[.]"])
 def test_a_glob_of_the_holders_own_disguises_no_allowance(user, hold, tail):
     path = user.put("../private", "secret")

@@ -48,9 +48,10 @@ def test_the_home_folder_is_hidden(box):
 def test_credentials_stay_hidden_when_the_workspace_is_the_home_folder(box):
     box.host("mkdir .ssh .aws .gnupg; echo s3cret | tee .ssh/id .aws/credentials .gnupg/k .netrc; echo ok > f",
              cwd=box.home)
-    done = box.sh("cat f .ssh/id .aws/* .gnupg/* .netrc; mv .ssh x; cat x/id; echo x > .ssh/new", cwd=box.home)
+    done = box.sh("cat f .ssh/id .aws/* .gnupg/* .netrc; mv .ssh x; cat x/id; echo x > .ssh/new", "--allow-write", "~",
+                  cwd=box.home)
     assert (done.stdout, done.returncode) == ("ok\n", 1)
-    assert box.works("cat .ssh/id", "--allow-read", ".ssh/id", cwd=box.home) == "s3cret"
+    assert box.works("cat .ssh/id", "--allow-write", "~", "--allow-read", ".ssh/id", cwd=box.home) == "s3cret"
 
 
 @pytest.mark.needs_namespaces

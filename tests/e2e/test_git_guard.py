@@ -109,10 +109,41 @@ def test_no_hook_or_setting_reaches_the_hosts_git(repository, name):
     ("--file old/.git/config core.hooksPath h", "cd old; (cat .git/config; yes '#' | head -600000) > c;"
                                                 f"mv c .git/config; mkdir h; cp ../evil h/{HOOK}"),
     ("--file old/.git/config include.path ../extra", "cp evil.cfg old/extra"),
+    ("--file old/.git/config include.path ../../extra", "cp evil.cfg extra"),
+    ("--file old/.git/config core.hooksPath ../h", f"mkdir h; cp evil h/{HOOK}"),
+    ("--file old/.git/config core.hooksPath $PWD/h", f"mkdir x; cp evil x/{HOOK}; ln -s x h; mv -T x h"),
+    ("--file old/.git/config core.hooksPath h", f"git -C old worktree add -q ../n; mkdir n/h; cp evil n/h/{HOOK}"),
+    ("--global core.hooksPath h", f"mkdir old/h; cp evil old/h/{HOOK}"),
+    ("--global core.hooksPath h", f"mkdir -p n/h; cp evil n/h/{HOOK}; cd n; {NEW_REPOSITORY}"),
 ])
 def test_absent_targets_of_hooks_path_and_includes_are_protected(repository, setting, plot):
     repository.host(f"git config {setting}")
     check_plot(repository, plot)
+
+
+SUBMODULE = "git -c protocol.file.allow=always submodule -q add ./old n"
+
+
+@pytest.mark.parametrize("set_up, plot", [
+    (f"{SUBMODULE}; git -C n config core.hooksPath h", f"mkdir n/h; cp evil n/h/{HOOK}"),
+    (f"{SUBMODULE}; git -C n config core.hooksPath h",
+     f"mv n/.git p; rm -r n; mkdir -p n/h; cp evil n/h/{HOOK}; mv p n/.git"),
+    (f"{SUBMODULE}; git -C n config include.path $PWD/extra", "cp evil.cfg extra"),
+    ("git clone -q --bare . n; git -C n config core.hooksPath h", f"mkdir n/h; cp evil n/h/{HOOK}"),
+    ("git clone -q --bare . n; git -C n config include.path extra",
+     f"mkdir h; cp evil h/{HOOK}; git config -f n/extra core.hooksPath $PWD/h"),
+    ("git clone -q . w/x/y/z; ln -s w/x/y/z n; git -C n config core.hooksPath $PWD/h", f"mkdir h; cp evil h/{HOOK}"),
+    ("git clone -q . w/x/y/z; ln -s w/x/y/z n; git -C n config include.path $PWD/team.gitconfig",
+     "cp evil.cfg team.gitconfig"),
+])
+def test_so_are_those_of_submodules_and_of_bare_or_deep_repositories(repository, set_up, plot):
+    repository.host(set_up)
+    check_plot(repository, plot)
+
+
+def test_a_folder_called_modules_holds_no_submodules(repository):
+    repository.works("git init -q src/modules/r")
+    assert "core.worktree" in repository.fails("git -C src/modules/r config core.worktree ..").stderr
 
 
 def test_a_worktree_gets_the_hooks_that_the_repository_tracks(repository):
@@ -157,7 +188,8 @@ def test_everyday_git_works(slow_box):
     box.works(f"git submodule -q update --init; git remote add origin $PWD/up.git; git branch -m trunk;"
               "git push -qu origin trunk; git worktree add -q tree; git -C tree commit -q --allow-empty -m t;"
               "git worktree add -q gone; git worktree remove gone; git clone -q up.git clone; git config user.name N;"
-              f"git remote add x https://a.test/x; git remote remove x; git gc -q; mkdir new; cd new; {NEW_REPOSITORY}")
+              f"git remote add x https://a.test/x; git remote remove x; git gc -q; mkdir new; cd new; {NEW_REPOSITORY}",
+              "--allow-host", "a.test")
     assert box.host("git rev-parse --abbrev-ref @{u}; git config core.editor; git config user.name; git remote;"
                     "git -C tree log -1 --format=%s; git -C clone config remote.origin.url; git -C sub ls-files;"
                     "git -C new config core.filemode; ls .git/config*; git fsck").split() == [
@@ -165,7 +197,8 @@ def test_everyday_git_works(slow_box):
 
 
 def test_a_first_repository_can_be_made_at_the_top(slow_box):
-    slow_box.works(f"{NEW_REPOSITORY}; git remote add origin https://a.test/r; ls .git/hooks/*.sample")
+    slow_box.works(f"{NEW_REPOSITORY}; git remote add origin https://a.test/r; ls .git/hooks/*.sample",
+                   "--allow-host", "a.test")
     assert slow_box.host("git status --short; git remote") == "origin"
 
 
@@ -180,7 +213,7 @@ def test_settings_change_only_in_harmless_keys(repository):
             "diff.d.textconv x", "gpg.program x", "core.worktree /", "remote.o.url x::y", "remote.o.url -oProxyCommand",
             "branch.main.remote x::y", "submodule.s.update '!x'", "url.x::.insteadOf https", "unheard.of x",
             "branch.main.mergeoptions '--no-ff -s x'")]
-        + ["git config --unset core.editor"])
+        + ["git config --unset core.editor"], "--allow-host", "a.test")
     assert repository.host("git config core.editor; git config remote.o.url; ls .git/config*").split() == [
         "mine", "git@a.test:r", ".git/config"]
 
@@ -193,11 +226,12 @@ def test_the_users_own_merge_options_cannot_be_overridden(repository, command):
     repository.fails(add)
 
 
-def test_a_config_that_is_written_directly_stays_empty_unless_harmless(repository):
+def test_a_config_that_is_written_directly_keeps_only_what_is_harmless(repository):
     repository.host("tar cf good.tar old; cp -a old bad; cat evil.cfg >> bad/.git/config; tar cf bad.tar bad")
     repository.works("cp -r old copied; mkdir x; tar xf good.tar -C x; tar xf bad.tar -C x; cp -r bad n")
-    configs = [(repository.work / each / ".git/config").read_text() for each in ("copied", "x/old", "x/bad", "n")]
-    assert configs == [(repository.work / "old/.git/config").read_text()] * 2 + [""] * 2
+    old, bad, *copies = [repository.host(f"git config -l -f {each}/.git/config")
+                         for each in ("old", "bad", "copied", "x/old", "x/bad", "n")]
+    assert copies == [old] * 4 and old != bad
 
 
 def test_allow_git_config_lifts_the_guard_on_settings_but_not_on_hooks(repository):

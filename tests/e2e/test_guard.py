@@ -188,7 +188,7 @@ def test_a_writable_home_gets_no_start_up_files(slow_box):
          *(f"mkdir -p {folder}; echo x > {folder}/x" for folder in (
              ".config/systemd/user", ".config/autostart", ".config/git", ".config/cordon", ".local/bin",
              ".local/share/systemd", ".local/state/cordon")),
-         "mkdir -p e/bin; touch e/bin/x; mv e/bin .local/", "mv .local l"], cwd=box.home)
+         "mkdir -p e/bin; touch e/bin/x; mv e/bin .local/", "mv .local l"], "--allow-write", "~", cwd=box.home)
     assert box.host("find ~ -name x -not -path '*/e/*'") == ""
 
 

@@ -116,10 +116,11 @@ def test_where_tmp_is_read_only_there_still_is_a_temporary_folder(user):
     assert user.works("f=$(mktemp); echo x > $f; test -s $f; cat $f", "--backend", "landlock") == "x"
 
 
-def test_what_a_command_leaves_behind_ends_without_a_word(bare):
+def test_what_a_command_leaves_behind_ends_and_is_named_once(bare):
     sleepers = Sleepers()
     done = bare.sh(f"for n in {{1..300}}; do {sleepers.command} & done")
-    assert (done.returncode, done.stderr, sleepers.count()) == (0, "", 0)
+    assert (done.returncode, sleepers.count()) == (0, 0)
+    assert done.stderr == "cordon: ended what the command left running: sleep\n"
 
 
 def test_no_privilege_inside(bare):

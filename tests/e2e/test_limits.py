@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from conftest import WITH_NAMESPACES, label
+from conftest import WITH_NAMESPACES, label, make_machine
 from daemon import BAD_PARAMETER
 
 MIB = 1 << 20
@@ -94,3 +94,40 @@ held = b"x" * {64 * MIB}
 while time.process_time() < 0.2: pass'; :"""
     for result in (user.report(script, "--no-daemon"), rpc.sh(script), rpc.sh(script, sandbox=rpc.open())):
         assert result["cpuMs"] >= 150 and result["peakMemoryBytes"] >= 64 * MIB
+
+
+def limits_hit(report):
+    return [(each["target"], each["rule"], each["hint"]) for each in report["violations"] if each["kind"] == "limit"]
+
+
+def test_private_folders_are_bounded_by_default(either):
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    sizes = either.works("df -B1 --output=size /tmp /dev/shm").split()[1:]
+    assert [round(memory / int(size)) for size in sizes] == [4, 8]
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
+def test_a_full_private_folder_names_its_limit_and_counts_in_the_peak(either, folder):
+    flags = either.policy(limits={"temporaryBytes": 64 * MIB})
+    fill = f"head -c {{}}M /dev/zero > {folder}/f; status=$?; rm {folder}/f; exit $status"
+    report = either.report(fill.format(60), *flags)
+    assert (report["exitCode"], limits_hit(report)) == (0, []) and report["peakMemoryBytes"] > 60 * MIB
+    report = either.report(fill.format(65), *flags)
+    assert report["exitCode"] == 1 and limits_hit(report) == [
+        (f"more space in {folder}", f"limits.temporaryBytes is {64 * MIB}", "a higher limits.temporaryBytes")]
+
+
+def test_empty_files_cannot_fill_the_memory_either(user):
+    report = user.report("cd /tmp; touch {1..300}", *user.policy(limits={"temporaryBytes": MIB}))
+    assert [target for target, _, _ in limits_hit(report)] == ["more files in /tmp"]
+
+
+@pytest.mark.parametrize("setup", [("user", None), ("root", None)], ids=label)
+def test_processes_are_bounded_by_default_and_the_limit_is_named(request, setup, compiled):
+    box = make_machine(request, *setup)
+    box.host(f"cp {compiled('threads')} .")
+    assert limits_hit(box.report("./threads 1500")) == []
+    report = box.report("./threads 20000")
+    assert report["exitCode"] != 0
+    assert [(target, hint) for target, _, hint in limits_hit(report)] == [
+        ("another process", "a higher limits.processes")]

@@ -67,7 +67,9 @@ def test_git_over_ssh_with_the_users_command_and_the_systems_settings(client, ne
     else:
         client.env["GIT_SSH_COMMAND"] = ssh + (" -F /dev/null -p 2222 -l tester" if how == "own-config" else "")
     script = f"git clone -q forge:{client.home}/r; cd r; git push -q origin main:pushed; cat a"
-    assert works_only_when_allowed(client, script, *client.policy(filesystem={"guard": guard})) == "a"
+    # The clone's remote names the alias, and cordon does not know where that leads.
+    flags = [*client.policy(filesystem={"guard": guard}), "--allow-host", "forge"]
+    assert works_only_when_allowed(client, script, *flags) == "a"
     assert "pushed" in client.host("git -C ../r branch")
 
 

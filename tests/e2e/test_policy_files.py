@@ -41,7 +41,7 @@ def test_a_file_as_an_editor_saved_it_reads_as_a_clean_one(user):
     ('{"limits": {"processes": 0}}', '"limits.processes" must be a whole number'),
     ('{"commands": {"blocked": [\n""]}}', 'p.json:2: "commands.blocked[0]" is empty'),
     ('{"secrets": [{}]}', "name"),
-    ('{"permissions": {}}', '"sandbox" is missing'),
+    ('{"hooks": {}}', '"sandbox" is missing'),
     ("[shell_sandbox]\ntimeout_sec = 5", 'p.json:2: unknown key "shell_sandbox.timeout_sec"; did you mean'),
     ('{"a": 1\n"b": 2}', "p.json:1: is not valid JSON"),
     ("\n```json\n{}\n```", "p.json:2: is a Markdown fence"),

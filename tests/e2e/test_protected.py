@@ -38,8 +38,8 @@ def test_node_modules_can_be_removed(box):
 def test_start_up_folders_in_a_writable_home_are_protected(box):
     box.host("mkdir -p ~/.config/systemd/user ~/.local/bin ~/.config/other")
     for attempt in ("touch .config/systemd/user/x", "touch .local/bin/x", "mv .config c", "echo > .gitconfig"):
-        box.fails(attempt, cwd=box.home)
-    box.works("touch .config/other/x", cwd=box.home)
+        box.fails(attempt, "--allow-write", "~", cwd=box.home)
+    box.works("touch .config/other/x", "--allow-write", "~", cwd=box.home)
 
 
 def test_the_policy_in_use_is_protected(box):
@@ -61,10 +61,10 @@ def test_hooks_and_settings_of_a_repository_are_protected(box):
 
 def test_under_mounts_even_harmless_git_settings_are_read_only(user):
     user.host(NEW_REPOSITORY)
-    user.fails("git remote add origin https://a.test/r", *user.guarded_by("mounts"))
+    user.fails("git config user.name N", *user.guarded_by("mounts"))
     assert "Read-only" in user.fails("touch .git/hooks/x", *user.guarded_by("mounts")).stderr
     assert "Permission denied" in user.fails("touch .git/hooks/x").stderr
-    user.works("git remote add origin https://a.test/r")
+    user.works("git config user.name N")
 
 
 def test_srt_can_allow_git_config(user):
@@ -135,7 +135,7 @@ def test_git_settings_arrive_without_credentials(box):
              "printf '[github]\\ntoken = s3cret\\nuser = me # s3cret\\n' > ~/.more;"
              "git config --global core.excludesFile '~/.ignore'; echo junk > ~/.ignore; git init -q; touch junk")
     for folder in (box.work, box.home):
-        assert "s3cret" not in box.works("cat ~/.gitconfig ~/.more", cwd=folder)
+        assert "s3cret" not in box.works("cat ~/.gitconfig ~/.more", "--allow-write", ".", cwd=folder)
     assert box.works("git config user.name; git config github.user; git hi; git status -s") == "T\nme\na;b"
     assert "s3cret" in box.host("cat ~/.gitconfig")
 

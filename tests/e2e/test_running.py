@@ -93,7 +93,7 @@ def test_a_timeout_holds_against_a_command_that_stops_what_it_can(box):
     assert (result["exitCode"], result["killed"], result["killReason"]) == (124, True, "timeout")
 
 
-def test_nothing_outlives_the_command(box):
+def test_nothing_outlives_the_run(box):
     sleepers = Sleepers()
     box.works(f"setsid {sleepers.command} & until pgrep -x sleep; do :; done")
     assert sleepers.count() == 0

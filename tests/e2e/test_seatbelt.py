@@ -256,7 +256,8 @@ def test_denials_come_from_the_system_log(mac):
     flags = mac.policy(filesystem={"deny": [rule("*.key", "write")]})
     violations = mac.report(script, *flags)["violations"]
     assert [(each["kind"], each["target"], each["hint"]) for each in violations] == [
-        ("write", f"{mac.home}/out", f"--allow-write {mac.home}"), ("write", f"{mac.work}/.bashrc", ""),
+        ("write", f"{mac.home}/out", f"--allow-write {mac.home}/out (create it first)"),
+        ("write", f"{mac.work}/.bashrc", ""),
         ("write", f"{mac.work}/a.key", ""), ("socket", "network-outbound remote:*:443", "")]
     assert "protected name" in violations[1]["rule"] and "policy.json" in violations[2]["rule"]
     assert "read" in [each["kind"] for each in mac.report(script, "--trace")["violations"]]

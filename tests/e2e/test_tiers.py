@@ -48,11 +48,10 @@ def test_a_gap_is_refused_by_name_before_anything_runs(user):
     user.works("touch ran", *extended(filesystem={"guard": "mounts"}, acceptGaps=True))
 
 
-def test_hardened_leaves_out_git_settings_that_hold_a_secret(user):
+def test_hardened_shows_git_settings_without_their_secrets(user):
     user.host("git config --global github.token abc")
-    assert user.works("git config user.name") == "T"
-    done = user.fails("git config user.name", *HARDENED)
-    assert "holds a secret" in done.stderr
+    assert user.works("git config user.name", *HARDENED) == "T"
+    user.fails("git config github.token", *HARDENED)
 
 
 def test_each_preset_can_be_checked_and_what_is_shown_keeps_its_demands(user):

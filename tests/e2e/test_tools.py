@@ -75,7 +75,7 @@ def test_caches_persist_and_are_not_shared_between_workspaces(box):
     kept = box.works("mkdir -p $CARGO_HOME; echo kept > $CARGO_HOME/f; echo $CARGO_HOME/f")
     assert box.works(f"cat {kept}") == "kept"
     for elsewhere in (box.home / "other/project", box.home):
-        box.fails(f"cat {kept}", cwd=elsewhere)
+        box.fails(f"cat {kept}", "--allow-write", ".", cwd=elsewhere)
 
 
 def test_a_home_that_cannot_be_written_costs_only_the_caches(user):

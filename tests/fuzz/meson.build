@@ -12,20 +12,24 @@ parsers = []
 foreach folder, names : {
   'proto': ['broker_policy', 'control', 'fd', 'helper_policy', 'passing', 'rules_json', 'system_linux', 'text'],
   'proto/json': ['field', 'parse', 'value'],
-  'proto/rules': ['git_config', 'git_settings', 'glob', 'guard', 'guard_git', 'links', 'path_rules', 'paths'],
+  'proto/rules': [
+    'git_address', 'git_config', 'git_files', 'git_index', 'git_keys',
+    'git_settings', 'glob', 'guard', 'guard_git', 'links',
+    'path_rules', 'paths',
+  ],
   'proto/syscalls': ['groups', 'table'],
   'orchestrator/backends': ['supervisor_messages'],
   'orchestrator/policy': [
-    'address', 'blocked_pattern', 'certificates', 'exclusion', 'extraction', 'files', 'hosts', 'mount_table',
-    'network', 'parent_proxy', 'protected_names', 'requests', 'show',
+    'address', 'blocked_pattern', 'caller', 'certificates', 'exclusion', 'extraction', 'files', 'hosts', 'mount_table',
+    'network', 'parent_proxy', 'policy', 'protected_names', 'requests', 'show', 'special_paths',
   ],
   'orchestrator/policy/formats': [
-    'claude', 'clawdius', 'commands', 'load', 'native', 'network', 'secrets', 'srt', 'toml',
+    'claude', 'claude_permissions', 'clawdius', 'commands', 'imported', 'load', 'native', 'network', 'secrets', 'srt', 'toml',
   ],
   'orchestrator/policy/shell': ['plain_words', 'script', 'wrappers'],
   'orchestrator/proxy': ['dns', 'http_messages', 'http_parser', 'injection', 'masker', 'socks_messages', 'websocket'],
   'orchestrator/rpc': ['handover', 'messages'],
-  'orchestrator/support': ['lines'],
+  'orchestrator/support': ['lines', 'platform_linux', 'shell_word'],
   'orchestrator/trust': ['canonical_json', 'manifest', 'tool', 'vault'],
   'orchestrator/trust/tokens': ['stored_bounds', 'within', 'within_network'],
 }

@@ -8,7 +8,10 @@
 #include "orchestrator/trust/canonical_json.hpp"
 #include "orchestrator/trust/manifest.hpp"
 #include "orchestrator/trust/tokens/bounds.hpp"
-#include "proto/rules/git_config.hpp"
+#include "proto/rules/git_address.hpp"
+#include "proto/rules/git_files.hpp"
+#include "proto/rules/git_index.hpp"
+#include "proto/rules/git_keys.hpp"
 #include "proto/rules/git_settings.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
@@ -112,6 +115,15 @@ bool is_portable(std::string_view pattern, std::string_view name) {
            !pattern.ends_with('\\');
 }
 
+struct NowhereToReach final : SettingsContext {
+    Status reach(std::string_view /*address*/, bool /*for_sending*/) const override {
+        return error("is far");
+    }
+    bool is_commands_own(std::string_view /*remote*/, std::string_view /*address*/) const override {
+        return false;
+    }
+};
+
 }  // namespace
 
 // A line that says what it is, then the text.
@@ -171,18 +183,31 @@ void git_config(std::string_view input) {
     require(again.is_whole && again.settings == old_settings, "written settings read back the same",
             format_git_config(old_settings));
     for (const GitSetting& setting : old_settings) {
+        if (const auto address = parse_git_address(setting.value.value_or(""))) {
+            require(address->path.empty() != address->host_and_port.empty(),
+                    "an address has a host or a path", *setting.value);
+        }
         const std::string path = git_path(setting, "/folder", "/home");
         require(path.empty() || (path.starts_with('/') && !contains(path, '\0')), "a path is absolute", path);
     }
 
-    const BrokerPolicy policy{.harmless_git_keys = {"core.bare", "remote.NAME.url", "color.*"}};
-    const Status allowed = check_git_settings(before, after, policy);
+    const std::string steps = with_exec_lines_guarded("", after);
+    require(with_exec_lines_guarded("", steps) == steps, "steps are guarded once", steps);
+
+    // With a signature, or nearly every input would be passed as no index at all.
+    const Status index = check_git_index(concat("DIRC", input), object_name_size(before));
+    if (!index) require_printable(index.failure().message);
+
+    const Status allowed = check_git_settings(before, after, NowhereToReach());
     if (!allowed) return require_printable(allowed.failure().message);
     for (const GitSetting& setting : parse_git_config(after).settings) {
         const bool is_harmless =
-            setting.is("core", "bare") || setting.section == "color" ||
-            (setting.is("remote", "url") && !setting.value.value_or("").starts_with("ext::"));
-        require(is_harmless || contains(old_settings, setting), "only harmless settings are added",
+            rule_for(setting) != nullptr && setting.key != "url" && setting.key != "pushurl";
+        const auto is_same = [&](const GitSetting& old) {
+            return old.is(setting.section, setting.key) && old.subsection == setting.subsection &&
+                   old.value.value_or("true") == setting.value.value_or("true");
+        };
+        require(is_harmless || std::ranges::any_of(old_settings, is_same), "only harmless settings are added",
                 setting.key);
     }
 }

@@ -11,6 +11,7 @@ unit = executable(
   'test_doctor.cpp',
   'test_excluded.cpp',
   'test_formats.cpp',
+  'test_git_settings.cpp',
   'test_guard.cpp',
   'test_hosts.cpp',
   'test_injection.cpp',

@@ -25,6 +25,8 @@ public:
         if (!rest.empty()) throw std::runtime_error("a parenthesis too many");
     }
 
+    std::string kind_of_file = "REGULAR-FILE";
+
     // `subject` is a path, a service's name or HOST:PORT.
     bool allows(const std::string& operation, const std::string& subject = "") {
         for (std::string name = operation;;) {
@@ -83,8 +85,9 @@ private:
         const auto part_holds = [&](const Form& part) { return holds(part, subject); };
         if (kind == "require-all") return std::ranges::all_of(std::span(filter.items).subspan(1), part_holds);
         if (kind == "require-not") return !part_holds(filter.items.at(1));
-        // Subjects are plain files, and services by their global names.
-        if (kind == "xpc-service-name-prefix" || kind == "vnode-type") return false;
+        // Services go by their global names.
+        if (kind == "xpc-service-name-prefix") return false;
+        if (kind == "vnode-type") return filter.items.at(1).word == kind_of_file;
         const Form& last = filter.items.back();
         const std::string& value = last.items.empty() ? last.word : parameters_.at(last.items.at(1).word);
         if (kind == "literal" || kind.ends_with("-name")) return subject == value;

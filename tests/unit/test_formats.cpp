@@ -63,7 +63,7 @@ TEST_CASE_METHOD(Reading, "the helper alone refuses limits and warns of command 
     CHECK_THROWS_AS(helper_form(resolve(spec, caller), spec), Failure);
 }
 
-TEST_CASE_METHOD(Reading, "of Claude Code's settings only the sandbox counts") {
+TEST_CASE_METHOD(Reading, "of Claude Code's settings only the sandbox and the permissions count") {
     const PolicySpec plain =
         read(R"({"hooks": 1, "env": {"A": "b"}, "sandbox": {"excludedCommands": ["a:*"]}})");
     CHECK(plain.commands.auto_allow);
@@ -79,7 +79,7 @@ TEST_CASE_METHOD(Reading, "of Claude Code's settings only the sandbox counts") {
     CHECK(full.commands.unsandboxed_allowed_by == at("work/f"));
     CHECK(full.network.allowed.size() == 1);
 
-    refuses(R"({"permissions": {}})", "\"sandbox\" is missing");
+    refuses(R"({"hooks": {}})", "\"sandbox\" is missing");
     refuses(R"({"sandbox": {"enabled": false}})", "no off switch");
     refuses(R"({"sandbox": {"filesystem": {"disabled": true}}})", "no off switch");
     refuses(R"({"sandbox": {"excludeCommands": []}})", "did you mean \"excludedCommands\"");

@@ -1,8 +1,8 @@
 #include <set>
 
 #include "orchestrator/policy/protected_names.hpp"
-#include "proto/rules/git_settings.hpp"
 #include "proto/rules/guard.hpp"
+#include "proto/rules/paths.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;
@@ -13,6 +13,7 @@ namespace {
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Catch2 derives from it, and owns it by value
 struct Workspace : Site {
     BrokerPolicy policy;
+    GitTargets near, everywhere;
     std::set<std::string, std::less<>> own{"/w/own", "/w/own/.git"};
     std::set<std::string, std::less<>> present{"/w/bare/objects", "/w/bare/refs", "/w/a/kept"};
 
@@ -29,14 +30,19 @@ struct Workspace : Site {
         policy.tops = {"/w"};
         policy.caches = {"/c"};
         policy.protected_names = protected_names();
-        policy.harmless_git_keys = harmless_git_keys();
     }
 
     bool is_own(std::string_view folder) const override { return own.contains(folder); }
     std::optional<bool> exists(std::string_view path) const override {
         return path.starts_with("/w/closed/") ? std::nullopt : std::optional(present.contains(path));
     }
-    Lines obeyed_by_git(std::string_view folder) const override {
+    const GitTargets& git_targets(Search search, const BrokerPolicy& /*policy*/) const override {
+        return search == Search::near ? near : everywhere;
+    }
+    std::string work_tree_of(std::string_view entry) const override {
+        return concat(entry.ends_with("/inner") ? "/w/" : "/hidden/", base_name(entry), "/.git");
+    }
+    Lines obeyed_by_git(std::string_view folder, const BrokerPolicy& /*policy*/) const override {
         return folder == "/w/nested" ? Lines{"/w/nested/tools/git"} : Lines();
     }
     bool has_git_pointer(std::string_view folder) const override { return folder == "/w/own"; }
@@ -46,9 +52,6 @@ struct Workspace : Site {
     Kind judge(Deed deed, std::string_view path) const {
         const BrokerPolicy received = *parse_broker_policy(to_text(to_json(policy)));
         return Guard(received).judge(deed, path, *this).kind;
-    }
-    bool accepts(std::string_view before, std::string_view after) const {
-        return static_cast<bool>(check_git_settings(before, after, policy));
     }
 };
 
@@ -109,24 +112,6 @@ TEST_CASE_METHOD(Workspace, "every git folder is kept harmless, new or old") {
     CHECK(judge(Deed::remove, "/w/own/.git/config") == Kind::allowed);
 }
 
-TEST_CASE_METHOD(Workspace, "git settings change only in harmless keys") {
-    const std::string before = "[core]\n\tpager = less\n\thooksPath = /dev/null\n";
-    const auto with = [&](std::string_view more) { return accepts(before, concat(before, more)); };
-    CHECK(
-        with("# note\n[remote \"o\"]\n\turl = ssh://[::1]/r\n[branch \"a.b\"]\n\tremote = o\n[color "
-             "\"diff\"]\n\tmeta = red\n"));
-    for (const char* more :
-         {"fsmonitor = x\n", "[include]\npath = x\n", "[user] name = a\n[core] pager = x\n",
-          "[remote \"o\"]\nuploadpack = x\n", "[remote \"o\"]\nurl = ext::sh\n",
-          "[branch \"b\"]\nremote = -oX\n", "[core \"x\"]\nbare\n", "worktree = /w/a\n", "[user\n"}) {
-        CHECK_FALSE(with(more));
-    }
-    CHECK_FALSE(with(std::string_view("[remote \"a\0\"]\nurl = x\n", 22)));
-    CHECK_FALSE(accepts(before, "[core]\n\tpager = less\n"));
-    CHECK_FALSE(accepts("[a]\nb = 1\nb = 2\n", "[a]\nb = 2\nb = 1\n"));
-    CHECK(without_new_work_tree("", "[core]\n\tworktree = ../x\n\tbare\n") == "[core]\n\tbare\n");
-}
-
 TEST_CASE_METHOD(Workspace,
                  "a folder that cannot be searched is restricted as a git folder, and checked as none") {
     CHECK(judge(Deed::create, "/w/closed/hooks/pre-commit") == Kind::forbidden);
@@ -154,4 +139,70 @@ TEST_CASE_METHOD(Workspace, "a top stays one when it is made again") {
     policy.tops.emplace_back("/w/own");
     CHECK(judge(Deed::create, "/w/own/.mcp.json") == Kind::forbidden);
     CHECK(judge(Deed::put_folder, "/w/own") == Kind::only_by_copy);
+}
+
+TEST_CASE_METHOD(Workspace,
+                 "every name in the table is protected, with or without a dot, and names its tool") {
+    for (const ProtectedName& each : protected_names()) {
+        INFO(each.pattern);
+        const std::string path = "/w/x/" + replace_all(each.pattern, "*", "a");
+        CHECK(each.pattern == ascii_lower(each.pattern));
+        CHECK(mentions(Guard(policy).judge(Deed::create, path, *this).rule,
+                       concat("which ", each.tool, " obeys")));
+        CHECK(ends_in_protected_name(path));
+    }
+    for (const char* path :
+         {"/w/lefthook.md", "/w/.github/workflows/ci.yml", "/w/.config/other", "/w/AGENTS.md"}) {
+        CHECK(judge(Deed::create, path) == Kind::allowed);
+    }
+}
+
+TEST_CASE_METHOD(Workspace, "a git folder gets no link and no remote of the old kind") {
+    for (const char* name :
+         {"FETCH_HEAD", "logs/HEAD", "objects/pack", "worktrees/w/index", "rebase-merge"}) {
+        CHECK(judge(Deed::put_link, concat("/w/bare/", name)) == Kind::forbidden);
+        CHECK(judge(Deed::put_link, concat("/w/src/", name)) == Kind::allowed);
+    }
+    CHECK(judge(Deed::put_link, "/w/.git/tAbC123") == Kind::allowed);
+    CHECK(judge(Deed::put_link, "/w/bare/checkout/link") == Kind::allowed);
+    CHECK(judge(Deed::create, "/w/.git/remotes/origin") == Kind::forbidden);
+    CHECK(judge(Deed::create, "/w/.git/refs/remotes/origin") == Kind::allowed);
+}
+
+TEST_CASE_METHOD(Workspace, "what interrupted work goes on with is checked, in git's folders alone") {
+    for (const std::string folder : {"/w/.git", "/w/.git/worktrees/inner"}) {
+        CHECK(judge(Deed::write, folder + "/rebase-merge/git-rebase-todo") == Kind::edited_aside);
+        CHECK(judge(Deed::put_file, folder + "/rebase-merge/git-rebase-todo") == Kind::if_harmless);
+        CHECK(judge(Deed::create, folder + "/rebase-merge/strategy") == Kind::if_harmless);
+        CHECK(judge(Deed::write, folder + "/sequencer/opts") == Kind::forbidden);
+    }
+    CHECK(judge(Deed::write, "/w/src/sequencer/opts") == Kind::allowed);
+}
+
+TEST_CASE_METHOD(Workspace, "what another repository's settings name is guarded wherever it lies") {
+    near.obeyed = {"/w/shared/hooks"};
+    everywhere.obeyed = {"/w/far"};
+    CHECK(judge(Deed::create, "/w/shared/hooks/helper.sh") == Kind::forbidden);
+    CHECK(judge(Deed::put_link, "/w/shared") == Kind::forbidden);
+    CHECK(judge(Deed::create, "/w/far/pre-commit") == Kind::forbidden);
+    CHECK(judge(Deed::create, "/w/shared/other") == Kind::allowed);
+}
+
+TEST_CASE_METHOD(Workspace, "a remote in the tree cannot be made to lead elsewhere") {
+    near.local_remotes = {"/w/own/r"};
+    for (const char* path : {"/w/own", "/w/own/r", "/w/own/r.git", "/w/own/r/.git"}) {
+        CHECK(judge(Deed::put_link, path) == Kind::forbidden);
+        CHECK(judge(Deed::make_folder, path) == Kind::allowed);
+    }
+    CHECK(judge(Deed::create, "/w/own/r") == Kind::forbidden);
+    CHECK(judge(Deed::put_link, "/w/own/rest") == Kind::allowed);
+}
+
+TEST_CASE_METHOD(Workspace, "the entry of a hidden worktree stays") {
+    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/index") == Kind::forbidden);
+    CHECK(judge(Deed::take_folder, "/w/.git/worktrees/outer") == Kind::forbidden);
+    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/HEAD.lock") == Kind::allowed);
+    CHECK(judge(Deed::remove, "/w/.git/worktrees/inner/index") == Kind::allowed);
+    policy.abandoned_worktrees = {"/w/.git/worktrees/outer"};
+    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/index") == Kind::allowed);
 }

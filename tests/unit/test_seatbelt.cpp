@@ -204,6 +204,7 @@ TEST_CASE("seatbelt: what the broker forbids by name, the profile forbids") {
               std::pair(Deed::put_link, "file-write-create"), std::pair(Deed::remove, "file-write-unlink")}) {
             if (!guard.judge(deed, path, NothingOwn()).denies()) continue;
             ++forbidden;
+            profile.kind_of_file = deed == Deed::put_link ? "SYMLINK" : "REGULAR-FILE";
             if (profile.allows(operation, path)) let_through.push_back(concat(operation, " ", path));
         }
     }

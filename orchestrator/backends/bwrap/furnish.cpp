@@ -67,13 +67,17 @@ public:
         case Kind::write: return show(step.path, Restriction::writable);
         case Kind::device: return show(step.path, Restriction::device);
         case Kind::terminals: return mount_own(step.path, new_devpts());
-        case Kind::private_folder: return mount_own(step.path, new_tmpfs("1777"));
+        case Kind::private_folder: return mount_own(step.path, new_private_folder(step.text));
         case Kind::hide: return hide(step.path);
         case Kind::freeze: return freeze(step.path);
         case Kind::substitute: return substitute(step);
         case Kind::folder:
             return provide(step.path,
                            [](int parent, const std::string& name) { return make_folder(parent, name); });
+        case Kind::file:
+            return provide(step.path, [&](int parent, const std::string& name) {
+                return make_file(parent, name, 0444, step.text);
+            });
         case Kind::link: return link(step);
         }
         return {};

@@ -1,15 +1,20 @@
 #include "orchestrator/backends/bwrap/plan.hpp"
 
 #include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/preload/library.hpp"
 #include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/helper_form.hpp"
 #include "orchestrator/policy/special_paths.hpp"
+#include "orchestrator/policy/usual_limits.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::bwrap {
 namespace {
 
 using Kind = Step::Kind;
+
+// Behind a link, since ASan stops a program that has mapped a file with its name in it.
+constexpr std::string_view library_file = "/dev/.cordon/restart-calls.so";
 
 // Why a path needs a look.
 struct Point {
@@ -40,6 +45,11 @@ public:
         plan_.own_network = policy_->network.mode != NetworkMode::unrestricted;
         plan_.root = wanted_at("/");
         add(Kind::terminals, "/dev/pts");
+        if (policy_->broker.guards) add(Kind::file, inside_marker);
+        if (policy_->broker.preloads) {
+            add(Kind::file, library_file, restart_calls_library());
+            add(Kind::link, preloaded_library, library_file);
+        }
         std::vector<std::pair<std::string_view, View>> enclosing{{"/", plan_.root}};
         for (const auto& [path, point] : points()) {
             while (!is_within(path, enclosing.back().first)) enclosing.pop_back();
@@ -73,6 +83,7 @@ private:
         for (const std::string* folder : {&policy_->workspace, &policy_->home}) {
             if (!folder->empty() && !is_kernel_path(*folder)) all[*folder].needs_folder = true;
         }
+        for (const std::string& path : policy_->placeholders) all[path].needs_folder = true;
         all.erase("/");
         return all;
     }
@@ -86,14 +97,25 @@ private:
         return decision.write ? View::writable : decision.read ? View::read_only : View::nothing;
     }
 
+    uint64_t size_of(std::string_view private_folder) const {
+        const UsualLimits& usual = usual_limits();
+        return policy_->limits.temporary_bytes.value_or(
+            base_name(private_folder) == "shm" ? usual.shared_memory_bytes : usual.temporary_bytes);
+    }
+
     // Returns what is shown at `path` and beneath it.
     View visit(std::string_view path, const Point& point, View shown) {
         if (point.private_folder != nullptr) {
             const bool writable = names_writing(point.private_folder->access);
-            add(writable ? Kind::private_folder : Kind::hide, path);
+            add(writable ? Kind::private_folder : Kind::hide, path, writable ? concat(size_of(path)) : "");
             return writable ? View::private_folder : View::nothing;
         }
-        if (is_kernel_path(path)) {
+        // With the host's file beneath it, a save from outside would drop the copy and uncover that.
+        const bool is_only_a_copy =
+            point.substitute != nullptr && point.substitute->hides_secret && shown < View::read_only;
+        if (is_only_a_copy) {
+            shown = View::read_only;
+        } else if (is_kernel_path(path)) {
             shown = visit_kernel_path(path, point, shown);
         } else if (point.ruled) {
             shown = change_view(path, shown, wanted_at(path));
@@ -187,29 +209,16 @@ private:
             concat("no broker, as ", policy_->why_no_broker, ": denied files and sockets are not reported"));
     }
 
-    // Hiding is left to the mounts, unless the broker opens files for reading.
+    // Unless the broker opens files for reading, all that is hidden in a readable tree is cordon's own
+    // folders.
     void list_brokers_gaps() {
-        std::vector<std::string>& gaps = plan_.gaps;
-        const bool reads_are_guarded = policy_->broker.opens_for_reading;
         const auto is_in_hosts_folder = [&](const Step& step) {
             return step.kind == Kind::hide && !is_kernel_path(step.path) &&
                    rules_.decide(parent_of(step.path)).read;
         };
-        if ((!reads_are_guarded && std::ranges::any_of(plan_.steps, is_in_hosts_folder)) ||
-            std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
-            gaps.emplace_back("a hidden file that is replaced from outside during the run can be read");
-        }
-        if (reads_are_guarded) return;
-        for (const GlobRule& glob : policy_->broker.globs) {
-            if (hides(glob.access)) {
-                gaps.push_back(concat("the denial of ", quote(join_path(glob.base, glob.pattern)),
-                                      " covers only what matched at the start"));
-            }
-        }
-        for (const std::string& path : policy_->missing) {
-            if (rules_.decide(parent_of(path)).read && rules_.decide(path).hidden_by != nullptr) {
-                gaps.push_back(concat(quote(path), " is denied but does not exist, so it is not guarded"));
-            }
+        if (!policy_->broker.opens_for_reading && std::ranges::any_of(plan_.steps, is_in_hosts_folder)) {
+            plan_.gaps.emplace_back(
+                "a folder of cordon's own that is replaced from outside during the run can be read");
         }
     }
 
@@ -229,6 +238,8 @@ HelperPolicy supervisor_policy(const Policy& policy) {
     helper.allow = provided_allowances(policy);
     helper.allow.push_back({"/dev/pts", Access::readwrite, {}});
     helper.allow.push_back({std::string(helper_inside), Access::execute, {}});
+    if (policy.broker.guards) helper.allow.push_back({std::string(inside_marker), Access::read, {}});
+    if (policy.broker.preloads) helper.allow.push_back({std::string(library_file), Access::read, {}});
     // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
     if (!policy.is_root_inside()) helper.allow.push_back({"/proc", Access::readwrite, {}});
     for (const PathRule& rule : policy.rules.allow()) {

@@ -17,11 +17,12 @@ struct Step {
         write,           // the host's
         device,          // the host's, usable but with its mode fixed
         terminals,       // a devpts of its own
-        private_folder,  // empty and writable
+        private_folder,  // empty and writable, with room for `text` bytes
         hide,            // behind an empty read-only folder, or a file that cannot be opened
         freeze,          // what is there, read-only
         substitute,      // behind a file that holds `text`
         folder,          // an empty one, where the host's is not shown
+        file,            // one of the sandbox's own in /dev, which holds `text`
         link,            // to `text`, where the host's is not shown
     };
     Kind kind;
@@ -29,6 +30,7 @@ struct Step {
     std::string text;
 
     bool is_guard() const { return kind == Kind::hide || kind == Kind::freeze || kind == Kind::substitute; }
+    bool is_mount() const { return kind != Kind::folder && kind != Kind::file && kind != Kind::link; }
     bool operator==(const Step&) const = default;
 };
 

@@ -76,7 +76,7 @@ std::optional<std::vector<uint64_t>> Snapshot::identities(const Plan& plan) cons
         return found;
     };
     for (auto step = plan.steps.begin(); step != plan.steps.end(); ++step) {
-        if (step->kind == Kind::folder || step->kind == Kind::link) continue;
+        if (!step->is_mount()) continue;
         const std::optional<Identity> inside = note(root_.get(), "." + step->path);
         if (!inside || !inside->is_mount_point) return std::nullopt;
         if (!shows_the_hosts(*step)) continue;

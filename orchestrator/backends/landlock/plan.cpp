@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/preload/library.hpp"
+#include "orchestrator/policy/broker.hpp"
 #include "orchestrator/policy/clients.hpp"
 #include "orchestrator/support/shortage.hpp"
 #include "proto/folders.hpp"
@@ -31,6 +33,11 @@ public:
         }
         replace_private_folders(scratch);
         replace_devices();
+        plan_.broker.shown_instead = {{std::string(inside_marker), {}}};
+        if (plan_.broker.preloads) {
+            plan_.broker.shown_instead.push_back(
+                {std::string(preloaded_library), std::string(restart_calls_library())});
+        }
         for (const Substitute& each : policy_->substitutes) {
             plan_.broker.shown_instead.push_back({each.path, each.content});
             deny_.push_back({each.path, Access::write, std::string(origins::protection)});
@@ -68,6 +75,7 @@ private:
             broker.caches.push_back(own);
             allow_.push_back({own, Access::readwriteexecute, std::string(origins::private_folder)});
         }
+        if (!broker.scratch.empty()) broker.lock_ranges = lock_ranges_of(*policy_, scratch);
     }
 
     void replace_devices() {
@@ -127,6 +135,9 @@ private:
             "no mount namespace: a hidden file's name can be confirmed or watched for, and its size, times "
             "and "
             "attributes seen; where a file system ignores case, another spelling gets round a denial");
+        if (policy_->limits.temporary_bytes && !plan_.broker.scratch.empty()) {
+            gaps.emplace_back("no mount namespace: limits.temporaryBytes does not bound $TMPDIR");
+        }
         if (hidden_can_run_) gaps.emplace_back("a hidden program in a writable tree can be run");
         gaps.emplace_back("no IPC namespace: System V IPC and message queues are refused");
         if (plan_.broker.confines_hosts_network) {

@@ -81,10 +81,12 @@ public:
 
     void signal(int number, SignalTarget target) override {
         constexpr std::array kinds{Note::Kind::signal_command, Note::Kind::signal_group,
-                                   Note::Kind::signal_foreground};
+                                   Note::Kind::signal_foreground, Note::Kind::signal_group};
         kept_->tell({kinds.at(static_cast<size_t>(target)), number});
     }
 
+    // The keeper cannot tell whether they are working.
+    std::chrono::milliseconds await_leftovers() override { return std::chrono::seconds(1); }
     void kill_tree() override { kept_->tell({Note::Kind::kill_tree}); }
     void abandon() override { kept_->end(); }
 

@@ -27,13 +27,19 @@ public:
     void protect_names() {
         std::vector<std::string_view> whole;
         std::map<std::string_view, std::vector<std::string_view>> in_folders;
-        for (const std::string_view name : policy_->protected_names) {
-            const std::vector<std::string_view> parts = split(name, '/');
+        for (const ProtectedName& name : policy_->protected_names) {
+            const std::vector<std::string_view> parts = split(name.pattern, '/');
             (parts.size() == 1 ? whole : in_folders[parts.front()]).push_back(parts.back());
         }
         // Packages ship such names. But not beneath a dotted folder, which may be protected itself.
         const Writer::Filters packages{writer_->regex(starting_at(top_) + "(/[^./][^/]*)*/node_modules/")};
-        if (!whole.empty()) deny(writing, concat(anywhere_, one_of(whole), and_beneath), packages);
+        // Several short expressions, since Seatbelt's limit on the length of one is not documented.
+        constexpr ptrdiff_t names_at_once = 8;
+        for (auto first = whole.begin(); first != whole.end();) {
+            const auto last = first + std::min(names_at_once, whole.end() - first);
+            deny(writing, concat(anywhere_, one_of({std::exchange(first, last), last}), and_beneath),
+                 packages);
+        }
         for (const auto& [folder, names] : in_folders) {
             deny(writing, concat(anywhere_, one_of({folder}), one_of(names), and_beneath), packages);
             // Making it cannot be told from renaming a full one into its place.
@@ -67,6 +73,12 @@ private:
         deny(writing, concat(folder, one_of({"commondir"}), "$"));
         deny(writing, concat(worktree, one_of({"commondir", "gitdir"}), "$"));
         deny("file-write-create", concat(folder, one_of({"worktrees"}), "(/[^/]+)?$"));
+        // But for the one by which git init learns whether links work.
+        Writer::Filters probe = exempt_;
+        probe.push_back(writer_->regex(folder + "/t[^/][^/][^/][^/][^/][^/]$"));
+        const std::string link =
+            concat("(require-all (vnode-type SYMLINK) ", writer_->regex(dot_git + "/"), ")");
+        writer_->deny("file-write-create", {Writer::except(link, probe)});
         if (policy_->allow_git_config) {
             // Then git init works, and it copies the samples.
             deny(writing, hooks + "/", {writer_->regex(hooks + R"(/[^/]+\.sample$)")});

@@ -152,6 +152,7 @@ std::string obstacle_to(const PolicySpec& spec) {
     }
     // RLIMIT_DATA does not bind mmap there, and RLIMIT_NPROC counts all the user's processes.
     if (spec.limits.memory_bytes) return R"(macOS cannot enforce "limits.memoryBytes"; set it to null)";
+    if (spec.limits.temporary_bytes) return R"(macOS cannot enforce "limits.temporaryBytes"; set it to null)";
     if (spec.limits.processes) return R"(macOS cannot enforce "limits.processes"; set it to null)";
     return {};
 }

@@ -24,12 +24,22 @@ struct Findings {
     std::vector<PathRule> allow;
     std::vector<PathRule> deny;
     std::vector<Substitute> substitutes;
+    std::vector<std::string> placeholders;  // as Policy's; those that turn out visible are dropped
+    std::vector<Link> links;                // on the way to them
+    std::string repository;                 // the work tree that is opened
+    std::vector<std::string> abandoned_worktrees;
     Environment environment;
     std::vector<std::string> notices;
+
+    void add_placeholder(const Location& hidden);
 };
 
 void discover_toolchains(const Survey& survey, Findings& findings);
 void discover_repository(const Survey& survey, Findings& findings);
+// Only the repository that a worktree's commits go to.
+void discover_main_repository(const Survey& survey, Findings& findings);
+// The other worktrees of the repositories at the tops of these writable trees.
+void discover_worktrees(const PathRules& rules, Findings& findings);
 void discover_git_settings(const Survey& survey, Findings& findings);
 // The only one that changes anything: it makes the workspace's cache folder.
 void discover_caches(const Survey& survey, const std::string& workspace, const Environment& inherited,

@@ -4,6 +4,7 @@
 
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/files.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -59,6 +60,27 @@ bool is_shared_folder(const std::string& path) {
     return ::stat(path.c_str(), &status) != 0 || (status.st_mode & S_ISVTX) != 0;
 }
 
+struct Found {
+    std::string tree;
+    PathRule git_folder;
+};
+
+std::optional<Found> find_repository(const Survey& survey) {
+    const std::string& workspace = survey.caller->workspace;
+    const Decision in_workspace = survey.written.decide(workspace);
+    if (!in_workspace.read) return std::nullopt;
+    for (std::string tree = workspace; !survey.holds_home(tree) && !is_shared_folder(tree);
+         tree = parent_of(tree)) {
+        const std::optional<std::string> git_folder = git_folder_of(tree, survey);
+        // A command that spoils its own repository must not gain the one around it.
+        if (!git_folder && exists(join_path(tree, ".git")) && !is_submodule(tree)) break;
+        if (!git_folder) continue;
+        const Access access = in_workspace.write ? Access::readwriteexecute : Access::execute;
+        return Found{tree, {*git_folder, access, std::string(origins::git)}};
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 bool is_git_folder(const std::string& path) {
@@ -67,20 +89,39 @@ bool is_git_folder(const std::string& path) {
 }
 
 void discover_repository(const Survey& survey, Findings& findings) {
-    const std::string& workspace = survey.caller->workspace;
-    const Decision in_workspace = survey.written.decide(workspace);
-    if (!in_workspace.read) return;
-    for (std::string tree = workspace; !survey.holds_home(tree) && !is_shared_folder(tree);
-         tree = parent_of(tree)) {
-        const std::optional<std::string> git_folder = git_folder_of(tree, survey);
-        // A command that spoils its own repository must not gain the one around it.
-        if (!git_folder && exists(join_path(tree, ".git")) && !is_submodule(tree)) return;
-        if (!git_folder) continue;
-        const std::string origin(origins::git);
-        findings.allow.push_back({tree, Access::execute, origin});
-        findings.allow.push_back(
-            {*git_folder, in_workspace.write ? Access::readwriteexecute : Access::execute, origin});
-        return;
+    const std::optional<Found> found = find_repository(survey);
+    if (!found) return;
+    findings.repository = found->tree;
+    findings.allow.push_back({found->tree, Access::execute, std::string(origins::git)});
+    findings.allow.push_back(found->git_folder);
+}
+
+void discover_main_repository(const Survey& survey, Findings& findings) {
+    const std::optional<Found> found = find_repository(survey);
+    if (found && !is_within(found->git_folder.path, found->tree)) findings.allow.push_back(found->git_folder);
+}
+
+// git prunes the entry of a worktree that it cannot find, and the staged work with it.
+void discover_worktrees(const PathRules& rules, Findings& findings) {
+    std::set<std::string> lists;
+    for (const PathRule& rule : rules.allow()) {
+        if (!names_writing(rule.access) || rule.origin == origins::cache) continue;
+        lists.insert(
+            join_path(rule.path, base_name(rule.path).ends_with(".git") ? "worktrees" : ".git/worktrees"));
+        lists.insert(join_path(rule.path, "worktrees"));
+    }
+    for (const std::string& list : lists) {
+        const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(list));
+        for (const FolderEntry& each : *entries) {
+            const std::string entry = join_path(list, each.name);
+            const std::optional<Location> pointer = pointed_at(join_path(entry, "gitdir"), "");
+            if (!pointer || base_name(pointer->path) != ".git" || rules.decide(pointer->path).read) continue;
+            // A command can write the entry, and must learn nothing of a folder that does not point back.
+            const std::optional<Location> back = pointed_at(pointer->path, "gitdir:");
+            if (back && back->path == entry) findings.add_placeholder(*pointer);
+            if (pointer->kind == FileKind::missing && pointer->obstacle.empty())
+                findings.abandoned_worktrees.push_back(entry);
+        }
     }
 }
 

@@ -22,6 +22,7 @@ public:
             const std::optional<std::string> folder = survey_->caller->variable(name);
             if (folder && folder->starts_with('/') && open(*folder)) roots_.insert(locate(*folder).path);
         }
+        open_interpreters();
         hide_credentials();
         or_throw(table_.status());
     }
@@ -74,6 +75,38 @@ private:
                 if (open(join_path(home, name))) roots_.insert(locate(join_path(home, name)).path);
             }
         }
+    }
+
+    // To uv, a virtual environment whose interpreter is hidden is a broken one, which it replaces.
+    void open_interpreters() {
+        const std::string& home = survey_->home;
+        if (home.empty()) return;
+        const Field table = table_.root()["interpreters"];
+        for (const std::string& name : table["always"].texts()) open(join_path(home, name));
+        std::set<std::string> environments{".venv", "venv"};
+        for (const char* name : {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"}) {
+            if (const auto folder = survey_->caller->variable(name)) environments.insert(*folder);
+        }
+        for (const std::string& environment : environments) {
+            const std::string folder = join_path(survey_->caller->workspace, environment);
+            if (exists(join_path(folder, "pyvenv.cfg")))
+                open_interpreter(locate(join_path(folder, "bin/python")), table["linked"].texts());
+        }
+    }
+
+    // The link is the command's to forge, so it opens nothing but what a version manager has installed.
+    void open_interpreter(const Location& program, const std::vector<std::string>& stores) {
+        const std::string_view name = base_name(program.path);
+        if (program.kind != FileKind::file || (!name.starts_with("python") && !name.starts_with("pypy")))
+            return;
+        for (const std::string& store : stores) {
+            const std::string folder = locate(join_path(survey_->home, store)).path;
+            if (!is_beneath(program.path, folder)) continue;
+            const std::string installation =
+                join_path(folder, split(relative_to(program.path, folder), '/').front());
+            if (open(installation)) roots_.insert(installation);
+        }
+        findings_->add_placeholder(program);
     }
 
     void hide_credentials() {

@@ -1,4 +1,4 @@
-// The `sandbox` object of Claude Code's settings, which extends srt's format.
+// Claude Code's settings, whose `sandbox` object extends srt's format.
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
 #include "proto/rules/paths.hpp"
@@ -31,6 +31,16 @@ void apply_prefix(std::string& path, const std::string& start) {
 
 }  // namespace
 
+ClaudeScope claude_scope_of(const std::string& file, const Caller& caller) {
+    const std::string folder(parent_of(file));
+    const std::optional<std::string> moved = caller.trusted().variable("CLAUDE_CONFIG_DIR");
+    if ((moved && is_same_file(folder, *moved)) ||
+        (!caller.home.empty() && is_same_file(folder, caller.home + "/.claude"))) {
+        return ClaudeScope::user;
+    }
+    return is_in_claude_folder(file) ? ClaudeScope::project : ClaudeScope::other;
+}
+
 bool looks_like_claude(const Json& root, std::string_view file) {
     const auto has = [&](const char* key) { return root.find(key) != nullptr; };
     if (has("extends")) return false;
@@ -43,9 +53,10 @@ bool looks_like_claude(const Json& root, std::string_view file) {
 
 void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec) {
     const Field sandbox = root["sandbox"];
-    if (!sandbox) {
-        return sandbox.reject(R"(is missing, and is all that cordon reads of Claude Code's settings; )"
-                              R"(add "sandbox": {"enabled": true})");
+    if (!sandbox && !root["permissions"]) {
+        return sandbox.reject(
+            R"(is missing, and so is "permissions", and cordon reads no other key of Claude Code's; )"
+            R"(add "sandbox": {"enabled": true})");
     }
     sandbox.only({"enabled", "autoAllowBashIfSandboxed", "excludedCommands", "allowUnsandboxedCommands",
                   "filesystem", "network", "credentials", "ignoreViolations", "bwrapPath",
@@ -53,8 +64,8 @@ void read_claude(const Field& root, const std::string& file, const Caller& calle
                   // cordon never runs a command for want of a sandbox.
                   "failIfUnavailable",
                   // About Claude Code's own machinery, or other systems.
-                  "enableWeakerNestedSandbox", "ripgrep", "socatPath", "enableWeakerNetworkIsolation",
-                  "allowAppleEvents"});
+                  "enabledPlatforms", "enableWeakerNestedSandbox", "ripgrep", "socatPath",
+                  "enableWeakerNetworkIsolation", "allowAppleEvents"});
     if (const Field enabled = sandbox["enabled"]; enabled && !enabled.boolean()) {
         enabled.reject("is false, which is refused: cordon has no off switch");
     }
@@ -66,11 +77,17 @@ void read_claude(const Field& root, const std::string& file, const Caller& calle
         if (secret.source == SecretSource::file) apply_prefix(secret.name, start);
     }
     for (std::string& path : spec.network.tls.extra_roots) apply_prefix(path, start);
-    spec.allow.push_back({".", Access::readwriteexecute, "Claude Code's default"});
+    spec.allow.push_back({".", Access::readwriteexecute, std::string(claudes_default_origin)});
+    spec.opens_main_repository = true;
+    const ClaudeScope scope = claude_scope_of(file, caller);
+    const std::string_view folder = is_kernel_path(file) ? caller.workspace : parent_of(file);
+    read_claude_permissions(root["permissions"],
+                            std::string(scope == ClaudeScope::project ? parent_of(folder) : folder), scope,
+                            caller, spec);
 
     const Field auto_allow = sandbox["autoAllowBashIfSandboxed"];
     spec.commands.auto_allow = !auto_allow || auto_allow.boolean();
-    read_excluded_commands(sandbox["excludedCommands"], spec.commands);
+    read_excluded_lines(sandbox["excludedCommands"], spec.commands);
     read_allow_unsandboxed(sandbox["allowUnsandboxedCommands"], file, spec.commands);
 }
 

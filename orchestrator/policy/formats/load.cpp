@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/formats/imported.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
 #include "orchestrator/policy/formats/toml.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -118,19 +119,50 @@ void apply_native(Source source, const Caller& caller, PolicyFiles& files, Polic
     or_throw(document.status());
 }
 
+// Both tools give a command a $TMPDIR, and their users' rules name it.
+void provide_temporary_folder(const Caller& caller, PolicySpec& spec) {
+    if (caller.variable("TMPDIR")) return;
+    spec.environment.set.emplace("TMPDIR", "/tmp");
+    std::erase_if(spec.allow, [](const WrittenRule& rule) {
+        return !rule.literal && (rule.path.starts_with("$TMPDIR") || rule.path.starts_with("${TMPDIR}"));
+    });
+}
+
 PolicySpec load_settings(Source source, Dialect dialect, const Caller& caller, PolicyFiles& files) {
-    PolicySpec spec = dialect == Dialect::clawdius ? load_policy("development", Format::native, caller, files)
-                                                   : srt_defaults();
-    note_file(source, spec);
-    Document document(std::move(source.root), source.label);
     if (dialect == Dialect::clawdius) {
+        PolicySpec spec = load_policy("development", Format::native, caller, files);
+        note_file(source, spec);
+        Document document(std::move(source.root), source.label);
         read_clawdius(document.root(), spec);
-    } else if (dialect == Dialect::claude) {
+        or_throw(document.status());
+        return spec;
+    }
+    PolicySpec spec = srt_defaults();
+    note_file(source, spec);
+    const bool is_claudes = dialect == Dialect::claude;
+    const bool is_projects = is_projects_file(source.path, caller);
+    ImportedSettings(source.root, source.label, spec.notices).simplify();
+    const auto sandbox = std::ranges::find(source.root.items, "sandbox", &Json::key);
+    if (!is_claudes || sandbox != source.root.items.end()) {
+        ImportedSettings imported(is_claudes ? *sandbox : source.root, source.label, spec.notices);
+        if (is_claudes) imported.tidy_as_claude_code();
+        if (is_projects) imported.limit_as_projects(is_claudes);
+    }
+    Document document(std::move(source.root), source.label);
+    if (is_claudes) {
         read_claude(document.root(), source.path, caller, spec);
     } else {
         read_srt(document.root(), spec);
     }
     or_throw(document.status());
+    if (is_projects && spec.network.reads_requests()) {
+        throw Failure(
+            source.label,
+            ": rules for requests need TLS to be opened, which a project's settings may not ask for; ",
+            "move the file out of the project");
+    }
+    for (WrittenRule& rule : spec.allow) rule.may_name_device = !is_projects;
+    provide_temporary_folder(caller, spec);
     return spec;
 }
 

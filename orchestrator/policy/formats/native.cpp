@@ -45,8 +45,8 @@ void read_environment(const Field& field, EnvironmentRules& rules) {
 }
 
 void read_limits(const Field& field, Limits& limits) {
-    field.only(
-        {"memoryBytes", "processes", "cpuPercent", "outputBytes", "processMemoryBytes", "processCpuSeconds"});
+    field.only({"memoryBytes", "processes", "cpuPercent", "outputBytes", "processMemoryBytes",
+                "processCpuSeconds", "temporaryBytes"});
     const auto read = [&](std::string_view key, uint64_t least, uint64_t most,
                           std::optional<uint64_t>& limit) {
         if (const Field value = field[key]) {
@@ -58,6 +58,7 @@ void read_limits(const Field& field, Limits& limits) {
     read("cpuPercent", 1, 1'000'000, limits.cpu_percent);
     read("processMemoryBytes", uint64_t{1} << 20U, uint64_t{1} << 50U, limits.process_memory_bytes);
     read("processCpuSeconds", 1, longest_timeout.count() / 1000, limits.process_cpu_seconds);
+    read("temporaryBytes", uint64_t{1} << 20U, uint64_t{1} << 50U, limits.temporary_bytes);
     if (const Field output = field["outputBytes"]) limits.output_bytes = output.integer(0, most_output_bytes);
 }
 

@@ -16,6 +16,11 @@ void read_srt_rules(const Field& root, PolicySpec& spec);
 
 // Adds to `spec`, which holds srt's defaults.
 void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec);
+enum class ClaudeScope : uint8_t { user, project, other };
+ClaudeScope claude_scope_of(const std::string& file, const Caller& caller);
+// The rules that Claude Code passes on to its sandbox. `root` is the folder that a leading slash stands for.
+void read_claude_permissions(const Field& permissions, const std::string& root, ClaudeScope scope,
+                             const Caller& caller, PolicySpec& spec);
 bool looks_like_claude(const Json& root, std::string_view file);
 
 // Adds to `spec`, which holds the development preset.
@@ -23,6 +28,8 @@ void read_clawdius(const Field& root, PolicySpec& spec);
 
 void read_blocked_commands(const Field& list, CommandRules& rules);
 void read_excluded_commands(const Field& list, CommandRules& rules);
+// Claude Code's, which match a whole line.
+void read_excluded_lines(const Field& list, CommandRules& rules);
 void read_allow_unsandboxed(const Field& field, const std::string& file, CommandRules& rules);
 
 // The formats share their network keys.

@@ -32,9 +32,12 @@ void add_denials(const Policy& policy, const PolicySpec& spec, const Caller& cal
         const ExpandedPath path = expand_path(rule, caller);
         if (!path.pattern.empty()) {
             // Its base may lead elsewhere by now.
-            const std::string base = locate(path.base).path;
-            if (!contains(policy.denied_globs, join_path(base, path.pattern))) continue;
-            bounds.globs.push_back({base, path.pattern, rule.access, rule.origin, rule.yields});
+            for (const std::string& base : std::set{locate(path.base).path, policy.repository}) {
+                if (base.empty() || !contains(policy.denied_globs, join_path(base, path.pattern))) continue;
+                if (base == policy.repository && base != locate(path.base).path && !hides(rule.access))
+                    continue;
+                bounds.globs.push_back({base, path.pattern, rule.access, rule.origin, rule.yields});
+            }
         } else if (!rule.yields && locate(path.literal).path != path.literal) {
             bounds.written_deny.push_back({path.literal, rule.access, rule.origin});
         }

@@ -21,12 +21,13 @@ struct Bounds {
     PolicySpec spec;
 };
 
-inline constexpr std::array<Named<std::optional<uint64_t> Limits::*>, 5> optional_limits{{
+inline constexpr std::array<Named<std::optional<uint64_t> Limits::*>, 6> optional_limits{{
     {"memoryBytes", &Limits::memory_bytes},
     {"processes", &Limits::processes},
     {"cpuPercent", &Limits::cpu_percent},
     {"processMemoryBytes", &Limits::process_memory_bytes},
     {"processCpuSeconds", &Limits::process_cpu_seconds},
+    {"temporaryBytes", &Limits::temporary_bytes},
 }};
 
 Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const Caller& caller);

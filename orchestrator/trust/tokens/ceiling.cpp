@@ -3,6 +3,7 @@
 #include "orchestrator/policy/discover/discover.hpp"
 #include "orchestrator/policy/files.hpp"
 #include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/policy/usual_limits.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -76,6 +77,11 @@ PolicySpec Ceiling::impose_on(PolicySpec spec) const {
 
     tighten(spec.timeout, most.timeout);
     for (const auto& [name, limit] : optional_limits) tighten(spec.limits.*limit, most.limits.*limit);
+    // Where the token names none, the defaults are its bounds.
+    if (spec.limits.processes && !most.limits.processes)
+        spec.limits.processes = std::min(*spec.limits.processes, usual_limits().processes);
+    if (spec.limits.temporary_bytes && !most.limits.temporary_bytes)
+        spec.limits.temporary_bytes = std::min(*spec.limits.temporary_bytes, usual_limits().temporary_bytes);
     spec.limits.output_bytes = std::min(spec.limits.output_bytes, most.limits.output_bytes);
     extend(spec.commands.blocked, most.commands.blocked);
     spec.commands.excluded.clear();

@@ -14,9 +14,19 @@ class EmptyDisk final : public Site {
 public:
     bool is_own(std::string_view /*folder*/) const override { return false; }
     std::optional<bool> exists(std::string_view /*path*/) const override { return false; }
-    std::vector<std::string> obeyed_by_git(std::string_view /*folder*/) const override { return {}; }
+    std::vector<std::string> obeyed_by_git(std::string_view /*folder*/,
+                                           const BrokerPolicy& /*policy*/) const override {
+        return {};
+    }
+    const GitTargets& git_targets(Search /*search*/, const BrokerPolicy& /*policy*/) const override {
+        return none_;
+    }
+    std::string work_tree_of(std::string_view /*entry*/) const override { return {}; }
     bool has_git_pointer(std::string_view /*folder*/) const override { return false; }
     bool is_empty(std::string_view /*folder*/) const override { return true; }
+
+private:
+    GitTargets none_;
 };
 
 BrokerPolicy as_the_broker_sees(const Bounds& bounds, const std::vector<GlobRule>& globs) {

@@ -1,5 +1,5 @@
 // Makes calls that fail if they are performed twice, under a storm of signals. With an argument, the handler
-// lacks SA_RESTART, and a call that fails with EINTR must have done nothing.
+// lacks SA_RESTART. With a second, a call may fail with EINTR, and must then have done nothing.
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 
 #define ONCE(call)                                                       \
     while ((result = (call)) < 0) {                                      \
-        if (errno != EINTR || count == 1) return perror(#call), 1;       \
+        if (errno != EINTR || count < 3) return perror(#call), 1;       \
     }
 
 static volatile sig_atomic_t signals;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace cordon::helper::broker {
+namespace cordon::helper {
 
 constexpr int64_t nanoseconds_per_second = 1'000'000'000;
 
@@ -14,4 +14,8 @@ inline int64_t nanoseconds_now() {
     return (now.tv_sec * nanoseconds_per_second) + now.tv_nsec;
 }
 
-}  // namespace cordon::helper::broker
+inline int64_t milliseconds_now() {
+    return nanoseconds_now() / (nanoseconds_per_second / 1000);
+}
+
+}  // namespace cordon::helper
