@@ -49,7 +49,7 @@ install_data(
 install_data('completions/_cordon', install_dir: get_option('datadir') / 'zsh/site-functions')
 
 doc_folder = get_option('datadir') / 'doc/cordon'
-install_data('../README.md', '../LICENSE', install_dir: doc_folder)
+install_data('../README.md', '../CHANGELOG.md', '../LICENSE', install_dir: doc_folder)
 install_subdir('../docs', install_dir: doc_folder)
 install_data(
   '../proto/openrpc.json', '../proto/clients/cordon.py', '../proto/clients/cordon.ts',
