@@ -8,7 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::helper {
 namespace {

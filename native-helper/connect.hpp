@@ -1,7 +1,7 @@
 // ssh's ProxyCommand inside a sandbox, so that it needs no nc or socat.
 #pragma once
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon::helper {
 

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::helper {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon::helper {
 

@@ -4,7 +4,7 @@
 #include "native-helper/connect.hpp"
 #include "native-helper/standalone.hpp"
 #include "native-helper/supervisor/supervisor.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::helper {
 namespace {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "native-helper/confine.hpp"
+#include "native-helper/confine/confine.hpp"
 #include "native-helper/executable.hpp"
-#include "native-helper/landlock.hpp"
-#include "native-helper/seccomp/rules.hpp"
-#include "proto/control.hpp"
+#include "native-helper/confine/landlock.hpp"
+#include "native-helper/confine/seccomp/rules.hpp"
+#include "proto/wire/control.hpp"
 #include "proto/rules/links.hpp"
 
 namespace cordon::helper {

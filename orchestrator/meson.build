@@ -16,14 +16,18 @@ toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(inc
 more_logic = []
 more_engine = []
 more_cli = []
+subdir('audit')
 subdir('backends/seatbelt')
 subdir('cli/doctor')
 subdir('cli/help')
+subdir('diagnostics')
 subdir('engine')
 subdir('policy')
 subdir('proxy')
-subdir('trust')
-subdir('trust/tokens')
+subdir('state')
+subdir('tokens')
+subdir('tools')
+subdir('vault')
 
 # A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
 system = host_machine.system()
@@ -35,16 +39,16 @@ if system == 'linux'
   subdir('backends/preload')
   more_logic += files(
     'backends/bwrap/arguments.cpp',
-    'backends/bwrap/furnish.cpp',
     'backends/bwrap/mounts.cpp',
+    'backends/bwrap/populate.cpp',
     'backends/landlock/plan.cpp',
     'backends/supervisor_messages.cpp',
   )
   more_engine += files(
     'backends/bare_supervisor.cpp',
     'backends/bwrap/backend.cpp',
-    'backends/bwrap/furnisher.cpp',
     'backends/bwrap/launch.cpp',
+    'backends/bwrap/mounter.cpp',
     'backends/choose.cpp',
     'backends/landlock/backend.cpp',
     'backends/supervised.cpp',
@@ -59,6 +63,7 @@ logic = static_library(
   more_logic,
   'backends/brokered.cpp',
   'backends/bwrap/plan.cpp',
+  'backends/cgroup.cpp',
   'backends/programs.cpp',
   'rpc/disposal.cpp',
   'rpc/handover.cpp',
@@ -116,10 +121,12 @@ cordon = executable(
   'cli/policy.cpp',
   'cli/report.cpp',
   'cli/sandboxes.cpp',
+  'cli/secret.cpp',
   'cli/service.cpp',
   'cli/table.cpp',
   'cli/terminal.cpp',
   'cli/token.cpp',
+  'cli/tool.cpp',
   include_directories: root,
   dependencies: [cli11, threads],
   link_with: [engine, log],

@@ -4,7 +4,7 @@
 # The sources that orchestrator/meson.build chooses on macOS.
 macos_sources() {
     (cd "$checkout" && find orchestrator proto -name '*.cpp') | sort |
-        grep -vE -e '_linux\.cpp$|^proto/(kernel|scratch)\.cpp$|/backends/(bwrap|landlock|podman)/' \
+        grep -vE -e '_linux\.cpp$|^proto/base/(kernel|scratch)\.cpp$|/backends/(bwrap|landlock|podman)/' \
             -e '/backends/(bare_supervisor|choose|supervised|supervisor_messages|unconfined)\.cpp$'
     printf '%s\n' native-helper/executable.cpp orchestrator/backends/bwrap/plan.cpp
 }

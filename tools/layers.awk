@@ -4,8 +4,12 @@ BEGIN {
     may["native-helper"] = "proto"
     may["support"] = "proto policies"
     may["policy"] = "support " may["support"]
-    may["backends"] = may["proxy"] = may["trust"] = "policy " may["policy"]
-    may["engine"] = may["rpc"] = "backends proxy trust " may["trust"]
+    may["backends"] = may["proxy"] = may["state"] = "policy " may["policy"]
+    may["audit"] = "state " may["state"]
+    may["vault"] = may["tokens"] = "audit " may["audit"]
+    may["tools"] = "vault " may["vault"]
+    may["diagnostics"] = "backends proxy " may["proxy"]
+    may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools " may["tools"]
     may["cli"] = may["daemon"] = "engine rpc packaging " may["engine"]
     may["macos-helper"] = "native-helper/executable.hpp backends proxy " may["proxy"]
     may["pch"] = "support"

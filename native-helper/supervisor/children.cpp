@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::helper {
 namespace {

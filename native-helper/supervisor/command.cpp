@@ -9,11 +9,11 @@
 
 #include <csignal>
 
-#include "native-helper/confine.hpp"
+#include "native-helper/confine/confine.hpp"
 #include "native-helper/executable.hpp"
-#include "native-helper/landlock.hpp"
-#include "native-helper/seccomp/rules.hpp"
-#include "proto/passing.hpp"
+#include "native-helper/confine/landlock.hpp"
+#include "native-helper/confine/seccomp/rules.hpp"
+#include "proto/base/passing.hpp"
 
 namespace cordon::helper {
 namespace {

@@ -1,10 +1,10 @@
 // Starts a run's command as a confined child, in a process group of its own.
 #pragma once
 
-#include "native-helper/broker/broker.hpp"
+#include "native-helper/broker/core/broker.hpp"
 #include "native-helper/supervisor/resources.hpp"
-#include "proto/control.hpp"
-#include "proto/helper_policy.hpp"
+#include "proto/wire/control.hpp"
+#include "proto/wire/helper_policy.hpp"
 
 namespace cordon::helper {
 

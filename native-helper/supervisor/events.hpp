@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::helper {
 

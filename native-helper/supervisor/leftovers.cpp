@@ -4,7 +4,7 @@
 
 #include "native-helper/clock.hpp"
 #include "native-helper/supervisor/children.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::helper {
 namespace {

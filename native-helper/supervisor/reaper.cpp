@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "native-helper/landlock.hpp"
+#include "native-helper/confine/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/gauges.hpp"

@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::helper {
 

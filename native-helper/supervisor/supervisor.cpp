@@ -11,12 +11,12 @@
 
 #include <csignal>
 
-#include "native-helper/capabilities.hpp"
-#include "native-helper/landlock.hpp"
+#include "native-helper/confine/capabilities.hpp"
+#include "native-helper/confine/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
 #include "native-helper/supervisor/reaper.hpp"
-#include "proto/scratch.hpp"
+#include "proto/base/scratch.hpp"
 
 namespace cordon::helper {
 namespace {

@@ -1,7 +1,7 @@
 // A run's own terminal, so that the command never holds the user's.
 #pragma once
 
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::helper {
 

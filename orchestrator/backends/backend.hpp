@@ -5,7 +5,7 @@
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/async.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon {
 

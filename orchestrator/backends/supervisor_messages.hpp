@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/backends/enforcement.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon {
 

@@ -2,9 +2,9 @@
 
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/rpc/sockets.hpp"
-#include "orchestrator/trust/audit.hpp"
-#include "orchestrator/trust/tokens/ceiling.hpp"
-#include "orchestrator/trust/vault.hpp"
+#include "orchestrator/audit/audit.hpp"
+#include "orchestrator/tokens/ceiling.hpp"
+#include "orchestrator/vault/vault.hpp"
 
 namespace cordon::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/audit.hpp"
+#include "orchestrator/audit/audit.hpp"
 
 namespace cordon::cli {
 

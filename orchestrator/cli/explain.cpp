@@ -2,14 +2,14 @@
 #include <unistd.h>
 
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/engine/hints.hpp"
-#include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/helper_form.hpp"
-#include "orchestrator/policy/requests.hpp"
-#include "orchestrator/proxy/sockets.hpp"
-#include "orchestrator/proxy/verdict.hpp"
+#include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/helper_form.hpp"
+#include "orchestrator/policy/network/requests.hpp"
+#include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/gate/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "orchestrator/trust/build_spec.hpp"
+#include "orchestrator/tools/build_spec.hpp"
 #include "proto/rules/disk.hpp"
 #include "proto/rules/paths.hpp"
 

@@ -1,12 +1,12 @@
 // cordon learn.
-#include "orchestrator/engine/learn.hpp"
+#include "orchestrator/diagnostics/learn.hpp"
 
 #include <fcntl.h>
 
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "orchestrator/trust/audit_files.hpp"
-#include "orchestrator/trust/audit_line.hpp"
-#include "orchestrator/trust/state_folder.hpp"
+#include "orchestrator/audit/files.hpp"
+#include "orchestrator/audit/line.hpp"
+#include "orchestrator/state/folder.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {

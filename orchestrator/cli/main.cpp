@@ -1,6 +1,6 @@
 // cordon: the command line.
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/engine/result.hpp"
+#include "orchestrator/diagnostics/result.hpp"
 #include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/openssl.hpp"

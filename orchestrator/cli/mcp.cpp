@@ -7,7 +7,7 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/engine/execution.hpp"
 #include "orchestrator/engine/streams.hpp"
-#include "orchestrator/engine/summary.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
 #include "orchestrator/rpc/connection.hpp"
 #include "orchestrator/support/log.hpp"
 #include "proto/rules/paths.hpp"

@@ -4,10 +4,10 @@
 
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/help/help.hpp"
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "orchestrator/trust/tokens/ceiling.hpp"
-#include "orchestrator/trust/tokens/tokens.hpp"
+#include "orchestrator/tokens/ceiling.hpp"
+#include "orchestrator/tokens/tokens.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "orchestrator/policy/flags.hpp"
+#include "orchestrator/policy/spec/flags.hpp"
 
 namespace cordon::cli {
 

@@ -2,13 +2,13 @@
 #include "orchestrator/backends/bwrap/plan.hpp"
 #include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/engine/summary.hpp"
-#include "orchestrator/policy/helper_form.hpp"
-#include "orchestrator/policy/show.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/policy/resolve/helper_form.hpp"
+#include "orchestrator/policy/formats/show.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/build_spec.hpp"
-#include "proto/fd.hpp"
+#include "orchestrator/tools/build_spec.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/policy/policy.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::cli {
 

@@ -8,8 +8,8 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/report.hpp"
 #include "orchestrator/engine/execution.hpp"
-#include "orchestrator/engine/summary.hpp"
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
 

@@ -1,8 +1,8 @@
 // cordon secret.
 #include "orchestrator/cli/decision.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/trust/secret_input.hpp"
-#include "orchestrator/trust/vault.hpp"
+#include "orchestrator/vault/secret_input.hpp"
+#include "orchestrator/vault/vault.hpp"
 
 namespace cordon::cli {
 namespace {

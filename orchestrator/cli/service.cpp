@@ -8,7 +8,7 @@
 #include <cstdio>
 
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"

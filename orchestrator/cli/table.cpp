@@ -1,7 +1,7 @@
 #include "orchestrator/cli/table.hpp"
 
 #include "orchestrator/support/failure.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::cli {
 

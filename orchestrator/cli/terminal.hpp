@@ -12,7 +12,7 @@
 #include <memory>
 #include <thread>
 
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::cli {
 

@@ -4,8 +4,8 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/table.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/audit.hpp"
-#include "orchestrator/trust/tokens/tokens.hpp"
+#include "orchestrator/audit/audit.hpp"
+#include "orchestrator/tokens/tokens.hpp"
 
 namespace cordon::cli {
 namespace {

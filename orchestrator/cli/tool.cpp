@@ -4,12 +4,12 @@
 
 #include "orchestrator/cli/decision.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/trust/audit_line.hpp"
-#include "orchestrator/trust/grants.hpp"
-#include "orchestrator/trust/manifest.hpp"
-#include "orchestrator/trust/secret_input.hpp"
-#include "orchestrator/trust/signature.hpp"
-#include "orchestrator/trust/state_folder.hpp"
+#include "orchestrator/audit/line.hpp"
+#include "orchestrator/tools/grants.hpp"
+#include "orchestrator/tools/manifest.hpp"
+#include "orchestrator/vault/secret_input.hpp"
+#include "orchestrator/tools/signature.hpp"
+#include "orchestrator/state/folder.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {

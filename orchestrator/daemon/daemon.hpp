@@ -5,8 +5,8 @@
 #include "orchestrator/engine/streams.hpp"
 #include "orchestrator/rpc/connection.hpp"
 #include "orchestrator/rpc/disposal.hpp"
-#include "orchestrator/trust/tokens/ceiling.hpp"
-#include "orchestrator/trust/tokens/tokens.hpp"
+#include "orchestrator/tokens/ceiling.hpp"
+#include "orchestrator/tokens/tokens.hpp"
 
 namespace cordon::daemon {
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/rpc/sockets.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"

@@ -1,8 +1,8 @@
 // The daemon's sockets, the owner's and the token holders': systemd's, or its own.
 #pragma once
 
-#include "orchestrator/policy/caller.hpp"
-#include "proto/fd.hpp"
+#include "orchestrator/policy/spec/user_context.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::daemon {
 

@@ -2,11 +2,11 @@
 
 #include <sys/utsname.h>
 
-#include "orchestrator/engine/summary.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "proto/kernel.hpp"
+#include "proto/base/kernel.hpp"
 
 namespace cordon::daemon {
 namespace {

@@ -1,7 +1,7 @@
 // The parameters that several methods share.
 #include "orchestrator/daemon/methods.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/trust/build_spec.hpp"
+#include "orchestrator/tools/build_spec.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::daemon {

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "orchestrator/daemon/methods.hpp"
-#include "orchestrator/engine/summary.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
 #include "orchestrator/support/platform.hpp"
 
 namespace cordon::daemon {

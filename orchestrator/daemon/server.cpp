@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "orchestrator/daemon/methods.hpp"
-#include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/platform.hpp"

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "orchestrator/backends/spares.hpp"
-#include "orchestrator/policy/caller.hpp"
+#include "orchestrator/policy/spec/user_context.hpp"
 #include "orchestrator/support/platform.hpp"
 
 namespace cordon {

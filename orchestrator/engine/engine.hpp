@@ -1,9 +1,9 @@
 // What all the sandboxes of one process share.
 #pragma once
 
-#include "orchestrator/engine/cgroup.hpp"
+#include "orchestrator/backends/cgroup.hpp"
 #include "orchestrator/support/async.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon {
 

@@ -4,11 +4,11 @@
 
 #include <csignal>
 
-#include "orchestrator/engine/explain.hpp"
-#include "orchestrator/engine/hints.hpp"
-#include "orchestrator/engine/summary.hpp"
-#include "orchestrator/policy/wasm.hpp"
-#include "orchestrator/trust/tool_run.hpp"
+#include "orchestrator/diagnostics/explain.hpp"
+#include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/policy/commands/wasm.hpp"
+#include "orchestrator/tools/tool_run.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "orchestrator/engine/sandbox.hpp"
-#include "orchestrator/policy/commands.hpp"
-#include "orchestrator/trust/audit.hpp"
+#include "orchestrator/policy/commands/commands.hpp"
+#include "orchestrator/audit/audit.hpp"
 
 namespace cordon {
 

@@ -1,12 +1,5 @@
 more_logic += files(
-  'allowance.cpp',
-  'cgroup.cpp',
-  'explain.cpp',
-  'hints.cpp',
-  'learn.cpp',
-  'result.cpp',
-  'summary.cpp',
-  'violations.cpp',
+  'run_limits.cpp',
 )
 more_engine += files(
   'engine.cpp',

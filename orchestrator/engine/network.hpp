@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/backends/backend.hpp"
-#include "orchestrator/engine/violations.hpp"
+#include "orchestrator/diagnostics/violations.hpp"
 
 namespace cordon {
 

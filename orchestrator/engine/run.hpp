@@ -4,7 +4,7 @@
 #include <set>
 
 #include "orchestrator/backends/backend.hpp"
-#include "orchestrator/engine/allowance.hpp"
+#include "orchestrator/engine/run_limits.hpp"
 
 namespace cordon {
 

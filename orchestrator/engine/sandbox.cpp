@@ -3,16 +3,16 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "orchestrator/engine/hints.hpp"
-#include "orchestrator/policy/clients.hpp"
-#include "orchestrator/policy/command_environment.hpp"
-#include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/resolve_network.hpp"
-#include "orchestrator/policy/usual_limits.hpp"
-#include "orchestrator/proxy/inspection.hpp"
+#include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/commands/command_environment.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/network/resolve_network.hpp"
+#include "orchestrator/policy/spec/usual_limits.hpp"
+#include "orchestrator/proxy/inspect/inspection.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "orchestrator/trust/secret_uses.hpp"
-#include "orchestrator/trust/vault.hpp"
+#include "orchestrator/audit/secret_uses.hpp"
+#include "orchestrator/vault/vault.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

@@ -1,6 +1,6 @@
 #include "orchestrator/policy/policy.hpp"
 
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

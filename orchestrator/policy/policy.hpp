@@ -1,8 +1,8 @@
 // A policy resolved against the file system. Backends work from this alone.
 #pragma once
 
-#include "orchestrator/policy/spec.hpp"
-#include "orchestrator/policy/walk.hpp"
+#include "orchestrator/policy/spec/spec.hpp"
+#include "orchestrator/policy/resolve/walk.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/links.hpp"
 

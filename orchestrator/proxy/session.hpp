@@ -1,7 +1,7 @@
 // One accepted connection, whatever its protocol.
 #pragma once
 
-#include "orchestrator/proxy/gate.hpp"
+#include "orchestrator/proxy/gate/gate.hpp"
 
 namespace cordon::proxy {
 

@@ -1,8 +1,8 @@
 // Byte streams on the event loop. One coroutine may read while another writes.
 #pragma once
 
-#include "orchestrator/policy/hosts.hpp"
-#include "orchestrator/proxy/refusal.hpp"
+#include "orchestrator/policy/network/hosts.hpp"
+#include "orchestrator/proxy/gate/refusal.hpp"
 #include "orchestrator/support/async.hpp"
 
 namespace cordon::proxy {

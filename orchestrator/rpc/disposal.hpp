@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::rpc {
 

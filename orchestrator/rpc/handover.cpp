@@ -1,7 +1,7 @@
 #include "orchestrator/rpc/handover.hpp"
 
-#include "orchestrator/policy/special_paths.hpp"
-#include "orchestrator/trust/build_spec.hpp"
+#include "orchestrator/policy/resolve/special_paths.hpp"
+#include "orchestrator/tools/build_spec.hpp"
 #include "proto/rules/links.hpp"
 
 namespace cordon::rpc {

@@ -4,8 +4,8 @@
 // part of it can be lost on the way.
 #pragma once
 
-#include "orchestrator/policy/flags.hpp"
-#include "proto/control.hpp"
+#include "orchestrator/policy/spec/flags.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::rpc {
 

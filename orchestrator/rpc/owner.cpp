@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "orchestrator/support/digest.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::rpc {
 

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon::rpc {
 

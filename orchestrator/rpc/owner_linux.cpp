@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/support/shortage.hpp"
 

@@ -1,7 +1,7 @@
 // Unix sockets by path.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::rpc {
 

@@ -5,7 +5,7 @@
 
 #include "orchestrator/rpc/disposal.hpp"
 #include "orchestrator/rpc/messages.hpp"
-#include "proto/passing.hpp"
+#include "proto/base/passing.hpp"
 
 namespace cordon::rpc {
 namespace {

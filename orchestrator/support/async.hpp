@@ -13,7 +13,7 @@
 
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/scope.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon {
 

@@ -4,7 +4,7 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon {
 

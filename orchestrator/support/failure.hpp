@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon {
 

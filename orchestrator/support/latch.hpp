@@ -1,7 +1,7 @@
 // A descriptor that one thread makes readable, to wake another.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon {
 

@@ -1,6 +1,6 @@
 #include "orchestrator/support/lines.hpp"
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon {
 

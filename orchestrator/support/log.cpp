@@ -3,7 +3,7 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::log {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <memory>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon {
 

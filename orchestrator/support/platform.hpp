@@ -7,7 +7,7 @@
 #include <csignal>
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 #ifdef __APPLE__
 // Macros hide the functions of the same names.

@@ -13,7 +13,7 @@
 #include <charconv>
 
 #include "orchestrator/support/platform.hpp"
-#include "proto/folders.hpp"
+#include "proto/base/folders.hpp"
 
 namespace cordon::platform {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 
 namespace cordon {
 

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "proto/folders.hpp"
+#include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

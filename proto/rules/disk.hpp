@@ -1,7 +1,7 @@
 // The facts for a ruling, as the file system has them now.
 #pragma once
 
-#include "proto/rules/repositories.hpp"
+#include "proto/rules/git/repositories.hpp"
 
 namespace cordon {
 

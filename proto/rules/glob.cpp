@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon {
 namespace {

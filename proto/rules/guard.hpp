@@ -2,7 +2,7 @@
 // `cordon explain` prints them.
 #pragma once
 
-#include "proto/broker_policy.hpp"
+#include "proto/wire/broker_policy.hpp"
 #include "proto/rules/glob.hpp"
 
 namespace cordon {

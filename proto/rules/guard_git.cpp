@@ -1,6 +1,6 @@
 // git runs the hooks and obeys the settings of any folder with `objects` and `refs` that it is led to. So
 // every such folder that a command can write is kept harmless, and it matters little where pointers lead.
-#include "proto/rules/git_files.hpp"
+#include "proto/rules/git/files.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <climits>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon {
 

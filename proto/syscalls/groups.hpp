@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "proto/result.hpp"
+#include "proto/base/result.hpp"
 #include "proto/syscalls/table.hpp"
 
 namespace cordon {

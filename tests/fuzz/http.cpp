@@ -1,6 +1,6 @@
 // What the HTTP proxy reads, rewrites and masks.
-#include "orchestrator/proxy/injection.hpp"
-#include "orchestrator/proxy/websocket.hpp"
+#include "orchestrator/proxy/inspect/injection.hpp"
+#include "orchestrator/proxy/inspect/websocket.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace cordon::fuzz {

@@ -10,28 +10,32 @@ endif
 # If it misses a symbol, add that symbol's file here.
 parsers = []
 foreach folder, names : {
-  'proto': ['broker_policy', 'control', 'fd', 'helper_policy', 'passing', 'rules_json', 'system_linux', 'text'],
-  'proto/json': ['field', 'parse', 'value'],
-  'proto/rules': [
-    'git_address', 'git_config', 'git_files', 'git_index', 'git_keys',
-    'git_settings', 'glob', 'guard', 'guard_git', 'links',
-    'path_rules', 'paths',
-  ],
-  'proto/syscalls': ['groups', 'table'],
   'orchestrator/backends': ['supervisor_messages'],
-  'orchestrator/policy': [
-    'address', 'blocked_pattern', 'caller', 'certificates', 'exclusion', 'extraction', 'files', 'hosts', 'mount_table',
-    'network', 'parent_proxy', 'policy', 'protected_names', 'requests', 'show', 'special_paths',
-  ],
+  'orchestrator/policy': ['policy'],
+  'orchestrator/policy/commands': ['blocked_pattern', 'exclusion'],
+  'orchestrator/policy/commands/shell': ['plain_words', 'script', 'wrappers'],
   'orchestrator/policy/formats': [
-    'claude', 'claude_permissions', 'clawdius', 'commands', 'imported', 'load', 'native', 'network', 'secrets', 'srt', 'toml',
+    'claude', 'claude_permissions', 'clawdius', 'commands', 'imported', 'load', 'native', 'network', 'secrets', 'show', 'srt', 'toml',
   ],
-  'orchestrator/policy/shell': ['plain_words', 'script', 'wrappers'],
-  'orchestrator/proxy': ['dns', 'http_messages', 'http_parser', 'injection', 'masker', 'socks_messages', 'websocket'],
+  'orchestrator/policy/network': [
+    'address', 'certificates', 'extraction', 'hosts', 'network', 'parent_proxy', 'requests',
+  ],
+  'orchestrator/policy/resolve': ['files', 'mount_table', 'protected_names'],
+  'orchestrator/proxy/dns': ['dns'],
+  'orchestrator/proxy/http': ['messages', 'parser'],
+  'orchestrator/proxy/inspect': ['injection', 'masker', 'websocket'],
+  'orchestrator/proxy/socks': ['messages'],
   'orchestrator/rpc': ['handover', 'messages'],
-  'orchestrator/support': ['lines', 'platform_linux', 'shell_word'],
-  'orchestrator/trust': ['canonical_json', 'manifest', 'tool', 'vault'],
-  'orchestrator/trust/tokens': ['stored_bounds', 'within', 'within_network'],
+  'orchestrator/support': ['lines', 'shell_word'],
+  'orchestrator/tokens': ['stored_bounds', 'within', 'within_network'],
+  'orchestrator/tools': ['canonical_json', 'manifest', 'tool'],
+  'orchestrator/vault': ['vault'],
+  'proto/base': ['fd', 'passing', 'system_linux', 'text'],
+  'proto/json': ['field', 'parse', 'value'],
+  'proto/rules': ['glob', 'guard', 'guard_git', 'links', 'path_rules', 'paths'],
+  'proto/rules/git': ['address', 'config', 'files', 'index', 'keys', 'settings'],
+  'proto/syscalls': ['groups', 'table'],
+  'proto/wire': ['broker_policy', 'control', 'helper_policy', 'rules_json'],
 }
   foreach name : names
     parsers += meson.project_source_root() / folder / name + '.cpp'

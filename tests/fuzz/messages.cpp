@@ -6,7 +6,7 @@
 #include "orchestrator/backends/supervisor_messages.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/lines.hpp"
-#include "proto/passing.hpp"
+#include "proto/base/passing.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace cordon::fuzz {

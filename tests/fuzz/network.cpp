@@ -1,8 +1,8 @@
 // Hosts, NO_PROXY, SOCKS5 and DNS.
-#include "orchestrator/proxy/dns.hpp"
-#include "orchestrator/proxy/http_messages.hpp"
-#include "orchestrator/proxy/socks_messages.hpp"
-#include "orchestrator/trust/tokens/bounds.hpp"
+#include "orchestrator/proxy/dns/dns.hpp"
+#include "orchestrator/proxy/http/messages.hpp"
+#include "orchestrator/proxy/socks/messages.hpp"
+#include "orchestrator/tokens/bounds.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace cordon::fuzz {

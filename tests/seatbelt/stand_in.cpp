@@ -3,7 +3,7 @@
 
 #include "orchestrator/backends/seatbelt/helper/stages.hpp"
 #include "orchestrator/backends/seatbelt/system.hpp"
-#include "orchestrator/policy/caller.hpp"
+#include "orchestrator/policy/spec/user_context.hpp"
 
 namespace cordon::seatbelt {
 

@@ -11,7 +11,7 @@
 
 #include "orchestrator/backends/seatbelt/sbpl.hpp"
 #include "proto/rules/paths.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 class Sbpl {
 public:

@@ -9,10 +9,10 @@
 #include <functional>
 #include <thread>
 
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "orchestrator/trust/audit_files.hpp"
-#include "orchestrator/trust/audit_line.hpp"
+#include "orchestrator/audit/files.hpp"
+#include "orchestrator/audit/line.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

@@ -1,7 +1,7 @@
 // These lines are only ever judged, never run.
 #include <random>
 
-#include "orchestrator/policy/commands.hpp"
+#include "orchestrator/policy/commands/commands.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
 #include "tests/unit/catch.hpp"
 

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "orchestrator/backends/supervisor_messages.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

@@ -1,4 +1,4 @@
-#include "orchestrator/proxy/dns.hpp"
+#include "orchestrator/proxy/dns/dns.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

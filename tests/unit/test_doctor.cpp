@@ -1,7 +1,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "orchestrator/cli/doctor/show.hpp"
+#include "orchestrator/diagnostics/doctor/show.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "orchestrator/policy/commands.hpp"
-#include "proto/fd.hpp"
+#include "orchestrator/policy/commands/commands.hpp"
+#include "proto/base/fd.hpp"
 #include "tests/unit/scratch.hpp"
 
 using namespace cordon;

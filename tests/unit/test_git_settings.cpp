@@ -1,8 +1,8 @@
-#include "proto/rules/git_address.hpp"
-#include "proto/rules/git_config.hpp"
-#include "proto/rules/git_files.hpp"
-#include "proto/rules/git_index.hpp"
-#include "proto/rules/git_settings.hpp"
+#include "proto/rules/git/address.hpp"
+#include "proto/rules/git/config.hpp"
+#include "proto/rules/git/files.hpp"
+#include "proto/rules/git/index.hpp"
+#include "proto/rules/git/settings.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "orchestrator/policy/protected_names.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/unit/catch.hpp"

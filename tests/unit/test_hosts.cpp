@@ -1,4 +1,4 @@
-#include "orchestrator/proxy/verdict.hpp"
+#include "orchestrator/proxy/gate/verdict.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

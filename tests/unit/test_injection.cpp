@@ -1,10 +1,10 @@
-#include "orchestrator/policy/certificates.hpp"
-#include "orchestrator/policy/clients.hpp"
+#include "orchestrator/policy/network/certificates.hpp"
+#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
-#include "orchestrator/policy/resolve_network.hpp"
-#include "orchestrator/proxy/authority.hpp"
-#include "orchestrator/proxy/injection.hpp"
-#include "orchestrator/proxy/websocket.hpp"
+#include "orchestrator/policy/network/resolve_network.hpp"
+#include "orchestrator/proxy/inspect/authority.hpp"
+#include "orchestrator/proxy/inspect/injection.hpp"
+#include "orchestrator/proxy/inspect/websocket.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

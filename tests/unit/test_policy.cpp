@@ -1,8 +1,8 @@
-#include "orchestrator/policy/environment.hpp"
-#include "orchestrator/policy/expand.hpp"
-#include "orchestrator/policy/mount_table.hpp"
+#include "orchestrator/policy/commands/environment.hpp"
+#include "orchestrator/policy/resolve/expand.hpp"
+#include "orchestrator/policy/resolve/mount_table.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "proto/rules/git_config.hpp"
+#include "proto/rules/git/config.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/unit/catch.hpp"
 

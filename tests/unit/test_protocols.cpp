@@ -1,6 +1,6 @@
 // Each parser is fed at every split point, as the network may deliver it.
-#include "orchestrator/proxy/http_messages.hpp"
-#include "orchestrator/proxy/socks_messages.hpp"
+#include "orchestrator/proxy/http/messages.hpp"
+#include "orchestrator/proxy/socks/messages.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

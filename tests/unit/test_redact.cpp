@@ -1,5 +1,5 @@
-#include "orchestrator/trust/redact.hpp"
-#include "proto/text.hpp"
+#include "orchestrator/audit/redact.hpp"
+#include "proto/base/text.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;

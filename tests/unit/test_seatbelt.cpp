@@ -2,9 +2,9 @@
 
 #include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/backends/seatbelt/reports.hpp"
-#include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/protected_names.hpp"
-#include "orchestrator/proxy/socks_messages.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
+#include "orchestrator/proxy/socks/messages.hpp"
 #include "proto/rules/disk.hpp"
 #include "tests/unit/sbpl.hpp"
 #include "tests/unit/scratch.hpp"

@@ -11,8 +11,8 @@
 #include <csignal>
 #include <random>
 
-#include "native-helper/landlock.hpp"
-#include "native-helper/seccomp/rules.hpp"
+#include "native-helper/confine/landlock.hpp"
+#include "native-helper/confine/seccomp/rules.hpp"
 #include "proto/syscalls/groups.hpp"
 #include "tests/unit/catch.hpp"
 

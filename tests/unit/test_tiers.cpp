@@ -1,5 +1,5 @@
 #include "orchestrator/backends/podman/plan.hpp"
-#include "orchestrator/policy/wasm.hpp"
+#include "orchestrator/policy/commands/wasm.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "tests/unit/scratch.hpp"
 

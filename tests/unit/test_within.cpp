@@ -1,9 +1,9 @@
 // Properties of "is this policy within that one", judged by the code that enforces policies.
 #include <random>
 
-#include "orchestrator/proxy/verdict.hpp"
-#include "orchestrator/trust/tokens/bucket.hpp"
-#include "orchestrator/trust/tokens/ceiling.hpp"
+#include "orchestrator/proxy/gate/verdict.hpp"
+#include "orchestrator/tokens/bucket.hpp"
+#include "orchestrator/tokens/ceiling.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/unit/scratch.hpp"
 

@@ -3,7 +3,7 @@
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/bwrap/spares.hpp"
 #include "orchestrator/backends/programs.hpp"
-#include "proto/kernel.hpp"
+#include "proto/base/kernel.hpp"
 
 namespace cordon {
 namespace {

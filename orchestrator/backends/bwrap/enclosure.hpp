@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/backends/backend.hpp"
-#include "orchestrator/backends/bwrap/furnisher.hpp"
+#include "orchestrator/backends/bwrap/mounter.hpp"
 #include "orchestrator/backends/bwrap/launch.hpp"
 
 namespace cordon::bwrap {

@@ -8,7 +8,7 @@
 
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::bwrap {
 namespace {

@@ -1,7 +1,7 @@
 // The kernel's mount calls that work on descriptors. A "tree" is a mount that is not attached yet.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::bwrap {
 

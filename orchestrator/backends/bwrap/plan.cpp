@@ -2,10 +2,10 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/preload/library.hpp"
-#include "orchestrator/policy/broker.hpp"
-#include "orchestrator/policy/helper_form.hpp"
-#include "orchestrator/policy/special_paths.hpp"
-#include "orchestrator/policy/usual_limits.hpp"
+#include "orchestrator/policy/resolve/broker.hpp"
+#include "orchestrator/policy/resolve/helper_form.hpp"
+#include "orchestrator/policy/resolve/special_paths.hpp"
+#include "orchestrator/policy/spec/usual_limits.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::bwrap {

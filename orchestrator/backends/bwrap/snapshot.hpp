@@ -3,7 +3,7 @@
 #pragma once
 
 #include "orchestrator/backends/bwrap/plan.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::bwrap {
 

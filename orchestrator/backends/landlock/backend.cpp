@@ -10,9 +10,9 @@
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/backends/supervised.hpp"
 #include "orchestrator/support/random.hpp"
-#include "proto/kernel.hpp"
+#include "proto/base/kernel.hpp"
 #include "proto/rules/paths.hpp"
-#include "proto/scratch.hpp"
+#include "proto/base/scratch.hpp"
 
 namespace cordon {
 namespace {

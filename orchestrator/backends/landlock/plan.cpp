@@ -6,10 +6,10 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/preload/library.hpp"
-#include "orchestrator/policy/broker.hpp"
-#include "orchestrator/policy/clients.hpp"
+#include "orchestrator/policy/resolve/broker.hpp"
+#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/support/shortage.hpp"
-#include "proto/folders.hpp"
+#include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::landlock_backend {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "orchestrator/backends/brokered.hpp"
-#include "orchestrator/backends/bwrap/furnisher.hpp"
+#include "orchestrator/backends/bwrap/mounter.hpp"
 #include "orchestrator/backends/podman/own_files.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
 #include "orchestrator/backends/podman/root.hpp"

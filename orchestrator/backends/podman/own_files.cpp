@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/formats/toml.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"

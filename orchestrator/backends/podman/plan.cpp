@@ -1,7 +1,7 @@
 #include "orchestrator/backends/podman/plan.hpp"
 
 #include "orchestrator/backends/podman/own_files.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::podman {

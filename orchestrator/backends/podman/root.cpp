@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "orchestrator/backends/bwrap/furnish.hpp"
+#include "orchestrator/backends/bwrap/populate.hpp"
 #include "orchestrator/backends/bwrap/mounts.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
-#include "orchestrator/policy/files.hpp"
-#include "orchestrator/policy/mount_table.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/mount_table.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::podman {

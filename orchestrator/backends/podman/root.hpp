@@ -1,7 +1,7 @@
 // Turns a new container's root into a sandbox's, before any command runs.
 #pragma once
 
-#include "orchestrator/backends/bwrap/furnish.hpp"
+#include "orchestrator/backends/bwrap/populate.hpp"
 
 namespace cordon::podman {
 

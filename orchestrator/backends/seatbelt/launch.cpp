@@ -8,7 +8,7 @@
 #include <climits>
 
 #include "orchestrator/support/platform.hpp"
-#include "proto/system.hpp"
+#include "proto/base/system.hpp"
 
 namespace cordon::seatbelt {
 namespace {

@@ -1,7 +1,7 @@
 #include "orchestrator/backends/seatbelt/patterns.hpp"
 
 #include "proto/rules/glob.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::seatbelt {
 namespace {

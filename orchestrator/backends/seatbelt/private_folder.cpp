@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
-#include "orchestrator/policy/discover/discover.hpp"
+#include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::seatbelt {

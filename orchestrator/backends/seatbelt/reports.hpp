@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/policy/policy.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::seatbelt {
 

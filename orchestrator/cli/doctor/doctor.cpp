@@ -1,11 +1,11 @@
 // cordon doctor.
-#include "orchestrator/cli/doctor/gather.hpp"
-#include "orchestrator/cli/doctor/show.hpp"
+#include "orchestrator/diagnostics/doctor/gather.hpp"
+#include "orchestrator/diagnostics/doctor/show.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "packaging/units.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {

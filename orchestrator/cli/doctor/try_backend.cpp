@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "orchestrator/cli/doctor/attempt.hpp"
-#include "orchestrator/cli/doctor/gather.hpp"
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/diagnostics/doctor/attempt.hpp"
+#include "orchestrator/diagnostics/doctor/gather.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "proto/json/field.hpp"
 #include "proto/rules/paths.hpp"
 

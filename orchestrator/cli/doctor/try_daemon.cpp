@@ -1,6 +1,6 @@
 #include "orchestrator/cli/client.hpp"
-#include "orchestrator/cli/doctor/gather.hpp"
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/diagnostics/doctor/gather.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 
 namespace cordon::doctor {
 namespace {

@@ -1,7 +1,7 @@
 // What can come next on a command line.
 #include "orchestrator/cli/help/help.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::cli::help {
 namespace {

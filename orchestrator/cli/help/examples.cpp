@@ -1,7 +1,7 @@
 // The examples of --help and the man page. tests/e2e/test_manual.py runs them, in the order of the
 // subcommands.
 #include "orchestrator/cli/help/help.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::cli::help {
 namespace {

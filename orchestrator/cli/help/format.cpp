@@ -2,7 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "orchestrator/cli/help/help.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::cli::help {
 namespace {

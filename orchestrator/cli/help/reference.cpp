@@ -1,6 +1,6 @@
 // The part of cordon(1) that lists the subcommands.
 #include "orchestrator/cli/help/help.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace cordon::cli::help {
 namespace {

@@ -1,5 +1,5 @@
 // Claude Code's settings, whose `sandbox` object extends srt's format.
-#include "orchestrator/policy/files.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
 #include "proto/rules/paths.hpp"
 

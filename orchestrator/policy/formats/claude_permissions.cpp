@@ -1,7 +1,7 @@
 // The `permissions` of Claude Code's settings. Rules for its other tools, such as Bash, are about its
 // prompts.
 #include "orchestrator/policy/formats/readers.hpp"
-#include "orchestrator/policy/special_paths.hpp"
+#include "orchestrator/policy/resolve/special_paths.hpp"
 #include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
 

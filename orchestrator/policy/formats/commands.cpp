@@ -1,5 +1,5 @@
-#include "orchestrator/policy/blocked_pattern.hpp"
-#include "orchestrator/policy/exclusion.hpp"
+#include "orchestrator/policy/commands/blocked_pattern.hpp"
+#include "orchestrator/policy/commands/exclusion.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
 
 namespace cordon {

@@ -1,7 +1,7 @@
 // Policy files and other tools' settings, read into a PolicySpec.
 #pragma once
 
-#include "orchestrator/policy/spec.hpp"
+#include "orchestrator/policy/spec/spec.hpp"
 
 namespace cordon {
 

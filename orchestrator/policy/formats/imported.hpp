@@ -1,7 +1,7 @@
 // Brings another tool's settings to what that tool would make of them, before they are read.
 #pragma once
 
-#include "orchestrator/policy/spec.hpp"
+#include "orchestrator/policy/spec/spec.hpp"
 
 namespace cordon {
 

@@ -8,7 +8,7 @@
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"
 #include "policies/data.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

@@ -1,7 +1,7 @@
 // One reader for each format. They read no files, and leave their mistakes in the Document.
 #pragma once
 
-#include "orchestrator/policy/spec.hpp"
+#include "orchestrator/policy/spec/spec.hpp"
 
 namespace cordon {
 

@@ -7,7 +7,7 @@
 #include "orchestrator/backends/seatbelt/protocol.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "proto/control.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::seatbelt {
 namespace {

@@ -1,7 +1,7 @@
 // sandbox-helper on macOS, where it serves the engine and has no use alone.
 #include "orchestrator/backends/seatbelt/helper/stages.hpp"
 #include "orchestrator/support/failure.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace cordon::seatbelt {
 namespace {

@@ -1,0 +1,56 @@
+// A call that has to wait, such as opening a FIFO, is made by a child so that the broker never does.
+#pragma once
+
+#include <poll.h>
+
+#include "native-helper/broker/core/calling_thread.hpp"
+
+namespace cordon::helper::broker {
+
+// While one lives, every wait is interrupted after about 20 ms.
+class Ticking {
+public:
+    Ticking();
+    Ticking(const Ticking&) = delete;
+    Ticking& operator=(const Ticking&) = delete;
+    ~Ticking();
+};
+
+// The end of the wait that a socket's SO_SNDTIMEO allows, which each tick would otherwise start anew.
+class SendTimeout {
+public:
+    explicit SendTimeout(int socket);
+    bool has_passed() const;
+
+private:
+    std::optional<int64_t> end_;
+};
+
+// Like fork. In the child only `kept` and the listener are open.
+pid_t step_aside(const Caller& caller, std::vector<int> kept);
+
+// A child must not go on opening a FIFO for a caller that has been killed.
+void watch_waiting_callers(std::vector<pollfd>& watched);
+void end_abandoned_waits();
+// After each reaping, before a pid can be used again.
+void forget_ended_waits();
+
+// For after an interruption: how the caller's wait should end, if it has a signal to handle or is gone.
+std::optional<Reply> interruption_of(const Caller& caller);
+
+// Has a child answer with what `attempt` returns, trying again for as long as that is EINTR.
+template <typename Attempt>
+Reply wait_aside(const Caller& caller, std::vector<int> kept, Attempt attempt) {
+    const pid_t pid = step_aside(caller, std::move(kept));
+    if (pid != 0) return pid > 0 ? Reply{Reply::Kind::given} : Reply::failure(EAGAIN);
+    const Ticking timer;
+    for (;;) {
+        std::optional<Reply> reply = attempt();
+        if (reply->value == -EINTR) reply = interruption_of(caller);
+        if (!reply) continue;
+        caller.answer(std::move(*reply));
+        ::_exit(0);
+    }
+}
+
+}  // namespace cordon::helper::broker

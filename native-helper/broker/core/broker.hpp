@@ -1,0 +1,47 @@
+// Answers one run's seccomp notifications. It lives in the run's reaper. docs/broker.md has the reasons.
+//
+// Two invariants hold throughout. Letting a call proceed grants nothing: the command's own Landlock domain
+// has no write rights where the broker guards, so arguments that change after they were read gain nothing.
+// And the broker holds no more than the policy grants: it is inside the same mounts, and a domain of its own.
+#pragma once
+
+#include "native-helper/broker/core/context.hpp"
+#include "native-helper/confine/seccomp/rules.hpp"
+
+namespace cordon::helper::broker {
+
+class Broker {
+public:
+    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+           pid_t supervisor);
+
+    // A descriptor that the command is to start with.
+    void note_handed(int fd);
+    // The calls that the command's filter must send here.
+    static std::vector<seccomp::Diversion> diversions(const BrokerPolicy& policy, bool signals_are_scoped);
+    // `verdicts` are that filter's.
+    void attach(Fd listener, std::vector<seccomp::Verdict> verdicts);
+
+    // Adds what it waits for. After a wait, `serve` takes the same entries back.
+    void watch(std::vector<pollfd>& watched) const;
+    void serve(std::span<const pollfd> watched);
+    void on_children_reaped();
+    // Before the engine is told that the command has ended.
+    void flush();
+
+private:
+    void advance();
+    void serve_call();
+
+    Reply decide(const Caller& caller, const seccomp_data& data);
+
+    Context context_;
+
+    Fd listener_;
+    bool shares_cpu_ =
+        false;  // with each caller; on such a kernel no signal can interrupt a call that is taken up
+    std::optional<seccomp_notif> put_off_;  // for the lock or an answer, while the reaper can be heard
+    std::vector<seccomp::Verdict> verdicts_;
+};
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,41 @@
+// What keeps one broker from changing what another is judging by. All of a user's brokers share one file, and
+// two of them lock the same part of it only if their writable trees overlap.
+#pragma once
+
+#include <fcntl.h>
+
+#include "proto/wire/broker_policy.hpp"
+#include "proto/base/fd.hpp"
+
+namespace cordon::helper::broker {
+
+enum class Hold : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
+
+class Lock {
+public:
+    // `ranges` must outlive it.
+    static Result<Lock> over(Fd file, std::span<const LockRange> ranges);
+
+    // Gives up after a short wait.
+    bool take(Hold wanted);
+    void release();
+    bool is_held_alone() const { return held_ == Hold::alone; }
+    // Changes whenever a broker has held it alone, and so whenever a folder may have moved.
+    uint64_t generation() const;
+    // Changes whenever a broker has changed a repository's settings.
+    uint64_t settings_generation() const;
+    void note_new_settings();
+    // Always ready, when polled.
+    int file() const { return file_.get(); }
+
+private:
+    // The first that another broker has, or null if all are now ours.
+    const LockRange* try_all(Hold wanted);
+
+    Fd file_;
+    std::span<const LockRange> ranges_;
+    uint64_t* generation_ = nullptr;  // that of the settings is its upper half
+    Hold held_ = Hold::nothing;
+};
+
+}  // namespace cordon::helper::broker

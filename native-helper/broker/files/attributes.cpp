@@ -1,0 +1,206 @@
+// A file's length, mode, owner, times and extended attributes. Landlock does not cover these, or not on every
+// kernel, so they are performed or refused and never left to it.
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/limits.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/xattr.h>
+#include <utime.h>
+
+#include <csignal>
+
+#include "native-helper/broker/core/context.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using Times = std::array<timespec, 2>;
+
+// Pipes, memory files and the like; and a file from outside only if the caller was given it to write.
+bool may_change_foreign(const Request& request, const Place& place) {
+    if (!place.path.starts_with('/') || place.details.names == 0) return true;
+    return request.first.is_descriptor && S_ISREG(place.details.type) &&
+           (request.caller.is_open_for_writing(request.first.folder, place.details.mount,
+                                               place.details.inode));
+}
+
+// Whoever can write a file's content gains nothing by its details, so no path needs judging.
+Fd borrow_if_being_written(const Request& request) {
+    Fd file = request.first.is_descriptor && !request.context->loans.makes_sockets()
+                  ? request.caller.borrow(request.first.folder)
+                  : Fd();
+    const int access = file ? ::fcntl(file.get(), F_GETFL) & 3 : O_RDONLY;
+    struct stat status{};
+    const bool is_written = (access == O_WRONLY || access == O_RDWR) &&
+                            ::syscall(SYS_fstat, file.get(), &status) == 0 && S_ISREG(status.st_mode);
+    return is_written ? std::move(file) : Fd();
+}
+
+// `change` gets a path that leads to exactly the file that was judged.
+template <typename Change>
+Reply change_details(const Request& request, Deed deed, Change change, std::optional<mode_t> new_mode = {}) {
+    if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
+    if (!request.context->lock.take(Hold::shared)) return {Reply::Kind::try_later};
+    Result<Place> place = request.find(
+        request.first, (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::unfollowed : Last::followed);
+    if (!place || !place->exists()) {
+        // The kernel looks at the other arguments first.
+        Reply without_path = Reply::of(change(""));
+        return without_path.value != -ENOENT || place ? std::move(without_path)
+                                                      : Reply::failure(place.failure().number);
+    }
+    if (request.first.is_descriptor && request.caller.is_only_a_handle(request.first.folder)) {
+        return Reply::failure(EBADF);
+    }
+    if (new_mode && ((*new_mode ^ place->details.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
+        deed = Deed::try_mode;
+    }
+    if (!place->is_foreign || !may_change_foreign(request, *place)) {
+        if (auto reply = vet(request, deed, *place, false)) return std::move(*reply);
+    }
+    const Result<Fd> handle = place->object ? Result<Fd>(std::move(place->object)) : place->handle();
+    if (!handle) return Reply::failure(handle.failure().number);
+    return Reply::of(change(own_descriptor(handle->get()).c_str()));
+}
+
+template <typename Written, typename Convert>
+Reply set_times(const Request& request, Convert convert) {
+    const uint64_t address = request.rest[0];
+    const Result<Written> written = address != 0 ? request.caller.value<Written>(address) : Written();
+    if (!written) return Reply::failure(written.failure().number);
+    const std::optional<Times> times = convert(*written);
+    if (!times) return Reply::failure(EINVAL);
+    if (times->front().tv_nsec == UTIME_OMIT && times->back().tv_nsec == UTIME_OMIT) return {};
+    // Without a path, these calls mean the descriptor itself.
+    Request meant = request;
+    meant.first.is_descriptor =
+        request.first.is_descriptor || (request.first.path == 0 && request.first.folder != AT_FDCWD);
+    if (const Fd file =
+            request.first.path == 0 && request.flags == 0 ? borrow_if_being_written(meant) : Fd()) {
+        return Reply::of(::futimens(file.get(), address != 0 ? times->data() : nullptr));
+    }
+    return change_details(meant, Deed::set_details, [&](const char* path) {
+        return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
+    });
+}
+
+Result<std::string> attribute_name(const Request& request) {
+    Result<std::string> name = request.caller.text(request.rest[0], XATTR_NAME_MAX + 1);
+    return name.failure().number == ENAMETOOLONG || (name && name->empty()) ? Error{{}, ERANGE}
+                                                                            : std::move(name);
+}
+
+}  // namespace
+
+Reply set_length(const Request& request) {
+    const auto length = static_cast<off_t>(request.rest[0]);
+    if (length < 0) return Reply::failure(EINVAL);
+    // It is opened first, since truncate(2) would wait for a lease to be given up.
+    return change_details(request, Deed::write, [&](const char* path) {
+        struct stat status{};
+        if (::stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return ::truncate(path, length);
+        const Fd file(::open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+        if (!file) return -1;
+        rlimit most{RLIM_INFINITY, RLIM_INFINITY};
+        ::prlimit(request.caller.thread(), RLIMIT_FSIZE, nullptr, &most);
+        if (length <= status.st_size || std::cmp_less_equal(length, most.rlim_cur)) {
+            return ::truncate(path, length);
+        }
+        ::syscall(SYS_tkill, request.caller.thread(), SIGXFSZ);
+        errno = EFBIG;
+        return -1;
+    });
+}
+
+Reply set_mode(const Request& request) {
+    if (const Fd file = borrow_if_being_written(request)) {
+        return Reply::of(::fchmod(file.get(), static_cast<mode_t>(request.rest[0])));
+    }
+    return change_details(
+        request, Deed::set_details,
+        [&](const char* path) {
+            struct stat status{};
+            errno = EOPNOTSUPP;
+            if ((request.flags & AT_SYMLINK_NOFOLLOW) != 0 && ::stat(path, &status) == 0 &&
+                S_ISLNK(status.st_mode)) {
+                return -1;
+            }
+            return ::chmod(path, static_cast<mode_t>(request.rest[0]));
+        },
+        static_cast<mode_t>(request.rest[0]));
+}
+
+Reply set_owner(const Request& request) {
+    if (const Fd file = borrow_if_being_written(request)) {
+        return Reply::of(
+            ::fchown(file.get(), static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1])));
+    }
+    return change_details(request, Deed::set_details, [&](const char* path) {
+        return ::chown(path, static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1]));
+    });
+}
+
+Reply set_seconds(const Request& request) {
+    return set_times<utimbuf>(
+        request, [](const utimbuf& times) { return Times{{{times.actime, 0}, {times.modtime, 0}}}; });
+}
+
+Reply set_microseconds(const Request& request) {
+    using Written = std::array<timeval, 2>;
+    return set_times<Written>(request, [](const Written& times) {
+        const auto is_valid = [](const timeval& time) {
+            return time.tv_usec >= 0 && time.tv_usec < 1'000'000;
+        };
+        const auto convert = [](const timeval& time) { return timespec{time.tv_sec, time.tv_usec * 1000}; };
+        return std::ranges::all_of(times, is_valid)
+                   ? std::optional(Times{convert(times[0]), convert(times[1])})
+                   : std::nullopt;
+    });
+}
+
+Reply set_nanoseconds(const Request& request) {
+    return set_times<Times>(request, [](const Times& times) { return times; });
+}
+
+Reply set_inode_flags(const Request& request) {
+    const auto kind = static_cast<uint32_t>(request.rest[0]);
+    Result<std::string> flags =
+        request.caller.bytes(request.rest[1], kind == FS_IOC_SETFLAGS ? sizeof(int) : sizeof(fsxattr));
+    if (!flags) return Reply::failure(flags.failure().number);
+    return change_details(request, Deed::set_details, [&](const char* path) {
+        struct stat status{};
+        if (::stat(path, &status) != 0) return -1L;
+        errno = ENOTTY;
+        const Fd file(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)
+                          ? ::open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                          : -1);
+        return file ? ::syscall(SYS_ioctl, file.get(), kind, flags->data()) : -1L;
+    });
+}
+
+Reply set_attribute(const Request& request) {
+    if ((static_cast<uint32_t>(request.rest[3]) & ~uint32_t{XATTR_CREATE | XATTR_REPLACE}) != 0) {
+        return Reply::failure(EINVAL);
+    }
+    const Result<std::string> name = attribute_name(request);
+    if (!name) return Reply::failure(name.failure().number);
+    if (request.rest[2] > XATTR_SIZE_MAX) return Reply::failure(E2BIG);
+    const Result<std::string> value = request.caller.bytes(request.rest[1], request.rest[2]);
+    if (!value) return Reply::failure(value.failure().number);
+    return change_details(request, Deed::set_details, [&](const char* path) {
+        return ::setxattr(path, name->c_str(), value->data(), value->size(),
+                          static_cast<int>(request.rest[3]));
+    });
+}
+
+Reply remove_attribute(const Request& request) {
+    const Result<std::string> name = attribute_name(request);
+    if (!name) return Reply::failure(name.failure().number);
+    return change_details(request, Deed::set_details,
+                          [&](const char* path) { return ::removexattr(path, name->c_str()); });
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,303 @@
+// Opening files.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cstdlib>
+
+#include "native-helper/broker/core/blocking_calls.hpp"
+#include "native-helper/broker/core/context.hpp"
+#include "native-helper/broker/no_namespaces/processes.hpp"
+#include "proto/rules/git/files.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using Kind = Ruling::Kind;
+
+constexpr int most_attempts = 8;
+
+struct Opening {
+    int flags;
+    mode_t mode;
+
+    bool has(int bits) const { return (flags & bits) == bits; }
+    bool writes() const { return (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0; }
+    Last last() const {
+        if (!has(O_CREAT)) return has(O_NOFOLLOW) ? Last::unfollowed : Last::followed;
+        return has(O_EXCL) || has(O_NOFOLLOW) ? Last::entry : Last::creatable;
+    }
+    // Landlock cannot refuse this below ABI 3.
+    bool truncates_without_writing() const {
+        return has(O_TRUNC) && (flags & 3) != O_WRONLY && (flags & 3) != O_RDWR;
+    }
+};
+
+Fd open_place(const Place& place, int flags, mode_t mode) {
+    if (!place.object) {
+        return open_quickly(place.folder.get(), place.name, flags | O_NOCTTY | O_NOFOLLOW, mode);
+    }
+    return open_quickly(AT_FDCWD, own_descriptor(place.object.get()), (flags | O_NOCTTY) & ~O_NOFOLLOW, mode);
+}
+
+// The broker itself never waits, for a FIFO's other end or for a lease.
+Reply open_existing(const Request& request, const Place& place, Opening how) {
+    const bool closes_on_exec = how.has(O_CLOEXEC);
+    // Should it have vanished, creating it has to be judged first.
+    const int flags = S_ISDIR(place.details.type) ? how.flags : how.flags & ~O_CREAT;
+    const bool must_wait =
+        S_ISFIFO(place.details.type) && (flags & 3) != O_RDWR && place.path.starts_with('/');
+    if (how.has(O_NONBLOCK) || !must_wait) {
+        const bool truncates_later =
+            S_ISREG(place.details.type) && how.has(O_TRUNC) && !how.truncates_without_writing();
+        Fd file = open_place(place, (truncates_later ? flags & ~O_TRUNC : flags) | O_NONBLOCK, how.mode);
+        if (file && !how.has(O_NONBLOCK)) ::fcntl(file.get(), F_SETFL, flags);
+        if (file || errno != EWOULDBLOCK || how.has(O_NONBLOCK)) {
+            Reply reply = Reply::with(std::move(file), closes_on_exec);
+            reply.truncates = truncates_later;
+            return reply;
+        }
+    }
+    // By handle, since the name may be another file's by the time the wait is over.
+    const Result<Fd> handle = place.handle();
+    if (!handle) return Reply::failure(handle.failure().number);
+    return wait_aside(request.caller, {handle->get()}, [&] {
+        const int plain = (flags | O_CLOEXEC | O_NOCTTY) & ~O_NOFOLLOW;
+        return Reply::with(Fd(::open(own_descriptor(handle->get()).c_str(), plain)), closes_on_exec);
+    });
+}
+
+// For a checked file of git's that has just been opened for writing.
+Reply set_aside(const Request& request, const std::string& path, Reply opened) {
+    if (opened.kind != Reply::Kind::descriptor) return opened;
+    const Status begun = request.context->edits_in_place.begin(opened.descriptor.get(), path);
+    return begun ? std::move(opened) : refuse(request, path, begun.failure());
+}
+
+Reply make_file(const Request& request, Place place, Opening how, Ruling ruling) {
+    request.adopt_umask();
+    // Nothing can be written through a descriptor that is only for reading.
+    if (!how.writes() && ruling.kind != Kind::fixed_content) ruling = {};
+    Fd file = open_place(place, how.flags | O_EXCL, how.mode);
+    if (!file) return Reply::failure(errno);
+    if (ruling.kind == Kind::if_harmless || ruling.kind == Kind::if_same) {
+        file = request.context->drafts.begin(std::move(file), place.path, ruling.rule, request.caller.name());
+    } else if (ruling.kind == Kind::fixed_content) {
+        // git always writes the same, so what the command writes can go nowhere.
+        file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
+    }
+    Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
+    if (ruling.kind == Kind::edited_aside) return set_aside(request, place.path, std::move(reply));
+    // Making it executable would be a call to us, by when our descriptor is closed.
+    reply.may_overtake = ruling.kind == Kind::allowed && (how.mode & 0111) == 0;
+    request.context->just_created = std::move(place);
+    return reply;
+}
+
+// Without its hooks, a push succeeds and uploads no large file. A process chooses its own name, so it is the
+// check of the content that makes this safe.
+bool installs_lfs_hook(const Request& request, const Place& place, Opening how) {
+    const Guard& guard = request.context->guard;
+    return git_file_named(place.path) == GitFile::lfs_hook && how.writes() &&
+           request.caller.name() == "git-lfs" && !place.is_foreign && guard.is_brokered(place.path) &&
+           guard.takes_harmless_hook(place.path) && request.judge(Deed::create, place).denies() &&
+           request.caller.is_waiting();
+}
+
+Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
+    if (installs_lfs_hook(request, place, how))
+        return make_file(request, std::move(place), how, {Kind::if_harmless});
+    Ruling ruling;
+    if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
+    return make_file(request, std::move(place), how, std::move(ruling));
+}
+
+Reply create_unnamed(const Request& request, const Place& folder, Opening how, bool may_proceed) {
+    const Place inside{{}, "#", {}, join_path(folder.path, "#")};
+    if (auto reply = vet(request, Deed::create, inside, may_proceed)) return std::move(*reply);
+    request.adopt_umask();
+    return Reply::with(open_place(folder, how.flags, how.mode), how.has(O_CLOEXEC));
+}
+
+// In the broker's hands /dev/tty would be the broker's.
+Reply open_terminal(const Request& request, Opening how) {
+    const Fd file(::open(concat(request.caller.thread(), "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string stat = *read_all(file.get(), 4096);
+    const std::vector<std::string_view> fields =
+        split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    const auto device =
+        static_cast<dev_t>(fields.size() > 4 ? std::strtoul(std::string(fields[4]).c_str(), nullptr, 10) : 0);
+    if (device == 0) return Reply::failure(ENXIO);
+    const std::string path = concat("/dev/pts/", minor(device));
+    return Reply::with(Fd(::open(path.c_str(), how.flags | O_CLOEXEC | O_NOCTTY)), how.has(O_CLOEXEC));
+}
+
+// One that has been judged.
+Reply open_allowed(const Request& request, Place& place, Opening how) {
+    Terminals& terminals = request.context->terminals;
+    if (!S_ISCHR(place.details.type)) return open_existing(request, place, how);
+    if (place.path == "/dev/tty") return open_terminal(request, how);
+    if (request.context->policy->own_mounts) return open_existing(request, place, how);
+    if (const int held = terminals.find(place.details); held >= 0) {
+        place.object.reset(::fcntl(held, F_DUPFD_CLOEXEC, 0));
+        if (!place.object) return Reply::failure(errno);
+    } else if (is_beneath(place.path, "/dev/pts") && !makes_terminals(place.path) && !place.is_foreign) {
+        return Reply::failure(ENOENT);
+    }
+    Reply reply = open_existing(request, place, how);
+    if (makes_terminals(place.path)) terminals.add(reply.descriptor.get());
+    return reply;
+}
+
+// With the errno that mounts would give, where that is not at odds with the path's being in use.
+Reply refuse_unmounted(const Request& request, const Place& place, const Ruling& ruling) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const bool is_on_the_way = policy.rules.allows_beneath(place.path);
+    const bool would_show = place.exists() && policy.rules.decide(parent_of(place.path)).read;
+    if (!is_on_the_way && (policy.traces || (would_show && ruling.kind == Kind::forbidden))) {
+        request.report("read", place.path, ruling, !place.exists());
+    }
+    return Reply::failure(is_on_the_way || would_show ? EACCES : ENOENT);
+}
+
+std::optional<Reply> show_instead(const Request& request, const std::string& path, Opening how) {
+    const std::vector<ShownInstead>& copies = request.context->policy->shown_instead;
+    const auto shown = std::ranges::find(copies, path, &ShownInstead::path);
+    if (shown == copies.end()) return std::nullopt;
+    return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
+}
+
+Reply open_for_reading(const Request& request, Place& place, Opening how) {
+    const BrokerPolicy& policy = *request.context->policy;
+    const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
+    const Ruling ruling = is_judged ? request.judge_reading(place) : Ruling();
+    if (auto shown = place.is_foreign ? std::nullopt : show_instead(request, place.path, how))
+        return std::move(*shown);
+    if (!policy.own_mounts && ruling.denies()) return refuse_unmounted(request, place, ruling);
+    // The folders on the way to what is allowed can be listed, and show only that.
+    const bool is_on_the_way = S_ISDIR(place.details.type) && ruling.kind == Kind::unlisted;
+    const bool is_wanted = policy.traces || (ruling.kind == Kind::forbidden && place.exists());
+    if (ruling.denies() && !is_on_the_way && is_wanted) {
+        request.report("read", place.path, ruling, !place.exists());
+    }
+    if (!policy.opens_for_reading) return Reply::proceed();
+
+    if (!place.exists()) return Reply::failure(ENOENT);
+    // Where a mount hides a folder, that mount is all that can be seen.
+    const bool is_masked =
+        S_ISDIR(place.details.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
+    if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
+    if (ruling.rule == outside_process) {
+        return Reply::failure(EACCES);
+    }
+    if (!request.caller.is_waiting()) return {Reply::Kind::given};
+    return open_allowed(request, place, how);
+}
+
+// The usual call of an unpacker. Where nothing forbids the name, the kernel can find out whether it is free.
+std::optional<Reply> create_plainly(const Request& request, Opening how) {
+    Result<Place> place = request.find(request.first, Last::unexamined);
+    const Context& context = *request.context;
+    if (!place || !place->folder || place->has_slash || !context.guard.is_brokered(place->path) ||
+        context.guard.judge(Deed::create, place->path, *context.made).kind != Kind::allowed ||
+        !request.caller.is_waiting()) {
+        return std::nullopt;
+    }
+    return make_file(request, std::move(*place), how, {});
+}
+
+// The errno, if the flags do not suit what is there.
+int mismatch(const Place& place, Opening how) {
+    if (how.has(O_CREAT) && place.folder && place.has_slash) return EISDIR;
+    if (!place.exists()) return 0;
+    if (how.has(O_CREAT | O_EXCL)) return EEXIST;
+    if (how.has(O_DIRECTORY) && !S_ISDIR(place.details.type)) return ENOTDIR;
+    return S_ISLNK(place.details.type) ? ELOOP : 0;
+}
+
+bool is_settled_by_reading(const Request& request, const Place& place, Opening how) {
+    return request.context->policy->settles_for_reading && (how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR &&
+           S_ISREG(place.details.type) && !place.is_foreign && !is_kernel_path(place.path) &&
+           !request.judge_reading(place).denies() && request.judge(Deed::write, place).denies();
+}
+
+// Otherwise the kernel would check no more than the right to read, whatever the path had become.
+bool may_proceed_with(const Request& request, Opening how) {
+    const bool asks_to_write = (how.flags & 3) == O_WRONLY || (how.flags & 3) == O_RDWR;
+    return !how.truncates_without_writing() && (asks_to_write || !request.context->policy->opens_for_reading);
+}
+
+Reply open_nothing(const Request& request, Opening how, const Error& cause) {
+    const bool changes = how.writes() || how.has(O_CREAT);
+    if (auto shown = changes ? std::nullopt : show_instead(request, cause.message, how))
+        return std::move(*shown);
+    if (changes || request.context->policy->traces) request.report_absent(changes, cause);
+    return may_proceed_with(request, how) ? dead_end(cause.number) : Reply::failure(cause.number);
+}
+
+Reply open_for_writing(const Request& request, Place& place, Opening how) {
+    if (S_ISDIR(place.details.type)) return Reply::failure(EISDIR);
+    if (is_settled_by_reading(request, place, how) && request.caller.is_waiting()) {
+        return open_existing(request, place, {how.flags & ~O_RDWR, how.mode});
+    }
+    Ruling ruling;
+    if (auto reply = vet(request, Deed::write, place, may_proceed_with(request, how), ruling))
+        return std::move(*reply);
+    if (ruling.kind == Kind::allowed) return open_allowed(request, place, how);
+    if (ruling.kind != Kind::edited_aside || !S_ISREG(place.details.type)) {
+        return refuse(request, place.path, error(cannot_be_checked));
+    }
+    // Never by a child that waits, which would hand the file over as it is.
+    Reply opened = open_existing(request, place, {how.flags | O_NONBLOCK, how.mode});
+    return set_aside(request, place.path, std::move(opened));
+}
+
+Reply open_found(const Request& request, Place place, Opening how) {
+    const bool may_proceed = may_proceed_with(request, how);
+    if (request.context->handed.has(place.details, how.flags)) place.is_foreign = true;
+    if (const int number = mismatch(place, how); number != 0) return Reply::failure(number);
+    if (how.has(O_TMPFILE)) {
+        return place.exists() ? create_unnamed(request, place, how, may_proceed) : Reply::failure(ENOENT);
+    }
+    if (!place.exists() && how.has(O_CREAT)) return create(request, std::move(place), how, may_proceed);
+    if (!how.writes()) return open_for_reading(request, place, how);
+    return place.exists() ? open_for_writing(request, place, how)
+                          : open_nothing(request, how, {place.path, ENOENT});
+}
+
+}  // namespace
+
+Reply open_file(const Request& request) {
+    const Opening how{static_cast<int>(request.flags), static_cast<mode_t>(request.rest[0])};
+    // The kernel looks at the flags first.
+    if (how.has(O_DIRECTORY) && !open_quickly(-1, "", how.flags) && errno == EINVAL) {
+        return Reply::failure(EINVAL);
+    }
+    if (auto reply = how.has(O_CREAT | O_EXCL) && !how.has(O_DIRECTORY) ? create_plainly(request, how)
+                                                                        : std::nullopt) {
+        return std::move(*reply);
+    }
+    // The name can come, go or become a link between our look and our call.
+    for (int attempt = 1;; ++attempt) {
+        Result<Place> place = request.find(request.first, how.last());
+        if (!place) return open_nothing(request, how, place.failure());
+        Reply reply = open_found(request, std::move(*place), how);
+        const bool may_have_changed = (reply.value == -EEXIST && !how.has(O_EXCL)) ||
+                                      (reply.value == -ENOENT && how.has(O_CREAT)) ||
+                                      (reply.value == -ELOOP && !how.has(O_NOFOLLOW));
+        if (!may_have_changed || attempt == most_attempts) return reply;
+    }
+}
+
+// Programs often ask whether a file is there, and never open a hidden one.
+Reply look_at(const Request& request) {
+    const bool follows = (request.flags & AT_SYMLINK_NOFOLLOW) == 0;
+    const Result<Place> place = request.find(request.first, follows ? Last::followed : Last::unfollowed);
+    if (!place || !place->exists()) {
+        request.report_absent(false, place ? Error{place->path} : place.failure());
+    }
+    return Reply::proceed();
+}
+
+}  // namespace cordon::helper::broker

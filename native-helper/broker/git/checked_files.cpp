@@ -1,0 +1,189 @@
+#include "native-helper/broker/git/checked_files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "native-helper/broker/git/remotes.hpp"
+#include "native-helper/clock.hpp"
+#include "proto/base/folders.hpp"
+#include "proto/rules/git/files.hpp"
+#include "proto/rules/git/index.hpp"
+#include "proto/rules/links.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+Status check_content_until(int64_t deadline, const std::string& folder, std::string_view name) {
+    const Result<std::vector<FolderEntry>> entries = list_folder(folder);
+    if (!entries || milliseconds_now() > deadline)
+        return error("it would be part of a git folder, and cannot be searched");
+    for (const FolderEntry& entry : *entries) {
+        const std::string inner = name.empty() ? entry.name : concat(name, "/", entry.name);
+        if (entry.is_link ? is_gits_own(inner) : !entry.is_folder && steers_git(inner)) {
+            return error("it would give a git folder ", entry.is_link ? "the link " : "the unchecked file ",
+                         inner);
+        }
+        if (!entry.is_folder && git_file_named("/" + entry.name) == GitFile::conflict_list &&
+            ::unlink(join_path(folder, entry.name).c_str()) != 0) {
+            return error("it would give a git folder the unchecked file ", inner);
+        }
+        if (entry.is_folder && is_gits_own(inner + "/"))
+            TRY(check_content_until(deadline, join_path(folder, entry.name), inner));
+    }
+    return {};
+}
+
+Status install_settings(Context& context, const std::string& target, FileContent wanted,
+                        const std::string& cwd) {
+    const std::string before = TRY(read_git_file(target)).text;
+    const Remotes remotes(context, target);
+    wanted.text = remotes.as_stored(before, wanted.text, cwd);
+    TRY(check_git_settings(before, wanted.text, remotes));
+    TRY(replace_git_file(target, wanted));
+    remotes.note_added(before, wanted.text);
+    return {};
+}
+
+Status secure_indexes(const std::string& folder) {
+    for (const FolderEntry& entry : TRY(list_folder(folder))) {
+        const std::string path = join_path(folder, entry.name);
+        if (entry.is_folder || git_file_named(path) != GitFile::index) continue;
+        const FileContent index = TRY(read_git_file(path));
+        TRY(check_index_at(path, index.text));
+        TRY(replace_git_file(path, index));
+    }
+    return {};
+}
+
+}  // namespace
+
+Result<FileContent> read_git_file(const std::string& path) {
+    const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (!file && errno == ENOENT) return FileContent();
+    struct stat status{};
+    if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+        return error("what git obeys must be a readable file");
+    }
+    Result<std::string> text = read_all(file.get(), git_file_limit);
+    if (!text) return error("the file ", text.failure().message);
+    return FileContent{std::move(*text), status.st_mode, status.st_mtim};
+}
+
+Status replace_git_file(const std::string& target, const FileContent& content) {
+    const std::string temporary = target + ".checked";
+    ::unlink(temporary.c_str());
+    const Fd file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!file) return os_error("cannot copy a file of git's");
+    const std::array times{timespec{0, UTIME_OMIT}, content.modified};
+    if (write_all(file.get(), content.text) && ::fchmod(file.get(), content.mode & 0777) == 0 &&
+        ::futimens(file.get(), times.data()) == 0 && ::rename(temporary.c_str(), target.c_str()) == 0) {
+        return {};
+    }
+    const Error cause = os_error("cannot copy a file of git's");
+    ::unlink(temporary.c_str());
+    return cause;
+}
+
+Status install_git_file(Context& context, const std::string& source, const std::string& target,
+                        const std::string& cwd) {
+    FileContent wanted = TRY(read_git_file(source));
+    if (wanted.mode == 0) return Error{{}, ENOENT};
+    const GitFile kind = git_file_named(target);
+    if (kind == GitFile::settings) return install_settings(context, target, std::move(wanted), cwd);
+    if (kind == GitFile::rebase_steps) {
+        wanted.text = with_exec_lines_guarded(read_git_file(target)->text, wanted.text);
+    } else if (kind == GitFile::conflict_list) {
+        if (!keeps_conflict_list(context, target, wanted.text)) return {};
+    } else if (kind == GitFile::index) {
+        TRY(check_index_at(target, wanted.text));
+    } else {
+        TRY(check_git_file(target, wanted.text));
+    }
+    return replace_git_file(target, wanted);
+}
+
+Status check_index_at(std::string_view path, std::string_view text) {
+    std::string_view folder = parent_of(path);
+    if (Details::of(AT_FDCWD, join_path(folder, "commondir")).type != 0)
+        folder = parent_of(parent_of(folder));
+    const std::string settings = read_git_file(join_path(folder, "config"))->text;
+    // A copy can bring the index before the settings that name its hash.
+    if (settings.empty() && check_git_index(text, sha256_name_size)) return {};
+    return check_git_index(text, object_name_size(settings));
+}
+
+bool keeps_conflict_list(Context& context, const std::string& target, std::string_view list) {
+    // Only a top repository's work tree stays where it is.
+    std::string tree;
+    for (const std::string& top : context.policy->tops) {
+        const std::optional<Repository> repository = repository_at(top, *context.policy);
+        if (repository && repository->folder == parent_of(target)) tree = repository->tree;
+    }
+    const auto is_commands = [&](std::string_view record) {
+        const std::string file = normal_path(join_path(tree, conflicted_path(record)));
+        return !tree.empty() && file != tree && locate(file).path == file &&
+               !context.guard.judge_reading(file).denies() &&
+               context.guard.judge(Deed::write, file, *context.made).kind == Ruling::Kind::allowed;
+    };
+    context.lock.note_new_settings();
+    if (list.size() <= git_settings_limit && std::ranges::all_of(split(list, '\0'), is_commands)) return true;
+    ::unlink(target.c_str());
+    context.reporter.report({"write", target,
+                             "git rerere could copy in a file that the command cannot read, so it records "
+                             "none of these conflicts"});
+    return false;
+}
+
+Status check_git_content(const std::string& folder, std::string_view name) {
+    // The brokers of this tree wait meanwhile.
+    constexpr int64_t longest_search_ms = 2000;
+    return check_content_until(milliseconds_now() + longest_search_ms, folder, name);
+}
+
+Status secure_git_folder(Context& context, const std::string& folder, const std::string& destination) {
+    const auto is_there = [&](std::string_view name, mode_t& type) {
+        type = Details::of(AT_FDCWD, join_path(folder, name)).type;
+        return type != 0 || errno != ENOENT;
+    };
+    mode_t type = 0;
+    if (is_there("commondir", type)) {
+        return error("it would make a git folder that cannot be searched, or points at other settings");
+    }
+    if (is_there("hooks", type)) {
+        const Result<std::vector<FolderEntry>> hooks = list_folder(join_path(folder, "hooks"));
+        const auto is_sample = [](const FolderEntry& hook) { return hook.name.ends_with(".sample"); };
+        if (!S_ISDIR(type) || !hooks || !std::ranges::all_of(*hooks, is_sample)) {
+            return error("it would make a git folder with live hooks");
+        }
+    }
+    for (const RelativeHooks& hooks : context.policy->relative_hooks) {
+        if (hooks.is_global && hooks.path != "hooks" && is_there(split(hooks.path, '/').front(), type)) {
+            return error("it would make a git folder with hooks where core.hooksPath looks");
+        }
+    }
+    TRY(check_git_content(folder, ""));
+    TRY(secure_indexes(folder));
+    // A folder of that name is no settings file to git.
+    if (context.policy->allow_git_config || !is_there("config", type) || S_ISDIR(type)) return {};
+    const std::string path = join_path(folder, "config");
+    FileContent settings = TRY(read_git_file(path));
+    const Remotes remotes(context, join_path(destination, "config"), folder);
+    settings.text = remotes.as_stored("", settings.text);
+    if (const Status harmless = check_git_settings("", settings.text, remotes); !harmless) {
+        return Error{concat("it would make a git folder, in whose config ", harmless.failure().message),
+                     harmless.failure().number};
+    }
+    TRY(replace_git_file(path, settings));
+    remotes.note_added("", settings.text);
+    return {};
+}
+
+bool is_submodule(std::string_view git_folder, const Site& site) {
+    const std::string name(Guard::name_in_git_folder(git_folder, site).value_or(""));
+    return name.starts_with("modules/");
+}
+
+}  // namespace cordon::helper::broker

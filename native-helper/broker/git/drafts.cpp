@@ -1,0 +1,105 @@
+#include "native-helper/broker/git/drafts.hpp"
+
+#include <sys/stat.h>
+
+#include "native-helper/broker/git/remotes.hpp"
+#include "native-helper/clock.hpp"
+#include "proto/rules/git/files.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+constexpr size_t most_drafts = 64;
+
+Status check_same(std::string_view text, const std::string& model) {
+    const Result<FileContent> wanted = read_git_file(model);
+    if (wanted && wanted->mode != 0 && wanted->text == text) return {};
+    return error("git would run it as a hook, and it differs from ", model);
+}
+
+// The writer has gone on, and what it does next may need the file. So the broker waits, but not for ever.
+template <typename Check>
+auto once_answered(Questions& questions, Check check) {
+    constexpr int64_t patience_ms = 2000;
+    const int64_t deadline = milliseconds_now() + patience_ms;
+    auto result = check();
+    while (result.failure().number == EAGAIN && milliseconds_now() < deadline) {
+        questions.wait_a_moment();
+        result = check();
+    }
+    return result;
+}
+
+// Leaves in `text` what may be written.
+Status screen_settings(Context& context, const std::string& path, std::string& text) {
+    const Remotes remotes(context, path);
+    text = remotes.as_stored("", text);
+    const Status harmless =
+        once_answered(context.questions, [&] { return check_git_settings("", text, remotes); });
+    if (!harmless)
+        text = *once_answered(context.questions, [&] { return harmless_git_settings(text, remotes); });
+    remotes.note_added("", text);
+    return harmless;
+}
+
+}  // namespace
+
+Fd Drafts::begin(Fd file, std::string path, std::string model, std::string process) {
+    errno = EMFILE;
+    Result<Pipe> pipe = drafts_.size() < most_drafts ? make_pipe() : Result<Pipe>(error(""));
+    if (!pipe || ::fcntl(pipe->reader.get(), F_SETFL, O_NONBLOCK) != 0) return {};
+    drafts_.push_back({std::move(pipe->reader),
+                       std::move(file),
+                       std::move(path),
+                       std::move(model),
+                       std::move(process),
+                       {}});
+    return std::move(pipe->writer);
+}
+
+void Drafts::watch(std::vector<pollfd>& watched) const {
+    for (const Draft& draft : drafts_) watched.push_back({draft.pipe.get(), POLLIN, 0});
+}
+
+void Drafts::advance(Context& context) {
+    std::erase_if(drafts_, [&](Draft& draft) {
+        std::array<char, 8192> chunk;
+        ssize_t count = 0;
+        while (draft.text.size() <= git_settings_limit &&
+               (count = ::read(draft.pipe.get(), chunk.data(), chunk.size())) > 0) {
+            draft.text.append(chunk.data(), static_cast<size_t>(count));
+        }
+        if (count >= 0) finish(context, draft);
+        return count >= 0;
+    });
+}
+
+void Drafts::finish(Context& context, Draft& draft) {
+    const bool is_whole = draft.text.size() <= git_settings_limit;
+    const bool is_settings =
+        is_whole && draft.model.empty() && git_file_named(draft.path) == GitFile::settings;
+    const bool lists_conflicts = draft.model.empty() && git_file_named(draft.path) == GitFile::conflict_list;
+    if (lists_conflicts && !keeps_conflict_list(context, draft.path, draft.text)) return;
+    Status done = lists_conflicts       ? Status()
+                  : !is_whole           ? Status(error("it is too large to check"))
+                  : is_settings         ? screen_settings(context, draft.path, draft.text)
+                  : draft.model.empty() ? check_git_file(draft.path, draft.text)
+                                        : check_same(draft.text, draft.model);
+    const Status written = done || is_settings ? write_all(draft.file.get(), draft.text) : Status();
+    if (!written) done = written;
+    // cp sets the mode last, on what it takes for the file.
+    struct stat pipe{};
+    if (::fstat(draft.pipe.get(), &pipe) == 0 && (pipe.st_mode & 0777) != 0600) {
+        ::fchmod(draft.file.get(), pipe.st_mode & 0777);
+    }
+    // A hook that the user has switched off stays off.
+    if (!draft.model.empty() && ::access(draft.model.c_str(), X_OK) != 0) {
+        ::fchmod(draft.file.get(), Details::of(draft.file.get()).mode & 0666);
+    }
+    if (done) return;
+    const std::string_view outcome =
+        is_settings && written ? ", so such settings are commented out" : ", so it is left empty";
+    context.reporter.report({"write", draft.path, concat(done.failure().message, outcome), draft.process});
+}
+
+}  // namespace cordon::helper::broker

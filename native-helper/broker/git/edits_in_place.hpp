@@ -1,0 +1,31 @@
+// A rebase's list of steps, or an index, that is being edited in place.
+//
+// The editor gets the file that had the name, so all that it checks or does works. The name goes to a copy,
+// with `exec` lines guarded and no forged index. The broker holds a lease on the copy, so whoever opens that
+// next waits until it is up to date.
+#pragma once
+
+#include "native-helper/broker/core/reporter.hpp"
+#include "proto/base/fd.hpp"
+
+namespace cordon::helper::broker {
+
+class EditsInPlace {
+public:
+    // `opened` is what the editor is about to be given. No other broker may be acting.
+    Status begin(int opened, const std::string& path);
+    // For before each call, and after each SIGCHLD, which is how the kernel asks for a lease back.
+    void advance(Reporter& reporter);
+
+private:
+    struct Edit {
+        Fd edited, copy;
+        std::string path, before, seen;
+        Status verdict;  // on what was seen
+    };
+    static void update_copy(Edit& edit);
+
+    std::vector<Edit> edits_;
+};
+
+}  // namespace cordon::helper::broker

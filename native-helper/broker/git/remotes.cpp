@@ -1,0 +1,142 @@
+#include "native-helper/broker/git/remotes.hpp"
+
+#include "proto/rules/git/address.hpp"
+#include "proto/rules/git/config.hpp"
+#include "proto/rules/links.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+
+Remotes::Remotes(Context& context, const std::string& file, const std::string& folder)
+    : context_(&context),
+      folder_(parent_of(file)),
+      identity_(Details::of(AT_FDCWD, folder.empty() ? folder_ : folder)) {
+    const BrokerPolicy& policy = *context.policy;
+    is_new_repository = context.made->has(identity_);
+    is_called_dot_git = ascii_lower(base_name(folder_)) == ".git";
+    is_in_cache =
+        std::ranges::any_of(policy.caches, [&](const std::string& cache) { return is_within(file, cache); });
+    is_worktrees = ascii_lower(base_name(file)) != "config";
+    tree_ = is_called_dot_git ? std::string(parent_of(folder_)) : folder_;
+    is_top_ = contains(policy.tops, folder_) || contains(policy.tops, tree_);
+}
+
+std::string Remotes::path_of(std::string_view written) const {
+    std::string path = normal_path(join_path(tree_, written));
+    // Only a top repository stays where it is. Another can be moved up, though never out of its tree.
+    const bool is_steady =
+        is_top_ || (is_within(path, parent_of(tree_)) && !is_submodule(folder_, *context_->made));
+    return is_steady || written.starts_with('/') ? path : "";
+}
+
+Status Remotes::ask(const std::string& place, std::string_view refusal) const {
+    const std::optional<bool> may = context_->questions.may_reach(place);
+    if (!may) return Error{{}, EAGAIN};
+    return *may ? Status() : error("names ", place, refusal);
+}
+
+Status Remotes::reach_path(const std::string& path, bool for_sending) const {
+    const BrokerPolicy& policy = *context_->policy;
+    const Location at = locate(path);
+    const Decision decision = policy.rules.decide(at.path);
+    const auto holds_it = [&](const std::string& folder) { return is_beneath(at.path, folder); };
+    if (!decision.read && at.links.empty() && std::ranges::any_of(policy.private_folders, holds_it)) {
+        return ask(at.path, ", where the host has something that the command cannot read");
+    }
+    // The host has another folder in place of a private one, and so other links.
+    const auto is_readable = [&](const std::string& each) {
+        return policy.rules.decide(each).read && !is_kernel_path(each);
+    };
+    const auto is_hosts = [&](const Link& link) {
+        return !is_kernel_path(link.path) &&
+               std::ranges::none_of(policy.private_folders, [&](const std::string& folder) {
+                   return is_beneath(link.path, folder) && !is_readable(link.path);
+               });
+    };
+    if (!at.obstacle.empty() || !is_readable(at.path) || !std::ranges::all_of(at.links, is_hosts) ||
+        context_->guard.judge_reading(at.path).denies()) {
+        return error("names ", at.path, ", which the command cannot read");
+    }
+    if (for_sending && !decision.write) return error("names ", at.path, ", which the command cannot write");
+    return {};
+}
+
+Status Remotes::reach(std::string_view address, bool for_sending) const {
+    const std::optional<GitAddress> parsed = parse_git_address(address);
+    if (!parsed) return error("has an address that may name a program, and is not known to be harmless");
+    if (parsed->path.empty()) return ask(parsed->host_and_port, ", which the command may not reach");
+    const std::string path = path_of(parsed->path);
+    if (path.empty()) return error("has a relative path whose meaning can change; give the full path");
+
+    // As git does, it looks in up to four places, and follows a pointer.
+    bool has_found = false;
+    for (const std::string& place : {path, path + ".git"}) {
+        const std::string dot_git = join_path(place, ".git");
+        const bool is_file = locate(place).kind == FileKind::file;
+        // Where the first is there, the second matters only if the command could have put it there.
+        if (has_found && !context_->policy->rules.decide(place).read) break;
+        TRY(reach_path(place, for_sending));
+        if (!is_file && !context_->made->exists(place).value_or(true)) continue;
+        if (!is_file) TRY(reach_path(dot_git, for_sending));
+        const std::string pointed = pointed_at_by(locate(is_file ? place : dot_git).path);
+        if (!pointed.empty()) TRY(reach_path(pointed, for_sending));
+        has_found = true;
+    }
+    return {};
+}
+
+bool Remotes::is_users_address(std::string_view address) const {
+    return is_new_repository && !is_top_ &&
+           contains(context_->made->git_targets(Search::near, *context_->policy).users_addresses, address);
+}
+
+std::string Remotes::as_stored(std::string_view before, std::string_view after,
+                               const std::string& cwd) const {
+    const std::optional<Repository> here = cwd.empty() ? std::nullopt : repository_at(cwd, *context_->policy);
+    const bool is_meant = here && (here->folder == folder_ || parent_of(parent_of(here->folder)) == folder_);
+    const auto spell_out = [](std::string_view tree, const std::string& written) {
+        const std::string path = join_path(tree, written);
+        const bool is_same = locate(path).path == locate(normal_path(path)).path;
+        return is_same ? normal_path(path) : written;
+    };
+    std::string text = with_full_addresses(before, after, is_meant ? here->tree : tree_, spell_out);
+    return is_submodule(folder_, *context_->made) ? without_new_work_tree(before, std::move(text)) : text;
+}
+
+bool Remotes::is_included(std::string_view remote, const std::string& file, int depth) const {
+    // git's own limit.
+    constexpr int deepest = 10;
+    const std::vector<GitSetting> settings =
+        parse_git_config(read_git_file(locate(file).path)->text).settings;
+    return std::ranges::any_of(settings, [&](const GitSetting& each) {
+        if (!each.is_include()) return depth > 0 && each.section == "remote" && each.subsection == remote;
+        return depth == deepest ||
+               is_included(remote, git_path(each, parent_of(file), context_->policy->home), depth + 1);
+    });
+}
+
+Details Remotes::record_of(std::string_view remote, std::string_view address) const {
+    return context_->made->with_fact(identity_, concat(identity_.born, " ", remote, "\n", address));
+}
+
+// What the user pushes into a writable tree is the command's to pass on anyway.
+bool Remotes::is_commands_own(std::string_view remote, std::string_view address) const {
+    if (address.empty()) return !is_included(remote, join_path(folder_, "config"), 0);
+    const std::optional<GitAddress> parsed = parse_git_address(address);
+    const std::string path = parsed && !parsed->path.empty() ? path_of(parsed->path) : "";
+    return context_->made->has(record_of(remote, address)) ||
+           (!path.empty() && context_->policy->rules.decide(locate(path).path).write);
+}
+
+void Remotes::note_added(std::string_view before, std::string_view after) const {
+    const std::vector<GitSetting> old = parse_git_config(before).settings;
+    for (const GitSetting& each : parse_git_config(after).settings) {
+        if ((each.is("remote", "url") || each.is("remote", "pushurl")) && !contains(old, each)) {
+            context_->made->add(record_of(each.subsection.value_or(""), each.value.value_or("true")));
+        }
+    }
+    context_->made->add_repository({folder_, tree_}, *context_->policy);
+    context_->lock.note_new_settings();
+}
+
+}  // namespace cordon::helper::broker

@@ -1,0 +1,7 @@
+more_logic += files(
+  'audit.cpp',
+  'files.cpp',
+  'line.cpp',
+  'policy_digest.cpp',
+  'redact.cpp',
+)

@@ -1,0 +1,23 @@
+// The child that furnishes a sandbox. It is forked while bwrap is still starting, which hides its cost.
+#pragma once
+
+#include "orchestrator/backends/bwrap/populate.hpp"
+#include "orchestrator/support/child.hpp"
+
+namespace cordon::bwrap {
+
+class FurnisherProcess {
+public:
+    using Work = std::function<Result<Furnished>(int mount_namespace)>;
+    FurnisherProcess(asio::io_context& loop, const Work& work);
+
+    // Throws StalePolicy if a link has appeared on a planned path.
+    // Adds to `gaps` what vanished before it could be guarded, and returns the rest.
+    Task<Furnished> furnish(int mount_namespace, std::vector<std::string>* gaps);
+
+private:
+    std::unique_ptr<Child> child_;
+    std::unique_ptr<Watched> channel_;
+};
+
+}  // namespace cordon::bwrap

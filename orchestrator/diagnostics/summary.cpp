@@ -1,0 +1,78 @@
+#include "orchestrator/diagnostics/summary.hpp"
+
+#include <iterator>
+
+#include "orchestrator/diagnostics/hints.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr size_t most_lines = 8;
+
+std::string describe(const Violation& violation) {
+    constexpr std::array<Named<std::string_view>, 6> actions{{{"network", "connect to "},
+                                                              {"socket", "connect to "},
+                                                              {"read", "read "},
+                                                              {"write", "write "},
+                                                              {"syscall", "call "},
+                                                              {"command", "run "}}};
+    const auto* action = std::ranges::find(actions, violation.kind, &Named<std::string_view>::name);
+    return concat("denied: ", action != actions.end() ? action->value : "", violation.target,
+                  violation.process.empty() ? "" : " by ", violation.process, " (", violation.rule, ")",
+                  violation.count > 1 ? concat(", ", violation.count, " times") : "",
+                  violation.hint.empty() ? "" : "; allow with ", violation.hint);
+}
+
+}  // namespace
+
+std::vector<std::string> describe_plan(const Policy& policy, const std::vector<std::string>& steps) {
+    std::vector<std::string> lines;
+    const auto show = [&](std::string_view verb, const PathRule& rule) {
+        lines.push_back(
+            concat(verb, name_of(access_names, rule.access), " ", rule.path, " (", rule.origin, ")"));
+    };
+    for (const PathRule& rule : policy.rules.allow()) show("allow ", rule);
+    for (const PathRule& rule : policy.rules.deny()) {
+        if (!policy.missing.contains(rule.path)) show("deny ", rule);
+    }
+    lines.insert(lines.end(), steps.begin(), steps.end());
+    return lines;
+}
+
+std::string describe_exec_failure(const std::string& program, int exec_errno) {
+    const bool unknown = exec_errno == ENOENT && !contains(program, '/');
+    return concat("cannot run ", quote(program), ": ",
+                  unknown ? "command not found" : std::strerror(exec_errno));
+}
+
+Json to_json(const CommandVerdict& verdict) {
+    return Json::object()
+        .set("verdict", Json::bytes(name_of(verdict_names, verdict.kind)))
+        .set("reason", Json::bytes(verdict.reason))
+        .set("autoAllow", Json::boolean(verdict.may_skip_prompt));
+}
+
+std::vector<std::string> summarise(const RunResult& result, bool quiet) {
+    std::vector<std::string> lines = result.warnings;
+    if (result.kill_reason == KillReason::cancelled) lines.emplace_back("the run was cancelled");
+    if (result.kill_reason == KillReason::timeout && result.timeout && !quiet) {
+        lines.push_back(
+            concat("timed out after ", result.timeout->count(), " ms; allow more with --timeout"));
+    }
+    std::vector<Violation> denials = result.violations;
+    std::erase_if(denials, is_tools_probe);
+    if (result.exit_code != 0)
+        std::ranges::copy_if(result.violations, std::back_inserter(denials), is_tools_probe);
+    const size_t shown = std::min(denials.size(), most_lines);
+    for (const Violation& violation : std::span(denials).first(shown)) {
+        // A blocked command has printed nothing of its own.
+        if (!quiet || violation.kind == "command") lines.push_back(describe(violation));
+    }
+    if (shown < denials.size() && !quiet) {
+        lines.push_back(
+            concat("and ", denials.size() - shown, " more denials; list them with --report FILE"));
+    }
+    return lines;
+}
+
+}  // namespace cordon

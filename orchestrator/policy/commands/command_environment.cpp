@@ -1,0 +1,55 @@
+#include "orchestrator/policy/commands/command_environment.hpp"
+
+#include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/commands/environment.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+
+Environment passed_variables(const EnvironmentRules& rules, const Caller& caller) {
+    Environment passed = inherited_environment(rules, caller.environment);
+    if (caller.offered.empty()) return passed;
+    EnvironmentRules unless_withheld = rules;
+    unless_withheld.inherit.emplace_back("*");
+    for (const auto& [name, value] : inherited_environment(unless_withheld, caller.environment)) {
+        if (caller.offered.contains(name)) passed[name] = value;
+    }
+    return passed;
+}
+
+Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller) {
+    Environment environment = passed_variables(spec.environment, caller);
+    for (const auto& [name, value] : policy.discovered_variables) environment[name] = value;
+    for (const auto& [name, value] : caller.environment) {
+        if (value.starts_with('/') && name.find("SOCK") != std::string::npos &&
+            !policy.broker.sockets.empty() && contains(policy.broker.sockets, locate(value).path) &&
+            !contains(spec.environment.withhold, name)) {
+            environment[name] = value;
+        }
+    }
+    if (environment.contains("PWD")) environment["PWD"] = caller.workspace;
+    for (const char* name : {"TMPDIR", "TMP", "TEMP"}) {
+        const auto folder = environment.find(name);
+        if (folder == environment.end() || !spec.private_folders.contains("/tmp")) continue;
+        if (!policy.rules.decide(locate(join_path(policy.workspace, folder->second)).path).write) {
+            folder->second = "/tmp";
+        }
+    }
+    set_proxy_variables(policy, caller, environment);
+    // As root, tar insists on restoring owners, which takes a capability.
+    if (policy.is_root_inside() && environment.contains("PATH")) {
+        environment["TAR_OPTIONS"].insert(0, "--no-same-owner ");
+    }
+    for (const auto& [name, value] : spec.environment.set) environment[name] = value;
+    for (const std::string& folder : spec.git_safe_directories) {
+        add_git_setting(environment, "safe.directory", folder);
+    }
+    for (const SecretBinding& secret : policy.network.secrets) {
+        environment.erase(secret.variable);
+        if (secret.source == SecretSource::variable) environment.erase(secret.name);
+    }
+    for (const auto& [name, value] : policy.stand_ins) environment[name] = value;
+    return environment;
+}
+
+}  // namespace cordon

@@ -1,0 +1,171 @@
+#include "orchestrator/policy/resolve/broker.hpp"
+
+#include <unistd.h>
+
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/lock_ranges.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
+#include "proto/base/kernel.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon {
+namespace {
+
+std::string_view what_needs_broker(const PolicySpec& spec) {
+    if (spec.guard == GuardKind::broker) return R"("guard": "broker")";
+    if (spec.trace) return "--trace";
+    if (spec.network.is_hosts_loopback) return R"("network": "localhost")";
+    return !spec.sockets.empty() && !spec.network.all_unix_sockets ? "allowing one unix socket" : "";
+}
+
+// In a folder that every sandbox hides, or a command could hold it for ever.
+std::string lock_path(const Caller& caller) {
+    for (const std::string& base : {caller.runtime_folder(), caller.state_home()}) {
+        if (base.empty() || locate(base).kind != FileKind::folder) continue;
+        const std::string folder = locate(join_path(base, "cordon")).path;
+        if (unless_shortage(make_folders(folder)) && ::access(folder.c_str(), W_OK) == 0) {
+            return join_path(folder, "broker.lock");
+        }
+    }
+    return {};
+}
+
+bool is_cordons_own(const PathRule& denial) {
+    return contains(std::array{origins::protection, origins::private_folder, origins::home,
+                               origins::toolchain, origins::git},
+                    denial.origin);
+}
+
+// Whether a denial of writing that the user wrote lies in `tree`, or may come to.
+bool has_write_denial_in(std::string_view tree, const BrokerPolicy& broker) {
+    const auto is_inside = [&](const PathRule& rule) {
+        return names_writing(rule.access) && is_beneath(rule.path, tree) && !is_cordons_own(rule);
+    };
+    const auto overlaps = [&](const GlobRule& glob) {
+        return names_writing(glob.access) && (is_within(glob.base, tree) || is_within(tree, glob.base));
+    };
+    return std::ranges::any_of(broker.rules.deny(), is_inside) || std::ranges::any_of(broker.globs, overlaps);
+}
+
+// A mount hides the file that had the name at the start, and an editor's save puts another there.
+bool could_lose_a_mask(const Policy& policy) {
+    const PathRules& rules = policy.rules;
+    const auto is_exposed = [&](const PathRule& rule) {
+        if (!hides(rule.access) || is_kernel_path(rule.path) || !rules.decide(parent_of(rule.path)).read)
+            return false;
+        // Nobody replaces these.
+        return !is_cordons_own(rule) || locate(rule.path).kind == FileKind::file;
+    };
+    const auto may_match = [&](const GlobRule& glob) {
+        return hides(glob.access) && (rules.decide(glob.base).read || rules.allows_beneath(glob.base));
+    };
+    return std::ranges::any_of(rules.deny(), is_exposed) ||
+           std::ranges::any_of(policy.broker.globs, may_match);
+}
+
+bool lets_library_work(const SyscallPolicy& syscalls) {
+    const auto names = [&](const char* name) { return contains(syscalls.allow, name); };
+    return !syscalls.default_deny || names("@development") || names("@minimal") ||
+           (names("ppoll") && names("newfstatat") && names("getsockopt") && names("fcntl"));
+}
+
+}  // namespace
+
+void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+    if (policy.backend == BackendKind::seatbelt) {
+        policy.why_no_broker = "Seatbelt judges each path itself";
+        return;
+    }
+    const int abi = usable_landlock_abi(spec.landlock_abi_cap);
+    const std::string obstacle =
+        abi > 0 ? obstacle_to_broker() : "there is no Landlock, or landlock_create_ruleset is refused";
+    if (obstacle.starts_with(broker_untried)) throw Shortage(obstacle);
+    const bool is_possible = obstacle.empty();
+    policy.broker.guards = is_possible && spec.guard != GuardKind::mounts;
+    policy.has_listener = policy.broker.guards || (is_possible && abi == 1);
+    if (policy.broker.guards) {
+        policy.broker_lock = lock_path(caller);
+        return;
+    }
+    const std::string cause =
+        spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")" : obstacle;
+    if (const std::string_view wish = what_needs_broker(spec); !wish.empty()) {
+        throw Failure(wish, " needs the broker, but ", cause);
+    }
+    policy.why_no_broker = cause;
+}
+
+void brief_broker(const PolicySpec& spec, Policy& policy) {
+    BrokerPolicy& broker = policy.broker;
+    broker.rules = policy.rules;
+    for (const PathRule& folder : policy.private_folders) {
+        if (names_writing(folder.access)) broker.private_folders.push_back(folder.path);
+    }
+    broker.all_sockets = policy.network.all_unix_sockets;
+    broker.own_network = policy.network.mode != NetworkMode::unrestricted;
+    if (!broker.guards && policy.backend != BackendKind::seatbelt) return;
+
+    broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
+    broker.protected_names = protected_names();
+    broker.home = policy.home;
+    // A module's variables are its own, and its runtime restarts calls itself.
+    broker.preloads =
+        broker.guards && !spec.runs_wasm && lets_library_work(policy.syscalls) && !restarts_brokered_calls();
+    broker.opens_for_reading = could_lose_a_mask(policy);
+    guard_copies(policy);
+    broker.allow_git_config = spec.allow_git_config;
+    broker.traces = spec.trace;
+    broker.reaches_host_loopback = std::ranges::any_of(policy.network.allowed, [](const HostRule& rule) {
+        return rule.pattern.is_local() && rule.pattern.port == 0;
+    });
+    for (const PathRule& rule : policy.rules.allow()) {
+        if (!names_writing(rule.access) || !policy.rules.decide(rule.path).write) continue;
+        broker.brokered.push_back(rule.path);
+        (rule.origin == origins::cache ? broker.caches : broker.tops).push_back(rule.path);
+    }
+    if (broker.guards) broker.lock_ranges = lock_ranges_of(policy);
+    // A right on a folder reaches through every mount beneath it.
+    for (const std::string& folder : broker.private_folders) {
+        const auto is_inside = [&](const std::string& tree) { return is_within(tree, folder); };
+        if (std::ranges::any_of(broker.brokered, is_inside) || has_write_denial_in(folder, broker)) {
+            broker.brokered.push_back(folder);
+        }
+    }
+}
+
+void guard_copies(Policy& policy) {
+    BrokerPolicy& broker = policy.broker;
+    broker.shown_instead.clear();
+    for (const Substitute& copy : policy.substitutes) {
+        if (!broker.guards || !copy.hides_secret || !policy.rules.decide(parent_of(copy.path)).read) continue;
+        broker.shown_instead.push_back({copy.path, copy.content});
+        broker.opens_for_reading = true;
+    }
+}
+
+std::vector<LockRange> lock_ranges_of(const Policy& policy, const std::string& scratch) {
+    std::vector<std::string> trees = policy.broker.tops;
+    if (!scratch.empty()) trees.push_back(scratch);
+    std::vector<std::string> caches = policy.broker.caches;
+    // The runs of a kept sandbox still share its private folders.
+    if (trees.empty() && caches.empty()) caches.push_back(policy.workspace);
+    return lock_ranges(trees, caches, MountTable(policy.mount_table));
+}
+
+PathRules rules_for_mounts(const Policy& policy) {
+    if (!policy.broker.guards) return policy.rules;
+    std::vector<PathRule> deny = policy.rules.deny();
+    // But where a whole tree is protected, nothing is brokered.
+    std::erase_if(deny, [&](const PathRule& rule) {
+        return rule.origin == origins::protection && !hides(rule.access) &&
+               policy.rules.decide(parent_of(rule.path)).write &&
+               std::ranges::none_of(policy.rules.allow(), [&](const PathRule& allowance) {
+                   return is_within(allowance.path, rule.path);
+               });
+    });
+    return {policy.rules.allow(), std::move(deny)};
+}
+
+}  // namespace cordon

@@ -1,0 +1,77 @@
+// The one way out of a sandbox. Every protocol validates, judges, routes and dials through here.
+#pragma once
+
+#include "orchestrator/proxy/http/parser.hpp"
+#include "orchestrator/proxy/gate/resolver.hpp"
+#include "orchestrator/proxy/gate/verdict.hpp"
+
+namespace cordon::proxy {
+
+struct Inspection;
+
+struct Observer {
+    std::function<void(std::string_view kind, const std::string& target, const Denial&)> denied;
+    // Trouble that only the user can mend, and that most clients would hide.
+    std::function<void(const std::string&)> warn;
+    std::function<void(const std::string&)> trace;
+    // If set, decides on hosts that no rule names. Nothing if no answer came.
+    std::function<Task<std::optional<bool>>(std::string target)> ask;
+    // If set, changes what the client is told of a denial.
+    std::function<Denial(const std::string& target, const Denial&)> reword;
+};
+
+struct Route {
+    Target target;
+    const ParentProxy* parent = nullptr;  // null for a direct connection
+
+    bool operator==(const Route&) const = default;
+};
+
+class Gate {
+public:
+    Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer,
+         std::shared_ptr<Inspection> inspection)
+        : loop_(&loop),
+          policy_(std::move(policy)),
+          observer_(std::move(observer)),
+          inspection_(std::move(inspection)),
+          resolver_(loop),
+          answered_(loop) {}
+
+    // All of these throw Refusal, and tell the observer of denials.
+
+    // `parsed` is what was made of the text that the client `asked` for. Looks nothing up.
+    Task<Route> admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process);
+    // To the route's parent if it has one, or else to a vetted address of its target.
+    Task<std::unique_ptr<Stream>> connect(Route route, Scope scope);
+    // To the target, through the parent if there is one.
+    Task<std::unique_ptr<Stream>> tunnel(Route route, Scope scope);
+
+    [[noreturn]] void deny(const std::string& target, const Denial& denial) const;
+    // For a response from a parent that is the parent's own complaint.
+    [[noreturn]] void blame_parent(const ParentProxy& parent, Cause cause, std::string_view complaint) const;
+    void check_login_was_accepted(const ParentProxy& parent, const http::Head& response) const;
+
+    // Forgets what was answered.
+    void set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
+    const NetworkPolicy& policy() const { return policy_; }
+    const Observer& observer() const { return observer_; }
+    // Null unless the policy reads requests.
+    Inspection* inspection() const { return inspection_.get(); }
+
+private:
+    Task<> consult(Target target);
+    Task<std::unique_ptr<Stream>> connect_directly(Target target, Scope scope);
+    Task<std::unique_ptr<Stream>> connect_to_parent(const ParentProxy* parent, Scope scope);
+
+    asio::io_context* loop_;
+    NetworkPolicy policy_;
+    Observer observer_;
+    std::shared_ptr<Inspection> inspection_;
+    Resolver resolver_;
+    std::set<std::string> being_asked_;
+    std::set<std::string> declined_;
+    Change answered_;
+};
+
+}  // namespace cordon::proxy

@@ -1,0 +1,25 @@
+#include "orchestrator/proxy/inspect/inspection.hpp"
+
+#include "orchestrator/policy/resolve/broker.hpp"
+#include "orchestrator/policy/network/requests.hpp"
+
+namespace cordon::proxy {
+
+std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& caller, const Caller& owner,
+                                               const SecretValues& from_vault) {
+    auto inspection = std::make_shared<Inspection>();
+    inspection->credentials = make_credentials(policy, caller, from_vault);
+    guard_copies(policy);
+    for (const Credential& each : inspection->credentials) inspection->masker.add(each.value);
+    if (policy.network.mode != NetworkMode::none && !policy.network.reads_requests()) {
+        inspection->bundles.provide({}, caller, policy);
+    } else if (policy.network.mode == NetworkMode::filtered) {
+        inspection->roots = roots_for_origins(policy, owner);
+        inspection->authority = std::make_unique<Authority>(inspected_hosts(policy.network));
+        inspection->bundles.provide(inspection->authority->certificate(), caller, policy);
+    }
+    for (const auto& [name, value] : policy.stand_ins) policy.environment[name] = value;
+    return inspection;
+}
+
+}  // namespace cordon::proxy

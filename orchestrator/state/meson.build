@@ -1,0 +1,4 @@
+more_logic += files(
+  'folder.cpp',
+  'store.cpp',
+)

@@ -1,0 +1,44 @@
+// One run under a tool: whether its grants still stand, and the secrets that it hands over to be stored.
+#pragma once
+
+#include "orchestrator/vault/vault.hpp"
+#include "proto/base/fd.hpp"
+
+namespace cordon {
+
+class ToolRun {
+public:
+    struct Setting {
+        std::string tool;
+        Environment environment;  // of its policy
+        Caller owner;             // of the grants
+        Caller vault_owner;
+        Json requester;
+        bool may_store = false;
+        Prompting prompting = Prompting::never;
+    };
+
+    // May block. Throws BadPolicy unless the grants are still those that the policy was made from. If they
+    // include secret:write it unlocks the vault now, so that nothing runs whose secret would be lost.
+    explicit ToolRun(Setting setting);
+
+    // Adds a pipe for lines of NAME=VALUE, if it may store any.
+    void equip(std::vector<int>& numbers, std::vector<Fd>& descriptors, Environment& environment);
+
+    struct Outcome {
+        std::set<std::string> not_granted;
+        std::vector<std::string> warnings;
+    };
+    // Once the command has ended. May block.
+    Outcome store_secrets() const;
+
+private:
+    // Those that it may store.
+    std::vector<std::string> check_grants() const;
+
+    Setting setting_;
+    std::optional<OpenVault> vault_;
+    Fd handed_over_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,7 @@
+more_logic += files(
+  'crypto.cpp',
+  'key.cpp',
+  'keyring.cpp',
+  'secret_input.cpp',
+  'vault.cpp',
+)

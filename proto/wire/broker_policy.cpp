@@ -1,0 +1,105 @@
+#include "proto/wire/broker_policy.hpp"
+
+#include "proto/wire/rules_json.hpp"
+
+namespace cordon {
+namespace {
+
+constexpr std::array<Named<bool BrokerPolicy::*>, 12> switches{{
+    {"preloads", &BrokerPolicy::preloads},
+    {"guards", &BrokerPolicy::guards},
+    {"allowGitConfig", &BrokerPolicy::allow_git_config},
+    {"opensForReading", &BrokerPolicy::opens_for_reading},
+    {"traces", &BrokerPolicy::traces},
+    {"settlesForReading", &BrokerPolicy::settles_for_reading},
+    {"allSockets", &BrokerPolicy::all_sockets},
+    {"ownNetwork", &BrokerPolicy::own_network},
+    {"reachesHostLoopback", &BrokerPolicy::reaches_host_loopback},
+    {"ownMounts", &BrokerPolicy::own_mounts},
+    {"ownProcesses", &BrokerPolicy::own_processes},
+    {"confinesHostsNetwork", &BrokerPolicy::confines_hosts_network},
+}};
+
+constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
+    {"pinnedLinks", &BrokerPolicy::pinned_links},
+    {"private", &BrokerPolicy::private_folders},
+    {"brokered", &BrokerPolicy::brokered},
+    {"tops", &BrokerPolicy::tops},
+    {"caches", &BrokerPolicy::caches},
+    {"abandonedWorktrees", &BrokerPolicy::abandoned_worktrees},
+    {"sockets", &BrokerPolicy::sockets},
+}};
+
+}  // namespace
+
+Json to_json(const BrokerPolicy& policy) {
+    Json json = Json::object();
+    for (const auto& [key, member] : switches) json.set(key, Json::boolean(policy.*member));
+    for (const auto& [key, member] : lists) json.set(key, Json::list(policy.*member));
+    Json hooks = Json::array();
+    for (const RelativeHooks& each : policy.relative_hooks) {
+        hooks.add(Json::list(std::array{each.tree, each.path}).add(Json::boolean(each.is_global)));
+    }
+    Json names = Json::object();
+    for (const ProtectedName& each : policy.protected_names) names.set(each.pattern, Json::bytes(each.tool));
+    Json ranges = Json::array();
+    for (const LockRange& each : policy.lock_ranges) {
+        ranges.add(Json::array()
+                       .add(Json::integer(static_cast<int64_t>(each.start)))
+                       .add(Json::integer(static_cast<int64_t>(each.length))));
+    }
+    json.set("protectedNames", std::move(names)).set("lockRanges", std::move(ranges));
+    json.set("home", Json::bytes(policy.home));
+    json.set("relativeHooks", std::move(hooks));
+    Json ports = Json::array();
+    for (const uint16_t port : policy.engine_ports) ports.add(Json::integer(port));
+    Json shown = Json::array();
+    for (const ShownInstead& each : policy.shown_instead) {
+        shown.add(
+            Json::object().set("path", Json::bytes(each.path)).set("content", Json::bytes(each.content)));
+    }
+    json.set("enginePorts", std::move(ports)).set("shownInstead", std::move(shown));
+    json.set("scratch", Json::bytes(policy.scratch)).set("sharedMemory", Json::bytes(policy.shared_memory));
+    json.set("reach", rules_json(policy.reach));
+    json.set("allow", rules_json(policy.rules.allow())).set("deny", rules_json(policy.rules.deny()));
+    return std::move(json).set("globs", globs_json(policy.globs));
+}
+
+Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
+    constexpr std::string_view name = "the broker's policy";
+    Document document(TRY(parse_json(text, name)), name);
+    const Field root = document.root();
+    BrokerPolicy policy;
+    for (const auto& [key, member] : switches) policy.*member = root.required(key).boolean();
+    for (const auto& [key, member] : lists) policy.*member = root.required(key).texts();
+    policy.rules =
+        PathRules(read_resolved_rules(root.required("allow")), read_resolved_rules(root.required("deny")));
+    policy.globs = read_resolved_globs(root.required("globs"));
+    for (const Field& entry : root.required("relativeHooks").elements()) {
+        const std::vector<Field> parts = entry.elements();
+        if (parts.size() != 3 || split(parts[1].text(), '/').empty()) return error(name, " is malformed");
+        policy.relative_hooks.push_back({parts[0].text(), parts[1].text(), parts[2].boolean()});
+    }
+    for (const Field& entry : root.required("protectedNames").members()) {
+        policy.protected_names.push_back({std::string(entry.key()), entry.text()});
+    }
+    for (const Field& entry : root.required("lockRanges").elements()) {
+        const std::vector<Field> parts = entry.elements();
+        if (parts.size() != 2) return error(name, " is malformed");
+        policy.lock_ranges.push_back({parts[0].integer(0, INT64_MAX), parts[1].integer(1, INT64_MAX)});
+    }
+    policy.home = root.required("home").text();
+    for (const Field& port : root.required("enginePorts").elements()) {
+        policy.engine_ports.push_back(static_cast<uint16_t>(port.integer(1, UINT16_MAX)));
+    }
+    for (const Field& entry : root.required("shownInstead").elements()) {
+        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").bytes()});
+    }
+    policy.scratch = root.required("scratch").text();
+    policy.shared_memory = root.required("sharedMemory").text();
+    policy.reach = read_resolved_rules(root.required("reach"));
+    TRY(document.status());
+    return policy;
+}
+
+}  // namespace cordon
