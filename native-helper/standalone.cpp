@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 
 #include "native-helper/confine/confine.hpp"
-#include "native-helper/executable.hpp"
 #include "native-helper/confine/landlock.hpp"
 #include "native-helper/confine/seccomp/rules.hpp"
-#include "proto/wire/control.hpp"
+#include "native-helper/executable.hpp"
 #include "proto/rules/links.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::helper {
 namespace {

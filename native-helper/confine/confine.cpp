@@ -7,9 +7,9 @@
 
 #include "native-helper/confine/capabilities.hpp"
 #include "native-helper/confine/landlock.hpp"
-#include "proto/wire/control.hpp"
 #include "proto/base/kernel.hpp"
 #include "proto/base/passing.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::helper {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <optional>
 
-#include "native-helper/failure.hpp"
 #include "native-helper/confine/seccomp/program.hpp"
-#include "proto/wire/broker_policy.hpp"
+#include "native-helper/failure.hpp"
 #include "proto/base/fd.hpp"
 #include "proto/rules/path_rules.hpp"
+#include "proto/wire/broker_policy.hpp"
 
 namespace cordon::helper {
 

@@ -46,13 +46,13 @@ uint64_t rights_for(Access access, bool is_folder, int abi) {
 Result<Ruleset> Ruleset::create(int abi, bool keeps_signals_in, uint64_t unhandled) {
     const RulesetAttributes attributes{handled_rights(abi) & ~unhandled, 0,
                                        keeps_signals_in && abi >= first_abi_with_scopes ? scope_signals : 0};
-    Ruleset made;
-    made.abi_ = abi;
-    made.handled_ = attributes.handled_files;
-    made.ruleset_.reset(
+    Ruleset created;
+    created.abi_ = abi;
+    created.handled_ = attributes.handled_files;
+    created.ruleset_.reset(
         static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
-    if (!made.ruleset_) return os_error("cannot make a Landlock ruleset");
-    return made;
+    if (!created.ruleset_) return os_error("cannot make a Landlock ruleset");
+    return created;
 }
 
 Status Ruleset::add(int fd, uint64_t rights) {

@@ -10,9 +10,9 @@
 #include <csignal>
 
 #include "native-helper/confine/confine.hpp"
-#include "native-helper/executable.hpp"
 #include "native-helper/confine/landlock.hpp"
 #include "native-helper/confine/seccomp/rules.hpp"
+#include "native-helper/executable.hpp"
 #include "proto/base/passing.hpp"
 
 namespace cordon::helper {

@@ -14,7 +14,7 @@ struct Setting {
     pid_t supervisor = 0;
     std::optional<HelperPolicy> policy;  // none for excluded commands
     std::optional<BrokerPolicy> broker;
-    broker::Made made;
+    broker::CreatedInside created;
 };
 
 // A command's seccomp filter. It can be made before the command is known.

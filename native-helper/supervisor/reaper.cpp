@@ -127,7 +127,7 @@ private:
         if (::setrlimit(RLIMIT_NOFILE, &descriptors) != 0 || ::fchdir(setting_->proc) != 0) {
             return os_error("cannot start the broker");
         }
-        broker_.emplace(*setting_->broker, setting_->made, channel_,
+        broker_.emplace(*setting_->broker, setting_->created, channel_,
                         TRY(broker::Lock::over(std::move(lock), setting_->broker->lock_ranges)),
                         usable_landlock_abi(setting_->policy->landlock_abi_cap), setting_->supervisor);
         return {};

@@ -39,14 +39,15 @@ Status announce() {
 }
 
 void hand_out_socket(uint32_t kind, int channel) {
-    const Fd made(
+    const Fd created(
         ::socket(static_cast<uint16_t>(kind),
                  static_cast<int>(kind >> control::socket_type_shift) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     // It only ever meets the loopback. Where BBR is the default, pacing would cost more than the relaying.
     constexpr std::string_view unpaced = "reno";
-    if (made) ::setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
-    const std::array passed{made.get()};
-    (void)control::send(channel, Type::socket, made ? 0 : errno, {}, std::span(passed).first(made ? 1 : 0));
+    if (created) ::setsockopt(created.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+    const std::array passed{created.get()};
+    (void)control::send(channel, Type::socket, created ? 0 : errno, {},
+                        std::span(passed).first(created ? 1 : 0));
 }
 
 class Supervisor {
@@ -154,7 +155,7 @@ Result<Setting> read_setting(std::string_view text) {
     if (!setting.policy->deny.empty()) return error("a supervisor cannot enforce denials; the mounts must");
     if (lines.size() < 2) return setting;
     setting.broker = TRY(parse_broker_policy(lines[1]));
-    setting.made = TRY(broker::Made::create());
+    setting.created = TRY(broker::CreatedInside::create());
     return setting;
 }
 

@@ -13,7 +13,7 @@ Error unwritable(const Error& cause) {
 
 }  // namespace
 
-Result<AuditLog> AuditLog::open(const Caller& caller) {
+Result<AuditLog> AuditLog::open(const UserContext& caller) {
     Result<Fd> folder = open_state_folder(caller);
     if (!folder) return unwritable(folder.failure());
     AuditLog log;
@@ -21,8 +21,8 @@ Result<AuditLog> AuditLog::open(const Caller& caller) {
     return log;
 }
 
-Status audit_decision(const Caller& owner, std::string event, Json requester, std::vector<std::string> words,
-                      std::string refusal) {
+Status audit_decision(const UserContext& owner, std::string event, Json requester,
+                      std::vector<std::string> words, std::string refusal) {
     const AuditRecord record{.event = std::move(event),
                              .caller = std::move(requester),
                              .argv = std::move(words),

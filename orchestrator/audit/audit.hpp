@@ -26,13 +26,13 @@ Json describe_requester(std::string_view via, pid_t pid);
 
 // A line for a decision about trust. `event` is "tool", "token" or "secret", and `words` say what was asked,
 // such as {"revoke", ID}. `refusal` is empty if it was granted.
-Status audit_decision(const Caller& owner, std::string event, Json requester, std::vector<std::string> words,
-                      std::string refusal = {});
+Status audit_decision(const UserContext& owner, std::string event, Json requester,
+                      std::vector<std::string> words, std::string refusal = {});
 
 class AuditLog {
 public:
     // Makes the folder, so that a policy resolved afterwards hides it.
-    static Result<AuditLog> open(const Caller& caller);
+    static Result<AuditLog> open(const UserContext& caller);
 
     // Leaves out what looks secret, and the values of secret variables in `known`.
     // May wait briefly for other writers; safe on any thread.

@@ -1,7 +1,7 @@
 #include "orchestrator/audit/line.hpp"
 
-#include "orchestrator/support/shell_word.hpp"
 #include "orchestrator/audit/redact.hpp"
+#include "orchestrator/support/shell_word.hpp"
 
 namespace cordon {
 namespace {

@@ -1,6 +1,6 @@
 // A short name for all that a policy enforces.
-#include "orchestrator/support/digest.hpp"
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/support/digest.hpp"
 
 namespace cordon {
 namespace {

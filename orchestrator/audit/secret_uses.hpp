@@ -8,7 +8,7 @@ namespace cordon {
 // A command decides how often, so only the 1st, 10th, 100th… use at each host gets a line.
 class SecretUses {
 public:
-    explicit SecretUses(Caller owner) : owner_(std::move(owner)) {}
+    explicit SecretUses(UserContext owner) : owner_(std::move(owner)) {}
 
     Status operator()(const std::string& name, const Target& target) {
         constexpr size_t most_hosts = 256;
@@ -30,7 +30,7 @@ private:
         uint64_t next_line = 1;
     };
 
-    Caller owner_;
+    UserContext owner_;
     std::map<std::pair<std::string, std::string>, Count> counts_;
 };
 

@@ -93,12 +93,13 @@ public:
 
 // For an excluded command. `policy` only says which helper can be trusted.
 Task<std::unique_ptr<Enclosure>> open_unconfined(asio::io_context* loop, const Policy* policy,
-                                                 const Caller* caller);
+                                                 const UserContext* caller);
 
 // Those to try, strongest first. Throws if the policy contradicts itself.
 std::vector<BackendKind> backends_for(const PolicySpec& spec);
 
 // The one that `spec` names. Throws Unavailable if it would enforce less than `spec` requires.
-std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller);
+std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec,
+                                      const UserContext& caller);
 
 }  // namespace cordon

@@ -14,7 +14,8 @@ std::vector<BackendKind> backends_for(const PolicySpec& spec) {
     return {BackendKind::bwrap, BackendKind::landlock};
 }
 
-std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
+std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec,
+                                      const UserContext& caller) {
     switch (spec.backend) {
     case BackendKind::landlock: return make_landlock_backend(loop, spec, caller);
     case BackendKind::podman: return make_podman_backend(loop, spec, caller);

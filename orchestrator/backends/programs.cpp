@@ -8,7 +8,7 @@
 namespace cordon {
 namespace {
 
-std::string helper_beside_cordon(const Caller& caller) {
+std::string helper_beside_cordon(const UserContext& caller) {
     return join_path(caller.program_folder, "sandbox-helper");
 }
 
@@ -29,7 +29,7 @@ std::string first_trusted(const std::vector<std::string>& candidates, const Poli
 }
 
 // PATH often leads into the project, where an earlier run could have put a program. Those folders go last.
-void add_search_path(std::vector<std::string>& candidates, const Caller& caller, const Policy& policy,
+void add_search_path(std::vector<std::string>& candidates, const UserContext& caller, const Policy& policy,
                      std::string_view name) {
     std::vector<std::string> suspect;
     for (const std::string& folder : caller.trusted().search_path()) {
@@ -44,7 +44,7 @@ void add_search_path(std::vector<std::string>& candidates, const Caller& caller,
 
 }  // namespace
 
-std::string find_helper(const Caller& caller, const Policy& policy) {
+std::string find_helper(const UserContext& caller, const Policy& policy) {
     if (const auto chosen = caller.trusted().variable("CORDON_HELPER_PATH")) {
         const std::string path = join_path(caller.workspace, *chosen);
         return first_trusted({path, join_path(path, "sandbox-helper")}, policy,
@@ -57,11 +57,11 @@ std::string find_helper(const Caller& caller, const Policy& policy) {
                          "cannot find sandbox-helper; put it beside cordon, or set CORDON_HELPER_PATH");
 }
 
-bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const Caller& caller) {
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const UserContext& caller) {
     return bwrap == "/usr/bin/bwrap" && helper == helper_beside_cordon(caller);
 }
 
-std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy) {
+std::string find_bwrap(const std::string& chosen, const UserContext& caller, const Policy& policy) {
     if (!chosen.empty()) {
         return first_trusted({chosen}, policy, concat("bwrapPath ", quote(chosen), " is not a program"));
     }
@@ -71,7 +71,7 @@ std::string find_bwrap(const std::string& chosen, const Caller& caller, const Po
                                       "cannot find bwrap; install the bubblewrap package");
 }
 
-std::string find_podman(const Caller& caller, const Policy& policy) {
+std::string find_podman(const UserContext& caller, const Policy& policy) {
     std::vector<std::string> candidates;
     add_search_path(candidates, caller, policy, "podman");
     return first_trusted(candidates, policy, "cannot find podman; install the podman package");

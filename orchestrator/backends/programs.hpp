@@ -7,11 +7,11 @@
 namespace cordon {
 
 // Each returns a canonical path, or throws.
-std::string find_helper(const Caller& caller, const Policy& policy);
-std::string find_bwrap(const std::string& chosen, const Caller& caller, const Policy& policy);
-std::string find_podman(const Caller& caller, const Policy& policy);
+std::string find_helper(const UserContext& caller, const Policy& policy);
+std::string find_bwrap(const std::string& chosen, const UserContext& caller, const Policy& policy);
+std::string find_podman(const UserContext& caller, const Policy& policy);
 
 // Whoever could have replaced these could have replaced the system's programs, or cordon itself.
-bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const Caller& caller);
+bool are_beyond_suspicion(const std::string& bwrap, const std::string& helper, const UserContext& caller);
 
 }  // namespace cordon

@@ -39,7 +39,7 @@ private:
 }  // namespace
 
 Task<std::unique_ptr<Enclosure>> open_unconfined(asio::io_context* loop, const Policy* policy,
-                                                 const Caller* caller) {
+                                                 const UserContext* caller) {
     auto enclosure = std::make_unique<Unconfined>(*loop, find_helper(*caller, *policy));
     co_await enclosure->await_ready();
     co_return enclosure;

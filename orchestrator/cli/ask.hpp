@@ -13,7 +13,7 @@ public:
 };
 
 // Then all goes through the daemon, which holds it to the token.
-inline bool holds_token(const Caller& caller) {
+inline bool holds_token(const UserContext& caller) {
     return caller.environment.contains("CORDON_TOKEN");
 }
 
@@ -22,7 +22,7 @@ PolicySpec record_policy(rpc::Handover& handover);
 // That, and the owner's secrets too.
 PolicySpec record_policy_and_secrets(rpc::Handover& handover);
 
-Json ask_daemon(const Caller& caller, std::string method, Json params = Json::object());
-bool is_daemon_there(const Caller& caller);
+Json ask_daemon(const UserContext& caller, std::string method, Json params = Json::object());
+bool is_daemon_there(const UserContext& caller);
 
 }  // namespace cordon::cli

@@ -1,8 +1,8 @@
 #include "orchestrator/cli/client.hpp"
 
+#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/rpc/owner.hpp"
 #include "orchestrator/rpc/sockets.hpp"
-#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/tokens/ceiling.hpp"
 #include "orchestrator/vault/vault.hpp"
 
@@ -16,7 +16,7 @@ namespace {
     throw rpc::Fault(number, error["message"].bytes());
 }
 
-Task<int> call_once(asio::io_context* loop, const Caller* caller, std::string method, Json params,
+Task<int> call_once(asio::io_context* loop, const UserContext* caller, std::string method, Json params,
                     Json* result) {
     const std::unique_ptr<Client> client = co_await require_daemon(loop, caller);
     if (params.find("cli") != nullptr) client->require_same_surroundings();
@@ -39,7 +39,7 @@ PolicySpec record_owners_policy(rpc::Handover& handover) {
 
 }  // namespace
 
-Task<std::unique_ptr<Client>> Client::connect(asio::io_context* loop, const Caller* caller,
+Task<std::unique_ptr<Client>> Client::connect(asio::io_context* loop, const UserContext* caller,
                                               std::chrono::seconds patience) {
     const bool has_token = holds_token(*caller);
     const std::string path = has_token ? caller->token_socket_path() : caller->socket_path();
@@ -101,7 +101,7 @@ void Client::notify(std::string_view method, Json params) {
     wire_.send(rpc::request_message(std::nullopt, method, std::move(params)));
 }
 
-Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const Caller* caller) {
+Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const UserContext* caller) {
     try {
         co_return co_await Client::connect(loop, caller, std::chrono::seconds(30));
     } catch (const DaemonGone& cause) {
@@ -114,14 +114,14 @@ Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const Calle
     }
 }
 
-Json ask_daemon(const Caller& caller, std::string method, Json params) {
+Json ask_daemon(const UserContext& caller, std::string method, Json params) {
     asio::io_context loop(1);
     Json result;
     run_to_end(loop, call_once(&loop, &caller, std::move(method), std::move(params), &result));
     return result;
 }
 
-bool is_daemon_there(const Caller& caller) {
+bool is_daemon_there(const UserContext& caller) {
     return static_cast<bool>(rpc::connect_to(caller.socket_path()));
 }
 

@@ -13,7 +13,7 @@ public:
 
     // Throws unless a daemon of this user answers. Nothing of the caller's has been sent by then, but
     // for its token if it has one.
-    static Task<std::unique_ptr<Client>> connect(asio::io_context* loop, const Caller* caller,
+    static Task<std::unique_ptr<Client>> connect(asio::io_context* loop, const UserContext* caller,
                                                  std::chrono::seconds patience);
 
     Client(asio::io_context& loop, Fd socket) : wire_(loop, std::move(socket)) {}
@@ -38,6 +38,6 @@ private:
 };
 
 // For commands that cannot do without the daemon: the failure says how to start one.
-Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const Caller* caller);
+Task<std::unique_ptr<Client>> require_daemon(asio::io_context* loop, const UserContext* caller);
 
 }  // namespace cordon::cli

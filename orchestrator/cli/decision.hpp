@@ -3,15 +3,15 @@
 
 #include <functional>
 
+#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/audit/audit.hpp"
 
 namespace cordon::cli {
 
 // Does the work, and audits it as done or refused, with `words` as they are by then.
-inline void audited(const Caller& caller, const std::string& event, const std::vector<std::string>& words,
-                    const std::function<void()>& work) {
+inline void audited(const UserContext& caller, const std::string& event,
+                    const std::vector<std::string>& words, const std::function<void()>& work) {
     const auto record = [&](const char* refusal) {
         const Status recorded =
             audit_decision(caller, event, describe_requester("cli", ::getpid()), words, refusal);

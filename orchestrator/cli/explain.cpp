@@ -3,9 +3,9 @@
 
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
-#include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
 #include "orchestrator/proxy/gate/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -62,18 +62,18 @@ Answer explain_kernel_path(const std::string& path, bool for_writing, const Poli
 
 Answer explain_writing(const std::string& path, const Policy& policy) {
     const Guard guard(policy.broker);
-    const HostSite site;
+    const HostSite facts;
     // Without the broker, what does not exist yet is not guarded.
     if (!policy.broker.guards && !exists(path) && policy.rules.decide(path_to_allow_writing(path)).write) {
         return answer_for({}, "write", path_to_allow_writing(path), policy);
     }
-    for (std::string_view folder = parent_of(path); site.is_own(folder); folder = parent_of(folder)) {
-        const Ruling ruling = guard.judge(Deed::make_folder, folder, site);
+    for (std::string_view folder = parent_of(path); facts.is_own(folder); folder = parent_of(folder)) {
+        const Ruling ruling = guard.judge(Operation::make_folder, folder, facts);
         if (ruling.kind == Ruling::Kind::forbidden) return answer_for(ruling, "write", path, policy);
     }
     const bool is_folder = locate(path).kind == FileKind::folder;
-    const Deed deed = is_folder || !exists(path) ? Deed::create : Deed::write;
-    return answer_for(guard.judge(deed, is_folder ? join_path(path, "#") : path, site), "write", path,
+    const Operation operation = is_folder || !exists(path) ? Operation::create : Operation::write;
+    return answer_for(guard.judge(operation, is_folder ? join_path(path, "#") : path, facts), "write", path,
                       policy);
 }
 
@@ -122,7 +122,7 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
 
 }  // namespace
 
-int execute(const ExplainOptions& options, const Caller& caller) {
+int execute(const ExplainOptions& options, const UserContext& caller) {
     PolicyFiles files;
     const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
     std::string target = options.action == "connect" ? without_scheme(options.target) : options.target;

@@ -23,7 +23,7 @@ std::vector<Violation> violations_in(Json result) {
 
 }  // namespace
 
-int execute(const LearnOptions& options, const Caller& caller) {
+int execute(const LearnOptions& options, const UserContext& caller) {
     if (options.policy.format != Format::native) {
         throw Failure("a learnt policy cannot extend --settings; use --policy");
     }

@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 
-#include "orchestrator/cli/options.hpp"
-#include "orchestrator/support/failure.hpp"
-#include "orchestrator/support/platform.hpp"
 #include "orchestrator/audit/files.hpp"
 #include "orchestrator/audit/line.hpp"
+#include "orchestrator/cli/options.hpp"
 #include "orchestrator/state/folder.hpp"
+#include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/platform.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -39,7 +39,7 @@ void add_newest_first(const std::string& path, int file, const LogOptions& optio
 
 }  // namespace
 
-int execute(const LogOptions& options, const Caller& caller) {
+int execute(const LogOptions& options, const UserContext& caller) {
     const std::string path = or_throw(state_folder(caller));
     const Fd folder(::open(path.c_str(), platform::open_for_search | O_DIRECTORY | O_CLOEXEC));
     if (!folder && errno == ENOENT) return 0;

@@ -8,12 +8,12 @@
 namespace cordon::cli {
 namespace {
 
-int execute(Done /*nothing*/, const Caller& /*caller*/) {
+int execute(Done /*nothing*/, const UserContext& /*caller*/) {
     return 0;
 }
 
 int run(std::vector<std::string> words) {
-    const Caller caller = Caller::of_this_process();
+    const UserContext caller = UserContext::of_this_process();
     forget_openssl_variables();
     return std::visit([&](const auto& options) { return execute(options, caller); },
                       parse_options(std::move(words), caller));

@@ -5,9 +5,9 @@
 
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/options.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
 #include "orchestrator/engine/execution.hpp"
 #include "orchestrator/engine/streams.hpp"
-#include "orchestrator/diagnostics/summary.hpp"
 #include "orchestrator/rpc/connection.hpp"
 #include "orchestrator/support/log.hpp"
 #include "proto/rules/paths.hpp"
@@ -80,9 +80,9 @@ struct ToolCall {
 
 class McpServer {
 public:
-    McpServer(asio::io_context& loop, const PolicySpec& spec, const Caller& caller)
+    McpServer(asio::io_context& loop, const PolicySpec& spec, const UserContext& caller)
         : engine_(loop, Engine::Serving::many_runs), opened_(loop) {
-        blueprint_.load = [spec](const Caller&) { return spec; };
+        blueprint_.load = [spec](const UserContext&) { return spec; };
         blueprint_.caller = blueprint_.audited_as = caller;
         blueprint_.is_kept = true;
     }
@@ -209,7 +209,7 @@ private:
 
 }  // namespace
 
-int execute(const McpOptions& options, const Caller& caller) {
+int execute(const McpOptions& options, const UserContext& caller) {
     std::ignore = ::signal(SIGPIPE, SIG_IGN);
     std::ignore = ::signal(SIGCHLD, SIG_DFL);
     rpc::Handover handover{.policy = options.policy, .caller = caller};

@@ -316,7 +316,7 @@ void add_token_commands(CLI::App& app, Options& chosen) {
 }
 
 // A holder that names no policy gets all that its token allows.
-void default_to_token(PolicyOptions& policy, const CLI::App& app, const Caller& caller) {
+void default_to_token(PolicyOptions& policy, const CLI::App& app, const UserContext& caller) {
     const CLI::Option* named = given_subcommand(app).get_option_no_throw("--policy");
     if (holds_token(caller) && named != nullptr && named->count() == 0 && policy.format == Format::native &&
         policy.source == PolicyOptions().source) {
@@ -333,7 +333,7 @@ bool print_for_packaging(const CLI::App& app, std::span<const std::string> words
     return true;
 }
 
-Options parse_as_srt(std::vector<std::string> words, const Caller& caller) {
+Options parse_as_srt(std::vector<std::string> words, const UserContext& caller) {
     CLI::App app("cordon, with sandbox-runtime's flags and settings.", "srt");
     RunOptions run;
     std::string script;
@@ -358,7 +358,7 @@ std::vector<std::string> shell_command(const std::string& script) {
     return {exists("/bin/bash") ? "/bin/bash" : "/bin/sh", "-c", "--", script};
 }
 
-Options parse_options(std::vector<std::string> words, const Caller& caller) {
+Options parse_options(std::vector<std::string> words, const UserContext& caller) {
     if (words.empty()) throw Failure("started without a name");
     if (base_name(words.front()) == "srt") return parse_as_srt(std::move(words), caller);
     words.front() = "cordon";

@@ -127,30 +127,30 @@ using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckO
                              SecretOptions, ToolOptions>;
 
 // Throws on a mistake.
-Options parse_options(std::vector<std::string> words, const Caller& caller);
+Options parse_options(std::vector<std::string> words, const UserContext& caller);
 
 std::vector<std::string> shell_command(const std::string& script);
 
 // Returns the exit code.
-int run_command(const RunOptions& options, const Caller& caller, Json& result);
+int run_command(const RunOptions& options, const UserContext& caller, Json& result);
 
-int execute(const RunOptions& options, const Caller& caller);
-int execute(const ShowOptions& options, const Caller& caller);
-int execute(const CheckOptions& options, const Caller& caller);
-int execute(const CommandCheckOptions& options, const Caller& caller);
-int execute(const ExplainOptions& options, const Caller& caller);
-int execute(const LearnOptions& options, const Caller& caller);
-int execute(const OpenOptions& options, const Caller& caller);
-int execute(const CloseOptions& options, const Caller& caller);
-int execute(const UpdateOptions& options, const Caller& caller);
-int execute(const PsOptions& options, const Caller& caller);
-int execute(const McpOptions& options, const Caller& caller);
-int execute(StatusOptions nothing, const Caller& caller);
-int execute(const TokenOptions& options, const Caller& caller);
-int execute(const LogOptions& options, const Caller& caller);
-int execute(const DoctorOptions& options, const Caller& caller);
-int execute(const ServiceOptions& options, const Caller& caller);
-int execute(const SecretOptions& options, const Caller& caller);
-int execute(const ToolOptions& options, const Caller& caller);
+int execute(const RunOptions& options, const UserContext& caller);
+int execute(const ShowOptions& options, const UserContext& caller);
+int execute(const CheckOptions& options, const UserContext& caller);
+int execute(const CommandCheckOptions& options, const UserContext& caller);
+int execute(const ExplainOptions& options, const UserContext& caller);
+int execute(const LearnOptions& options, const UserContext& caller);
+int execute(const OpenOptions& options, const UserContext& caller);
+int execute(const CloseOptions& options, const UserContext& caller);
+int execute(const UpdateOptions& options, const UserContext& caller);
+int execute(const PsOptions& options, const UserContext& caller);
+int execute(const McpOptions& options, const UserContext& caller);
+int execute(StatusOptions nothing, const UserContext& caller);
+int execute(const TokenOptions& options, const UserContext& caller);
+int execute(const LogOptions& options, const UserContext& caller);
+int execute(const DoctorOptions& options, const UserContext& caller);
+int execute(const ServiceOptions& options, const UserContext& caller);
+int execute(const SecretOptions& options, const UserContext& caller);
+int execute(const ToolOptions& options, const UserContext& caller);
 
 }  // namespace cordon::cli

@@ -3,8 +3,8 @@
 #include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/summary.hpp"
-#include "orchestrator/policy/resolve/helper_form.hpp"
 #include "orchestrator/policy/formats/show.hpp"
+#include "orchestrator/policy/resolve/helper_form.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/tools/build_spec.hpp"
@@ -12,7 +12,7 @@
 
 namespace cordon::cli {
 
-int execute(const ShowOptions& options, const Caller& caller) {
+int execute(const ShowOptions& options, const UserContext& caller) {
     PolicyFiles files;
     const PolicySpec spec = build_spec(options.policy, caller, files);
     const Policy policy = resolve(spec, caller);
@@ -32,7 +32,7 @@ int execute(const ShowOptions& options, const Caller& caller) {
     return 0;
 }
 
-int execute(const CheckOptions& options, const Caller& caller) {
+int execute(const CheckOptions& options, const UserContext& caller) {
     PolicyFiles files;
     PolicySpec spec = build_spec(options.policy, caller, files);
     spec.is_only_checked = true;
@@ -46,7 +46,7 @@ int execute(const CheckOptions& options, const Caller& caller) {
     return 0;
 }
 
-int execute(const CommandCheckOptions& options, const Caller& caller) {
+int execute(const CommandCheckOptions& options, const UserContext& caller) {
     PolicyFiles files;
     const CommandVerdict verdict =
         judge_command(options.argv, resolve(build_spec(options.policy, caller, files), caller), caller);

@@ -33,7 +33,7 @@ Fd open_folder(const std::string& canonical) {
 
 }  // namespace
 
-Report::Report(const std::string& name, PolicySpec& spec, const Caller& caller) {
+Report::Report(const std::string& name, PolicySpec& spec, const UserContext& caller) {
     constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
     // A holder may be in a sandbox, where no broker can be had.
     const Policy policy = resolve(

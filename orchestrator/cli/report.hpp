@@ -11,7 +11,7 @@ namespace cordon::cli {
 class Report {
 public:
     // Creates the file, and adds it to those that `spec` protects.
-    Report(const std::string& name, PolicySpec& spec, const Caller& caller);
+    Report(const std::string& name, PolicySpec& spec, const UserContext& caller);
 
     Status write(const Json& result);
 

@@ -7,8 +7,8 @@
 #include "orchestrator/cli/job.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/report.hpp"
-#include "orchestrator/engine/execution.hpp"
 #include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/engine/execution.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
@@ -50,7 +50,7 @@ std::vector<int> descriptors_to_pass(const std::vector<int>& kept) {
 }
 
 // In a kept sandbox a variable is offered, and the policy has the last word.
-void offer_variables(const std::vector<std::string>& assignments, Caller& caller) {
+void offer_variables(const std::vector<std::string>& assignments, UserContext& caller) {
     for (const std::string& assignment : assignments) {
         const std::string name = assignment.substr(0, assignment.find('='));
         if (name != assignment) caller.environment[name] = assignment.substr(name.size() + 1);
@@ -58,7 +58,7 @@ void offer_variables(const std::vector<std::string>& assignments, Caller& caller
     }
 }
 
-void pass_token(const Caller& caller, PolicyOptions& policy) {
+void pass_token(const UserContext& caller, PolicyOptions& policy) {
     if (!holds_token(caller))
         throw Failure("--pass-token needs a token in CORDON_TOKEN; see `cordon token create`");
     const std::string socket = locate(caller.token_socket_path()).path;
@@ -73,7 +73,7 @@ struct Outcome {
 
 class RunCommand {
 public:
-    RunCommand(const RunOptions& options, const Caller& caller)
+    RunCommand(const RunOptions& options, const UserContext& caller)
         : options_(&options),
           handover_{
               .policy = options.policy, .caller = caller, .debug = options.debug, .quiet = options.quiet} {
@@ -143,7 +143,7 @@ private:
         order.command.request = handover_.request;
         order.command.request.argv = options_->argv;
         order.command.fds = copies_of_descriptors();
-        order.blueprint.load = [this](const Caller&) { return spec_; };
+        order.blueprint.load = [this](const UserContext&) { return spec_; };
         order.blueprint.caller = order.blueprint.audited_as = handover_.caller;
         order.blueprint.trace = log::debug;
         order.blueprint.secrets = handover_.secrets;
@@ -268,14 +268,14 @@ private:
 
 }  // namespace
 
-int run_command(const RunOptions& options, const Caller& caller, Json& result) {
+int run_command(const RunOptions& options, const UserContext& caller, Json& result) {
     log::set_debug(options.debug);
     RunCommand command(options, caller);
     asio::io_context loop(1);
     return run_to_end(loop, command.perform(&loop, &result));
 }
 
-int execute(const RunOptions& options, const Caller& caller) {
+int execute(const RunOptions& options, const UserContext& caller) {
     Json result;
     return run_command(options, caller, result);
 }

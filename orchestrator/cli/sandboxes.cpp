@@ -13,7 +13,7 @@ std::string age_of(const Field& entry) {
 
 }  // namespace
 
-int execute(const OpenOptions& options, const Caller& caller) {
+int execute(const OpenOptions& options, const UserContext& caller) {
     rpc::Handover handover{.policy = options.policy, .caller = caller};
     record_policy_and_secrets(handover);
     Json params = Json::object().set("name", Json::bytes(options.name)).set("cli", to_json(handover));
@@ -23,12 +23,12 @@ int execute(const OpenOptions& options, const Caller& caller) {
     return 0;
 }
 
-int execute(const CloseOptions& options, const Caller& caller) {
+int execute(const CloseOptions& options, const UserContext& caller) {
     ask_daemon(caller, "close", Json::object().set("sandbox", Json::bytes(options.name)));
     return 0;
 }
 
-int execute(const UpdateOptions& options, const Caller& caller) {
+int execute(const UpdateOptions& options, const UserContext& caller) {
     Json params = Json::object().set("sandbox", Json::bytes(options.name)).set("add", Json::boolean(true));
     params.set("allowedDomains", Json::list(options.allowed))
         .set("deniedDomains", Json::list(options.denied));
@@ -36,7 +36,7 @@ int execute(const UpdateOptions& options, const Caller& caller) {
     return 0;
 }
 
-int execute(const PsOptions& options, const Caller& caller) {
+int execute(const PsOptions& options, const UserContext& caller) {
     Json list = ask_daemon(caller, "list");
     if (options.as_json) return print(to_text(list, JsonLayout::indented) + "\n");
     Document document(std::move(list), "the result");
@@ -56,7 +56,7 @@ int execute(const PsOptions& options, const Caller& caller) {
     return print(concat(table(std::move(sandboxes)), between, table(std::move(runs))));
 }
 
-int execute(StatusOptions /*nothing*/, const Caller& caller) {
+int execute(StatusOptions /*nothing*/, const UserContext& caller) {
     return print(to_text(ask_daemon(caller, "status"), JsonLayout::indented) + "\n");
 }
 

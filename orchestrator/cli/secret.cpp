@@ -14,7 +14,7 @@ Sensitive read_value(const std::string& name) {
     return *typed;
 }
 
-void set_secret(const SecretOptions& options, const Caller& caller) {
+void set_secret(const SecretOptions& options, const UserContext& caller) {
     const Sensitive value = read_value(options.name);
     or_throw(check_secret_value(value.view()));
     std::optional<KeySource> source;
@@ -26,7 +26,7 @@ void set_secret(const SecretOptions& options, const Caller& caller) {
 
 }  // namespace
 
-int execute(const SecretOptions& options, const Caller& caller) {
+int execute(const SecretOptions& options, const UserContext& caller) {
     if (options.action == SecretOptions::Action::list) {
         std::string text;
         for (const std::string& name : secret_names(caller)) text += printable(name) + "\n";

@@ -1,10 +1,10 @@
 // cordon token create, list and revoke. They go through the daemon if there is one, since its file is the one
 // that counts, and it must end what a revoked token started.
+#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/table.hpp"
 #include "orchestrator/support/log.hpp"
-#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/tokens/tokens.hpp"
 
 namespace cordon::cli {
@@ -14,7 +14,7 @@ Json requester() {
     return describe_requester("cli", ::getpid());
 }
 
-bool goes_through_daemon(const Caller& caller) {
+bool goes_through_daemon(const UserContext& caller) {
     return holds_token(caller) || is_daemon_there(caller);
 }
 
@@ -23,7 +23,7 @@ std::string time_left(const Field& token) {
                           wall_time());
 }
 
-Json create(const TokenOptions& options, const Caller& caller) {
+Json create(const TokenOptions& options, const UserContext& caller) {
     if (options.policy.tool)
         throw Failure("a token is made from a policy, not from a tool's grants; use --policy");
     const TokenWish wish{"", options.label, parse_duration("--ttl", options.life), options.per_minute,
@@ -65,7 +65,7 @@ int show_list(Json list) {
     return print(table(std::move(rows)));
 }
 
-int revoke(const std::string& id, const Caller& caller) {
+int revoke(const std::string& id, const UserContext& caller) {
     std::vector<std::string> revoked;
     if (goes_through_daemon(caller)) {
         Document result(ask_daemon(caller, "revokeToken", Json::object().set("tokenId", Json::bytes(id))),
@@ -81,7 +81,7 @@ int revoke(const std::string& id, const Caller& caller) {
 
 }  // namespace
 
-int execute(const TokenOptions& options, const Caller& caller) {
+int execute(const TokenOptions& options, const UserContext& caller) {
     using Action = TokenOptions::Action;
     if (options.action == Action::revoke) return revoke(options.id, caller);
     Json result = options.action == Action::create ? create(options, caller)

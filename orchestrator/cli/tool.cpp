@@ -2,14 +2,14 @@
 #include <fcntl.h>
 #include <termios.h>
 
+#include "orchestrator/audit/line.hpp"
 #include "orchestrator/cli/decision.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/audit/line.hpp"
+#include "orchestrator/state/folder.hpp"
 #include "orchestrator/tools/grants.hpp"
 #include "orchestrator/tools/manifest.hpp"
-#include "orchestrator/vault/secret_input.hpp"
 #include "orchestrator/tools/signature.hpp"
-#include "orchestrator/state/folder.hpp"
+#include "orchestrator/vault/secret_input.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -31,7 +31,7 @@ Json read_json(const std::string& path) {
     return or_throw(parse_json(*text, printable(path)));
 }
 
-std::string key_path(const ToolOptions& options, const Caller& caller) {
+std::string key_path(const ToolOptions& options, const UserContext& caller) {
     if (!options.key_file.empty()) return options.key_file;
     or_throw(open_state_folder(caller));
     return join_path(or_throw(state_folder(caller)), "signing-key.pem");
@@ -51,7 +51,7 @@ void make_key(const std::string& path) {
     print(to_hex(crypto::public_key_of(key).value_or("")) + "\n");
 }
 
-void sign(const ToolOptions& options, const Caller& caller) {
+void sign(const ToolOptions& options, const UserContext& caller) {
     const Json manifest = read_json(options.subject);
     read_manifest(manifest, printable(options.subject), caller);
     const std::string path = key_path(options, caller);
@@ -63,7 +63,7 @@ void sign(const ToolOptions& options, const Caller& caller) {
     print(to_text(signed_with(key, manifest), JsonLayout::indented) + "\n");
 }
 
-Tool read_candidate(const ToolOptions& options, const Caller& caller) {
+Tool read_candidate(const ToolOptions& options, const UserContext& caller) {
     if (options.subject.starts_with(builtin_prefix)) {
         for (Tool& tool : builtin_tools(caller)) {
             if (tool.id == options.subject.substr(builtin_prefix.size())) return std::move(tool);
@@ -110,7 +110,7 @@ bool user_agrees() {
     return contains(std::array{"y", "yes"}, ascii_lower(trim(answer)));
 }
 
-void install(const ToolOptions& options, const Caller& caller) {
+void install(const ToolOptions& options, const UserContext& caller) {
     std::vector<std::string> words{"install", options.subject};
     audited(caller, "tool", words, [&] {
         const Tool tool = read_candidate(options, caller);
@@ -132,7 +132,7 @@ void install(const ToolOptions& options, const Caller& caller) {
     });
 }
 
-void list(const ToolOptions& options, const Caller& caller) {
+void list(const ToolOptions& options, const UserContext& caller) {
     const Tools tools = read_tools(caller);
     if (options.as_json) return print(escaped_json(to_json(tools)) + "\n");
     for (const auto& [id, tool] : tools) print(describe(tool));
@@ -140,7 +140,7 @@ void list(const ToolOptions& options, const Caller& caller) {
 
 }  // namespace
 
-int execute(const ToolOptions& options, const Caller& caller) {
+int execute(const ToolOptions& options, const UserContext& caller) {
     using Action = ToolOptions::Action;
     const std::string& subject = options.subject;
     switch (options.action) {

@@ -35,7 +35,7 @@ struct Holder {
     Token token;
     std::shared_ptr<Holder> parent;
     std::shared_ptr<const Ceiling> ceiling;
-    Caller audited_as;
+    UserContext audited_as;
     Bucket bucket;
     Alarm expiry;
     uint64_t last_number = 0;  // its own, or the gaps would tell of others' runs
@@ -121,7 +121,7 @@ struct Daemon {
     explicit Daemon(asio::io_context& loop) : engine(loop, Engine::Serving::many_runs), changed(loop) {}
 
     control::Request inheritance = inheritance_of_this_process();
-    Caller self = Caller::of_this_process();
+    UserContext self = UserContext::of_this_process();
     Engine engine;
     Clock::time_point started = Clock::now();
 

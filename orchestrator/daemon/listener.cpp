@@ -57,7 +57,7 @@ Fd listen_anew(const std::string& path) {
 
 }  // namespace
 
-Listener::Listener(const Caller& self)
+Listener::Listener(const UserContext& self)
     : for_owner_{self.socket_path()}, notify_socket_(self.variable("NOTIFY_SOCKET").value_or("")) {
     if (self.variable("LISTEN_PID") == concat(::getpid())) {
         const std::string count = self.variable("LISTEN_FDS").value_or("0");

@@ -15,7 +15,7 @@ struct Entrance {
 class Listener {
 public:
     // Throws if another daemon is there, or if others could reach the owner's socket.
-    explicit Listener(const Caller& self);
+    explicit Listener(const UserContext& self);
 
     Entrance& for_owner() { return for_owner_; }
     // Without a socket if none could be made.

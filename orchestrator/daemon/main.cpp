@@ -29,7 +29,7 @@ int run(const std::vector<std::string_view>& words) {
         if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd) return 1;
     }
     forget_openssl_variables();
-    Listener listener(Caller::of_this_process());
+    Listener listener(UserContext::of_this_process());
     if (::chdir("/") != 0) throw Failure(os_error("cannot enter /"));
     serve(listener);
 }

@@ -20,8 +20,8 @@ constexpr std::array<std::string_view, 12> base_variables{"HOME",
                                                           "XDG_STATE_HOME",
                                                           "XDG_RUNTIME_DIR"};
 
-Caller base_caller(const Caller& daemon) {
-    Caller caller = daemon;
+UserContext base_caller(const UserContext& daemon) {
+    UserContext caller = daemon;
     caller.reads_pipes = false;
     std::erase_if(caller.environment, [](const auto& variable) {
         return !contains(base_variables, variable.first) && variable.first != "CORDON_HELPER_PATH";
@@ -29,8 +29,8 @@ Caller base_caller(const Caller& daemon) {
     return caller;
 }
 
-void read_variables(const Field& field, Caller& caller) {
-    if (field && !caller.before_offers) caller.before_offers = std::make_shared<Caller>(caller);
+void read_variables(const Field& field, UserContext& caller) {
+    if (field && !caller.before_offers) caller.before_offers = std::make_shared<UserContext>(caller);
     for (const Field& variable : field.members()) {
         const std::string name(variable.key());
         if (name.empty() || contains(name, '=') || contains(name, '\0')) {
@@ -41,7 +41,7 @@ void read_variables(const Field& field, Caller& caller) {
     }
 }
 
-using Loader = std::function<PolicySpec(const Caller&)>;
+using Loader = std::function<PolicySpec(const UserContext&)>;
 
 // `ceiling` is null for the owner.
 Loader read_policy(const Field& params, const std::shared_ptr<const Ceiling>& ceiling) {
@@ -49,38 +49,38 @@ Loader read_policy(const Field& params, const std::shared_ptr<const Ceiling>& ce
     if (policy && params["settings"]) params["settings"].reject(R"(cannot go with "policy")");
     if (const Field tool = params["tool"]) {
         if (policy || params["settings"]) tool.reject(R"(cannot go with "policy" or "settings")");
-        return [options = PolicyOptions{.tool = tool.text()}](const Caller& caller) {
+        return [options = PolicyOptions{.tool = tool.text()}](const UserContext& caller) {
             PolicyFiles files;
             return build_spec(options, caller, files);
         };
     }
     if (policy.is(Json::Kind::object)) {
-        return [document = *policy.value()](const Caller& caller) {
+        return [document = *policy.value()](const UserContext& caller) {
             return load_policy(document, "policy", caller);
         };
     }
     const Field source = policy ? policy : params["settings"];
     if (ceiling && (!source || (policy && policy.text() == whole_token))) {
-        return [ceiling](const Caller&) { return ceiling->whole(); };
+        return [ceiling](const UserContext&) { return ceiling->whole(); };
     }
     const std::string name = source ? source.text() : "development";
     if (name.empty()) source.reject("is empty");
-    return [name, format = source && !policy ? Format::settings : Format::native](const Caller& caller) {
+    return [name, format = source && !policy ? Format::settings : Format::native](const UserContext& caller) {
         PolicyFiles files;
         return load_policy(name, format, caller, files);
     };
 }
 
 // All that a holder says of itself counts as offered, so it chooses nothing but its command's variables.
-Caller base_caller_for(const Daemon& daemon, const Holder& holder) {
-    Caller trusted = base_caller(holder.audited_as);
+UserContext base_caller_for(const Daemon& daemon, const Holder& holder) {
+    UserContext trusted = base_caller(holder.audited_as);
     trusted.reads_files = false;
     if (const auto helper = trusted.variable("CORDON_HELPER_PATH")) {
         trusted.environment["CORDON_HELPER_PATH"] = join_path(daemon.self.workspace, *helper);
     }
-    Caller caller = trusted;
+    UserContext caller = trusted;
     caller.environment = base_caller(daemon.self).environment;
-    caller.before_offers = std::make_shared<Caller>(std::move(trusted));
+    caller.before_offers = std::make_shared<UserContext>(std::move(trusted));
     return caller;
 }
 
@@ -92,7 +92,7 @@ Blueprint take_over_from_holder(const Daemon& daemon, const Holder& holder,
     blueprint.caller.workspace = handover->caller.workspace;
     blueprint.caller.environment = handover->caller.environment;
     blueprint.caller.offered = handover->caller.offered;
-    blueprint.load = [handover, ceiling = holder.ceiling](const Caller& caller) {
+    blueprint.load = [handover, ceiling = holder.ceiling](const UserContext& caller) {
         if (handover->policy.tool || handover->policy.source != whole_token)
             return handover->replay_policy(caller);
         PolicySpec spec = ceiling->whole();
@@ -107,8 +107,8 @@ void hold_to_token(const Holder& holder, Blueprint& blueprint) {
     blueprint.audited_as = holder.audited_as;
     if (!blueprint.load) return;
     // Each is called once the one before has returned.
-    const auto asked = std::make_shared<std::pair<PolicySpec, Caller>>();
-    blueprint.load = [load = blueprint.load, ceiling = holder.ceiling, asked](const Caller& caller) {
+    const auto asked = std::make_shared<std::pair<PolicySpec, UserContext>>();
+    blueprint.load = [load = blueprint.load, ceiling = holder.ceiling, asked](const UserContext& caller) {
         *asked = {ceiling->impose_on(load(caller)), caller};
         return asked->first;
     };
@@ -118,7 +118,7 @@ void hold_to_token(const Holder& holder, Blueprint& blueprint) {
 }
 
 Blueprint take_over(const std::shared_ptr<rpc::Handover>& handover) {
-    return {.load = [handover](const Caller&) { return handover->replay_policy(handover->caller); },
+    return {.load = [handover](const UserContext&) { return handover->replay_policy(handover->caller); },
             .caller = handover->caller,
             .audited_as = handover->caller,
             .secrets = handover->secrets};
@@ -128,7 +128,7 @@ Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
     const Field params = call.params.root();
     const Holder* holder = call.client->holder.get();
     Blueprint blueprint{.audited_as = call.daemon->self};
-    Caller& caller = blueprint.caller;
+    UserContext& caller = blueprint.caller;
     if (kept != nullptr) {
         caller = kept->sandbox->blueprint().caller;
     } else {
@@ -145,7 +145,7 @@ Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
 
 Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json params,
                               std::chrono::milliseconds patience, uint64_t run, AuditRecord record,
-                              Caller owner) {
+                              UserContext owner) {
     const std::shared_ptr<Client> client = whom.lock();
     if (!client || !client->is_here() || client->is_congested()) co_return std::nullopt;
     asio::io_context& loop = daemon->engine.loop();

@@ -26,7 +26,9 @@ Task<Json> create_token(Call* call) {
     const std::shared_ptr<rpc::Handover> handover = read_cli(*call);
     Blueprint blueprint = read_blueprint(*call, nullptr, handover);
     const auto spec = std::make_shared<PolicySpec>();
-    blueprint.load = [load = blueprint.load, spec](const Caller& caller) { return *spec = load(caller); };
+    blueprint.load = [load = blueprint.load, spec](const UserContext& caller) {
+        return *spec = load(caller);
+    };
     blueprint.vet = nullptr;
 
     Daemon* daemon = call->daemon;

@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-std::optional<Location> find_on_host(const std::string& program, const Caller& caller) {
+std::optional<Location> find_on_host(const std::string& program, const UserContext& caller) {
     for (const std::string& folder :
          contains(program, '/') ? std::vector{caller.workspace} : caller.search_path()) {
         Location location = locate(join_path(folder, program));
@@ -31,7 +31,8 @@ std::optional<std::string> interpreter_of(const Location& script) {
 }
 
 // The program, or else the interpreter that the kernel would start for it.
-std::optional<Location> first_forbidden(std::string program, const Policy& policy, const Caller& caller) {
+std::optional<Location> first_forbidden(std::string program, const Policy& policy,
+                                        const UserContext& caller) {
     constexpr int most_interpreters = 4;
     for (int depth = 0; depth <= most_interpreters; ++depth) {
         std::optional<Location> found = find_on_host(program, caller);
@@ -56,7 +57,7 @@ std::string what_to_allow(const std::string& program, const Policy& policy) {
 }  // namespace
 
 std::optional<Violation> explain_failure(const RunResult& result, const std::string& program,
-                                         const Policy& policy, const Caller& caller) {
+                                         const Policy& policy, const UserContext& caller) {
     if (result.signal == SIGSYS && policy.syscalls.on_violation == OnViolation::kill) {
         return Violation{"syscall", "an unlisted system call", "not in syscalls.allow",
                          R"("@development" in syscalls.allow)"};

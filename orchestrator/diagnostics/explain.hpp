@@ -8,6 +8,6 @@ namespace cordon {
 
 // For a command that could not be executed, or that the syscall filter killed.
 std::optional<Violation> explain_failure(const RunResult& result, const std::string& program,
-                                         const Policy& policy, const Caller& caller);
+                                         const Policy& policy, const UserContext& caller);
 
 }  // namespace cordon

@@ -42,7 +42,7 @@ bool passes_protected_name(std::string_view path) {
 
 class Learner {
 public:
-    explicit Learner(const Caller& caller)
+    explicit Learner(const UserContext& caller)
         : caller_(&caller), home_(caller.home.empty() ? "" : locate(caller.home).path) {
         PolicyFiles none;
         for (const WrittenRule& rule : load_policy("read-only", Format::native, caller, none).deny) {
@@ -209,7 +209,7 @@ private:
         return outermost;
     }
 
-    const Caller* caller_;
+    const UserContext* caller_;
     std::string home_;
     std::vector<std::string> sensitive_, left_out_;
     Paths reads_, writes_, sockets_;
@@ -218,7 +218,7 @@ private:
 
 }  // namespace
 
-Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const Caller& caller) {
+Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const UserContext& caller) {
     Learner learner(caller);
     std::vector<Violation> on_the_way;
     for (const Violation& violation : violations) {

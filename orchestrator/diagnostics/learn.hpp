@@ -12,6 +12,6 @@ struct Lesson {
 };
 
 // The policy extends the one that `base` names, and keeps its flags' rules.
-Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const Caller& caller);
+Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base, const UserContext& caller);
 
 }  // namespace cordon

@@ -14,7 +14,7 @@ namespace {
 
 // A spare keeps its workspace's file system busy, so it is not kept for long.
 std::chrono::seconds idle_limit_of_spares() {
-    const std::string chosen = Caller::of_this_process().variable("CORDON_WARM_SECONDS").value_or("30");
+    const std::string chosen = UserContext::of_this_process().variable("CORDON_WARM_SECONDS").value_or("30");
     uint16_t seconds = 0;
     const auto [end, failure] = std::from_chars(chosen.data(), chosen.data() + chosen.size(), seconds);
     if (failure != std::errc() || end != chosen.data() + chosen.size()) {

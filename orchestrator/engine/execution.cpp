@@ -34,7 +34,7 @@ Failure refusal_of(const std::vector<std::string>& gaps) {
 }  // namespace
 
 Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
-                           const Caller* caller) {
+                           const UserContext* caller) {
     constexpr size_t quickly_parsed = size_t{16} * 1024;
     size_t length = 0;
     for (const std::string& word : argv) length += word.size();
@@ -47,7 +47,7 @@ Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const 
     co_return co_await engine->compute(std::move(work));
 }
 
-Task<Status> audit(Engine* engine, AuditRecord record, Caller owner, Environment known) {
+Task<Status> audit(Engine* engine, AuditRecord record, UserContext owner, Environment known) {
     auto work = [line = std::move(record), whose = std::move(owner), variables = std::move(known)] {
         const Result<AuditLog> log = AuditLog::open(whose);
         return log ? log->append(line, variables) : Status(log.failure());
@@ -93,7 +93,7 @@ Task<RunResult> Execution::perform() {
 Task<> Execution::carry_out() {
     if (!sandbox_) {
         order_.blueprint.load = [load = order_.blueprint.load,
-                                 first = module_and_arguments(argv_).front()](const Caller& caller) {
+                                 first = module_and_arguments(argv_).front()](const UserContext& caller) {
             PolicySpec spec = load(caller);
             if (spec.runs_wasm) spec.wasm_module = first;
             return spec;
@@ -162,7 +162,7 @@ void Execution::give_start_up_after(std::chrono::milliseconds patience) {
 }
 
 Task<> Execution::start_inside() {
-    const Caller& caller = order_.blueprint.caller;
+    const UserContext& caller = order_.blueprint.caller;
     Environment environment;
     if (order_.kept) {
         environment = co_await sandbox_->environment_for(engine_, &caller);
@@ -215,7 +215,7 @@ Task<> Execution::store_tools_secrets() {
 
 Task<bool> Execution::hand_to_wasm_runtime() {
     WasmCall call{.argv = module_and_arguments(argv_), .folder = order_.command.request.folder};
-    const Caller& caller = order_.blueprint.caller;
+    const UserContext& caller = order_.blueprint.caller;
     const Environment passed = co_await sandbox_->environment_for(engine_, &caller);
     for (const auto& [name, value] : passed) {
         if (caller.offered.contains(name)) {

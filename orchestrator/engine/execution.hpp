@@ -2,9 +2,9 @@
 // through this, which is why they behave alike.
 #pragma once
 
+#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/engine/sandbox.hpp"
 #include "orchestrator/policy/commands/commands.hpp"
-#include "orchestrator/audit/audit.hpp"
 
 namespace cordon {
 
@@ -36,10 +36,10 @@ struct RunObserver {
 
 // Off the loop where that could take long.
 Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
-                           const Caller* caller);
+                           const UserContext* caller);
 
 // Adds what it can to the audit log of `owner`, less the secrets among `known`.
-Task<Status> audit(Engine* engine, AuditRecord record, Caller owner, Environment known);
+Task<Status> audit(Engine* engine, AuditRecord record, UserContext owner, Environment known);
 
 class Execution {
 public:

@@ -1,8 +1,8 @@
 #include "orchestrator/engine/network.hpp"
 
 #include "orchestrator/diagnostics/hints.hpp"
-#include "orchestrator/proxy/server.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/server.hpp"
 #include "orchestrator/support/random.hpp"
 
 namespace cordon {

@@ -17,8 +17,8 @@ bool asks_for_an_end(int signal) {
 }
 
 Run::Run(asio::io_context& loop, std::unique_ptr<Process> process,
-         std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<Allowance> allowance)
-    : allowance_(std::move(allowance)),
+         std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<RunLimits> run_limits)
+    : run_limits_(std::move(run_limits)),
       process_(std::move(process)),
       alarm_(loop),
       timeout_(timeout),
@@ -45,7 +45,7 @@ void Run::end_tree() {
 
 void Run::kill_tree() {
     ending_ = true;
-    if (allowance_) allowance_->kill_all();
+    if (run_limits_) run_limits_->kill_all();
     process_->kill_tree();
     // A tree that forks faster than it can be killed ends with its sandbox.
     alarm_.set(patience_with_killing, [this] {
@@ -117,7 +117,7 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
     for (;;) {
         const ProcessEvent event = co_await process_->next_event();
         if (event.kind == Kind::gone) {
-            if (allowance_) allowance_->kill_all();
+            if (run_limits_) run_limits_->kill_all();
             is_gone_ = true;
             break;
         }
@@ -146,7 +146,7 @@ Task<RunResult> Run::finish(std::function<void()> on_stop) {
     record_exit(status);
     result_.duration = std::chrono::steady_clock::now() - started_;
     result_.enforcement = process_->enforcement();
-    if (allowance_) allowance_->account(result_);
+    if (run_limits_) run_limits_->account(result_);
     co_return result_;
 }
 

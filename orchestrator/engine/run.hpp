@@ -14,9 +14,9 @@ bool asks_for_an_end(int signal);
 
 class Run {
 public:
-    // `allowance` is null for an excluded command.
+    // `run_limits` is null for an excluded command.
     Run(asio::io_context& loop, std::unique_ptr<Process> process,
-        std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<Allowance> allowance);
+        std::optional<std::chrono::milliseconds> timeout, std::unique_ptr<RunLimits> run_limits);
 
     Fd take_terminal() { return process_->take_terminal(); }
     void signal(int number, SignalTarget target);
@@ -46,7 +46,7 @@ private:
     void end_leftovers(std::string_view names = {});
     void record_exit(int status);
 
-    std::unique_ptr<Allowance> allowance_;
+    std::unique_ptr<RunLimits> run_limits_;
     std::unique_ptr<Process> process_;
     Alarm alarm_;
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

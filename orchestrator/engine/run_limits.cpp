@@ -22,7 +22,7 @@ bool ran_out_of_cpu(const RunResult& result, uint64_t seconds) {
 
 }  // namespace
 
-Allowance::Allowance(SandboxLimits limits, std::optional<std::chrono::milliseconds> timeout)
+RunLimits::RunLimits(SandboxLimits limits, std::optional<std::chrono::milliseconds> timeout)
     : limits_(std::move(limits)) {
     if (const std::optional<uint64_t> percent = limits_.left_to_rlimits.cpu_percent) {
         if (!timeout) {
@@ -42,7 +42,7 @@ Allowance::Allowance(SandboxLimits limits, std::optional<std::chrono::millisecon
     forks_refused_before_ = limits_.group->get("pids.events", "max");
 }
 
-void Allowance::impose(control::Request& request, std::vector<Fd>& fds) const {
+void RunLimits::impose(control::Request& request, std::vector<Fd>& fds) const {
     request.most_memory = tighter(limits_.left_to_rlimits.memory_bytes.value_or(0),
                                   limits_.wanted.process_memory_bytes.value_or(0));
     request.most_processes = limits_.left_to_rlimits.processes.value_or(0);
@@ -51,11 +51,11 @@ void Allowance::impose(control::Request& request, std::vector<Fd>& fds) const {
     if (own_) fds.push_back(own_->entrance());
 }
 
-void Allowance::kill_all() const {
+void RunLimits::kill_all() const {
     if (own_) std::ignore = own_->set("cgroup.kill", "1");
 }
 
-void Allowance::account(RunResult& result) const {
+void RunLimits::account(RunResult& result) const {
     if (!limits_.wanted.restrict_resources()) return;
     const Limits& left = limits_.left_to_rlimits;
     result.enforcement.limits =
@@ -83,7 +83,7 @@ void Allowance::account(RunResult& result) const {
     if (own_) account_for_cgroup(result);
 }
 
-void Allowance::account_for_cgroup(RunResult& result) const {
+void RunLimits::account_for_cgroup(RunResult& result) const {
     result.usage.cpu = std::chrono::microseconds(own_->get("cpu.stat", "usage_usec"));
     // From Linux 5.19.
     if (const uint64_t peak = own_->get("memory.peak"); peak != 0) result.usage.peak_memory = peak;

@@ -17,10 +17,10 @@ struct SandboxLimits {
     Limits left_to_rlimits;
 };
 
-class Allowance {
+class RunLimits {
 public:
     // Throws if a limit cannot be enforced.
-    Allowance(SandboxLimits limits, std::optional<std::chrono::milliseconds> timeout);
+    RunLimits(SandboxLimits limits, std::optional<std::chrono::milliseconds> timeout);
 
     // Adds to `fds` if there is a cgroup to join.
     void impose(control::Request& request, std::vector<Fd>& fds) const;

@@ -3,15 +3,15 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "orchestrator/audit/secret_uses.hpp"
 #include "orchestrator/diagnostics/hints.hpp"
-#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/commands/command_environment.hpp"
-#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/network/resolve_network.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/spec/usual_limits.hpp"
 #include "orchestrator/proxy/inspect/inspection.hpp"
 #include "orchestrator/support/platform.hpp"
-#include "orchestrator/audit/secret_uses.hpp"
 #include "orchestrator/vault/vault.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -59,7 +59,7 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
         if (folder.kind != FileKind::folder) {
             throw BadPolicy(R"("cwd" )", quote(asking.workspace), " is not a folder");
         }
-        Caller caller = asking;
+        UserContext caller = asking;
         caller.workspace = folder.path;
         return std::pair(folder.path, blaming_the_policy([&] { return load(caller); }));
     };
@@ -183,7 +183,7 @@ Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy po
       policy_(std::move(policy)),
       digest_(policy_digest(policy_)) {}
 
-Task<Environment> Sandbox::environment_for(Engine* engine, const Caller* caller) const {
+Task<Environment> Sandbox::environment_for(Engine* engine, const UserContext* caller) const {
     if (!blueprint_.vet) co_return command_environment(spec_, policy_, *caller);
     // A holder chooses both the patterns and the names, and so how long this takes.
     auto work = [spec = spec_, policy = policy_, who = *caller] {
@@ -199,8 +199,8 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
         for (std::string& entry : command.request.environment)
             replace_values(inspection_->credentials, entry);
     }
-    auto allowance = std::make_unique<Allowance>(limits_, timeout);
-    allowance->impose(command.request, command.fds);
+    auto run_limits = std::make_unique<RunLimits>(limits_, timeout);
+    run_limits->impose(command.request, command.fds);
     if (!policy_.limits.processes) command.request.usual_most_processes = usual_limits().processes;
     for (const PathRule& folder : policy_.private_folders) {
         if (has_own_files(policy_) && names_writing(folder.access))
@@ -229,7 +229,7 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
         sandbox->audience_->add(*violation);
     };
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
-    co_return std::make_shared<Run>(engine_->loop(), std::move(process), timeout, std::move(allowance));
+    co_return std::make_shared<Run>(engine_->loop(), std::move(process), timeout, std::move(run_limits));
 }
 
 Task<> Sandbox::answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer) {

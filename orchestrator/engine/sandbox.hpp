@@ -9,9 +9,9 @@ namespace cordon {
 
 // All that a sandbox is made from.
 struct Blueprint {
-    std::function<PolicySpec(const Caller&)> load;  // may block, and is called on any thread
-    Caller caller;
-    Caller audited_as;  // whose audit log gets its runs
+    std::function<PolicySpec(const UserContext&)> load;  // may block, and is called on any thread
+    UserContext caller;
+    UserContext audited_as;  // whose audit log gets its runs
     Trace trace = [](std::string_view) {};
     Asker ask;  // may be null
     bool is_kept = false;
@@ -37,7 +37,7 @@ public:
     const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
     // What the policy lets through of a later caller's variables.
-    Task<Environment> environment_for(Engine* engine, const Caller* caller) const;
+    Task<Environment> environment_for(Engine* engine, const UserContext* caller) const;
 
     // `log` hears of denials for as long as it lives.
     Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,

@@ -1,8 +1,8 @@
 // A policy resolved against the file system. Backends work from this alone.
 #pragma once
 
-#include "orchestrator/policy/spec/spec.hpp"
 #include "orchestrator/policy/resolve/walk.hpp"
+#include "orchestrator/policy/spec/spec.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/links.hpp"
 
@@ -110,6 +110,6 @@ struct Policy {
 // As Policy::project. Both are canonical.
 std::string find_project(const std::string& workspace, const std::string& home);
 
-Policy resolve(const PolicySpec& spec, const Caller& caller);
+Policy resolve(const PolicySpec& spec, const UserContext& caller);
 
 }  // namespace cordon

@@ -1,7 +1,7 @@
 #include "orchestrator/proxy/server.hpp"
 
-#include "orchestrator/proxy/http/messages.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/http/messages.hpp"
 #include "orchestrator/support/platform.hpp"
 
 namespace cordon::proxy {

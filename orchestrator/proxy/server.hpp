@@ -1,8 +1,8 @@
 // Accepts on a sandbox's listeners, and owns the sessions that result.
 #pragma once
 
-#include "orchestrator/proxy/gate/dial.hpp"
 #include "orchestrator/proxy/dns/dns.hpp"
+#include "orchestrator/proxy/gate/dial.hpp"
 #include "orchestrator/proxy/session.hpp"
 
 namespace cordon::proxy {

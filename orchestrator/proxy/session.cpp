@@ -1,7 +1,7 @@
 #include "orchestrator/proxy/session.hpp"
 
-#include "orchestrator/proxy/pump.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/pump.hpp"
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/platform.hpp"
 

@@ -1,8 +1,8 @@
 // What becomes of a connection once it is made, by whichever route: it is relayed, or its requests are read.
 #include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/proxy/inspect/inspection.hpp"
-#include "orchestrator/proxy/session.hpp"
 #include "orchestrator/proxy/inspect/tls.hpp"
+#include "orchestrator/proxy/session.hpp"
 
 namespace cordon::proxy {
 namespace {

@@ -108,7 +108,7 @@ void Handover::note_files_of(const PolicySpec& spec) {
     secret_files = meaning_the_same_anywhere(spec.secret_files);
 }
 
-PolicySpec Handover::replay_policy(const Caller& as) const {
+PolicySpec Handover::replay_policy(const UserContext& as) const {
     PolicyFiles seen = files;
     PolicySpec spec = build_spec(policy, as, seen);
     spec.files = protected_files;

@@ -15,7 +15,7 @@ struct Handover {
     // In place of the built policy's own, which may name descriptors of cordon's.
     std::vector<std::string> protected_files, secret_files;
     SecretValues secrets;  // since only cordon can ask for a passphrase
-    Caller caller;
+    UserContext caller;
     control::Request request;
     bool debug = false;
     bool quiet = false;
@@ -23,7 +23,7 @@ struct Handover {
     // Builds the policy here, and notes what it was made from.
     PolicySpec record_policy();
     void note_files_of(const PolicySpec& spec);
-    PolicySpec replay_policy(const Caller& as) const;
+    PolicySpec replay_policy(const UserContext& as) const;
 };
 
 Json to_json(const Handover& handover);

@@ -11,13 +11,13 @@
 
 namespace cordon {
 
-Result<std::string> state_folder(const Caller& caller) {
+Result<std::string> state_folder(const UserContext& caller) {
     const std::string state = caller.state_home();
     if (state.empty()) return error("there is no folder for cordon's state; set HOME or XDG_STATE_HOME");
     return join_path(state, "cordon");
 }
 
-Result<Fd> open_state_folder(const Caller& caller) {
+Result<Fd> open_state_folder(const UserContext& caller) {
     const std::string path = TRY(state_folder(caller));
     const Location location = locate(path);
     Fd folder = TRY(make_folders(location.path));

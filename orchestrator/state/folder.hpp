@@ -11,10 +11,10 @@
 namespace cordon {
 
 // As the caller spells it; it need not exist.
-Result<std::string> state_folder(const Caller& caller);
+Result<std::string> state_folder(const UserContext& caller);
 
 // Makes it if need be, for the user alone.
-Result<Fd> open_state_folder(const Caller& caller);
+Result<Fd> open_state_folder(const UserContext& caller);
 
 // Refuses a link, and all else but a regular file of this user's with one name.
 Result<Fd> open_own_file(int folder, const std::string& name, int flags, struct stat& status);

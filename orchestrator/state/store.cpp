@@ -6,9 +6,9 @@
 
 #include <cstdio>
 
+#include "orchestrator/state/folder.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/scope.hpp"
-#include "orchestrator/state/folder.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -19,7 +19,7 @@ constexpr std::chrono::seconds patience_with_writers(10);
 
 }  // namespace
 
-Store::Store(const Caller& owner, std::string name, int version)
+Store::Store(const UserContext& owner, std::string name, int version)
     : name_(std::move(name)),
       path_(join_path(or_throw(state_folder(owner)), name_)),
       version_(version),

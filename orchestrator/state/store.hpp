@@ -13,7 +13,7 @@ namespace cordon {
 // read, and one of a newer version.
 class Store {
 public:
-    Store(const Caller& owner, std::string name, int version);
+    Store(const UserContext& owner, std::string name, int version);
 
     const std::string& path() const { return path_; }
 

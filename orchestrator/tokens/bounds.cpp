@@ -13,7 +13,7 @@ PathRule absolute(const WrittenRule& rule, std::string path) {
     return {std::move(path), rule.access, would_pass_for_system_folder ? "the token" : rule.origin};
 }
 
-void add_allowances(const Policy& policy, const PolicySpec& spec, const Caller& caller, Bounds& bounds) {
+void add_allowances(const Policy& policy, const PolicySpec& spec, const UserContext& caller, Bounds& bounds) {
     for (const WrittenRule& rule : spec.allow) {
         const ExpandedPath path = expand_path(rule, caller);
         const PathRule granted{locate(path.literal).path, rule.access, rule.origin};
@@ -27,7 +27,7 @@ void add_allowances(const Policy& policy, const PolicySpec& spec, const Caller& 
     }
 }
 
-void add_denials(const Policy& policy, const PolicySpec& spec, const Caller& caller, Bounds& bounds) {
+void add_denials(const Policy& policy, const PolicySpec& spec, const UserContext& caller, Bounds& bounds) {
     for (const WrittenRule& rule : spec.deny) {
         const ExpandedPath path = expand_path(rule, caller);
         if (!path.pattern.empty()) {
@@ -64,7 +64,7 @@ std::set<std::string> cleaned_files(const Policy& policy) {
 
 }  // namespace
 
-Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
+Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext& caller) {
     Bounds bounds{.rules = policy.rules, .fixed_links = policy.fixed_links, .cleaned = cleaned_files(policy)};
     bounds.sockets.insert(policy.broker.sockets.begin(), policy.broker.sockets.end());
     for (const PathRule& device : policy.devices) bounds.devices.insert(device.path);

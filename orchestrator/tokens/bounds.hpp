@@ -30,7 +30,7 @@ inline constexpr std::array<Named<std::optional<uint64_t> Limits::*>, 6> optiona
     {"temporaryBytes", &Limits::temporary_bytes},
 }};
 
-Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const Caller& caller);
+Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext& caller);
 
 // The form that is stored; docs/tokens.md describes it. Throws if that would allow more than `bounds`.
 Json stored_form(const Bounds& bounds);

@@ -153,7 +153,7 @@ void Ceiling::admit(const NetworkPolicy& network) const {
     refuse(excess_in_network(network, bounds_.spec.network));
 }
 
-Bounds Ceiling::admit(Policy& policy, const PolicySpec& spec, const Caller& caller) const {
+Bounds Ceiling::admit(Policy& policy, const PolicySpec& spec, const UserContext& caller) const {
     for (const std::string& link : bounds_.fixed_links) {
         const bool matters = policy.rules.decide(link).write && exists(link);
         if (matters && policy.fixed_links.insert(link).second) policy.broker.pinned_links.push_back(link);
@@ -174,7 +174,7 @@ Bounds Ceiling::admit(Policy& policy, const PolicySpec& spec, const Caller& call
 // A sandbox that gets only a part of one of the token's trees cannot tell what git makes of the folders
 // above.
 void Ceiling::refuse_trees_that_git_obeys(const Policy& policy, const PolicySpec& spec,
-                                          const Caller& caller) const {
+                                          const UserContext& caller) const {
     std::vector<std::string> parts;
     std::vector<PathRule> above;
     for (const PathRule& rule : policy.rules.allow()) {
@@ -205,7 +205,7 @@ void Ceiling::refuse_trees_that_git_obeys(const Policy& policy, const PolicySpec
     }
 }
 
-Caller Ceiling::distrust_path_of(Caller caller) const {
+UserContext Ceiling::distrust_path_of(UserContext caller) const {
     std::vector<std::string> folders = caller.search_path();
     const auto is_writable = [&](const std::string& path) { return bounds_.rules.decide(path).write; };
     std::erase_if(folders, [&](const std::string& folder) {

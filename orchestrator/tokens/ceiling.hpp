@@ -23,18 +23,18 @@ public:
     void impose_denied_hosts_on(NetworkPolicy& network) const;
 
     // For a policy that was resolved from what `impose_on` returned. Returns what was judged.
-    Bounds admit(Policy& policy, const PolicySpec& spec, const Caller& caller) const;
+    Bounds admit(Policy& policy, const PolicySpec& spec, const UserContext& caller) const;
     void admit(const NetworkPolicy& network) const;
     bool allows(const HostPattern& host) const { return already_allows(bounds_.spec.network, host); }
 
     // Without the folders on PATH in which the holder could put a program that cordon would run unconfined.
-    Caller distrust_path_of(Caller caller) const;
+    UserContext distrust_path_of(UserContext caller) const;
 
 private:
     void impose_denials_on(PolicySpec& spec) const;
     void impose_network_on(NetworkPolicy& network) const;
     void refuse_trees_that_git_obeys(const Policy& policy, const PolicySpec& spec,
-                                     const Caller& caller) const;
+                                     const UserContext& caller) const;
 
     Bounds bounds_;
     std::string token_socket_;

@@ -35,7 +35,7 @@ Json policy_json(const PolicySpec& spec) {
         .timeout = spec.timeout,
         .limits = spec.limits,
         .commands = {.blocked = spec.commands.blocked, .auto_allow = spec.commands.auto_allow}};
-    Json policy = to_json(shown, spec, Caller());
+    Json policy = to_json(shown, spec, UserContext());
     member(policy, "env").items = environment_json(spec.environment).items;
 
     Json& filesystem = member(policy, "filesystem");

@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 
+#include "orchestrator/audit/audit.hpp"
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/random.hpp"
-#include "orchestrator/audit/audit.hpp"
 
 namespace cordon {
 namespace {
@@ -123,7 +123,8 @@ Tokens family_of(const Tokens& tokens, std::string_view id) {
     return family;
 }
 
-TokenStore::TokenStore(const Caller& owner) : owner_(owner), store_(owner, "tokens.json", format_version) {}
+TokenStore::TokenStore(const UserContext& owner)
+    : owner_(owner), store_(owner, "tokens.json", format_version) {}
 
 Tokens TokenStore::read() const {
     return read_tokens(store_.read(), path());

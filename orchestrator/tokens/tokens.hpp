@@ -49,7 +49,7 @@ struct TokenWish {
 // Each member throws on trouble, and may block. Changes are audited.
 class TokenStore {
 public:
-    explicit TokenStore(const Caller& owner);
+    explicit TokenStore(const UserContext& owner);
 
     const std::string& path() const { return store_.path(); }
     Tokens read() const;
@@ -65,7 +65,7 @@ public:
 private:
     void change(const std::function<void(Tokens&)>& edit) const;
 
-    Caller owner_;
+    UserContext owner_;
     Store store_;
 };
 

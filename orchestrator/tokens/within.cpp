@@ -10,7 +10,7 @@ namespace {
 using Excess = std::optional<std::string>;
 
 // Leaves a ruling to the names alone.
-class EmptyDisk final : public Site {
+class EmptyDisk final : public FileFacts {
 public:
     bool is_own(std::string_view /*folder*/) const override { return false; }
     std::optional<bool> exists(std::string_view /*path*/) const override { return false; }
@@ -50,7 +50,7 @@ public:
 
     const BrokerPolicy& policy() const { return policy_; }
     bool protects(std::string_view path) const {
-        return guard_.judge(Deed::write, path, EmptyDisk()).denies();
+        return guard_.judge(Operation::write, path, EmptyDisk()).denies();
     }
 
     Decision decide(std::string_view path) const {

@@ -4,7 +4,7 @@
 
 namespace cordon {
 
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files) {
+PolicySpec build_spec(const PolicyOptions& options, const UserContext& caller, PolicyFiles& files) {
     if (options.tool) return tool_spec(options, caller);
     PolicySpec spec =
         options.source.empty() ? srt_defaults() : load_policy(options.source, options.format, caller, files);

@@ -6,6 +6,6 @@
 namespace cordon {
 
 // Throws on a mistake.
-PolicySpec build_spec(const PolicyOptions& options, const Caller& caller, PolicyFiles& files);
+PolicySpec build_spec(const PolicyOptions& options, const UserContext& caller, PolicyFiles& files);
 
 }  // namespace cordon

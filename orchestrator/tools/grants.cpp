@@ -2,19 +2,19 @@
 
 #include <ctime>
 
-#include "orchestrator/policy/resolve/protected_names.hpp"
-#include "orchestrator/support/failure.hpp"
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
+#include "orchestrator/state/store.hpp"
+#include "orchestrator/support/failure.hpp"
 #include "orchestrator/tools/logins.hpp"
 #include "orchestrator/tools/manifest.hpp"
-#include "orchestrator/state/store.hpp"
 
 namespace cordon {
 namespace {
 
 constexpr int format_version = 1;
 
-Store store_of(const Caller& owner) {
+Store store_of(const UserContext& owner) {
     return {owner, "grants.json", format_version};
 }
 
@@ -70,7 +70,7 @@ void put(Tools& tools, Tool tool) {
 }
 
 // Returns the ids of those that it added or renewed. What the user revoked or installed stays.
-std::vector<std::string> add_builtins(Tools& tools, const Caller& owner) {
+std::vector<std::string> add_builtins(Tools& tools, const UserContext& owner) {
     std::vector<std::string> added;
     for (Tool& builtin : builtin_tools(owner)) {
         const auto found = tools.find(builtin.id);
@@ -84,7 +84,7 @@ std::vector<std::string> add_builtins(Tools& tools, const Caller& owner) {
     return added;
 }
 
-Tools change(const Caller& owner, const std::function<void(Tools&)>& edit) {
+Tools change(const UserContext& owner, const std::function<void(Tools&)>& edit) {
     const Store store = store_of(owner);
     Tools tools;
     std::vector<std::string> added;
@@ -118,7 +118,7 @@ Tool& find_granted(Tools& tools, const std::string& id) {
 }
 
 // Canonical, as granted paths are.
-std::vector<std::string> guarded_places(const Caller& owner) {
+std::vector<std::string> guarded_places(const UserContext& owner) {
     std::vector<std::string> places = protected_places(owner);
     for (std::string& place : places) place = locate(place).path;
     for (const LoginPlace& login : login_places(owner)) places.push_back(login.at.path);
@@ -152,19 +152,19 @@ Json to_json(const Tools& tools) {
         .set("grants", std::move(grants));
 }
 
-Tools read_tools(const Caller& owner) {
+Tools read_tools(const UserContext& owner) {
     const Store store = store_of(owner);
     Tools tools = parse(store.read(), store);
     if (add_builtins(tools, owner).empty()) return tools;
     return change(owner, [](Tools&) {});
 }
 
-Tool granted_tool(const Caller& owner, const std::string& id) {
+Tool granted_tool(const UserContext& owner, const std::string& id) {
     Tools tools = read_tools(owner);
     return find_granted(tools, id);
 }
 
-std::string reason_to_ask(const Tools& installed, const Tool& wanted, const Caller& owner) {
+std::string reason_to_ask(const Tools& installed, const Tool& wanted, const UserContext& owner) {
     const auto found = installed.find(wanted.id);
     if (found == installed.end()) return "It is not installed yet.";
     const Tool& held = found->second;
@@ -192,7 +192,7 @@ std::string reason_to_ask(const Tools& installed, const Tool& wanted, const Call
                                  join(more, ", "), ".");
 }
 
-void install_tool(const Caller& owner, const Tool& tool, bool has_agreed) {
+void install_tool(const UserContext& owner, const Tool& tool, bool has_agreed) {
     change(owner, [&](Tools& tools) {
         if (!has_agreed && !reason_to_ask(tools, tool, owner).empty()) {
             throw Failure("the grants of ", quote(tool.id), " changed meanwhile; try again");
@@ -201,7 +201,7 @@ void install_tool(const Caller& owner, const Tool& tool, bool has_agreed) {
     });
 }
 
-void revoke_tool(const Caller& owner, const std::string& id) {
+void revoke_tool(const UserContext& owner, const std::string& id) {
     change(owner, [&](Tools& tools) {
         if (tools.contains(id) && !tools[id].revoked_at.empty()) return;
         Tool& tool = find_granted(tools, id);

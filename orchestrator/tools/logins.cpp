@@ -1,11 +1,11 @@
 #include "orchestrator/tools/logins.hpp"
 
-#include "orchestrator/policy/resolve/expand.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/resolve/expand.hpp"
 
 namespace cordon {
 
-std::vector<LoginPlace> login_places(const Caller& caller) {
+std::vector<LoginPlace> login_places(const UserContext& caller) {
     std::vector<LoginPlace> places;
     if (caller.home.empty()) return places;
     PolicyFiles none;

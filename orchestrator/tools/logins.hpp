@@ -12,6 +12,6 @@ struct LoginPlace {
 };
 
 // Those that the presets hide.
-std::vector<LoginPlace> login_places(const Caller& caller);
+std::vector<LoginPlace> login_places(const UserContext& caller);
 
 }  // namespace cordon

@@ -33,7 +33,7 @@ void add_once(std::vector<std::string>& list, std::string text) {
     if (!contains(list, text)) list.push_back(std::move(text));
 }
 
-Status add_path(const std::string& text, const Caller& owner, Grant& grant) {
+Status add_path(const std::string& text, const UserContext& owner, Grant& grant) {
     if (text.find_first_of("*?{$\\") != std::string::npos) {
         return error(
             "holds a glob, a variable or a backslash; name a file, or a folder with all that is in it");
@@ -63,7 +63,7 @@ Result<std::string> host_with_port(std::string_view text, Capability capability)
     return pattern.text();
 }
 
-Status add_subject(const std::string& text, const Caller& owner, Grant& grant) {
+Status add_subject(const std::string& text, const UserContext& owner, Grant& grant) {
     const Capability capability = grant.capability;
     if (text.empty() || text.size() > longest_subject || printable(text) != text || trim(text) != text) {
         return error("must be 1 to ", longest_subject, " bytes of plain text, with no space at either end");
@@ -89,7 +89,7 @@ Status add_subject(const std::string& text, const Caller& owner, Grant& grant) {
     return {};
 }
 
-void read_list(const Field& list, const Caller& owner, Grant& grant) {
+void read_list(const Field& list, const UserContext& owner, Grant& grant) {
     const std::vector<Field> elements = list.elements();
     if (list && elements.empty()) list.reject("is empty; list something, or leave it out");
     if (elements.size() > most_lines) return list.reject("is too long");
@@ -100,7 +100,7 @@ void read_list(const Field& list, const Caller& owner, Grant& grant) {
 }
 
 // Without a list of its own, a secret goes to the hosts that net:https names.
-void bind_to_hosts(const Field& entry, const Tool& tool, const Caller& owner, Grant& grant) {
+void bind_to_hosts(const Field& entry, const Tool& tool, const UserContext& owner, Grant& grant) {
     const auto is_any = [](const std::string& host) { return host.starts_with("*:"); };
     Grant listed{.capability = Capability::https};
     read_list(entry["constraints"]["hosts"], owner, listed);
@@ -111,7 +111,7 @@ void bind_to_hosts(const Field& entry, const Tool& tool, const Caller& owner, Gr
     }
 }
 
-Grant read_request(const Field& entry, const Caller& owner) {
+Grant read_request(const Field& entry, const UserContext& owner) {
     // An unknown key may be a restriction that its author relies on.
     entry.only({"capability", "constraints", "reason"});
     Grant grant{.capability = entry.required("capability").choice(capability_names),
@@ -131,7 +131,7 @@ Grant read_request(const Field& entry, const Caller& owner) {
 
 }  // namespace
 
-Tool read_manifest(const Json& manifest, const std::string& name, const Caller& owner) {
+Tool read_manifest(const Json& manifest, const std::string& name, const UserContext& owner) {
     Document document(manifest, name);
     const Field root = document.root();
     Tool tool{.id = read_word(root.required("id"), "._-@/"),
@@ -152,7 +152,7 @@ Tool read_manifest(const Json& manifest, const std::string& name, const Caller& 
     return tool;
 }
 
-std::vector<Tool> builtin_tools(const Caller& owner) {
+std::vector<Tool> builtin_tools(const UserContext& owner) {
     const std::string name = "builtin-tools.json";
     const Json manifests = or_throw(parse_json(embedded::builtin_tools_json, name));
     std::vector<Tool> tools;

@@ -9,7 +9,7 @@ namespace {
 
 struct Wording {
     std::string_view constraint;
-    std::string_view deed;
+    std::string_view operation;
     std::string_view without_subjects;
 };
 
@@ -141,7 +141,8 @@ bool covers(const Tool& held, const Grant& wanted, std::span<const std::string> 
 
 std::string describe(const Grant& grant) {
     const Wording& wording = wording_of(grant.capability);
-    std::string text = concat("  ", name_of(capability_names, grant.capability), ": ", wording.deed, "\n");
+    std::string text =
+        concat("  ", name_of(capability_names, grant.capability), ": ", wording.operation, "\n");
     const auto add_line = [&](const auto&... parts) { text += concat("      ", parts..., "\n"); };
     if (grant.subjects.empty()) add_line(wording.without_subjects);
     for (const std::string& subject : grant.subjects) add_line(describe_subject(grant.capability, subject));

@@ -58,7 +58,7 @@ SyscallPolicy without_new_processes() {
 
 class Builder {
 public:
-    Builder(const Tool& tool, const Caller& caller)
+    Builder(const Tool& tool, const UserContext& caller)
         : tool_(&tool),
           caller_(&caller),
           origin_(concat(tool_origin, tool.id)),
@@ -235,7 +235,7 @@ private:
     }
 
     const Tool* tool_;
-    const Caller* caller_;
+    const UserContext* caller_;
     std::string origin_;
     std::vector<LoginPlace> logins_;
     PolicySpec spec_ = preset("minimal");
@@ -243,7 +243,7 @@ private:
 
 }  // namespace
 
-PolicySpec tool_spec(const PolicyOptions& options, const Caller& caller) {
+PolicySpec tool_spec(const PolicyOptions& options, const UserContext& caller) {
     refuse_widening(options);
     const Tool tool = granted_tool(caller, options.tool.value_or(""));
     PolicySpec spec = Builder(tool, caller).run();

@@ -9,6 +9,6 @@ namespace cordon {
 inline constexpr const char* grants_variable = "CORDON_GRANTS";
 
 // For `options.tool`. Throws if it has no grants, or if another option would widen them.
-PolicySpec tool_spec(const PolicyOptions& options, const Caller& caller);
+PolicySpec tool_spec(const PolicyOptions& options, const UserContext& caller);
 
 }  // namespace cordon

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "orchestrator/support/failure.hpp"
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/support/failure.hpp"
 #include "orchestrator/tools/grants.hpp"
 #include "orchestrator/tools/tool_policy.hpp"
 

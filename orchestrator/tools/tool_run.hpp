@@ -11,8 +11,8 @@ public:
     struct Setting {
         std::string tool;
         Environment environment;  // of its policy
-        Caller owner;             // of the grants
-        Caller vault_owner;
+        UserContext owner;        // of the grants
+        UserContext vault_owner;
         Json requester;
         bool may_store = false;
         Prompting prompting = Prompting::never;

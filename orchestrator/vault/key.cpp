@@ -20,7 +20,7 @@ constexpr size_t longest_passphrase = 4096;
 constexpr std::array<Named<uint64_t>, 3> scrypt_costs{
     {{"N", crypto::scrypt_n}, {"r", crypto::scrypt_r}, {"p", crypto::scrypt_p}}};
 
-Keyring keyring_of(const Caller& owner, Prompting prompting) {
+Keyring keyring_of(const UserContext& owner, Prompting prompting) {
     return {owner, std::chrono::seconds(prompting == Prompting::never ? 10 : 60)};
 }
 

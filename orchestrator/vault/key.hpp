@@ -32,7 +32,7 @@ struct VaultKey {
 // It reads or asks for the passphrase once at most. All but `discard` throw, naming the cause.
 class KeyMaker {
 public:
-    KeyMaker(const Caller& owner, Prompting prompting) : owner_(&owner), prompting_(prompting) {}
+    KeyMaker(const UserContext& owner, Prompting prompting) : owner_(&owner), prompting_(prompting) {}
 
     // Left to choose: the passphrase file if one is named, or else the keyring, or else a typed passphrase.
     VaultKey make_new(std::optional<KeySource> wanted);
@@ -44,7 +44,7 @@ public:
 private:
     const Sensitive& passphrase(bool is_new, std::string_view why_not_keyring);
 
-    const Caller* owner_;
+    const UserContext* owner_;
     Prompting prompting_;
     std::optional<Sensitive> passphrase_;
 };

@@ -29,7 +29,7 @@ bool is_beyond_commands(std::string_view path, const std::string& project) {
     }
 }
 
-std::string find_secret_tool(const Caller& owner) {
+std::string find_secret_tool(const UserContext& owner) {
     const std::string project = find_project(owner.workspace, locate(owner.home).path);
     std::string suspect;
     for (const std::string& folder : owner.trusted().search_path()) {
@@ -71,7 +71,7 @@ Sensitive drain(const Fd& pipe) {
 
 }  // namespace
 
-Keyring::Keyring(const Caller& owner, std::chrono::seconds patience)
+Keyring::Keyring(const UserContext& owner, std::chrono::seconds patience)
     : program_(find_secret_tool(owner)), patience_(patience) {
     // No others, since GLib and the loader take code from some.
     for (const char* name : {"DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"}) {

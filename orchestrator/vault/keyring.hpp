@@ -12,7 +12,7 @@ namespace cordon {
 class Keyring {
 public:
     // `patience` bounds each call, which may wait for the user to unlock the keyring.
-    Keyring(const Caller& owner, std::chrono::seconds patience);
+    Keyring(const UserContext& owner, std::chrono::seconds patience);
 
     void store(const std::string& id, const Sensitive& key) const;
     Sensitive look_up(const std::string& id) const;

@@ -1,8 +1,8 @@
 #include "orchestrator/vault/vault.hpp"
 
-#include "orchestrator/support/failure.hpp"
 #include "orchestrator/audit/audit.hpp"
 #include "orchestrator/state/store.hpp"
+#include "orchestrator/support/failure.hpp"
 
 namespace cordon {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr int format_version = 1;
 constexpr std::string_view check_label = "cordon vault check";
 
-Store store_of(const Caller& owner) {
+Store store_of(const UserContext& owner) {
     return {owner, "vault.json", format_version};
 }
 
@@ -104,7 +104,7 @@ std::optional<VaultKey> create(const Store& store, KeyMaker& maker, std::optiona
     return std::nullopt;
 }
 
-VaultKey unlock_or_create(const Caller& owner, Prompting prompting, std::optional<KeySource> source) {
+VaultKey unlock_or_create(const UserContext& owner, Prompting prompting, std::optional<KeySource> source) {
     const Store store = store_of(owner);
     KeyMaker maker(owner, prompting);
     for (;;) {
@@ -119,7 +119,7 @@ VaultKey unlock_or_create(const Caller& owner, Prompting prompting, std::optiona
     }
 }
 
-SecretValues decrypt(const Caller& owner, const std::set<std::string>& names, Prompting prompting) {
+SecretValues decrypt(const UserContext& owner, const std::set<std::string>& names, Prompting prompting) {
     const Store store = store_of(owner);
     const Contents contents = parse(store.read(), store);
     for (const std::string& name : names) {
@@ -143,7 +143,7 @@ SecretValues decrypt(const Caller& owner, const std::set<std::string>& names, Pr
 
 }  // namespace
 
-SecretValues read_secrets(const Caller& owner, const std::set<std::string>& names, Prompting prompting) {
+SecretValues read_secrets(const UserContext& owner, const std::set<std::string>& names, Prompting prompting) {
     if (names.empty()) return {};
     const auto record = [&](const char* refusal) {
         std::vector<std::string> words{"read"};
@@ -188,14 +188,14 @@ Status check_secret_value(std::string_view value) {
     return {};
 }
 
-std::set<std::string> secret_names(const Caller& owner) {
+std::set<std::string> secret_names(const UserContext& owner) {
     const Store store = store_of(owner);
     std::set<std::string> names;
     for (const auto& [name, entry] : parse(store.read(), store).entries) names.insert(name);
     return names;
 }
 
-void remove_secret(const Caller& owner, const std::string& name) {
+void remove_secret(const UserContext& owner, const std::string& name) {
     change(store_of(owner), [&](Contents& contents) {
         if (contents.entries.erase(name) == 0) {
             throw Failure("there is no secret ", quote(name), "; see `cordon secret list`");
@@ -203,7 +203,7 @@ void remove_secret(const Caller& owner, const std::string& name) {
     });
 }
 
-OpenVault::OpenVault(const Caller& owner, Prompting prompting, std::optional<KeySource> source)
+OpenVault::OpenVault(const UserContext& owner, Prompting prompting, std::optional<KeySource> source)
     : owner_(owner), key_(unlock_or_create(owner, prompting, source)) {}
 
 void OpenVault::set(const std::string& name, std::string_view value) const {

@@ -9,25 +9,25 @@ namespace cordon {
 inline constexpr size_t longest_secret = 8192;
 
 // Throws unless it has every one. Audits the reading.
-SecretValues read_secrets(const Caller& owner, const std::set<std::string>& names, Prompting prompting);
+SecretValues read_secrets(const UserContext& owner, const std::set<std::string>& names, Prompting prompting);
 
 Status check_secret_name(std::string_view name);
 // Whether it can go in a header, unchanged. The error never holds the value.
 Status check_secret_value(std::string_view value);
 
 // Neither needs the key.
-std::set<std::string> secret_names(const Caller& owner);
-void remove_secret(const Caller& owner, const std::string& name);
+std::set<std::string> secret_names(const UserContext& owner);
+void remove_secret(const UserContext& owner, const std::string& name);
 
 // The vault, unlocked. If there is none, it is made, with its key from `source` if that is given.
 class OpenVault {
 public:
-    OpenVault(const Caller& owner, Prompting prompting, std::optional<KeySource> source = {});
+    OpenVault(const UserContext& owner, Prompting prompting, std::optional<KeySource> source = {});
 
     void set(const std::string& name, std::string_view value) const;
 
 private:
-    Caller owner_;
+    UserContext owner_;
     VaultKey key_;
 };
 

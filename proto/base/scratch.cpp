@@ -5,8 +5,8 @@
 
 #include <cstdio>
 
-#include "proto/wire/broker_policy.hpp"
 #include "proto/base/folders.hpp"
+#include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
 namespace {

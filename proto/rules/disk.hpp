@@ -5,7 +5,7 @@
 
 namespace cordon {
 
-class Disk : public Site {
+class Disk : public FileFacts {
 public:
     std::optional<bool> exists(std::string_view path) const override;
     std::vector<std::string> obeyed_by_git(std::string_view folder,

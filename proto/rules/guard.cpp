@@ -29,13 +29,14 @@ Ruling not_granted(const Decision& decision, std::string_view verb) {
 
 }  // namespace
 
-Ruling refuse_unseen_content(Deed deed, std::string rule) {
-    if (deed == Deed::put_link) return {Kind::forbidden, std::move(rule)};
-    return deed == Deed::put_folder ? Ruling{Kind::only_by_copy, std::move(rule)} : Ruling();
+Ruling refuse_unseen_content(Operation operation, std::string rule) {
+    if (operation == Operation::put_link) return {Kind::forbidden, std::move(rule)};
+    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, std::move(rule)} : Ruling();
 }
 
-bool takes_away(Deed deed) {
-    return deed == Deed::remove || deed == Deed::take_file || deed == Deed::take_folder;
+bool takes_away(Operation operation) {
+    return operation == Operation::remove || operation == Operation::take_file ||
+           operation == Operation::take_folder;
 }
 
 Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
@@ -124,43 +125,45 @@ bool Guard::takes_harmless_hook(std::string_view path) const {
            matching_glob(path, false) == nullptr;
 }
 
-Ruling Guard::judge(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge(Operation operation, std::string_view path, const FileFacts& facts) const {
     const Decision decision = policy_->rules.decide(path);
     if (decision.write_denied_by != nullptr) return denied_by(decision.write_denied_by->origin);
     if (const GlobRule* glob = matching_glob(path, false)) return denied_by(glob->origin);
     if (!decision.write && !is_private(decision)) return not_granted(decision, "writing");
     if (!policy_->guards) return {};
-    if (deed == Deed::try_mode) {
-        if (base_name(path) == "config" && is_git_folder(parent_of(path), site, false)) {
-            return judge_names(Deed::set_details, path, site);
+    if (operation == Operation::probe_mode) {
+        if (base_name(path) == "config" && is_git_folder(parent_of(path), facts, false)) {
+            return judge_names(Operation::set_attributes, path, facts);
         }
-        deed = Deed::set_details;
+        operation = Operation::set_attributes;
     }
 
-    Ruling ruling = judge_way_to_denial(deed, path, site);
+    Ruling ruling = judge_way_to_denial(operation, path, facts);
     // Nothing outside ever sees a private folder.
     if (ruling.kind != Kind::allowed || !decision.write) return ruling;
-    if (!is_within_any(path, policy_->caches)) ruling = judge_names(deed, path, site);
-    return ruling.kind != Kind::allowed ? ruling : judge_git(deed, path, site);
+    if (!is_within_any(path, policy_->caches)) ruling = judge_names(operation, path, facts);
+    return ruling.kind != Kind::allowed ? ruling : judge_git(operation, path, facts);
 }
 
-Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const {
     if (contains(policy_->pinned_links, path)) return {Kind::forbidden, "it is a link to a denied path"};
-    if (deed != Deed::put_link && deed != Deed::put_folder && deed != Deed::take_folder) return {};
+    if (operation != Operation::put_link && operation != Operation::put_folder &&
+        operation != Operation::take_folder)
+        return {};
 
     const std::vector<PathRule>& denials = policy_->rules.deny();
     for (auto rule = std::ranges::upper_bound(denials, path, TreeOrder(), &PathRule::path);
          rule != denials.end() && is_beneath(rule->path, path); ++rule) {
         std::string reason = concat("it leads to ", rule->path, ": ", rule->origin);
-        if (deed != Deed::take_folder) return refuse_unseen_content(deed, std::move(reason));
-        if (site.exists(rule->path).value_or(true)) return {Kind::forbidden, std::move(reason)};
+        if (operation != Operation::take_folder) return refuse_unseen_content(operation, std::move(reason));
+        if (facts.exists(rule->path).value_or(true)) return {Kind::forbidden, std::move(reason)};
     }
     if (std::ranges::any_of(policy_->tops, [&](const std::string& top) { return is_within(top, path); })) {
         constexpr std::string_view reason = "it is, or leads to, a folder that the policy names";
-        return deed == Deed::put_link ? Ruling{Kind::forbidden, std::string(reason)}
-                                      : Ruling{Kind::only_by_copy, std::string(reason)};
+        return operation == Operation::put_link ? Ruling{Kind::forbidden, std::string(reason)}
+                                                : Ruling{Kind::only_by_copy, std::string(reason)};
     }
-    if (deed != Deed::put_link || root_state_.empty()) return {};
+    if (operation != Operation::put_link || root_state_.empty()) return {};
     // Only a name that a glob singles out: `**` leads through every folder, and links must stay possible.
     const GlobSet::State around = glob_state(parent_of(path));
     const GlobSet::State state = globs_.step(around, base_name(path));
@@ -170,18 +173,18 @@ Ruling Guard::judge_way_to_denial(Deed deed, std::string_view path, const Site& 
             concat("it leads to what a glob denies: ", policy_->globs[globs_.tags(state).back()].origin)};
 }
 
-Ruling Guard::judge_names(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_names(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::vector<std::string_view> names = split(path, '/');
     for (size_t i = 0; i < names.size(); ++i) {
-        Ruling ruling = judge_name(deed, std::span(names).subspan(i), path, site);
+        Ruling ruling = judge_name(operation, std::span(names).subspan(i), path, facts);
         if (ruling.kind != Kind::allowed) return ruling;
     }
     return {};
 }
 
 // For the first of `names`, which are the last of `path`.
-Ruling Guard::judge_name(Deed deed, std::span<const std::string_view> names, std::string_view path,
-                         const Site& site) const {
+Ruling Guard::judge_name(Operation operation, std::span<const std::string_view> names, std::string_view path,
+                         const FileFacts& facts) const {
     // Some file systems ignore case.
     const std::string name = ascii_lower(names.front());
     const std::string_view here = up_to(path, names.front());
@@ -195,18 +198,20 @@ Ruling Guard::judge_name(Deed deed, std::span<const std::string_view> names, std
         const bool is_whole =
             !has_second || (names.size() > 1 && name_matches(pattern.second, ascii_lower(names[1])));
         const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
-        if ((!is_whole && names.size() > 1) || (!is_at_top && (takes_away(deed) || site.is_own(holder))))
+        if ((!is_whole && names.size() > 1) ||
+            (!is_at_top && (takes_away(operation) || facts.is_own(holder))))
             continue;
 
-        const bool holds_none = !is_whole && deed == Deed::take_folder && !contains(pattern.second, '*') &&
-                                site.exists(join_path(here, pattern.second)) == false;
+        const bool holds_none = !is_whole && operation == Operation::take_folder &&
+                                !contains(pattern.second, '*') &&
+                                facts.exists(join_path(here, pattern.second)) == false;
         if (holds_none) continue;
 
         std::string rule =
             concat(pattern.entry->pattern, " is a protected name, which ", pattern.entry->tool, " obeys");
-        if (is_whole || (deed == Deed::take_folder && !site.is_own(here)))
+        if (is_whole || (operation == Operation::take_folder && !facts.is_own(here)))
             return {Kind::forbidden, std::move(rule)};
-        return refuse_unseen_content(deed, std::move(rule));
+        return refuse_unseen_content(operation, std::move(rule));
     }
     return {};
 }

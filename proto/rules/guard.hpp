@@ -2,17 +2,17 @@
 // `cordon explain` prints them.
 #pragma once
 
-#include "proto/wire/broker_policy.hpp"
 #include "proto/rules/glob.hpp"
+#include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
 
 // What is to happen to a name.
-enum class Deed : uint8_t {
-    write,        // to the file that is there, or giving it another name
-    set_details,  // mode, owner, times, extended attributes
-    try_mode,     // only the owner's right to execute, as git init does to learn whether modes work
-    create,       // an empty file, a FIFO or a socket
+enum class Operation : uint8_t {
+    write,           // to the file that is there, or giving it another name
+    set_attributes,  // mode, owner, times, extended attributes
+    probe_mode,      // only the owner's right to execute, as git init does to learn whether modes work
+    create,          // an empty file, a FIFO or a socket
     make_folder,
     put_file,    // by renaming or linking, so with its content
     put_link,    // a symbolic one, however it gets there
@@ -35,7 +35,7 @@ struct GitTargets {
 enum class Search : uint8_t { near, everywhere };
 
 // The facts that a ruling may depend on.
-class Site {
+class FileFacts {
 public:
     // Made in this sandbox.
     virtual bool is_own(std::string_view folder) const = 0;
@@ -53,7 +53,7 @@ public:
     virtual bool is_empty(std::string_view folder) const = 0;
 
 protected:
-    ~Site() = default;
+    ~FileFacts() = default;
 };
 
 struct Ruling {
@@ -75,8 +75,8 @@ struct Ruling {
 };
 
 // Through a link or a whole folder, names could appear beneath that nobody has judged.
-Ruling refuse_unseen_content(Deed deed, std::string rule);
-bool takes_away(Deed deed);
+Ruling refuse_unseen_content(Operation operation, std::string rule);
+bool takes_away(Operation operation);
 
 inline constexpr std::string_view hidden_home = "the home folder is hidden";
 inline constexpr std::string_view built_in_protection = "built-in protection";
@@ -87,7 +87,7 @@ public:
     // The policy must outlive it.
     explicit Guard(const BrokerPolicy& policy);
 
-    Ruling judge(Deed deed, std::string_view path, const Site& site) const;
+    Ruling judge(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_reading(std::string_view path) const;
     // For a socket that was not made inside.
     Ruling judge_socket(std::string_view path) const;
@@ -100,9 +100,9 @@ public:
     bool has_globs_beneath(std::string_view folder) const;
     const GlobRule* matching_glob(std::string_view path, bool for_reading) const;
     // Doubt must count as yes for what is forbidden there, and as no for a check that is skipped.
-    static bool is_git_folder(std::string_view folder, const Site& site, bool in_doubt = true);
+    static bool is_git_folder(std::string_view folder, const FileFacts& facts, bool in_doubt = true);
     // What it is called in the git folder that it lies in, if git itself reads or writes there.
-    static std::optional<std::string_view> name_in_git_folder(std::string_view path, const Site& site);
+    static std::optional<std::string_view> name_in_git_folder(std::string_view path, const FileFacts& facts);
 
 private:
     struct NamePattern {
@@ -111,22 +111,22 @@ private:
         std::string_view start, end;     // of `first`, without wildcards
     };
 
-    Ruling judge_name(Deed deed, std::span<const std::string_view> names, std::string_view path,
-                      const Site& site) const;
+    Ruling judge_name(Operation operation, std::span<const std::string_view> names, std::string_view path,
+                      const FileFacts& facts) const;
     bool is_private(const Decision& decision) const;
     GlobSet::State glob_state(std::string_view path) const;
-    Ruling judge_way_to_denial(Deed deed, std::string_view path, const Site& site) const;
-    Ruling judge_names(Deed deed, std::string_view path, const Site& site) const;
-    Ruling judge_git(Deed deed, std::string_view path, const Site& site) const;
-    Ruling judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const;
-    Ruling judge_what_folder_obeys(Deed deed, std::string_view path, std::string_view folder,
-                                   const Site& site) const;
-    Ruling judge_git_settings(Deed deed, std::string_view folder, const Site& site) const;
-    Ruling judge_git_pointer(Deed deed, std::string_view path, const Site& site) const;
-    Ruling judge_worktree_entry(Deed deed, std::string_view path, const Site& site) const;
-    static Ruling judge_git_state(Deed deed, std::string_view path, const Site& site);
-    Ruling judge_loss_of_worktree(std::string_view path, const Site& site) const;
-    std::vector<RelativeHooks> relative_hooks(const Site& site) const;
+    Ruling judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_names(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_git(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_what_git_obeys(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_what_folder_obeys(Operation operation, std::string_view path, std::string_view folder,
+                                   const FileFacts& facts) const;
+    Ruling judge_git_settings(Operation operation, std::string_view folder, const FileFacts& facts) const;
+    Ruling judge_git_pointer(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_worktree_entry(Operation operation, std::string_view path, const FileFacts& facts) const;
+    static Ruling judge_git_state(Operation operation, std::string_view path, const FileFacts& facts);
+    Ruling judge_loss_of_worktree(std::string_view path, const FileFacts& facts) const;
+    std::vector<RelativeHooks> relative_hooks(const FileFacts& facts) const;
 
     const BrokerPolicy* policy_;
     std::array<std::vector<NamePattern>, 2> patterns_;  // for names without a leading dot, and with

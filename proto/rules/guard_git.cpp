@@ -19,8 +19,8 @@ bool is_named(std::string_view path, std::string_view lower_name) {
 }
 
 // A submodule's folder is no git folder yet when git tries a link in it.
-bool would_be_followed(std::string_view link, const Site& site) {
-    const std::optional<std::string_view> name = Guard::name_in_git_folder(link, site);
+bool would_be_followed(std::string_view link, const FileFacts& facts) {
+    const std::optional<std::string_view> name = Guard::name_in_git_folder(link, facts);
     return name && (!name->starts_with("modules/") || is_gits_own(base_name(link)));
 }
 
@@ -29,133 +29,138 @@ Ruling forbid(std::string_view rule) {
 }
 
 // `beneath` is what follows the hooks folder.
-Ruling judge_hook(Deed deed, std::string_view beneath) {
+Ruling judge_hook(Operation operation, std::string_view beneath) {
     constexpr std::string_view rule = "git would run it as a hook";
-    if (takes_away(deed)) return {};
-    if (beneath.empty() && deed == Deed::put_folder) return {Kind::only_by_copy, std::string(rule)};
-    const bool is_harmless = beneath.empty() ? deed == Deed::make_folder || deed == Deed::set_details
-                                             : beneath.ends_with(".sample") && !contains(beneath, '/');
+    if (takes_away(operation)) return {};
+    if (beneath.empty() && operation == Operation::put_folder) return {Kind::only_by_copy, std::string(rule)};
+    const bool is_harmless =
+        beneath.empty() ? operation == Operation::make_folder || operation == Operation::set_attributes
+                        : beneath.ends_with(".sample") && !contains(beneath, '/');
     return is_harmless ? Ruling() : forbid(rule);
 }
 
-Ruling judge_obeyed(Deed deed, std::string_view changed, std::string_view named) {
+Ruling judge_obeyed(Operation operation, std::string_view changed, std::string_view named) {
     if (is_within(changed, named)) return forbid(obeyed);
-    return is_beneath(named, changed) ? refuse_unseen_content(deed, std::string(obeyed)) : Ruling();
+    return is_beneath(named, changed) ? refuse_unseen_content(operation, std::string(obeyed)) : Ruling();
 }
 
 // A link or a pointer there could lead the user's fetch to a repository that the command cannot read.
-Ruling judge_way_to_remote(Deed deed, std::string_view changed, const std::string& remote) {
+Ruling judge_way_to_remote(Operation operation, std::string_view changed, const std::string& remote) {
     constexpr std::string_view rule = "git's settings name it, or what it leads to, as a remote";
-    if (deed == Deed::make_folder || deed == Deed::set_details) return {};
-    if (is_beneath(remote, changed)) return refuse_unseen_content(deed, std::string(rule));
+    if (operation == Operation::make_folder || operation == Operation::set_attributes) return {};
+    if (is_beneath(remote, changed)) return refuse_unseen_content(operation, std::string(rule));
     if (is_named(changed, ".git") && changed != remote) changed = parent_of(changed);
     // git also tries the name with .git added.
     if (!changed.starts_with(remote) ||
         (changed != remote && ascii_lower(changed.substr(remote.size())) != ".git"))
         return {};
-    return deed == Deed::put_folder ? Ruling{Kind::only_by_copy, std::string(rule)} : forbid(rule);
+    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, std::string(rule)} : forbid(rule);
 }
 
-bool lists_worktrees(std::string_view folder, const Site& site) {
-    return is_named(folder, "worktrees") && Guard::is_git_folder(parent_of(folder), site);
+bool lists_worktrees(std::string_view folder, const FileFacts& facts) {
+    return is_named(folder, "worktrees") && Guard::is_git_folder(parent_of(folder), facts);
 }
 
 // A folder with HEAD and commondir serves git as a worktree's entry, wherever it is.
-bool holds_git_state(std::string_view folder, const Site& site) {
+bool holds_git_state(std::string_view folder, const FileFacts& facts) {
     const auto has = [&](std::string_view name) {
-        return site.exists(join_path(folder, name)).value_or(true);
+        return facts.exists(join_path(folder, name)).value_or(true);
     };
-    return Guard::is_git_folder(folder, site) || lists_worktrees(parent_of(folder), site) ||
+    return Guard::is_git_folder(folder, facts) || lists_worktrees(parent_of(folder), facts) ||
            (has("HEAD") && has("commondir"));
 }
 
-Ruling judge_checked_file(Deed deed, std::string_view path, const Site& site) {
+Ruling judge_checked_file(Operation operation, std::string_view path, const FileFacts& facts) {
     const GitFile kind = git_file_named(path);
     const std::string_view folder = parent_of(path);
     const bool is_checked =
         is_interrupted_work(kind)
-            ? holds_git_state(parent_of(folder), site)
-            : (kind == GitFile::index || kind == GitFile::conflict_list) && holds_git_state(folder, site);
+            ? holds_git_state(parent_of(folder), facts)
+            : (kind == GitFile::index || kind == GitFile::conflict_list) && holds_git_state(folder, facts);
     if (!is_checked) return {};
-    if ((kind == GitFile::rebase_steps || kind == GitFile::index) && deed != Deed::put_file)
+    if ((kind == GitFile::rebase_steps || kind == GitFile::index) && operation != Operation::put_file)
         return {Kind::edited_aside};
-    return deed == Deed::write ? forbid("git obeys it when you continue") : Ruling{Kind::if_harmless};
+    return operation == Operation::write ? forbid("git obeys it when you continue")
+                                         : Ruling{Kind::if_harmless};
 }
 
 // Whether a relative hooksPath would name something that is already in `folder`, were it a repository.
-bool has_waiting_hooks(std::string_view folder, const RelativeHooks& hooks, const Site& site) {
-    return site.exists(join_path(folder, split(hooks.path, '/').front())).value_or(true);
+bool has_waiting_hooks(std::string_view folder, const RelativeHooks& hooks, const FileFacts& facts) {
+    return facts.exists(join_path(folder, split(hooks.path, '/').front())).value_or(true);
 }
 
-Ruling judge_hook_in_worktree(Deed deed, std::string_view path, std::string_view folder,
-                              const RelativeHooks& hooks, const Site& site) {
+Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::string_view folder,
+                              const RelativeHooks& hooks, const FileFacts& facts) {
     const std::string target = join_path(folder, hooks.path);
     if (!is_within(path, target) && !is_within(target, path)) return {};
-    const bool is_repository = hooks.is_global && (site.exists(join_path(folder, ".git")).value_or(true) ||
-                                                   Guard::is_git_folder(folder, site));
-    if (!is_repository && !site.has_git_pointer(folder)) return {};
-    if (deed == Deed::make_folder || (deed == Deed::set_details && site.is_own(path))) return {};
-    if (!is_beneath(path, target)) return refuse_unseen_content(deed, std::string(obeyed));
+    const bool is_repository = hooks.is_global && (facts.exists(join_path(folder, ".git")).value_or(true) ||
+                                                   Guard::is_git_folder(folder, facts));
+    if (!is_repository && !facts.has_git_pointer(folder)) return {};
+    if (operation == Operation::make_folder || (operation == Operation::set_attributes && facts.is_own(path)))
+        return {};
+    if (!is_beneath(path, target)) return refuse_unseen_content(operation, std::string(obeyed));
     std::string model = join_path(hooks.tree, relative_to(path, folder));
-    return deed == Deed::create && site.exists(model) == true ? Ruling{Kind::if_same, std::move(model)}
-                                                              : forbid(obeyed);
+    return operation == Operation::create && facts.exists(model) == true
+               ? Ruling{Kind::if_same, std::move(model)}
+               : forbid(obeyed);
 }
 
 }  // namespace
 
 // Not HEAD, which a folder that `commondir` names can do without.
-bool Guard::is_git_folder(std::string_view folder, const Site& site, bool in_doubt) {
+bool Guard::is_git_folder(std::string_view folder, const FileFacts& facts, bool in_doubt) {
     const auto has = [&](std::string_view name) {
-        return site.exists(join_path(folder, name)).value_or(in_doubt);
+        return facts.exists(join_path(folder, name)).value_or(in_doubt);
     };
     return is_named(folder, ".git") || (has("objects") && has("refs"));
 }
 
-std::optional<std::string_view> Guard::name_in_git_folder(std::string_view path, const Site& site) {
+std::optional<std::string_view> Guard::name_in_git_folder(std::string_view path, const FileFacts& facts) {
     for (std::string_view folder = parent_of(path); folder != "/"; folder = parent_of(folder)) {
         const std::string_view name = relative_to(path, folder);
-        if (is_gits_own(name) && holds_git_state(folder, site)) return name;
+        if (is_gits_own(name) && holds_git_state(folder, facts)) return name;
     }
     return std::nullopt;
 }
 
-std::vector<RelativeHooks> Guard::relative_hooks(const Site& site) const {
+std::vector<RelativeHooks> Guard::relative_hooks(const FileFacts& facts) const {
     std::vector<RelativeHooks> all = policy_->relative_hooks;
-    std::ranges::copy(site.git_targets(Search::near, *policy_).relative_hooks, std::back_inserter(all));
+    std::ranges::copy(facts.git_targets(Search::near, *policy_).relative_hooks, std::back_inserter(all));
     return all;
 }
 
 // The top repositories' are among the policy's denials. Here are other repositories', and any one's in its
 // worktrees.
-Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_what_git_obeys(Operation operation, std::string_view path, const FileFacts& facts) const {
     const auto is_nested = [&](std::string_view folder) {
         return std::ranges::any_of(policy_->tops,
                                    [&](const std::string& top) { return is_beneath(folder, top); });
     };
-    if (takes_away(deed) || !is_nested(path)) return {};
+    if (takes_away(operation) || !is_nested(path)) return {};
     // Such a name is rare enough to be worth a search of the whole tree.
     const std::string_view name = base_name(path);
-    const bool is_likely =
-        deed != Deed::make_folder && (is_hook_name(name) || name.find("gitconfig") != std::string_view::npos);
-    const GitTargets& found = site.git_targets(is_likely ? Search::everywhere : Search::near, *policy_);
+    const bool is_likely = operation != Operation::make_folder &&
+                           (is_hook_name(name) || name.find("gitconfig") != std::string_view::npos);
+    const GitTargets& found = facts.git_targets(is_likely ? Search::everywhere : Search::near, *policy_);
     for (const std::string& target : found.obeyed) {
-        if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
+        if (Ruling ruling = judge_obeyed(operation, path, target); ruling.kind != Kind::allowed)
+            return ruling;
     }
     for (const std::string& file : found.conflicted) {
         Ruling ruling =
-            is_within(file, path) ? refuse_unseen_content(deed, "git rerere would follow it") : Ruling();
+            is_within(file, path) ? refuse_unseen_content(operation, "git rerere would follow it") : Ruling();
         if (ruling.kind != Kind::allowed) return ruling;
     }
     for (const std::string& remote : found.local_remotes) {
-        Ruling ruling = policy_->allow_git_config ? Ruling() : judge_way_to_remote(deed, path, remote);
+        Ruling ruling = policy_->allow_git_config ? Ruling() : judge_way_to_remote(operation, path, remote);
         if (ruling.kind != Kind::allowed) return ruling;
     }
-    const std::vector<RelativeHooks> relative = relative_hooks(site);
+    const std::vector<RelativeHooks> relative = relative_hooks(facts);
     for (std::string_view folder = parent_of(path); is_nested(folder); folder = parent_of(folder)) {
-        Ruling ruling = judge_what_folder_obeys(deed, path, folder, site);
+        Ruling ruling = judge_what_folder_obeys(operation, path, folder, facts);
         for (auto hooks = relative.begin(); hooks != relative.end() && ruling.kind == Kind::allowed;
              ++hooks) {
-            ruling = judge_hook_in_worktree(deed, path, folder, *hooks, site);
+            ruling = judge_hook_in_worktree(operation, path, folder, *hooks, facts);
         }
         if (ruling.kind != Kind::allowed) return ruling;
     }
@@ -163,130 +168,136 @@ Ruling Guard::judge_what_git_obeys(Deed deed, std::string_view path, const Site&
 }
 
 // This needs no search, and so holds at any depth.
-Ruling Guard::judge_what_folder_obeys(Deed deed, std::string_view path, std::string_view folder,
-                                      const Site& site) const {
-    for (const std::string& target : site.obeyed_by_git(folder, *policy_)) {
+Ruling Guard::judge_what_folder_obeys(Operation operation, std::string_view path, std::string_view folder,
+                                      const FileFacts& facts) const {
+    for (const std::string& target : facts.obeyed_by_git(folder, *policy_)) {
         // Where the settings cannot be read, the folders on the way to them must still be able to open up.
-        if (target == folder && deed == Deed::set_details) continue;
-        if (Ruling ruling = judge_obeyed(deed, path, target); ruling.kind != Kind::allowed) return ruling;
+        if (target == folder && operation == Operation::set_attributes) continue;
+        if (Ruling ruling = judge_obeyed(operation, path, target); ruling.kind != Kind::allowed)
+            return ruling;
     }
     return {};
 }
 
 // Without its entry a worktree loses its index, and git prunes the entry of one that it cannot find.
-Ruling Guard::judge_loss_of_worktree(std::string_view path, const Site& site) const {
+Ruling Guard::judge_loss_of_worktree(std::string_view path, const FileFacts& facts) const {
     for (std::string_view entry = path; entry != "/" && !path.ends_with(".lock"); entry = parent_of(entry)) {
-        if (!lists_worktrees(parent_of(entry), site)) continue;
-        const std::string pointer = site.work_tree_of(entry);
+        if (!lists_worktrees(parent_of(entry), facts)) continue;
+        const std::string pointer = facts.work_tree_of(entry);
         const Decision decision = policy_->rules.decide(pointer);
-        if (pointer.empty() || decision.read || site.is_own(entry) ||
+        if (pointer.empty() || decision.read || facts.is_own(entry) ||
             contains(policy_->abandoned_worktrees, entry))
             continue;
         // Only a top repository's were looked for on the host.
         const bool may_be_earlier_runs =
             is_private(decision) && !contains(policy_->tops, parent_of(parent_of(entry)));
-        if (policy_->own_mounts ? !may_be_earlier_runs : site.exists(pointer).value_or(true)) {
+        if (policy_->own_mounts ? !may_be_earlier_runs : facts.exists(pointer).value_or(true)) {
             return forbid(concat("it belongs to the worktree ", parent_of(pointer), ", which is hidden"));
         }
     }
     return {};
 }
 
-Ruling Guard::judge_git_state(Deed deed, std::string_view path, const Site& site) {
-    if (deed == Deed::make_folder) return {};
-    if (deed == Deed::put_link && would_be_followed(path, site)) {
+Ruling Guard::judge_git_state(Operation operation, std::string_view path, const FileFacts& facts) {
+    if (operation == Operation::make_folder) return {};
+    if (operation == Operation::put_link && would_be_followed(path, facts)) {
         return forbid("git would read or write through a link in its own folder");
     }
     const std::string_view folder = parent_of(path);
     const std::string_view above = parent_of(folder);
-    if ((is_named(folder, "remotes") || is_named(folder, "branches")) && is_git_folder(above, site)) {
+    if ((is_named(folder, "remotes") || is_named(folder, "branches")) && is_git_folder(above, facts)) {
         return forbid("git would take it for a remote");
     }
     const std::string_view other_half = is_named(path, "commondir") ? "HEAD"
                                         : base_name(path) == "HEAD" ? "commondir"
                                                                     : "";
-    if (!other_half.empty() && deed != Deed::put_folder && !lists_worktrees(above, site) &&
-        site.exists(join_path(folder, other_half)).value_or(true)) {
+    if (!other_half.empty() && operation != Operation::put_folder && !lists_worktrees(above, facts) &&
+        facts.exists(join_path(folder, other_half)).value_or(true)) {
         return forbid(no_redirect);
     }
-    return deed == Deed::put_folder ? Ruling() : judge_checked_file(deed, path, site);
+    return operation == Operation::put_folder ? Ruling() : judge_checked_file(operation, path, facts);
 }
 
-Ruling Guard::judge_git(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFacts& facts) const {
     for (std::string_view at = path; at != "/"; at = parent_of(at)) {
-        if (!is_named(at, "hooks") || !is_git_folder(parent_of(at), site)) continue;
-        Ruling ruling = judge_hook(deed, relative_to(path, at));
+        if (!is_named(at, "hooks") || !is_git_folder(parent_of(at), facts)) continue;
+        Ruling ruling = judge_hook(operation, relative_to(path, at));
         if (ruling.kind == Kind::allowed) continue;
         if (!is_named(parent_of(at), ".git")) ruling.rule += ", as objects and refs are beside its folder";
         return ruling;
     }
-    if (Ruling ruling = judge_what_git_obeys(deed, path, site); ruling.kind != Kind::allowed) return ruling;
-    const std::string_view folder = parent_of(path);
-    if (Ruling ruling = takes_away(deed) ? judge_loss_of_worktree(path, site) : Ruling(); ruling.denies())
+    if (Ruling ruling = judge_what_git_obeys(operation, path, facts); ruling.kind != Kind::allowed)
         return ruling;
-    if (is_named(path, ".git")) return judge_git_pointer(deed, path, site);
-    if (is_named(path, "config.worktree") || (is_named(path, "config") && is_git_folder(folder, site))) {
-        return judge_git_settings(deed, folder, site);
+    const std::string_view folder = parent_of(path);
+    if (Ruling ruling = takes_away(operation) ? judge_loss_of_worktree(path, facts) : Ruling();
+        ruling.denies())
+        return ruling;
+    if (is_named(path, ".git")) return judge_git_pointer(operation, path, facts);
+    if (is_named(path, "config.worktree") || (is_named(path, "config") && is_git_folder(folder, facts))) {
+        return judge_git_settings(operation, folder, facts);
     }
-    if (takes_away(deed) || deed == Deed::set_details) return {};
-    if (is_named(path, "commondir") && is_git_folder(folder, site)) return forbid(no_redirect);
-    if (Ruling ruling = judge_worktree_entry(deed, path, site); ruling.kind != Kind::allowed) return ruling;
-    if (Ruling ruling = judge_git_state(deed, path, site); ruling.kind != Kind::allowed) return ruling;
-    const bool may_complete = deed != Deed::write && (is_named(path, "objects") || is_named(path, "refs"));
-    return may_complete && !is_git_folder(folder, site, false) ? Ruling{Kind::if_safe_for_git} : Ruling();
+    if (takes_away(operation) || operation == Operation::set_attributes) return {};
+    if (is_named(path, "commondir") && is_git_folder(folder, facts)) return forbid(no_redirect);
+    if (Ruling ruling = judge_worktree_entry(operation, path, facts); ruling.kind != Kind::allowed)
+        return ruling;
+    if (Ruling ruling = judge_git_state(operation, path, facts); ruling.kind != Kind::allowed) return ruling;
+    const bool may_complete =
+        operation != Operation::write && (is_named(path, "objects") || is_named(path, "refs"));
+    return may_complete && !is_git_folder(folder, facts, false) ? Ruling{Kind::if_safe_for_git} : Ruling();
 }
 
-Ruling Guard::judge_git_settings(Deed deed, std::string_view folder, const Site& site) const {
+Ruling Guard::judge_git_settings(Operation operation, std::string_view folder, const FileFacts& facts) const {
     if (policy_->allow_git_config) return {};
-    if (deed == Deed::put_file) return {Kind::if_harmless};
+    if (operation == Operation::put_file) return {Kind::if_harmless};
     // So that its remotes are still known if it is being moved by copying, and comes back.
-    if (takes_away(deed)) site.git_targets(Search::near, *policy_);
-    const bool is_own = site.is_own(folder);
-    if (is_own && deed == Deed::create) return {Kind::if_harmless};
+    if (takes_away(operation)) facts.git_targets(Search::near, *policy_);
+    const bool is_own = facts.is_own(folder);
+    if (is_own && operation == Operation::create) return {Kind::if_harmless};
     const bool is_at_top = contains(policy_->tops, folder) ||
                            (is_named(folder, ".git") && contains(policy_->tops, parent_of(folder)));
-    if (takes_away(deed) ? is_own || !is_at_top : is_own && deed == Deed::set_details) return {};
+    if (takes_away(operation) ? is_own || !is_at_top : is_own && operation == Operation::set_attributes)
+        return {};
     return forbid("git's settings change only as git config changes them, in harmless keys");
 }
 
-Ruling Guard::judge_git_pointer(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::string_view folder = parent_of(path);
     const bool is_at_top = contains(policy_->tops, folder);
-    if (deed == Deed::take_folder && !site.obeyed_by_git(folder, *policy_).empty()) {
+    if (operation == Operation::take_folder && !facts.obeyed_by_git(folder, *policy_).empty()) {
         return forbid("what its settings name would be unguarded meanwhile");
     }
-    if (takes_away(deed)) {
-        return is_at_top && !site.is_own(path) ? forbid("it is the workspace's repository") : Ruling();
+    if (takes_away(operation)) {
+        return is_at_top && !facts.is_own(path) ? forbid("it is the workspace's repository") : Ruling();
     }
-    if (deed == Deed::set_details) return {};
-    const bool is_pointer = deed != Deed::make_folder && deed != Deed::put_folder;
+    if (operation == Operation::set_attributes) return {};
+    const bool is_pointer = operation != Operation::make_folder && operation != Operation::put_folder;
     const auto is_waiting = [&](const RelativeHooks& hooks) {
-        return (is_pointer || hooks.is_global) && has_waiting_hooks(folder, hooks, site);
+        return (is_pointer || hooks.is_global) && has_waiting_hooks(folder, hooks, facts);
     };
-    if (!is_at_top && std::ranges::any_of(relative_hooks(site), is_waiting)) {
+    if (!is_at_top && std::ranges::any_of(relative_hooks(facts), is_waiting)) {
         return forbid("core.hooksPath would make hooks of files that are already there");
     }
-    if (!is_pointer) return deed == Deed::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
+    if (!is_pointer) return operation == Operation::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
     if (is_at_top) return forbid(no_redirect);
     // A new worktree, or a submodule's empty folder.
-    return site.is_own(folder) || site.is_empty(folder) ? Ruling() : forbid(no_redirect);
+    return facts.is_own(folder) || facts.is_empty(folder) ? Ruling() : forbid(no_redirect);
 }
 
-Ruling Guard::judge_worktree_entry(Deed deed, std::string_view path, const Site& site) const {
+Ruling Guard::judge_worktree_entry(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::string_view folder = parent_of(path);
-    if (lists_worktrees(path, site) || lists_worktrees(folder, site)) {
-        if (deed == Deed::put_folder) return {Kind::only_by_copy, std::string(no_redirect)};
-        return deed == Deed::put_link ? forbid(no_redirect) : Ruling();
+    if (lists_worktrees(path, facts) || lists_worktrees(folder, facts)) {
+        if (operation == Operation::put_folder) return {Kind::only_by_copy, std::string(no_redirect)};
+        return operation == Operation::put_link ? forbid(no_redirect) : Ruling();
     }
-    if (!lists_worktrees(parent_of(folder), site)) return {};
+    if (!lists_worktrees(parent_of(folder), facts)) return {};
     if (is_named(path, "commondir")) {
-        return deed == Deed::create ? Ruling{Kind::fixed_content} : forbid(no_redirect);
+        return operation == Operation::create ? Ruling{Kind::fixed_content} : forbid(no_redirect);
     }
-    if (!is_named(path, "gitdir") || site.is_own(folder)) return {};
+    if (!is_named(path, "gitdir") || facts.is_own(folder)) return {};
     // `git worktree move` renames the folder first, and the entry would be pruned if it could not follow.
-    const std::string pointer = site.work_tree_of(folder);
+    const std::string pointer = facts.work_tree_of(folder);
     const bool has_moved =
-        !pointer.empty() && policy_->rules.decide(pointer).write && site.exists(pointer) == false;
+        !pointer.empty() && policy_->rules.decide(pointer).write && facts.exists(pointer) == false;
     return has_moved ? Ruling() : forbid(no_redirect);
 }
 

@@ -2,12 +2,12 @@
 #include <fnmatch.h>
 
 #include "orchestrator/policy/commands/blocked_pattern.hpp"
-#include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/policy/commands/shell/plain_words.hpp"
+#include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/tokens/bounds.hpp"
 #include "orchestrator/tools/canonical_json.hpp"
 #include "orchestrator/tools/manifest.hpp"
-#include "orchestrator/tokens/bounds.hpp"
 #include "proto/rules/git/address.hpp"
 #include "proto/rules/git/files.hpp"
 #include "proto/rules/git/index.hpp"
@@ -20,7 +20,7 @@
 namespace cordon::fuzz {
 namespace {
 
-Caller nobody() {
+UserContext nobody() {
     return {.workspace = "/nonexistent/project", .home = "/nonexistent", .reads_files = false};
 }
 

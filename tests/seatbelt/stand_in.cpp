@@ -8,7 +8,7 @@
 namespace cordon::seatbelt {
 
 SystemPrograms system_programs() {
-    const std::string folder = Caller::of_this_process().home + "/../system";
+    const std::string folder = UserContext::of_this_process().home + "/../system";
     return {folder + "/sandbox-exec", folder + "/log"};
 }
 

@@ -10,8 +10,8 @@
 #include <stdexcept>
 
 #include "orchestrator/backends/seatbelt/sbpl.hpp"
-#include "proto/rules/paths.hpp"
 #include "proto/base/text.hpp"
+#include "proto/rules/paths.hpp"
 
 class Sbpl {
 public:

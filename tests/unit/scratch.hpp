@@ -11,7 +11,7 @@
 
 struct Scratch {
     std::string home = (std::filesystem::canonical(std::filesystem::temp_directory_path()) / "cordon-XXXXXX");
-    cordon::Caller caller;
+    cordon::UserContext caller;
 
     Scratch() {
         REQUIRE(::mkdtemp(home.data()) != nullptr);

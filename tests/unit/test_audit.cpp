@@ -9,10 +9,10 @@
 #include <functional>
 #include <thread>
 
-#include "orchestrator/policy/resolve/files.hpp"
-#include "orchestrator/support/failure.hpp"
 #include "orchestrator/audit/files.hpp"
 #include "orchestrator/audit/line.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/support/failure.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cordon;
@@ -114,7 +114,7 @@ TEST_CASE("the log is private, also behind the user's links") {
 
 TEST_CASE("a link in place of the folder must lead to a private one") {
     const Home home;
-    const Caller caller{"/", "", {{"XDG_STATE_HOME", home.path}}};
+    const UserContext caller{"/", "", {{"XDG_STATE_HOME", home.path}}};
     const std::string target = home.path + "/target";
     fs::create_directory(target);
     fs::create_symlink(target, home.path + "/cordon");

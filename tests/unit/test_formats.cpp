@@ -1,5 +1,5 @@
-#include "orchestrator/policy/resolve/helper_form.hpp"
 #include "orchestrator/policy/formats/show.hpp"
+#include "orchestrator/policy/resolve/helper_form.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "tests/unit/scratch.hpp"
 

@@ -11,7 +11,7 @@ using Kind = Ruling::Kind;
 namespace {
 
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Catch2 derives from it, and owns it by value
-struct Workspace : Site {
+struct Workspace : FileFacts {
     BrokerPolicy policy;
     GitTargets near, everywhere;
     std::set<std::string, std::less<>> own{"/w/own", "/w/own/.git"};
@@ -49,9 +49,9 @@ struct Workspace : Site {
     bool is_empty(std::string_view folder) const override { return folder == "/w/empty"; }
 
     // Through JSON, as the broker gets it.
-    Kind judge(Deed deed, std::string_view path) const {
+    Kind judge(Operation operation, std::string_view path) const {
         const BrokerPolicy received = *parse_broker_policy(to_text(to_json(policy)));
-        return Guard(received).judge(deed, path, *this).kind;
+        return Guard(received).judge(operation, path, *this).kind;
     }
 };
 
@@ -60,85 +60,85 @@ struct Workspace : Site {
 TEST_CASE_METHOD(Workspace, "a protected name is judged by the folder that holds it") {
     for (const char* path :
          {"/w/.mcp.json", "/w/x/y/z/.bashrc", "/w/.VSCode/a/b", "/w/x/.claude/settings.local.json"}) {
-        CHECK(judge(Deed::create, path) == Kind::forbidden);
+        CHECK(judge(Operation::create, path) == Kind::forbidden);
     }
     for (const char* path : {"/w/own/.mcp.json", "/w/own/.vscode/a", "/w/.claude/notes", "/w/mcp.json",
                              "/c/x/.vscode", "/tmp/.bashrc"}) {
-        CHECK(judge(Deed::create, path) == Kind::allowed);
+        CHECK(judge(Operation::create, path) == Kind::allowed);
     }
-    CHECK(judge(Deed::remove, "/w/.vscode/a") == Kind::forbidden);
-    CHECK(judge(Deed::remove, "/w/x/.vscode/a") == Kind::allowed);
-    CHECK(judge(Deed::create, "/usr/x") == Kind::unlisted);
+    CHECK(judge(Operation::remove, "/w/.vscode/a") == Kind::forbidden);
+    CHECK(judge(Operation::remove, "/w/x/.vscode/a") == Kind::allowed);
+    CHECK(judge(Operation::create, "/usr/x") == Kind::unlisted);
 }
 
 TEST_CASE_METHOD(Workspace, "nothing unseen can be put on the way to a denial") {
     for (const char* path : {"/w/.claude", "/w/b"}) {
-        CHECK(judge(Deed::make_folder, path) == Kind::allowed);
-        CHECK(judge(Deed::put_link, path) == Kind::forbidden);
-        CHECK(judge(Deed::put_folder, path) == Kind::only_by_copy);
+        CHECK(judge(Operation::make_folder, path) == Kind::allowed);
+        CHECK(judge(Operation::put_link, path) == Kind::forbidden);
+        CHECK(judge(Operation::put_folder, path) == Kind::only_by_copy);
     }
-    CHECK(judge(Deed::take_folder, "/w/a") == Kind::forbidden);
-    CHECK(judge(Deed::take_folder, "/w/b") == Kind::allowed);
+    CHECK(judge(Operation::take_folder, "/w/a") == Kind::forbidden);
+    CHECK(judge(Operation::take_folder, "/w/b") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "globs hold at any depth, and their base is no pattern") {
     policy.globs = {{"/w", "**/*.lock", Access::write, "g"}, {"/w/[x]", "out/*.map", Access::read, "h"}};
-    CHECK(judge(Deed::create, "/w/own/p/q.lock") == Kind::forbidden);
-    CHECK(judge(Deed::remove, "/w/q.lock/inside") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/[x]/out/a.map") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/x/out/a.map") == Kind::allowed);
-    CHECK(judge(Deed::put_link, "/w/[x]/out") == Kind::forbidden);
-    CHECK(judge(Deed::put_link, "/w/[x]/other") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/own/p/q.lock") == Kind::forbidden);
+    CHECK(judge(Operation::remove, "/w/q.lock/inside") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/[x]/out/a.map") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/x/out/a.map") == Kind::allowed);
+    CHECK(judge(Operation::put_link, "/w/[x]/out") == Kind::forbidden);
+    CHECK(judge(Operation::put_link, "/w/[x]/other") == Kind::allowed);
     CHECK(Guard(policy).judge_reading("/w/[x]/out/a.map").denies());
     CHECK_FALSE(Guard(policy).judge_reading("/w/q.lock").denies());
 }
 
 TEST_CASE_METHOD(Workspace, "every git folder is kept harmless, new or old") {
     for (const std::string folder : {"/w/.git", "/w/own/.git", "/w/bare", "/c/.git"}) {
-        CHECK(judge(Deed::create, folder + "/hooks/pre-commit") == Kind::forbidden);
-        CHECK(judge(Deed::create, folder + "/hooks/pre-commit.sample") == Kind::allowed);
-        CHECK(judge(Deed::put_link, folder + "/hooks") == Kind::forbidden);
-        CHECK(judge(Deed::write, folder + "/config") == Kind::forbidden);
-        CHECK(judge(Deed::put_file, folder + "/config") == Kind::if_harmless);
-        CHECK(judge(Deed::create, folder + "/commondir") == Kind::forbidden);
-        CHECK(judge(Deed::create, folder + "/worktrees/x/commondir") == Kind::fixed_content);
-        CHECK(judge(Deed::create, folder + "/refs/heads/hooks/config") == Kind::allowed);
+        CHECK(judge(Operation::create, folder + "/hooks/pre-commit") == Kind::forbidden);
+        CHECK(judge(Operation::create, folder + "/hooks/pre-commit.sample") == Kind::allowed);
+        CHECK(judge(Operation::put_link, folder + "/hooks") == Kind::forbidden);
+        CHECK(judge(Operation::write, folder + "/config") == Kind::forbidden);
+        CHECK(judge(Operation::put_file, folder + "/config") == Kind::if_harmless);
+        CHECK(judge(Operation::create, folder + "/commondir") == Kind::forbidden);
+        CHECK(judge(Operation::create, folder + "/worktrees/x/commondir") == Kind::fixed_content);
+        CHECK(judge(Operation::create, folder + "/refs/heads/hooks/config") == Kind::allowed);
     }
-    CHECK(judge(Deed::create, "/w/src/hooks/config") == Kind::allowed);
-    CHECK(judge(Deed::make_folder, "/w/src/refs") == Kind::if_safe_for_git);
-    CHECK(judge(Deed::create, "/w/src/.git") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/empty/.git") == Kind::allowed);
-    CHECK(judge(Deed::remove, "/w/.git/config") == Kind::forbidden);
-    CHECK(judge(Deed::remove, "/w/own/.git/config") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/src/hooks/config") == Kind::allowed);
+    CHECK(judge(Operation::make_folder, "/w/src/refs") == Kind::if_safe_for_git);
+    CHECK(judge(Operation::create, "/w/src/.git") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/empty/.git") == Kind::allowed);
+    CHECK(judge(Operation::remove, "/w/.git/config") == Kind::forbidden);
+    CHECK(judge(Operation::remove, "/w/own/.git/config") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace,
                  "a folder that cannot be searched is restricted as a git folder, and checked as none") {
-    CHECK(judge(Deed::create, "/w/closed/hooks/pre-commit") == Kind::forbidden);
-    CHECK(judge(Deed::make_folder, "/w/closed/refs") == Kind::if_safe_for_git);
-    CHECK(judge(Deed::make_folder, "/w/bare/refs") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/closed/hooks/pre-commit") == Kind::forbidden);
+    CHECK(judge(Operation::make_folder, "/w/closed/refs") == Kind::if_safe_for_git);
+    CHECK(judge(Operation::make_folder, "/w/bare/refs") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "a hooksPath is guarded in nested repositories and in worktrees") {
-    CHECK(judge(Deed::create, "/w/nested/tools/git/pre-commit") == Kind::forbidden);
-    CHECK(judge(Deed::put_link, "/w/nested/tools") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/nested/tools/other") == Kind::allowed);
-    CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/nested/tools/git/pre-commit") == Kind::forbidden);
+    CHECK(judge(Operation::put_link, "/w/nested/tools") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/nested/tools/other") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/own/.githooks/pre-commit") == Kind::allowed);
     policy.relative_hooks = {{"/w", ".githooks"}};
-    CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/own/.githooks/pre-commit") == Kind::forbidden);
     present.insert("/w/.githooks/pre-commit");
-    CHECK(judge(Deed::create, "/w/own/.githooks/pre-commit") == Kind::if_same);
-    CHECK(judge(Deed::put_file, "/w/own/.githooks/pre-commit") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/empty/.git") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/own/.githooks/pre-commit") == Kind::if_same);
+    CHECK(judge(Operation::put_file, "/w/own/.githooks/pre-commit") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/empty/.git") == Kind::allowed);
     present.insert("/w/empty/.githooks");
-    CHECK(judge(Deed::create, "/w/empty/.git") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/empty/.git") == Kind::forbidden);
 }
 
 TEST_CASE_METHOD(Workspace, "a top stays one when it is made again") {
-    CHECK(judge(Deed::create, "/w/own/.mcp.json") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/own/.mcp.json") == Kind::allowed);
     policy.tops.emplace_back("/w/own");
-    CHECK(judge(Deed::create, "/w/own/.mcp.json") == Kind::forbidden);
-    CHECK(judge(Deed::put_folder, "/w/own") == Kind::only_by_copy);
+    CHECK(judge(Operation::create, "/w/own/.mcp.json") == Kind::forbidden);
+    CHECK(judge(Operation::put_folder, "/w/own") == Kind::only_by_copy);
 }
 
 TEST_CASE_METHOD(Workspace,
@@ -147,62 +147,62 @@ TEST_CASE_METHOD(Workspace,
         INFO(each.pattern);
         const std::string path = "/w/x/" + replace_all(each.pattern, "*", "a");
         CHECK(each.pattern == ascii_lower(each.pattern));
-        CHECK(mentions(Guard(policy).judge(Deed::create, path, *this).rule,
+        CHECK(mentions(Guard(policy).judge(Operation::create, path, *this).rule,
                        concat("which ", each.tool, " obeys")));
         CHECK(ends_in_protected_name(path));
     }
     for (const char* path :
          {"/w/lefthook.md", "/w/.github/workflows/ci.yml", "/w/.config/other", "/w/AGENTS.md"}) {
-        CHECK(judge(Deed::create, path) == Kind::allowed);
+        CHECK(judge(Operation::create, path) == Kind::allowed);
     }
 }
 
 TEST_CASE_METHOD(Workspace, "a git folder gets no link and no remote of the old kind") {
     for (const char* name :
          {"FETCH_HEAD", "logs/HEAD", "objects/pack", "worktrees/w/index", "rebase-merge"}) {
-        CHECK(judge(Deed::put_link, concat("/w/bare/", name)) == Kind::forbidden);
-        CHECK(judge(Deed::put_link, concat("/w/src/", name)) == Kind::allowed);
+        CHECK(judge(Operation::put_link, concat("/w/bare/", name)) == Kind::forbidden);
+        CHECK(judge(Operation::put_link, concat("/w/src/", name)) == Kind::allowed);
     }
-    CHECK(judge(Deed::put_link, "/w/.git/tAbC123") == Kind::allowed);
-    CHECK(judge(Deed::put_link, "/w/bare/checkout/link") == Kind::allowed);
-    CHECK(judge(Deed::create, "/w/.git/remotes/origin") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/.git/refs/remotes/origin") == Kind::allowed);
+    CHECK(judge(Operation::put_link, "/w/.git/tAbC123") == Kind::allowed);
+    CHECK(judge(Operation::put_link, "/w/bare/checkout/link") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/.git/remotes/origin") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/.git/refs/remotes/origin") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "what interrupted work goes on with is checked, in git's folders alone") {
     for (const std::string folder : {"/w/.git", "/w/.git/worktrees/inner"}) {
-        CHECK(judge(Deed::write, folder + "/rebase-merge/git-rebase-todo") == Kind::edited_aside);
-        CHECK(judge(Deed::put_file, folder + "/rebase-merge/git-rebase-todo") == Kind::if_harmless);
-        CHECK(judge(Deed::create, folder + "/rebase-merge/strategy") == Kind::if_harmless);
-        CHECK(judge(Deed::write, folder + "/sequencer/opts") == Kind::forbidden);
+        CHECK(judge(Operation::write, folder + "/rebase-merge/git-rebase-todo") == Kind::edited_aside);
+        CHECK(judge(Operation::put_file, folder + "/rebase-merge/git-rebase-todo") == Kind::if_harmless);
+        CHECK(judge(Operation::create, folder + "/rebase-merge/strategy") == Kind::if_harmless);
+        CHECK(judge(Operation::write, folder + "/sequencer/opts") == Kind::forbidden);
     }
-    CHECK(judge(Deed::write, "/w/src/sequencer/opts") == Kind::allowed);
+    CHECK(judge(Operation::write, "/w/src/sequencer/opts") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "what another repository's settings name is guarded wherever it lies") {
     near.obeyed = {"/w/shared/hooks"};
     everywhere.obeyed = {"/w/far"};
-    CHECK(judge(Deed::create, "/w/shared/hooks/helper.sh") == Kind::forbidden);
-    CHECK(judge(Deed::put_link, "/w/shared") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/far/pre-commit") == Kind::forbidden);
-    CHECK(judge(Deed::create, "/w/shared/other") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/shared/hooks/helper.sh") == Kind::forbidden);
+    CHECK(judge(Operation::put_link, "/w/shared") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/far/pre-commit") == Kind::forbidden);
+    CHECK(judge(Operation::create, "/w/shared/other") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "a remote in the tree cannot be made to lead elsewhere") {
     near.local_remotes = {"/w/own/r"};
     for (const char* path : {"/w/own", "/w/own/r", "/w/own/r.git", "/w/own/r/.git"}) {
-        CHECK(judge(Deed::put_link, path) == Kind::forbidden);
-        CHECK(judge(Deed::make_folder, path) == Kind::allowed);
+        CHECK(judge(Operation::put_link, path) == Kind::forbidden);
+        CHECK(judge(Operation::make_folder, path) == Kind::allowed);
     }
-    CHECK(judge(Deed::create, "/w/own/r") == Kind::forbidden);
-    CHECK(judge(Deed::put_link, "/w/own/rest") == Kind::allowed);
+    CHECK(judge(Operation::create, "/w/own/r") == Kind::forbidden);
+    CHECK(judge(Operation::put_link, "/w/own/rest") == Kind::allowed);
 }
 
 TEST_CASE_METHOD(Workspace, "the entry of a hidden worktree stays") {
-    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/index") == Kind::forbidden);
-    CHECK(judge(Deed::take_folder, "/w/.git/worktrees/outer") == Kind::forbidden);
-    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/HEAD.lock") == Kind::allowed);
-    CHECK(judge(Deed::remove, "/w/.git/worktrees/inner/index") == Kind::allowed);
+    CHECK(judge(Operation::remove, "/w/.git/worktrees/outer/index") == Kind::forbidden);
+    CHECK(judge(Operation::take_folder, "/w/.git/worktrees/outer") == Kind::forbidden);
+    CHECK(judge(Operation::remove, "/w/.git/worktrees/outer/HEAD.lock") == Kind::allowed);
+    CHECK(judge(Operation::remove, "/w/.git/worktrees/inner/index") == Kind::allowed);
     policy.abandoned_worktrees = {"/w/.git/worktrees/outer"};
-    CHECK(judge(Deed::remove, "/w/.git/worktrees/outer/index") == Kind::allowed);
+    CHECK(judge(Operation::remove, "/w/.git/worktrees/outer/index") == Kind::allowed);
 }

@@ -1,6 +1,6 @@
+#include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/policy/network/certificates.hpp"
 #include "orchestrator/policy/network/clients.hpp"
-#include "orchestrator/policy/formats/formats.hpp"
 #include "orchestrator/policy/network/resolve_network.hpp"
 #include "orchestrator/proxy/inspect/authority.hpp"
 #include "orchestrator/proxy/inspect/injection.hpp"
@@ -31,7 +31,7 @@ http::Head request_of(std::string_view line, std::string_view headers = {}) {
 }
 
 PolicySpec spec_of(std::string_view json) {
-    return load_policy(or_throw(parse_json(json, "test")), "test", Caller());
+    return load_policy(or_throw(parse_json(json, "test")), "test", UserContext());
 }
 
 bool passes(std::string_view network, std::string_view line, std::string_view headers = {}) {

@@ -11,7 +11,7 @@ using namespace cordon;
 namespace {
 
 std::string expanded(const std::string& path) {
-    const Caller caller{"/w[1]", "/h", {{"A", "/a*"}, {"N", "n?"}, {"EMPTY", ""}}};
+    const UserContext caller{"/w[1]", "/h", {{"A", "/a*"}, {"N", "n?"}, {"EMPTY", ""}}};
     const ExpandedPath result = expand_path({path}, caller);
     return result.pattern.empty() ? result.literal : result.base + " | " + result.pattern;
 }

@@ -135,7 +135,7 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
             const std::map<std::string, bool> expected{
                 {"file-read-data", reads},
                 {"process-exec", reads && policy.rules.decide(path).execute},
-                {"file-write-data", !guard.judge(Deed::write, path, NothingOwn()).denies()},
+                {"file-write-data", !guard.judge(Operation::write, path, NothingOwn()).denies()},
                 {"network-outbound", !guard.judge_socket(path).denies()}};
             for (const auto& [operation, verdict] : expected) {
                 if (profile.allows(operation, path) != verdict)
@@ -199,12 +199,13 @@ TEST_CASE("seatbelt: what the broker forbids by name, the profile forbids") {
     for (const std::string& path : paths_beneath("/Users/u/w", names, 3)) {
         // git reads that file only in a git folder.
         if (path.ends_with("config.worktree") && !mentions(ascii_lower(path), "/.git/")) continue;
-        for (const auto& [deed, operation] :
-             {std::pair(Deed::write, "file-write-data"), std::pair(Deed::put_file, "file-write-create"),
-              std::pair(Deed::put_link, "file-write-create"), std::pair(Deed::remove, "file-write-unlink")}) {
-            if (!guard.judge(deed, path, NothingOwn()).denies()) continue;
+        for (const auto& [operation, operation] : {std::pair(Operation::write, "file-write-data"),
+                                                   std::pair(Operation::put_file, "file-write-create"),
+                                                   std::pair(Operation::put_link, "file-write-create"),
+                                                   std::pair(Operation::remove, "file-write-unlink")}) {
+            if (!guard.judge(operation, path, NothingOwn()).denies()) continue;
             ++forbidden;
-            profile.kind_of_file = deed == Deed::put_link ? "SYMLINK" : "REGULAR-FILE";
+            profile.kind_of_file = operation == Operation::put_link ? "SYMLINK" : "REGULAR-FILE";
             if (profile.allows(operation, path)) let_through.push_back(concat(operation, " ", path));
         }
     }

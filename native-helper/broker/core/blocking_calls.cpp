@@ -59,14 +59,14 @@ bool SendTimeout::has_passed() const {
     return end_ && nanoseconds_now() >= *end_;
 }
 
-pid_t step_aside(const Caller& caller, std::vector<int> kept) {
+pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept) {
     Fd process = open_process(caller.status("Tgid"), 0);
     const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
     if (pid > 0) waits.push_back({pid, std::move(process)});
     if (pid != 0) return pid;
     kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
     std::erase(kept, -1);
-    Caller::forget_open_files();
+    CallingThread::forget_open_files();
     close_descriptors_except(kept);
     return 0;
 }
@@ -88,7 +88,7 @@ void forget_ended_waits() {
     std::erase_if(waits, [](const Wait& wait) { return ::kill(wait.child, 0) != 0; });
 }
 
-std::optional<Reply> interruption_of(const Caller& caller) {
+std::optional<Reply> interruption_of(const CallingThread& caller) {
     static bool had_shared_signal = false;
     const uint64_t unblocked = ~caller.status("SigBlk", 16);
     if ((caller.status("SigPnd", 16) & unblocked) != 0 || !caller.is_waiting()) {

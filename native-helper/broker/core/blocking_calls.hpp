@@ -27,7 +27,7 @@ private:
 };
 
 // Like fork. In the child only `kept` and the listener are open.
-pid_t step_aside(const Caller& caller, std::vector<int> kept);
+pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept);
 
 // A child must not go on opening a FIFO for a caller that has been killed.
 void watch_waiting_callers(std::vector<pollfd>& watched);
@@ -36,12 +36,12 @@ void end_abandoned_waits();
 void forget_ended_waits();
 
 // For after an interruption: how the caller's wait should end, if it has a signal to handle or is gone.
-std::optional<Reply> interruption_of(const Caller& caller);
+std::optional<Reply> interruption_of(const CallingThread& caller);
 
 // Has a child answer with what `attempt` returns, trying again for as long as that is EINTR.
 template <typename Attempt>
-Reply wait_aside(const Caller& caller, std::vector<int> kept, Attempt attempt) {
-    const pid_t pid = step_aside(caller, std::move(kept));
+Reply answer_from_child(const CallingThread& caller, std::vector<int> kept, Attempt attempt) {
+    const pid_t pid = fork_for_blocking_call(caller, std::move(kept));
     if (pid != 0) return pid > 0 ? Reply{Reply::Kind::given} : Reply::failure(EAGAIN);
     const Ticking timer;
     for (;;) {

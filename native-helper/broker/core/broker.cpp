@@ -40,15 +40,15 @@ struct Call {
     // a: any other.
     std::string_view arguments;
     Reply (*handle)(const Request&);
-    Hold hold = Hold::shared;
+    LockMode hold = LockMode::shared;
     When when = When::always;
     uint32_t implied_flags = 0;
 };
 
 constexpr auto calls = std::to_array<Call>({
-    {"open", "pfa", open_file, Hold::shared, When::opening},
-    {"openat", "dpfa", open_file, Hold::shared, When::opening},
-    {"creat", "pa", open_file, Hold::shared, When::always, O_CREAT | O_WRONLY | O_TRUNC},
+    {"open", "pfa", open_file, LockMode::shared, When::opening},
+    {"openat", "dpfa", open_file, LockMode::shared, When::opening},
+    {"creat", "pa", open_file, LockMode::shared, When::always, O_CREAT | O_WRONLY | O_TRUNC},
     {"mkdir", "pa", make_folder},
     {"mkdirat", "dpa", make_folder},
     {"mknod", "paa", make_node},
@@ -57,69 +57,69 @@ constexpr auto calls = std::to_array<Call>({
     {"symlinkat", "adp", make_symlink},
     {"unlink", "p", remove_name},
     {"unlinkat", "dpf", remove_name},
-    {"rmdir", "p", remove_name, Hold::shared, When::always, AT_REMOVEDIR},
-    {"link", "pP", make_hard_link, Hold::shared, When::moving},
-    {"linkat", "dpDPf", make_hard_link, Hold::shared, When::moving},
-    {"rename", "pP", rename_name, Hold::alone, When::moving},
-    {"renameat", "dpDP", rename_name, Hold::alone, When::moving},
-    {"renameat2", "dpDPf", rename_name, Hold::alone, When::moving},
+    {"rmdir", "p", remove_name, LockMode::shared, When::always, AT_REMOVEDIR},
+    {"link", "pP", make_hard_link, LockMode::shared, When::moving},
+    {"linkat", "dpDPf", make_hard_link, LockMode::shared, When::moving},
+    {"rename", "pP", rename_name, LockMode::alone, When::moving},
+    {"renameat", "dpDP", rename_name, LockMode::alone, When::moving},
+    {"renameat2", "dpDPf", rename_name, LockMode::alone, When::moving},
 
     // These take the lock only if they judge a path.
-    {"truncate", "pa", set_length, Hold::nothing},
-    {"chmod", "pa", set_mode, Hold::nothing},
-    {"fchmod", "Fa", set_mode, Hold::nothing},
-    {"fchmodat", "dpa", set_mode, Hold::nothing},
-    {"fchmodat2", "dpaf", set_mode, Hold::nothing},
-    {"chown", "paa", set_owner, Hold::nothing},
-    {"lchown", "paa", set_owner, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fchown", "Faa", set_owner, Hold::nothing},
-    {"fchownat", "dpaaf", set_owner, Hold::nothing},
-    {"utime", "pa", set_seconds, Hold::nothing},
-    {"utimes", "pa", set_microseconds, Hold::nothing},
-    {"futimesat", "dpa", set_microseconds, Hold::nothing},
-    {"utimensat", "dpaf", set_nanoseconds, Hold::nothing},
-    {"setxattr", "paaaa", set_attribute, Hold::nothing},
-    {"lsetxattr", "paaaa", set_attribute, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fsetxattr", "Faaaa", set_attribute, Hold::nothing},
-    {"removexattr", "pa", remove_attribute, Hold::nothing},
-    {"lremovexattr", "pa", remove_attribute, Hold::nothing, When::always, AT_SYMLINK_NOFOLLOW},
-    {"fremovexattr", "Fa", remove_attribute, Hold::nothing},
-    {"ioctl", "Faa", set_inode_flags, Hold::nothing, When::flagging},
+    {"truncate", "pa", set_length, LockMode::nothing},
+    {"chmod", "pa", set_mode, LockMode::nothing},
+    {"fchmod", "Fa", set_mode, LockMode::nothing},
+    {"fchmodat", "dpa", set_mode, LockMode::nothing},
+    {"fchmodat2", "dpaf", set_mode, LockMode::nothing},
+    {"chown", "paa", set_owner, LockMode::nothing},
+    {"lchown", "paa", set_owner, LockMode::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fchown", "Faa", set_owner, LockMode::nothing},
+    {"fchownat", "dpaaf", set_owner, LockMode::nothing},
+    {"utime", "pa", set_seconds, LockMode::nothing},
+    {"utimes", "pa", set_microseconds, LockMode::nothing},
+    {"futimesat", "dpa", set_microseconds, LockMode::nothing},
+    {"utimensat", "dpaf", set_nanoseconds, LockMode::nothing},
+    {"setxattr", "paaaa", set_attribute, LockMode::nothing},
+    {"lsetxattr", "paaaa", set_attribute, LockMode::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fsetxattr", "Faaaa", set_attribute, LockMode::nothing},
+    {"removexattr", "pa", remove_attribute, LockMode::nothing},
+    {"lremovexattr", "pa", remove_attribute, LockMode::nothing, When::always, AT_SYMLINK_NOFOLLOW},
+    {"fremovexattr", "Fa", remove_attribute, LockMode::nothing},
+    {"ioctl", "Faa", set_inode_flags, LockMode::nothing, When::flagging},
 
-    {"socket", "aaa", make_socket, Hold::nothing, When::making},
-    {"socketpair", "aaaa", make_socket_pair, Hold::nothing, When::pairing},
-    {"bind", "Faa", bind_socket, Hold::nothing},
-    {"listen", "Fa", listen_on_socket, Hold::nothing, When::listening},
-    {"connect", "Faa", connect_socket, Hold::nothing},
-    {"sendto", "Faaaaa", send_to, Hold::nothing, When::addressed},
-    {"sendmsg", "Faa", send_message, Hold::nothing, When::sending},
+    {"socket", "aaa", make_socket, LockMode::nothing, When::making},
+    {"socketpair", "aaaa", make_socket_pair, LockMode::nothing, When::pairing},
+    {"bind", "Faa", bind_socket, LockMode::nothing},
+    {"listen", "Fa", listen_on_socket, LockMode::nothing, When::listening},
+    {"connect", "Faa", connect_socket, LockMode::nothing},
+    {"sendto", "Faaaaa", send_to, LockMode::nothing, When::addressed},
+    {"sendmsg", "Faa", send_message, LockMode::nothing, When::sending},
 
-    {"kill", "ta", signal_processes, Hold::nothing, When::signalling},
-    {"tkill", "t", act_on_process, Hold::nothing, When::signalling},
-    {"tgkill", "t", act_on_process, Hold::nothing, When::signalling},
-    {"rt_sigqueueinfo", "t", act_on_process, Hold::nothing, When::signalling},
-    {"rt_tgsigqueueinfo", "t", act_on_process, Hold::nothing, When::signalling},
-    {"fcntl", "aat", signal_processes, Hold::nothing, When::owning},
-    {"prlimit64", "t", act_on_process, Hold::nothing, When::targeting},
-    {"setpriority", "at", act_on_process, Hold::nothing, When::targeting},
-    {"ioprio_set", "at", act_on_process, Hold::nothing, When::targeting},
-    {"sched_setaffinity", "t", act_on_process, Hold::nothing, When::targeting},
-    {"sched_setscheduler", "t", act_on_process, Hold::nothing, When::targeting},
-    {"sched_setparam", "t", act_on_process, Hold::nothing, When::targeting},
-    {"sched_setattr", "t", act_on_process, Hold::nothing, When::targeting},
-    {"setsid", "", leave_group, Hold::nothing, When::sharing},
-    {"setpgid", "", leave_group, Hold::nothing, When::sharing},
+    {"kill", "ta", signal_processes, LockMode::nothing, When::signalling},
+    {"tkill", "t", act_on_process, LockMode::nothing, When::signalling},
+    {"tgkill", "t", act_on_process, LockMode::nothing, When::signalling},
+    {"rt_sigqueueinfo", "t", act_on_process, LockMode::nothing, When::signalling},
+    {"rt_tgsigqueueinfo", "t", act_on_process, LockMode::nothing, When::signalling},
+    {"fcntl", "aat", signal_processes, LockMode::nothing, When::owning},
+    {"prlimit64", "t", act_on_process, LockMode::nothing, When::targeting},
+    {"setpriority", "at", act_on_process, LockMode::nothing, When::targeting},
+    {"ioprio_set", "at", act_on_process, LockMode::nothing, When::targeting},
+    {"sched_setaffinity", "t", act_on_process, LockMode::nothing, When::targeting},
+    {"sched_setscheduler", "t", act_on_process, LockMode::nothing, When::targeting},
+    {"sched_setparam", "t", act_on_process, LockMode::nothing, When::targeting},
+    {"sched_setattr", "t", act_on_process, LockMode::nothing, When::targeting},
+    {"setsid", "", leave_group, LockMode::nothing, When::sharing},
+    {"setpgid", "", leave_group, LockMode::nothing, When::sharing},
 
-    {"stat", "p", look_at, Hold::nothing, When::tracing},
-    {"lstat", "p", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
-    {"newfstatat", "dpaf", look_at, Hold::nothing, When::tracing},
-    {"statx", "dpf", look_at, Hold::nothing, When::tracing},
-    {"access", "p", look_at, Hold::nothing, When::tracing},
-    {"faccessat", "dp", look_at, Hold::nothing, When::tracing},
-    {"faccessat2", "dpaf", look_at, Hold::nothing, When::tracing},
-    {"readlink", "p", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
-    {"readlinkat", "dp", look_at, Hold::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
-    {"chdir", "p", look_at, Hold::nothing, When::tracing},
+    {"stat", "p", look_at, LockMode::nothing, When::tracing},
+    {"lstat", "p", look_at, LockMode::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
+    {"newfstatat", "dpaf", look_at, LockMode::nothing, When::tracing},
+    {"statx", "dpf", look_at, LockMode::nothing, When::tracing},
+    {"access", "p", look_at, LockMode::nothing, When::tracing},
+    {"faccessat", "dp", look_at, LockMode::nothing, When::tracing},
+    {"faccessat2", "dpaf", look_at, LockMode::nothing, When::tracing},
+    {"readlink", "p", look_at, LockMode::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
+    {"readlinkat", "dp", look_at, LockMode::nothing, When::tracing, AT_SYMLINK_NOFOLLOW},
+    {"chdir", "p", look_at, LockMode::nothing, When::tracing},
 });
 
 constexpr uint32_t changing_flags = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
@@ -179,7 +179,8 @@ const Call* call_numbered(int number) {
     return static_cast<size_t>(number) < by_number.size() ? by_number[static_cast<size_t>(number)] : nullptr;
 }
 
-Request read_request(const Call& call, const seccomp_data& data, Context& context, const Caller& caller) {
+Request read_request(const Call& call, const seccomp_data& data, Context& context,
+                     const CallingThread& caller) {
     Request request{&context, caller, {}, {}, call.implied_flags};
     request.name = call.name;
     size_t others = 0;
@@ -200,9 +201,9 @@ Request read_request(const Call& call, const seccomp_data& data, Context& contex
 
 }  // namespace
 
-Broker::Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
-               pid_t supervisor)
-    : context_{&policy,           Guard(policy),   &made,     channel, Reporter(channel), Questions(channel),
+Broker::Broker(const BrokerPolicy& policy, const CreatedInside& created, int channel, Lock lock,
+               int landlock_abi, pid_t supervisor)
+    : context_{&policy,           Guard(policy),   &created,  channel, Reporter(channel), Questions(channel),
                landlock_abi == 1, std::move(lock), supervisor} {}
 
 void Broker::note_handed(int fd) {
@@ -210,7 +211,7 @@ void Broker::note_handed(int fd) {
 }
 
 std::vector<seccomp::Diversion> Broker::diversions(const BrokerPolicy& policy, bool signals_are_scoped) {
-    const bool makes_sockets = Loans().makes_sockets();
+    const bool makes_sockets = SocketAccess().makes_sockets();
     std::vector<seccomp::Diversion> all;
     for (const Call& call : calls) {
         for (std::vector<Test>& tests : conditions(call, policy, makes_sockets, signals_are_scoped)) {
@@ -246,7 +247,7 @@ void Broker::serve(std::span<const pollfd> watched) {
 void Broker::on_children_reaped() {
     forget_ended_waits();
     context_.edits_in_place.advance(context_.reporter);
-    context_.loans.drop_connected();
+    context_.socket_access.drop_connected();
 }
 
 void Broker::advance() {
@@ -269,7 +270,7 @@ void Broker::serve_call() {
     } else if (::syscall(SYS_ioctl, listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) {
         return;
     }
-    const Caller caller(listener_.get(), call);
+    const CallingThread caller(listener_.get(), call);
     context_.edits_in_place.advance(context_.reporter);
     Reply reply = decide(caller, call.data);
     context_.reporter.send_new();
@@ -285,17 +286,17 @@ void Broker::serve_call() {
     } else {
         reply = caller.deliver(std::move(reply));
     }
-    const std::optional<Place> created = std::exchange(context_.just_created, std::nullopt);
-    if (created && reply.value < 0 && context_.lock.take(Hold::alone)) {
+    const std::optional<ResolvedPath> created = std::exchange(context_.just_created, std::nullopt);
+    if (created && reply.value < 0 && context_.lock.take(LockMode::alone)) {
         // Judged again, since its folder may have been moved meanwhile.
-        const Result<Place> now = place_of_object(std::move(*created->handle()));
+        const Result<ResolvedPath> now = resolve_handle(std::move(*created->handle()));
         if (now && now->path == created->path) ::unlinkat(created->folder.get(), created->name.c_str(), 0);
         context_.lock.release();
     }
     caller.answer(std::move(reply));
 }
 
-Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
+Reply Broker::decide(const CallingThread& caller, const seccomp_data& data) {
     const Call* call = call_numbered(data.nr);
     // The filter sends what it refuses here too, so that it can be reported.
     if (const seccomp::Refusal why = seccomp::refusal_of(verdicts_, data);
@@ -311,7 +312,7 @@ Reply Broker::decide(const Caller& caller, const seccomp_data& data) {
     }
     const Request request = read_request(*call, data, context_, caller);
     const bool only_reads = call->when == When::opening && (request.flags & changing_flags) == 0;
-    for (Hold hold = only_reads ? Hold::nothing : call->hold;; hold = Hold::alone) {
+    for (LockMode hold = only_reads ? LockMode::nothing : call->hold;; hold = LockMode::alone) {
         if (!context_.lock.take(hold)) return {Reply::Kind::try_later};
         Reply reply = call->handle(request);
         context_.lock.release();

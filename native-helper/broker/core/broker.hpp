@@ -12,7 +12,7 @@ namespace cordon::helper::broker {
 
 class Broker {
 public:
-    Broker(const BrokerPolicy& policy, const Made& made, int channel, Lock lock, int landlock_abi,
+    Broker(const BrokerPolicy& policy, const CreatedInside& created, int channel, Lock lock, int landlock_abi,
            pid_t supervisor);
 
     // A descriptor that the command is to start with.
@@ -33,7 +33,7 @@ private:
     void advance();
     void serve_call();
 
-    Reply decide(const Caller& caller, const seccomp_data& data);
+    Reply decide(const CallingThread& caller, const seccomp_data& data);
 
     Context context_;
 

@@ -74,16 +74,16 @@ Reply Reply::with(Fd fd, bool closes_on_exec) {
     return fd ? Reply{Kind::descriptor, 0, std::move(fd), closes_on_exec} : failure(errno);
 }
 
-void Caller::forget_open_files() {
+void CallingThread::forget_open_files() {
     status_files = {};
     processes = {};
 }
 
-bool Caller::is_waiting() const {
+bool CallingThread::is_waiting() const {
     return ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) == 0;
 }
 
-Result<std::string> Caller::bytes(uint64_t address, size_t count) const {
+Result<std::string> CallingThread::bytes(uint64_t address, size_t count) const {
     std::string copy(count, '\0');
     const iovec here{copy.data(), count};
     const iovec there = remote(address, count);
@@ -92,7 +92,7 @@ Result<std::string> Caller::bytes(uint64_t address, size_t count) const {
     return copy;
 }
 
-Result<std::string> Caller::text(uint64_t address, size_t limit) const {
+Result<std::string> CallingThread::text(uint64_t address, size_t limit) const {
     constexpr size_t usual_length = 256;
     std::string copy;
     while (copy.size() < limit) {
@@ -105,42 +105,42 @@ Result<std::string> Caller::text(uint64_t address, size_t limit) const {
     return Error{{}, ENAMETOOLONG};
 }
 
-bool Caller::write(uint64_t address, std::string_view bytes) const {
+bool CallingThread::write(uint64_t address, std::string_view bytes) const {
     const iovec here{const_cast<char*>(bytes.data()), bytes.size()};
     const iovec there = remote(address, bytes.size());
     return ::process_vm_writev(thread_, &here, 1, &there, 1, 0) == static_cast<ssize_t>(bytes.size());
 }
 
-std::string Caller::descriptor_path(int fd) const {
+std::string CallingThread::descriptor_path(int fd) const {
     return fd == AT_FDCWD ? concat(thread_, "/cwd") : concat(thread_, "/fd/", fd);
 }
 
-Result<Fd> Caller::handle(int fd) const {
+Result<Fd> CallingThread::handle(int fd) const {
     const std::string path = descriptor_path(fd);
     Fd opened = open_quickly(AT_FDCWD, path, O_PATH);
     if (!opened) return Error{{}, errno == ENOENT ? EBADF : errno};
     return opened;
 }
 
-uint64_t Caller::status(std::string_view key, int base) const {
+uint64_t CallingThread::status(std::string_view key, int base) const {
     last_status = {id_, read_status(thread_)};
     return number_after(key, last_status.second, base);
 }
 
-uint64_t Caller::recent_status(std::string_view key) const {
+uint64_t CallingThread::recent_status(std::string_view key) const {
     return last_status.first == id_ ? number_after(key, last_status.second, 10) : status(key);
 }
 
-std::string Caller::name() const {
+std::string CallingThread::name() const {
     const Fd file(::open(concat(status("Tgid"), "/comm").c_str(), O_RDONLY | O_CLOEXEC));
     return std::string(trim(*read_all(file.get(), 64)));
 }
 
-bool Caller::is_nonblocking(int fd) const {
+bool CallingThread::is_nonblocking(int fd) const {
     return (number_after("flags", descriptor_details(thread_, fd), 8) & O_NONBLOCK) != 0;
 }
 
-bool Caller::is_only_a_handle(int fd) const {
+bool CallingThread::is_only_a_handle(int fd) const {
     struct stat link{};
     // The quick look settles nearly every case.
     if (::lstat(descriptor_path(fd).c_str(), &link) != 0 || (link.st_mode & (S_IRUSR | S_IWUSR)) != 0) {
@@ -149,15 +149,15 @@ bool Caller::is_only_a_handle(int fd) const {
     return (number_after("flags", descriptor_details(thread_, fd), 8) & O_PATH) != 0;
 }
 
-bool Caller::is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const {
+bool CallingThread::is_open_for_writing(int fd, uint64_t mount, uint64_t inode) const {
     // All from one reading, or the descriptor could be swapped in between.
-    const std::string details = descriptor_details(thread_, fd);
-    const uint64_t access = number_after("flags", details, 8) & 3U;
-    return (access == O_WRONLY || access == O_RDWR) && number_after("mnt_id", details, 10) == mount &&
-           number_after("ino", details, 10) == inode;
+    const std::string status = descriptor_details(thread_, fd);
+    const uint64_t access = number_after("flags", status, 8) & 3U;
+    return (access == O_WRONLY || access == O_RDWR) && number_after("mnt_id", status, 10) == mount &&
+           number_after("ino", status, 10) == inode;
 }
 
-Fd Caller::borrow(int fd) const {
+Fd CallingThread::borrow(int fd) const {
     auto& [owner, process] = processes.at(static_cast<size_t>(thread_) % processes.size());
     Fd copy = owner == thread_ ? take_descriptor(process, fd) : Fd();
     if (copy) return copy;
@@ -171,13 +171,13 @@ Fd Caller::borrow(int fd) const {
     return take_descriptor(process, fd);
 }
 
-int Caller::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) const {
+int CallingThread::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) const {
     const seccomp_notif_addfd order{id_, flags, static_cast<uint32_t>(fd), 0,
                                     closes_on_exec ? uint32_t{O_CLOEXEC} : 0U};
     return static_cast<int>(ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
 }
 
-Reply Caller::deliver(Reply reply) const {
+Reply CallingThread::deliver(Reply reply) const {
     if (reply.kind != Reply::Kind::descriptor) return reply;
     // Saves a round trip, from Linux 5.14.
     constexpr uint32_t and_answer = 1U << 1U;
@@ -192,7 +192,7 @@ Reply Caller::deliver(Reply reply) const {
     return delivered;
 }
 
-void Caller::answer(Reply reply) const {
+void CallingThread::answer(Reply reply) const {
     if (reply.kind == Reply::Kind::given) return;
     const Reply last = deliver(std::move(reply));
     seccomp_notif_resp response{

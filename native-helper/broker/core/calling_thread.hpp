@@ -41,9 +41,9 @@ struct Reply {
     static Reply with(Fd fd, bool closes_on_exec);
 };
 
-class Caller {
+class CallingThread {
 public:
-    Caller(int listener, const seccomp_notif& call)
+    CallingThread(int listener, const seccomp_notif& call)
         : listener_(listener), id_(call.id), thread_(static_cast<pid_t>(call.pid)) {}
 
     // Before descriptors are closed wholesale.

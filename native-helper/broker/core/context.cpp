@@ -19,17 +19,17 @@ using Kind = Ruling::Kind;
 namespace {
 
 // Mounted a second time, it would show every process.
-bool is_in_procfs(const Place& place) {
+bool is_in_procfs(const ResolvedPath& place) {
     static std::vector<uint64_t> other_mounts;
-    if (!place.exists() || contains(other_mounts, place.details.mount)) return false;
+    if (!place.exists() || contains(other_mounts, place.status.mount)) return false;
     struct statfs system{};
     if (::fstatfs(place.handle()->get(), &system) != 0) return false;
-    if (system.f_type != PROC_SUPER_MAGIC) other_mounts.push_back(place.details.mount);
+    if (system.f_type != PROC_SUPER_MAGIC) other_mounts.push_back(place.status.mount);
     return system.f_type == PROC_SUPER_MAGIC;
 }
 
 // The place's handle was had first, and dies with its process. So a number that is used again does no harm.
-bool is_strangers(const Request& request, const Place& place) {
+bool is_strangers(const Request& request, const ResolvedPath& place) {
     if (request.context->policy->own_processes) return false;
     if (!is_within(place.path, "/proc") && is_in_procfs(place)) return true;
     const pid_t process = process_named_by(place.path);
@@ -40,13 +40,13 @@ Ruling strangers() {
     return {Kind::unlisted, std::string(outside_process)};
 }
 
-bool is_own_terminal(const Context& context, const Place& place) {
+bool is_own_terminal(const Context& context, const ResolvedPath& place) {
     return place.path.starts_with("/dev/") &&
-           (makes_terminals(place.path) || context.terminals.find(place.details) >= 0);
+           (makes_terminals(place.path) || context.terminals.find(place.status) >= 0);
 }
 
 // The command has no rights of its own on these, as Landlock cannot tell them from the host's.
-bool is_brokers_to_open(const Context& context, const Place& place) {
+bool is_brokers_to_open(const Context& context, const ResolvedPath& place) {
     return (!context.policy->own_processes && process_named_by(place.path) != 0) ||
            (!context.policy->own_mounts && is_own_terminal(context, place));
 }
@@ -56,10 +56,10 @@ bool is_brokers_to_open(const Context& context, const Place& place) {
 void Context::forget_what_may_have_changed() const {
     // The user's own changes to git's settings are noticed within a second.
     const auto now = static_cast<uint64_t>(::time(nullptr));
-    made->assume_unchanged_since(lock.generation() + now, lock.settings_generation() + now);
+    created->assume_unchanged_since(lock.generation() + now, lock.settings_generation() + now);
 }
 
-Result<Place> Request::find(const Operand& operand, Last last) const {
+Result<ResolvedPath> Request::find(const Operand& operand, LastName last) const {
     if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
     context->forget_what_may_have_changed();
     std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
@@ -68,9 +68,9 @@ Result<Place> Request::find(const Operand& operand, Last last) const {
         !policy.rules.decide(normal_path(path)).read) {
         path = concat(policy.shared_memory, "/", relative_to(path, "/dev/shm"));
     }
-    Result<Place> place = path.empty() && (operand.is_descriptor || operand.may_be_empty)
-                              ? place_of_object(TRY(caller.handle(operand.folder)))
-                              : find_place(caller, operand.folder, path, last);
+    Result<ResolvedPath> place = path.empty() && (operand.is_descriptor || operand.may_be_empty)
+                                     ? resolve_handle(TRY(caller.handle(operand.folder)))
+                                     : resolve_path(caller, operand.folder, path, last);
     // Every mount is then ours, even one that cannot be reached by its path just now.
     if (!policy.own_mounts && place->path.starts_with('/') && !place->path.starts_with("/memfd:")) {
         place->is_foreign = false;
@@ -78,18 +78,19 @@ Result<Place> Request::find(const Operand& operand, Last last) const {
     return place;
 }
 
-Ruling Request::judge(Deed deed, const Place& place) const {
+Ruling Request::judge(Operation operation, const ResolvedPath& place) const {
     if (is_strangers(*this, place)) return strangers();
-    if (!is_kernel_path(place.path)) return context->guard.judge(deed, place.path, *context->made);
+    if (!is_kernel_path(place.path)) return context->guard.judge(operation, place.path, *context->created);
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     if (context->policy->own_mounts) return {};
     const bool is_own_process = process_named_by(place.path) != 0 && !contains(split(place.path, '/'), "net");
-    if (is_own_process || context->terminals.find(place.details) >= 0) return {};
-    if (deed != Deed::write) return {Kind::unlisted, "it is the host's"};
-    return makes_terminals(place.path) ? Ruling() : context->guard.judge(deed, place.path, *context->made);
+    if (is_own_process || context->terminals.find(place.status) >= 0) return {};
+    if (operation != Operation::write) return {Kind::unlisted, "it is the host's"};
+    return makes_terminals(place.path) ? Ruling()
+                                       : context->guard.judge(operation, place.path, *context->created);
 }
 
-Ruling Request::judge_reading(const Place& place) const {
+Ruling Request::judge_reading(const ResolvedPath& place) const {
     if (is_strangers(*this, place)) return strangers();
     if (is_own_terminal(*context, place)) return {};
     Ruling ruling = context->guard.judge_reading(place.path);
@@ -109,7 +110,7 @@ void Request::report_absent(bool for_writing, const Error& failure) const {
     if (!path.starts_with('/')) return;
     const Guard& guard = context->guard;
     const Ruling ruling =
-        for_writing ? guard.judge(Deed::write, path, *context->made) : guard.judge_reading(path);
+        for_writing ? guard.judge(Operation::write, path, *context->created) : guard.judge_reading(path);
     if (ruling.denies()) report(for_writing ? "write" : "read", path, ruling, true);
 }
 
@@ -129,14 +130,16 @@ Reply refuse(const Request& request, const std::string& path, const Error& cause
     return Reply::failure(EACCES);
 }
 
-std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
-                         Ruling& ruling) {
+std::optional<Reply> vet(const Request& request, Operation operation, const ResolvedPath& place,
+                         bool may_proceed, Ruling& ruling) {
     Context& context = *request.context;
     if (place.is_foreign) return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
-    ruling = request.judge(deed, place);
+    ruling = request.judge(operation, place);
     if (ruling.denies()) {
-        request.report("write", place.path, ruling, false,
-                       !contains(std::array{Deed::write, Deed::set_details, Deed::try_mode}, deed));
+        request.report(
+            "write", place.path, ruling, false,
+            !contains(std::array{Operation::write, Operation::set_attributes, Operation::probe_mode},
+                      operation));
     }
     if (may_proceed && !context.guard.is_brokered(place.path) && !is_brokers_to_open(context, place)) {
         return Reply::proceed();
@@ -153,22 +156,23 @@ std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, 
     if (ruling.kind != Kind::if_safe_for_git || ascii_lower(place.name) == ".git") return std::nullopt;
     const std::string folder(parent_of(place.path));
     const bool completes =
-        context.made->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"))
+        context.created->exists(join_path(folder, ascii_lower(place.name) == "refs" ? "objects" : "refs"))
             .value_or(true);
     Status safe;
     if (completes) {
-        safe = deed == Deed::put_link ? error("it would make a git folder with a link in it")
-                                      : secure_git_folder(context, folder, folder);
+        safe = operation == Operation::put_link ? error("it would make a git folder with a link in it")
+                                                : secure_git_folder(context, folder, folder);
     }
     if (!safe) return refuse(request, place.path, safe.failure());
     // A folder's content is still to be checked.
-    if (!completes || deed != Deed::put_folder) ruling = {};
+    if (!completes || operation != Operation::put_folder) ruling = {};
     return std::nullopt;
 }
 
-std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed) {
+std::optional<Reply> vet(const Request& request, Operation operation, const ResolvedPath& place,
+                         bool may_proceed) {
     Ruling ruling;
-    std::optional<Reply> reply = vet(request, deed, place, may_proceed, ruling);
+    std::optional<Reply> reply = vet(request, operation, place, may_proceed, ruling);
     if (reply || ruling.kind == Kind::allowed) return reply;
     return refuse(request, place.path, error(cannot_be_checked));
 }

@@ -3,15 +3,15 @@
 
 #include <fcntl.h>
 
-#include "native-helper/broker/net/datagrams.hpp"
-#include "native-helper/broker/git/drafts.hpp"
-#include "native-helper/broker/git/edits_in_place.hpp"
-#include "native-helper/broker/git/checked_files.hpp"
-#include "native-helper/broker/net/socket_access.hpp"
-#include "native-helper/broker/core/lock.hpp"
 #include "native-helper/broker/core/created_inside.hpp"
+#include "native-helper/broker/core/lock.hpp"
 #include "native-helper/broker/core/questions.hpp"
 #include "native-helper/broker/core/reporter.hpp"
+#include "native-helper/broker/git/checked_files.hpp"
+#include "native-helper/broker/git/drafts.hpp"
+#include "native-helper/broker/git/edits_in_place.hpp"
+#include "native-helper/broker/net/datagrams.hpp"
+#include "native-helper/broker/net/socket_access.hpp"
 #include "native-helper/broker/no_namespaces/unmounted.hpp"
 
 namespace cordon::helper::broker {
@@ -19,7 +19,7 @@ namespace cordon::helper::broker {
 struct Context {
     const BrokerPolicy* policy;
     Guard guard;
-    const Made* made;
+    const CreatedInside* created;
     int channel;
     Reporter reporter;
     Questions questions;
@@ -29,13 +29,13 @@ struct Context {
 
     Drafts drafts;
     EditsInPlace edits_in_place;
-    Loans loans;
+    SocketAccess socket_access;
     Datagrams datagrams;
     HandedFiles handed;
     Terminals terminals;
     std::vector<Fd> bound_sockets;  // held, so that the host cannot be given their inode numbers
     // What was created for the current call, should the caller have no room for its descriptor.
-    std::optional<Place> just_created;
+    std::optional<ResolvedPath> just_created;
 
     // For before each look at the file system.
     void forget_what_may_have_changed() const;
@@ -51,17 +51,17 @@ struct Operand {
 // A call's arguments, the same for all of its variants.
 struct Request {
     Context* context;
-    Caller caller;
+    CallingThread caller;
     Operand first, second;
     uint32_t flags = 0;
     std::array<uint64_t, 5> rest{};
     pid_t target = 0;
     std::string_view name;
 
-    Result<Place> find(const Operand& operand, Last last) const;
+    Result<ResolvedPath> find(const Operand& operand, LastName last) const;
     // As Guard's, with the sandbox's processes and terminals known.
-    Ruling judge(Deed deed, const Place& place) const;
-    Ruling judge_reading(const Place& place) const;
+    Ruling judge(Operation operation, const ResolvedPath& place) const;
+    Ruling judge_reading(const ResolvedPath& place) const;
     // Reports it, unless the path is the kernel's.
     void report(std::string_view kind, const std::string& path, const Ruling& ruling, bool is_absent = false,
                 bool needs_folder = false) const;
@@ -81,10 +81,11 @@ Reply refuse(const Request& request, const std::string& path, const Error& cause
 
 // Nothing if the broker is to do the deed. With `may_proceed`, one outside the brokered trees is left to the
 // kernel. `ruling` is left for those that have a condition.
-std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed,
-                         Ruling& ruling);
+std::optional<Reply> vet(const Request& request, Operation operation, const ResolvedPath& place,
+                         bool may_proceed, Ruling& ruling);
 // The same, for callers that can meet no condition on content.
-std::optional<Reply> vet(const Request& request, Deed deed, const Place& place, bool may_proceed);
+std::optional<Reply> vet(const Request& request, Operation operation, const ResolvedPath& place,
+                         bool may_proceed);
 
 // open.cpp
 Reply open_file(const Request& request);

@@ -16,20 +16,20 @@ constexpr size_t probe_step = 40'503;
 
 }  // namespace
 
-Result<Made> Made::create() {
+Result<CreatedInside> CreatedInside::create() {
     void* memory = ::mmap(nullptr, slot_count * sizeof(Slot), PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return os_error("cannot map the broker's table");
-    Made made;
-    made.slots_ = static_cast<Slot*>(memory);
-    if (::getrandom(&made.key_, sizeof made.key_, 0) < 0) return os_error("getrandom");
-    return made;
+    CreatedInside created;
+    created.slots_ = static_cast<Slot*>(memory);
+    if (::getrandom(&created.key_, sizeof created.key_, 0) < 0) return os_error("getrandom");
+    return created;
 }
 
 // A polynomial at a secret point, in place of its birth.
-Details Made::with_fact(const Details& file, std::string_view fact) const {
+FileStatus CreatedInside::with_fact(const FileStatus& file, std::string_view fact) const {
     constexpr uint64_t prime = (uint64_t{1} << 61U) - 1;
-    Details marked = file;
+    FileStatus marked = file;
     marked.born = 1;
     for (const char letter : fact) {
         marked.born = static_cast<uint64_t>(
@@ -39,11 +39,11 @@ Details Made::with_fact(const Details& file, std::string_view fact) const {
 }
 
 // Neighbours share a page, and an inode that is used again and again does not fill one chain.
-Made::Slot& Made::slot(const Details& file, size_t probe) const {
+CreatedInside::Slot& CreatedInside::slot(const FileStatus& file, size_t probe) const {
     return slots_[(file.inode + (probe * probe_step * (1 + (2 * (file.born % 65'521))))) % slot_count];
 }
 
-void Made::add(const Details& file) const {
+void CreatedInside::add(const FileStatus& file) const {
     for (size_t probe = 0; probe < longest_probe && file.type != 0 && !has(file); ++probe) {
         Slot& chosen = slot(file, probe);
         uint64_t free = 0;
@@ -53,7 +53,7 @@ void Made::add(const Details& file) const {
     }
 }
 
-bool Made::has(const Details& file) const {
+bool CreatedInside::has(const FileStatus& file) const {
     for (size_t probe = 0; probe < longest_probe && file.type != 0; ++probe) {
         Slot& each = slot(file, probe);
         const uint64_t inode = std::atomic_ref(each.inode).load();
@@ -66,8 +66,8 @@ bool Made::has(const Details& file) const {
     return false;
 }
 
-bool Made::is_own(std::string_view folder) const {
-    return has(Details::of(AT_FDCWD, std::string(folder)));
+bool CreatedInside::is_own(std::string_view folder) const {
+    return has(FileStatus::of(AT_FDCWD, std::string(folder)));
 }
 
 }  // namespace cordon::helper::broker

@@ -7,15 +7,15 @@
 
 namespace cordon::helper::broker {
 
-class Made final : public Disk {
+class CreatedInside final : public Disk {
 public:
     // Before the first run is forked.
-    static Result<Made> create();
+    static Result<CreatedInside> create();
 
-    void add(const Details& file) const;
-    bool has(const Details& file) const;
+    void add(const FileStatus& file) const;
+    bool has(const FileStatus& file) const;
     // What stands for a file together with something that is so of it. A command cannot make two collide.
-    Details with_fact(const Details& file, std::string_view fact) const;
+    FileStatus with_fact(const FileStatus& file, std::string_view fact) const;
     bool is_own(std::string_view folder) const override;
 
 private:
@@ -24,7 +24,7 @@ private:
         uint64_t inode, born, device;
     };
 
-    Slot& slot(const Details& file, size_t probe) const;
+    Slot& slot(const FileStatus& file, size_t probe) const;
 
     Slot* slots_ = nullptr;
     uint64_t key_ = 0;

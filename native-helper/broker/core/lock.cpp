@@ -11,7 +11,7 @@ namespace {
 
 constexpr unsigned settings_shift = 32;
 
-bool set(int file, Hold hold, int how, LockRange range = {}) {
+bool set(int file, LockMode hold, int how, LockRange range = {}) {
     const struct flock lock{static_cast<short>(hold), SEEK_SET, static_cast<off_t>(range.start),
                             static_cast<off_t>(range.length), 0};
     return ::fcntl(file, how, &lock) == 0;
@@ -26,7 +26,7 @@ Result<Lock> Lock::over(Fd file, std::span<const LockRange> ranges) {
         ::lseek(file.get(), 0, SEEK_END) > 0 || ::pwrite(file.get(), &first, sizeof first, 0) == sizeof first;
     void* memory = has_room ? ::mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
                             : MAP_FAILED;
-    if (memory == MAP_FAILED || !set(file.get(), Hold::nothing, F_SETLK)) {
+    if (memory == MAP_FAILED || !set(file.get(), LockMode::nothing, F_SETLK)) {
         return os_error("cannot use the brokers' lock");
     }
     Lock lock;
@@ -36,18 +36,18 @@ Result<Lock> Lock::over(Fd file, std::span<const LockRange> ranges) {
     return lock;
 }
 
-const LockRange* Lock::try_all(Hold wanted) {
+const LockRange* Lock::try_all(LockMode wanted) {
     for (const LockRange& range : ranges_) {
         if (set(file_.get(), wanted, F_SETLK, range)) continue;
         // Whoever waits holds nothing, so a broker that is stopped holds up only those that it overlaps.
-        set(file_.get(), Hold::nothing, F_SETLK);
+        set(file_.get(), LockMode::nothing, F_SETLK);
         return &range;
     }
     return nullptr;
 }
 
-bool Lock::take(Hold wanted) {
-    if (wanted == Hold::nothing || wanted == held_ || is_held_alone()) return true;
+bool Lock::take(LockMode wanted) {
+    if (wanted == LockMode::nothing || wanted == held_ || is_held_alone()) return true;
     release();
     if (const LockRange* contested = try_all(wanted)) {
         const Ticking timer;
@@ -60,7 +60,8 @@ bool Lock::take(Hold wanted) {
 
 void Lock::release() {
     if (is_held_alone()) ++std::atomic_ref(*generation_);
-    if (std::exchange(held_, Hold::nothing) != Hold::nothing) set(file_.get(), Hold::nothing, F_SETLK);
+    if (std::exchange(held_, LockMode::nothing) != LockMode::nothing)
+        set(file_.get(), LockMode::nothing, F_SETLK);
 }
 
 uint64_t Lock::generation() const {

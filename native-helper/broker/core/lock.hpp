@@ -4,12 +4,12 @@
 
 #include <fcntl.h>
 
-#include "proto/wire/broker_policy.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/wire/broker_policy.hpp"
 
 namespace cordon::helper::broker {
 
-enum class Hold : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
+enum class LockMode : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
 
 class Lock {
 public:
@@ -17,9 +17,9 @@ public:
     static Result<Lock> over(Fd file, std::span<const LockRange> ranges);
 
     // Gives up after a short wait.
-    bool take(Hold wanted);
+    bool take(LockMode wanted);
     void release();
-    bool is_held_alone() const { return held_ == Hold::alone; }
+    bool is_held_alone() const { return held_ == LockMode::alone; }
     // Changes whenever a broker has held it alone, and so whenever a folder may have moved.
     uint64_t generation() const;
     // Changes whenever a broker has changed a repository's settings.
@@ -30,12 +30,12 @@ public:
 
 private:
     // The first that another broker has, or null if all are now ours.
-    const LockRange* try_all(Hold wanted);
+    const LockRange* try_all(LockMode wanted);
 
     Fd file_;
     std::span<const LockRange> ranges_;
     uint64_t* generation_ = nullptr;  // that of the settings is its upper half
-    Hold held_ = Hold::nothing;
+    LockMode held_ = LockMode::nothing;
 };
 
 }  // namespace cordon::helper::broker

@@ -2,7 +2,7 @@
 
 namespace cordon::helper::broker {
 
-OnOurCpu::OnOurCpu(const Caller& caller) {
+OnOurCpu::OnOurCpu(const CallingThread& caller) {
     const pid_t thread = caller.thread();
     // Other threads may ask how many CPUs their first one has, to size a pool.
     if (caller.recent_status("Threads") != 1 &&

@@ -11,7 +11,7 @@ namespace cordon::helper::broker {
 class OnOurCpu {
 public:
     // The caller must stay in its call for as long as this lives, so that it never sees the change.
-    explicit OnOurCpu(const Caller& caller);
+    explicit OnOurCpu(const CallingThread& caller);
     OnOurCpu(const OnOurCpu&) = delete;
     OnOurCpu& operator=(const OnOurCpu&) = delete;
     ~OnOurCpu();

@@ -15,7 +15,7 @@ void count(int32_t& number) {
 
 }  // namespace
 
-void Reporter::report(control::Denial denial, const Caller* caller) {
+void Reporter::report(control::Denial denial, const CallingThread* caller) {
     denial.target.resize(std::min(denial.target.size(), longest_text));
     denial.rule.resize(std::min(denial.rule.size(), longest_text));
     const auto same = std::ranges::find_if(known_, [&](const Known& other) {
@@ -29,7 +29,7 @@ void Reporter::report(control::Denial denial, const Caller* caller) {
     known_.push_back({std::move(denial)});
 }
 
-void Reporter::note_refused(uint16_t port, const Caller& caller) {
+void Reporter::note_refused(uint16_t port, const CallingThread& caller) {
     if (!served_.empty() && served_[port]) return;
     const auto same = std::ranges::find(refused_, port, &Refused::port);
     if (same != refused_.end()) return count(same->unsent);

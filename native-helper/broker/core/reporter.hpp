@@ -11,9 +11,9 @@ public:
     explicit Reporter(int channel) : channel_(channel) {}
 
     // `caller`, if given, names the process.
-    void report(control::Denial denial, const Caller* caller = nullptr);
+    void report(control::Denial denial, const CallingThread* caller = nullptr);
     // Ports of the sandbox's own loopback. If one is never served, the host's may have been meant.
-    void note_refused(uint16_t port, const Caller& caller);
+    void note_refused(uint16_t port, const CallingThread& caller);
     void note_served(uint16_t port);
     // Sending can wait on the engine, so it is never done under the brokers' lock.
     void send_new();

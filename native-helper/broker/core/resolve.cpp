@@ -69,7 +69,7 @@ bool is_on_own_mount(const std::string& path, uint64_t mount) {
     for (std::string_view at = path; at.starts_with('/'); at = parent_of(at)) {
         const Result<Fd> same_name = open_exact(AT_FDCWD, std::string(at));
         if (!same_name && at != "/") continue;
-        if (Details::of(same_name->get()).mount != mount) break;
+        if (FileStatus::of(same_name->get()).mount != mount) break;
         known.push_back(mount);
         return true;
     }
@@ -83,39 +83,40 @@ bool is_brokers_own(std::string_view path) {
 
 class Walk {
 public:
-    Walk(const Caller& caller, Last last) : caller_(&caller), last_(last) {}
+    Walk(const CallingThread& caller, LastName last) : caller_(&caller), last_(last) {}
 
-    Result<Place> from(int start, std::string path) {
+    Result<ResolvedPath> from(int start, std::string path) {
         rest_ = std::move(path);
         if (!rest_.starts_with('/') && !take_shortcut(start)) at_ = TRY(caller_->handle(start));
         for (;;) {
             TRY(cross_folders());
             const bool has_slash = rest_.ends_with('/');
             const std::string name = rest_.substr(0, rest_.find('/'));
-            const bool follows =
-                last_ == Last::followed || last_ == (has_slash ? Last::unfollowed : Last::creatable);
+            const bool follows = last_ == LastName::followed ||
+                                 last_ == (has_slash ? LastName::unfollowed : LastName::creatable);
             if (name.empty() || name == "." || name == "..") {
-                return arrive(place_of_object(TRY(open_handle(at_.get(), name.empty() ? "." : name, 0))),
+                return arrive(resolve_handle(TRY(open_handle(at_.get(), name.empty() ? "." : name, 0))),
                               has_slash);
             }
-            const Details details = last_ == Last::unexamined ? Details() : Details::of(at_.get(), name);
-            if (last_ != Last::unexamined && details.type == 0 && errno != ENOENT) return from_errno();
-            if (!S_ISLNK(details.type) || !follows) {
+            const FileStatus status =
+                last_ == LastName::unexamined ? FileStatus() : FileStatus::of(at_.get(), name);
+            if (last_ != LastName::unexamined && status.type == 0 && errno != ENOENT) return from_errno();
+            if (!S_ISLNK(status.type) || !follows) {
                 std::string found =
                     join_path(links_ == 0 && !shortcut_.empty() ? shortcut_ : TRY(path_of(at_)), name);
                 if (is_brokers_own(found)) return Error{{}, EACCES};
-                return arrive(Place{std::move(at_), name, {}, std::move(found), details}, has_slash);
+                return arrive(ResolvedPath{std::move(at_), name, {}, std::move(found), status}, has_slash);
             }
-            if (TRY(follow(name))) return arrive(place_of_object(std::move(at_)), has_slash);
+            if (TRY(follow(name))) return arrive(resolve_handle(std::move(at_)), has_slash);
         }
     }
 
 private:
-    Result<Place> arrive(Result<Place> place, bool has_slash) const {
+    Result<ResolvedPath> arrive(Result<ResolvedPath> place, bool has_slash) const {
         place->has_slash = has_slash;
 
-        if (place && has_slash && last_ != Last::entry && last_ != Last::creatable && place->exists() &&
-            !S_ISDIR(place->details.type)) {
+        if (place && has_slash && last_ != LastName::entry && last_ != LastName::creatable &&
+            place->exists() && !S_ISDIR(place->status.type)) {
             return Error{{}, ENOTDIR};
         }
         return place;
@@ -162,7 +163,7 @@ private:
             if (rest_.find_first_not_of('/', name.size()) == std::string::npos) return {};
             Result<Fd> next = open_handle(at_.get(), name, O_NOFOLLOW);
             if (!next) return Error{normal_path(join_path(*path_of(at_), rest_)), next.failure().number};
-            if (S_ISLNK(Details::of(next->get()).type)) {
+            if (S_ISLNK(FileStatus::of(next->get()).type)) {
                 if (TRY(follow(name))) rest_.erase(0, rest_.find_first_not_of('/'));
                 return {};
             }
@@ -178,7 +179,7 @@ private:
         rest_.erase(0, name.size());
         struct statfs system{};
         const bool is_in_proc = ::fstatfs(at_.get(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
-        if (is_in_proc && Details::of(at_.get()).inode != proc_root_inode) {
+        if (is_in_proc && FileStatus::of(at_.get()).inode != proc_root_inode) {
             // Under another mount of it, the broker could not tell its own.
             const std::string folder = TRY(path_of(at_));
             if (is_brokers_own(folder) || !is_within(folder, "/proc")) return Error{{}, EACCES};
@@ -194,8 +195,8 @@ private:
         return false;
     }
 
-    const Caller* caller_;
-    Last last_;
+    const CallingThread* caller_;
+    LastName last_;
     Fd at_;
     std::string rest_;
     std::string shortcut_;  // where that led
@@ -204,7 +205,7 @@ private:
 
 }  // namespace
 
-Details Details::of(int fd, const std::string& name) {
+FileStatus FileStatus::of(int fd, const std::string& name) {
     Statx found{};
     if (::syscall(SYS_statx, fd, name.c_str(), AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, wanted_details, &found) !=
         0) {
@@ -217,27 +218,28 @@ Details Details::of(int fd, const std::string& name) {
     return {type, found.device, found.inode, found.mount, born, found.names, found.mode};
 }
 
-Result<Fd> Place::handle() const {
+Result<Fd> ResolvedPath::handle() const {
     return object ? open_handle(AT_FDCWD, own_descriptor(object.get()), 0)
                   : open_handle(folder.get(), name, O_NOFOLLOW);
 }
 
-Result<Place> find_place(const Caller& caller, int start, const std::string& path, Last last) {
+Result<ResolvedPath> resolve_path(const CallingThread& caller, int start, const std::string& path,
+                                  LastName last) {
     if (path.empty()) return Error{{}, ENOENT};
     return Walk(caller, last).from(start, path);
 }
 
-Result<Place> place_of_object(Fd object) {
+Result<ResolvedPath> resolve_handle(Fd object) {
     constexpr std::string_view deleted = " (deleted)";
-    Place place;
+    ResolvedPath place;
     place.path = TRY(path_of(object));
-    place.details = Details::of(object.get());
+    place.status = FileStatus::of(object.get());
     place.object = std::move(object);
     // It is judged by the name that it had.
-    if (place.path.ends_with(deleted) && Details::of(AT_FDCWD, place.path).inode != place.details.inode) {
+    if (place.path.ends_with(deleted) && FileStatus::of(AT_FDCWD, place.path).inode != place.status.inode) {
         place.path.resize(place.path.size() - deleted.size());
     }
-    place.is_foreign = !is_on_own_mount(place.path, place.details.mount);
+    place.is_foreign = !is_on_own_mount(place.path, place.status.mount);
     if (is_brokers_own(place.path)) return Error{{}, EACCES};
     return place;
 }

@@ -5,7 +5,7 @@
 
 namespace cordon::helper::broker {
 
-struct Details {
+struct FileStatus {
     mode_t type = 0;  // S_IFMT bits; 0 if nothing is there
     uint64_t device = 0;
     uint64_t inode = 0;
@@ -15,29 +15,29 @@ struct Details {
     mode_t mode = 0;
 
     // Of `fd` itself if `name` is empty. Follows no link.
-    static Details of(int fd, const std::string& name = {});
+    static FileStatus of(int fd, const std::string& name = {});
 };
 
-struct Place {
+struct ResolvedPath {
     // A name in a folder, or else what a descriptor, a magic link, "." or ".." leads to.
     Fd folder;
     std::string name;
     Fd object;
 
     std::string path;  // canonical
-    Details details;
+    FileStatus status;
     bool has_slash = false;
 
     // On no mount of the sandbox's: a pipe, or a file that it was handed. Its path means nothing here.
     bool is_foreign = false;
 
-    bool exists() const { return details.type != 0; }
+    bool exists() const { return status.type != 0; }
     // For a call that never follows the last name, and so treats a final slash in its own way.
     std::string name_as_written() const { return has_slash ? name + "/" : name; }
     Result<Fd> handle() const;
 };
 
-enum class Last : uint8_t {
+enum class LastName : uint8_t {
     entry,       // the name itself, even before a slash
     unexamined,  // the same, and taken to be absent
     unfollowed,
@@ -46,7 +46,8 @@ enum class Last : uint8_t {
 };
 
 // An error's number is the call's errno. For ENOENT its message is where the path would have led.
-Result<Place> find_place(const Caller& caller, int start, const std::string& path, Last last);
-Result<Place> place_of_object(Fd object);
+Result<ResolvedPath> resolve_path(const CallingThread& caller, int start, const std::string& path,
+                                  LastName last);
+Result<ResolvedPath> resolve_handle(Fd object);
 
 }  // namespace cordon::helper::broker

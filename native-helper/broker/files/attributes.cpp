@@ -20,16 +20,15 @@ namespace {
 using Times = std::array<timespec, 2>;
 
 // Pipes, memory files and the like; and a file from outside only if the caller was given it to write.
-bool may_change_foreign(const Request& request, const Place& place) {
-    if (!place.path.starts_with('/') || place.details.names == 0) return true;
-    return request.first.is_descriptor && S_ISREG(place.details.type) &&
-           (request.caller.is_open_for_writing(request.first.folder, place.details.mount,
-                                               place.details.inode));
+bool may_change_foreign(const Request& request, const ResolvedPath& place) {
+    if (!place.path.starts_with('/') || place.status.names == 0) return true;
+    return request.first.is_descriptor && S_ISREG(place.status.type) &&
+           (request.caller.is_open_for_writing(request.first.folder, place.status.mount, place.status.inode));
 }
 
 // Whoever can write a file's content gains nothing by its details, so no path needs judging.
 Fd borrow_if_being_written(const Request& request) {
-    Fd file = request.first.is_descriptor && !request.context->loans.makes_sockets()
+    Fd file = request.first.is_descriptor && !request.context->socket_access.makes_sockets()
                   ? request.caller.borrow(request.first.folder)
                   : Fd();
     const int access = file ? ::fcntl(file.get(), F_GETFL) & 3 : O_RDONLY;
@@ -41,11 +40,13 @@ Fd borrow_if_being_written(const Request& request) {
 
 // `change` gets a path that leads to exactly the file that was judged.
 template <typename Change>
-Reply change_details(const Request& request, Deed deed, Change change, std::optional<mode_t> new_mode = {}) {
+Reply change_details(const Request& request, Operation operation, Change change,
+                     std::optional<mode_t> new_mode = {}) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
-    if (!request.context->lock.take(Hold::shared)) return {Reply::Kind::try_later};
-    Result<Place> place = request.find(
-        request.first, (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::unfollowed : Last::followed);
+    if (!request.context->lock.take(LockMode::shared)) return {Reply::Kind::try_later};
+    Result<ResolvedPath> place =
+        request.find(request.first,
+                     (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? LastName::unfollowed : LastName::followed);
     if (!place || !place->exists()) {
         // The kernel looks at the other arguments first.
         Reply without_path = Reply::of(change(""));
@@ -55,11 +56,11 @@ Reply change_details(const Request& request, Deed deed, Change change, std::opti
     if (request.first.is_descriptor && request.caller.is_only_a_handle(request.first.folder)) {
         return Reply::failure(EBADF);
     }
-    if (new_mode && ((*new_mode ^ place->details.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
-        deed = Deed::try_mode;
+    if (new_mode && ((*new_mode ^ place->status.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
+        operation = Operation::probe_mode;
     }
     if (!place->is_foreign || !may_change_foreign(request, *place)) {
-        if (auto reply = vet(request, deed, *place, false)) return std::move(*reply);
+        if (auto reply = vet(request, operation, *place, false)) return std::move(*reply);
     }
     const Result<Fd> handle = place->object ? Result<Fd>(std::move(place->object)) : place->handle();
     if (!handle) return Reply::failure(handle.failure().number);
@@ -82,7 +83,7 @@ Reply set_times(const Request& request, Convert convert) {
             request.first.path == 0 && request.flags == 0 ? borrow_if_being_written(meant) : Fd()) {
         return Reply::of(::futimens(file.get(), address != 0 ? times->data() : nullptr));
     }
-    return change_details(meant, Deed::set_details, [&](const char* path) {
+    return change_details(meant, Operation::set_attributes, [&](const char* path) {
         return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
     });
 }
@@ -99,7 +100,7 @@ Reply set_length(const Request& request) {
     const auto length = static_cast<off_t>(request.rest[0]);
     if (length < 0) return Reply::failure(EINVAL);
     // It is opened first, since truncate(2) would wait for a lease to be given up.
-    return change_details(request, Deed::write, [&](const char* path) {
+    return change_details(request, Operation::write, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return ::truncate(path, length);
         const Fd file(::open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC));
@@ -120,7 +121,7 @@ Reply set_mode(const Request& request) {
         return Reply::of(::fchmod(file.get(), static_cast<mode_t>(request.rest[0])));
     }
     return change_details(
-        request, Deed::set_details,
+        request, Operation::set_attributes,
         [&](const char* path) {
             struct stat status{};
             errno = EOPNOTSUPP;
@@ -138,7 +139,7 @@ Reply set_owner(const Request& request) {
         return Reply::of(
             ::fchown(file.get(), static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1])));
     }
-    return change_details(request, Deed::set_details, [&](const char* path) {
+    return change_details(request, Operation::set_attributes, [&](const char* path) {
         return ::chown(path, static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1]));
     });
 }
@@ -170,7 +171,7 @@ Reply set_inode_flags(const Request& request) {
     Result<std::string> flags =
         request.caller.bytes(request.rest[1], kind == FS_IOC_SETFLAGS ? sizeof(int) : sizeof(fsxattr));
     if (!flags) return Reply::failure(flags.failure().number);
-    return change_details(request, Deed::set_details, [&](const char* path) {
+    return change_details(request, Operation::set_attributes, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0) return -1L;
         errno = ENOTTY;
@@ -190,7 +191,7 @@ Reply set_attribute(const Request& request) {
     if (request.rest[2] > XATTR_SIZE_MAX) return Reply::failure(E2BIG);
     const Result<std::string> value = request.caller.bytes(request.rest[1], request.rest[2]);
     if (!value) return Reply::failure(value.failure().number);
-    return change_details(request, Deed::set_details, [&](const char* path) {
+    return change_details(request, Operation::set_attributes, [&](const char* path) {
         return ::setxattr(path, name->c_str(), value->data(), value->size(),
                           static_cast<int>(request.rest[3]));
     });
@@ -199,7 +200,7 @@ Reply set_attribute(const Request& request) {
 Reply remove_attribute(const Request& request) {
     const Result<std::string> name = attribute_name(request);
     if (!name) return Reply::failure(name.failure().number);
-    return change_details(request, Deed::set_details,
+    return change_details(request, Operation::set_attributes,
                           [&](const char* path) { return ::removexattr(path, name->c_str()); });
 }
 

@@ -21,44 +21,44 @@ using Kind = Ruling::Kind;
 // The brokers of this tree wait meanwhile.
 constexpr int64_t longest_search = 300'000'000;
 
-Result<Place> find_entry(const Request& request, const Operand& operand) {
-    Result<Place> place = request.find(operand, Last::entry);
+Result<ResolvedPath> find_entry(const Request& request, const Operand& operand) {
+    Result<ResolvedPath> place = request.find(operand, LastName::entry);
     if (!place) request.report_absent(true, place.failure());
     return place;
 }
 
 template <typename Make>
-Reply add_name(const Request& request, Deed deed, Make make) {
-    const Result<Place> place = find_entry(request, request.first);
+Reply add_name(const Request& request, Operation operation, Make make) {
+    const Result<ResolvedPath> place = find_entry(request, request.first);
     if (!place) return dead_end(place.failure().number);
     if (place->exists()) return dead_end(EEXIST);
-    if (auto reply = vet(request, deed, *place, true)) return std::move(*reply);
+    if (auto reply = vet(request, operation, *place, true)) return std::move(*reply);
     return make(*place);
 }
 
-Deed putting(const Place& source) {
-    if (S_ISDIR(source.details.type)) return Deed::put_folder;
-    return S_ISLNK(source.details.type) ? Deed::put_link : Deed::put_file;
+Operation putting(const ResolvedPath& source) {
+    if (S_ISDIR(source.status.type)) return Operation::put_folder;
+    return S_ISLNK(source.status.type) ? Operation::put_link : Operation::put_file;
 }
 
-bool is_brokers_to_move(const Request& request, const Place& from, const Place& to) {
+bool is_brokers_to_move(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
     const Guard& guard = request.context->guard;
     return guard.is_brokered(from.path) || guard.is_brokered(to.path) ||
            (request.context->moves_everything && parent_of(from.path) != parent_of(to.path));
 }
 
-bool crosses(const Request& request, uint64_t from_mount, const Place& from, const Place& to) {
+bool crosses(const Request& request, uint64_t from_mount, const ResolvedPath& from, const ResolvedPath& to) {
     const BrokerPolicy& policy = *request.context->policy;
-    return from_mount != Details::of(to.folder.get()).mount ||
+    return from_mount != FileStatus::of(to.folder.get()).mount ||
            (!policy.own_mounts && are_in_different_trees(policy, from.path, to.path));
 }
 
 // Between mounts. Tools then fall back to copying, which is worth stopping only if that will be denied.
-Reply refuse_crossing(const Request& request, const Place& from, const Place& to, bool moves) {
+Reply refuse_crossing(const Request& request, const ResolvedPath& from, const ResolvedPath& to, bool moves) {
     const Context& context = *request.context;
-    for (const Place* place : {moves ? &from : &to, &to}) {
-        const Ruling ruling =
-            context.guard.judge(place == &to ? Deed::create : Deed::remove, place->path, *context.made);
+    for (const ResolvedPath* place : {moves ? &from : &to, &to}) {
+        const Ruling ruling = context.guard.judge(place == &to ? Operation::create : Operation::remove,
+                                                  place->path, *context.created);
         if (ruling.kind != Kind::forbidden || !context.policy->guards) continue;
         request.report("write", place->path, ruling);
         return Reply::failure(EACCES);
@@ -87,8 +87,9 @@ Status check_content(const Guard& guard, const std::string& from, const std::str
 
 // What is in a git folder has been judged, but a relative remote means another place at a top, and a mirror
 // must not become the repository of a folder in which the user works.
-Status check_arrival_in_git(Context& context, const Place& from, const Place& to, const Ruling& ruling) {
-    const bool is_git_folder = Guard::is_git_folder(from.path, *context.made, false);
+Status check_arrival_in_git(Context& context, const ResolvedPath& from, const ResolvedPath& to,
+                            const Ruling& ruling) {
+    const bool is_git_folder = Guard::is_git_folder(from.path, *context.created, false);
     if (ruling.kind == Kind::if_safe_for_git && ascii_lower(to.name) == ".git") {
         const auto mirrors = [](const GitSetting& each) { return each.is("remote", "mirror"); };
         const bool is_settled =
@@ -98,17 +99,19 @@ Status check_arrival_in_git(Context& context, const Place& from, const Place& to
         return is_settled ? Status() : secure_git_folder(context, from.path, to.path);
     }
     const std::optional<std::string_view> name =
-        ruling.kind == Kind::if_safe_for_git ? to.name : Guard::name_in_git_folder(to.path, *context.made);
+        ruling.kind == Kind::if_safe_for_git ? to.name : Guard::name_in_git_folder(to.path, *context.created);
     if (!name || !is_gits_own(concat(*name, "/")) || (is_git_folder && name->starts_with("modules/")))
         return {};
     return check_git_content(from.path, *name);
 }
 
 // One direction of a rename. Leaves `if_harmless` in `ruling`.
-std::optional<Reply> vet_move(const Request& request, const Place& from, const Place& to, Ruling& ruling) {
+std::optional<Reply> vet_move(const Request& request, const ResolvedPath& from, const ResolvedPath& to,
+                              Ruling& ruling) {
     Context& context = *request.context;
-    const bool is_folder = S_ISDIR(from.details.type);
-    if (auto reply = vet(request, is_folder ? Deed::take_folder : Deed::take_file, from, false)) return reply;
+    const bool is_folder = S_ISDIR(from.status.type);
+    if (auto reply = vet(request, is_folder ? Operation::take_folder : Operation::take_file, from, false))
+        return reply;
     if (auto reply = vet(request, putting(from), to, false, ruling)) return reply;
     if (!is_folder) return std::nullopt;
 
@@ -119,13 +122,13 @@ std::optional<Reply> vet_move(const Request& request, const Place& from, const P
     return fit ? std::nullopt : std::optional(refuse(request, to.path, fit.failure()));
 }
 
-Status install(const Request& request, const Place& from, const Place& to) {
+Status install(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
     Result<Fd> cwd = request.caller.handle(AT_FDCWD);
     return install_git_file(*request.context, from.path, to.path,
-                            cwd ? place_of_object(std::move(*cwd))->path : "");
+                            cwd ? resolve_handle(std::move(*cwd))->path : "");
 }
 
-Reply rename_into_git_file(const Request& request, const Place& from, const Place& to) {
+Reply rename_into_git_file(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
     if ((request.flags & ~uint32_t{RENAME_NOREPLACE}) != 0 || from.has_slash || to.has_slash) {
         return Reply::failure(EINVAL);
     }
@@ -139,11 +142,11 @@ Reply rename_into_git_file(const Request& request, const Place& from, const Plac
 }  // namespace
 
 Reply make_folder(const Request& request) {
-    return add_name(request, Deed::make_folder, [&](const Place& place) {
+    return add_name(request, Operation::make_folder, [&](const ResolvedPath& place) {
         request.adopt_umask();
         Reply reply = Reply::of(
             ::mkdirat(place.folder.get(), place.name.c_str(), static_cast<mode_t>(request.rest[0])));
-        if (reply.value == 0) request.context->made->add(Details::of(place.folder.get(), place.name));
+        if (reply.value == 0) request.context->created->add(FileStatus::of(place.folder.get(), place.name));
         return reply;
     });
 }
@@ -152,7 +155,7 @@ Reply make_node(const Request& request) {
     // The kernel refuses any other kind before it looks at the path.
     static constexpr std::array<uint64_t, 6> kinds{0, S_IFREG, S_IFIFO, S_IFSOCK, S_IFCHR, S_IFBLK};
     if (!contains(kinds, request.rest[0] & S_IFMT)) return Reply::proceed();
-    return add_name(request, Deed::create, [&](const Place& place) {
+    return add_name(request, Operation::create, [&](const ResolvedPath& place) {
         request.adopt_umask();
         return Reply::of(::syscall(SYS_mknodat, place.folder.get(), place.name_as_written().c_str(),
                                    request.rest[0], request.rest[1]));
@@ -162,33 +165,33 @@ Reply make_node(const Request& request) {
 Reply make_symlink(const Request& request) {
     const Result<std::string> target = request.caller.text(request.rest[0], PATH_MAX);
     if (!target || target->empty()) return Reply::proceed();
-    return add_name(request, Deed::put_link, [&](const Place& place) {
+    return add_name(request, Operation::put_link, [&](const ResolvedPath& place) {
         return Reply::of(::symlinkat(target->c_str(), place.folder.get(), place.name_as_written().c_str()));
     });
 }
 
 Reply make_hard_link(const Request& request) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_FOLLOW | AT_EMPTY_PATH}) != 0) return Reply::proceed();
-    const Result<Place> from = request.find(
-        request.first, (request.flags & AT_SYMLINK_FOLLOW) != 0 ? Last::followed : Last::unfollowed);
+    const Result<ResolvedPath> from = request.find(
+        request.first, (request.flags & AT_SYMLINK_FOLLOW) != 0 ? LastName::followed : LastName::unfollowed);
     if (!from || !from->exists()) return dead_end(from ? ENOENT : from.failure().number);
     // Not left to the kernel, which would not take a descriptor that the broker opened for the caller's own.
-    const Result<Place> to = request.find(request.second, Last::entry);
+    const Result<ResolvedPath> to = request.find(request.second, LastName::entry);
     if (!to) request.report_absent(true, to.failure());
     if (!to || to->exists()) return Reply::failure(to ? EEXIST : to.failure().number);
-    if (to->has_slash || Details::of(to->folder.get()).names == 0) return Reply::failure(ENOENT);
+    if (to->has_slash || FileStatus::of(to->folder.get()).names == 0) return Reply::failure(ENOENT);
     if (!is_brokers_to_move(request, *from, *to) && !from->object) {
         return vet(request, putting(*from), *to, true).value_or(Reply::proceed());
     }
-    if (crosses(request, from->details.mount, *from, *to)) {
+    if (crosses(request, from->status.mount, *from, *to)) {
         return refuse_crossing(request, *from, *to, false);
     }
-    if (S_ISDIR(from->details.type)) return Reply::failure(EPERM);
+    if (S_ISDIR(from->status.type)) return Reply::failure(EPERM);
 
     // By handle, since what kind of file it is has been judged.
     const Result<Fd> source = from->handle();
-    if (!source || Details::of(source->get()).type != from->details.type) return Reply::failure(ENOENT);
-    if (auto reply = vet(request, Deed::write, *from, false)) return std::move(*reply);
+    if (!source || FileStatus::of(source->get()).type != from->status.type) return Reply::failure(ENOENT);
+    if (auto reply = vet(request, Operation::write, *from, false)) return std::move(*reply);
     Ruling ruling;
     if (auto reply = vet(request, putting(*from), *to, false, ruling)) return std::move(*reply);
     // libgit2 links its lock file into place.
@@ -203,17 +206,17 @@ Reply make_hard_link(const Request& request) {
 
 Reply remove_name(const Request& request) {
     if ((request.flags & ~uint32_t{AT_REMOVEDIR}) != 0) return Reply::proceed();
-    const Result<Place> place = request.find(request.first, Last::entry);
+    const Result<ResolvedPath> place = request.find(request.first, LastName::entry);
     if (!place || !place->exists()) return dead_end(place ? ENOENT : place.failure().number);
     if (!place->folder) return Reply::proceed();
     // git and others try to remove each folder above what they have removed. That is no denial to report.
-    if (S_ISDIR(place->details.type) && request.flags == AT_REMOVEDIR &&
+    if (S_ISDIR(place->status.type) && request.flags == AT_REMOVEDIR &&
         request.context->guard.is_brokered(place->path) &&
-        request.context->guard.judge(Deed::remove, place->path, *request.context->made).denies() &&
+        request.context->guard.judge(Operation::remove, place->path, *request.context->created).denies() &&
         !list_folder(place->path)->empty()) {
         return Reply::failure(ENOTEMPTY);
     }
-    if (auto reply = vet(request, Deed::remove, *place, true)) return std::move(*reply);
+    if (auto reply = vet(request, Operation::remove, *place, true)) return std::move(*reply);
     return Reply::of(
         ::unlinkat(place->folder.get(), place->name_as_written().c_str(), static_cast<int>(request.flags)));
 }
@@ -222,11 +225,11 @@ Reply rename_name(const Request& request) {
     const bool exchanges = (request.flags & RENAME_EXCHANGE) != 0;
     if (request.flags != 0 && request.flags != RENAME_NOREPLACE && request.flags != RENAME_EXCHANGE)
         return Reply::proceed();
-    const Result<Place> from = find_entry(request, request.first);
-    const Result<Place> to = find_entry(request, request.second);
+    const Result<ResolvedPath> from = find_entry(request, request.first);
+    const Result<ResolvedPath> to = find_entry(request, request.second);
     if (!from || !to) return dead_end((from ? to : from).failure().number);
     if (!from->folder || !to->folder) return Reply::proceed();
-    const bool is_crossing = crosses(request, Details::of(from->folder.get()).mount, *from, *to);
+    const bool is_crossing = crosses(request, FileStatus::of(from->folder.get()).mount, *from, *to);
     if (!from->exists() || (exchanges && !to->exists())) return dead_end(is_crossing ? EXDEV : ENOENT);
     if (request.flags == RENAME_NOREPLACE && to->exists()) return dead_end(is_crossing ? EXDEV : EEXIST);
     if (is_crossing) return refuse_crossing(request, *from, *to, true);

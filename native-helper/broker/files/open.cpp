@@ -24,9 +24,9 @@ struct Opening {
 
     bool has(int bits) const { return (flags & bits) == bits; }
     bool writes() const { return (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0; }
-    Last last() const {
-        if (!has(O_CREAT)) return has(O_NOFOLLOW) ? Last::unfollowed : Last::followed;
-        return has(O_EXCL) || has(O_NOFOLLOW) ? Last::entry : Last::creatable;
+    LastName last() const {
+        if (!has(O_CREAT)) return has(O_NOFOLLOW) ? LastName::unfollowed : LastName::followed;
+        return has(O_EXCL) || has(O_NOFOLLOW) ? LastName::entry : LastName::creatable;
     }
     // Landlock cannot refuse this below ABI 3.
     bool truncates_without_writing() const {
@@ -34,7 +34,7 @@ struct Opening {
     }
 };
 
-Fd open_place(const Place& place, int flags, mode_t mode) {
+Fd open_place(const ResolvedPath& place, int flags, mode_t mode) {
     if (!place.object) {
         return open_quickly(place.folder.get(), place.name, flags | O_NOCTTY | O_NOFOLLOW, mode);
     }
@@ -42,15 +42,15 @@ Fd open_place(const Place& place, int flags, mode_t mode) {
 }
 
 // The broker itself never waits, for a FIFO's other end or for a lease.
-Reply open_existing(const Request& request, const Place& place, Opening how) {
+Reply open_existing(const Request& request, const ResolvedPath& place, Opening how) {
     const bool closes_on_exec = how.has(O_CLOEXEC);
     // Should it have vanished, creating it has to be judged first.
-    const int flags = S_ISDIR(place.details.type) ? how.flags : how.flags & ~O_CREAT;
+    const int flags = S_ISDIR(place.status.type) ? how.flags : how.flags & ~O_CREAT;
     const bool must_wait =
-        S_ISFIFO(place.details.type) && (flags & 3) != O_RDWR && place.path.starts_with('/');
+        S_ISFIFO(place.status.type) && (flags & 3) != O_RDWR && place.path.starts_with('/');
     if (how.has(O_NONBLOCK) || !must_wait) {
         const bool truncates_later =
-            S_ISREG(place.details.type) && how.has(O_TRUNC) && !how.truncates_without_writing();
+            S_ISREG(place.status.type) && how.has(O_TRUNC) && !how.truncates_without_writing();
         Fd file = open_place(place, (truncates_later ? flags & ~O_TRUNC : flags) | O_NONBLOCK, how.mode);
         if (file && !how.has(O_NONBLOCK)) ::fcntl(file.get(), F_SETFL, flags);
         if (file || errno != EWOULDBLOCK || how.has(O_NONBLOCK)) {
@@ -62,7 +62,7 @@ Reply open_existing(const Request& request, const Place& place, Opening how) {
     // By handle, since the name may be another file's by the time the wait is over.
     const Result<Fd> handle = place.handle();
     if (!handle) return Reply::failure(handle.failure().number);
-    return wait_aside(request.caller, {handle->get()}, [&] {
+    return answer_from_child(request.caller, {handle->get()}, [&] {
         const int plain = (flags | O_CLOEXEC | O_NOCTTY) & ~O_NOFOLLOW;
         return Reply::with(Fd(::open(own_descriptor(handle->get()).c_str(), plain)), closes_on_exec);
     });
@@ -75,7 +75,7 @@ Reply set_aside(const Request& request, const std::string& path, Reply opened) {
     return begun ? std::move(opened) : refuse(request, path, begun.failure());
 }
 
-Reply make_file(const Request& request, Place place, Opening how, Ruling ruling) {
+Reply make_file(const Request& request, ResolvedPath place, Opening how, Ruling ruling) {
     request.adopt_umask();
     // Nothing can be written through a descriptor that is only for reading.
     if (!how.writes() && ruling.kind != Kind::fixed_content) ruling = {};
@@ -97,25 +97,25 @@ Reply make_file(const Request& request, Place place, Opening how, Ruling ruling)
 
 // Without its hooks, a push succeeds and uploads no large file. A process chooses its own name, so it is the
 // check of the content that makes this safe.
-bool installs_lfs_hook(const Request& request, const Place& place, Opening how) {
+bool installs_lfs_hook(const Request& request, const ResolvedPath& place, Opening how) {
     const Guard& guard = request.context->guard;
     return git_file_named(place.path) == GitFile::lfs_hook && how.writes() &&
            request.caller.name() == "git-lfs" && !place.is_foreign && guard.is_brokered(place.path) &&
-           guard.takes_harmless_hook(place.path) && request.judge(Deed::create, place).denies() &&
+           guard.takes_harmless_hook(place.path) && request.judge(Operation::create, place).denies() &&
            request.caller.is_waiting();
 }
 
-Reply create(const Request& request, Place place, Opening how, bool may_proceed) {
+Reply create(const Request& request, ResolvedPath place, Opening how, bool may_proceed) {
     if (installs_lfs_hook(request, place, how))
         return make_file(request, std::move(place), how, {Kind::if_harmless});
     Ruling ruling;
-    if (auto reply = vet(request, Deed::create, place, may_proceed, ruling)) return std::move(*reply);
+    if (auto reply = vet(request, Operation::create, place, may_proceed, ruling)) return std::move(*reply);
     return make_file(request, std::move(place), how, std::move(ruling));
 }
 
-Reply create_unnamed(const Request& request, const Place& folder, Opening how, bool may_proceed) {
-    const Place inside{{}, "#", {}, join_path(folder.path, "#")};
-    if (auto reply = vet(request, Deed::create, inside, may_proceed)) return std::move(*reply);
+Reply create_unnamed(const Request& request, const ResolvedPath& folder, Opening how, bool may_proceed) {
+    const ResolvedPath inside{{}, "#", {}, join_path(folder.path, "#")};
+    if (auto reply = vet(request, Operation::create, inside, may_proceed)) return std::move(*reply);
     request.adopt_umask();
     return Reply::with(open_place(folder, how.flags, how.mode), how.has(O_CLOEXEC));
 }
@@ -134,12 +134,12 @@ Reply open_terminal(const Request& request, Opening how) {
 }
 
 // One that has been judged.
-Reply open_allowed(const Request& request, Place& place, Opening how) {
+Reply open_allowed(const Request& request, ResolvedPath& place, Opening how) {
     Terminals& terminals = request.context->terminals;
-    if (!S_ISCHR(place.details.type)) return open_existing(request, place, how);
+    if (!S_ISCHR(place.status.type)) return open_existing(request, place, how);
     if (place.path == "/dev/tty") return open_terminal(request, how);
     if (request.context->policy->own_mounts) return open_existing(request, place, how);
-    if (const int held = terminals.find(place.details); held >= 0) {
+    if (const int held = terminals.find(place.status); held >= 0) {
         place.object.reset(::fcntl(held, F_DUPFD_CLOEXEC, 0));
         if (!place.object) return Reply::failure(errno);
     } else if (is_beneath(place.path, "/dev/pts") && !makes_terminals(place.path) && !place.is_foreign) {
@@ -151,7 +151,7 @@ Reply open_allowed(const Request& request, Place& place, Opening how) {
 }
 
 // With the errno that mounts would give, where that is not at odds with the path's being in use.
-Reply refuse_unmounted(const Request& request, const Place& place, const Ruling& ruling) {
+Reply refuse_unmounted(const Request& request, const ResolvedPath& place, const Ruling& ruling) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool is_on_the_way = policy.rules.allows_beneath(place.path);
     const bool would_show = place.exists() && policy.rules.decide(parent_of(place.path)).read;
@@ -168,7 +168,7 @@ std::optional<Reply> show_instead(const Request& request, const std::string& pat
     return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
 }
 
-Reply open_for_reading(const Request& request, Place& place, Opening how) {
+Reply open_for_reading(const Request& request, ResolvedPath& place, Opening how) {
     const BrokerPolicy& policy = *request.context->policy;
     const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
     const Ruling ruling = is_judged ? request.judge_reading(place) : Ruling();
@@ -176,7 +176,7 @@ Reply open_for_reading(const Request& request, Place& place, Opening how) {
         return std::move(*shown);
     if (!policy.own_mounts && ruling.denies()) return refuse_unmounted(request, place, ruling);
     // The folders on the way to what is allowed can be listed, and show only that.
-    const bool is_on_the_way = S_ISDIR(place.details.type) && ruling.kind == Kind::unlisted;
+    const bool is_on_the_way = S_ISDIR(place.status.type) && ruling.kind == Kind::unlisted;
     const bool is_wanted = policy.traces || (ruling.kind == Kind::forbidden && place.exists());
     if (ruling.denies() && !is_on_the_way && is_wanted) {
         request.report("read", place.path, ruling, !place.exists());
@@ -186,7 +186,7 @@ Reply open_for_reading(const Request& request, Place& place, Opening how) {
     if (!place.exists()) return Reply::failure(ENOENT);
     // Where a mount hides a folder, that mount is all that can be seen.
     const bool is_masked =
-        S_ISDIR(place.details.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
+        S_ISDIR(place.status.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
     if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
     if (ruling.rule == outside_process) {
         return Reply::failure(EACCES);
@@ -197,10 +197,10 @@ Reply open_for_reading(const Request& request, Place& place, Opening how) {
 
 // The usual call of an unpacker. Where nothing forbids the name, the kernel can find out whether it is free.
 std::optional<Reply> create_plainly(const Request& request, Opening how) {
-    Result<Place> place = request.find(request.first, Last::unexamined);
+    Result<ResolvedPath> place = request.find(request.first, LastName::unexamined);
     const Context& context = *request.context;
     if (!place || !place->folder || place->has_slash || !context.guard.is_brokered(place->path) ||
-        context.guard.judge(Deed::create, place->path, *context.made).kind != Kind::allowed ||
+        context.guard.judge(Operation::create, place->path, *context.created).kind != Kind::allowed ||
         !request.caller.is_waiting()) {
         return std::nullopt;
     }
@@ -208,18 +208,18 @@ std::optional<Reply> create_plainly(const Request& request, Opening how) {
 }
 
 // The errno, if the flags do not suit what is there.
-int mismatch(const Place& place, Opening how) {
+int mismatch(const ResolvedPath& place, Opening how) {
     if (how.has(O_CREAT) && place.folder && place.has_slash) return EISDIR;
     if (!place.exists()) return 0;
     if (how.has(O_CREAT | O_EXCL)) return EEXIST;
-    if (how.has(O_DIRECTORY) && !S_ISDIR(place.details.type)) return ENOTDIR;
-    return S_ISLNK(place.details.type) ? ELOOP : 0;
+    if (how.has(O_DIRECTORY) && !S_ISDIR(place.status.type)) return ENOTDIR;
+    return S_ISLNK(place.status.type) ? ELOOP : 0;
 }
 
-bool is_settled_by_reading(const Request& request, const Place& place, Opening how) {
+bool is_settled_by_reading(const Request& request, const ResolvedPath& place, Opening how) {
     return request.context->policy->settles_for_reading && (how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR &&
-           S_ISREG(place.details.type) && !place.is_foreign && !is_kernel_path(place.path) &&
-           !request.judge_reading(place).denies() && request.judge(Deed::write, place).denies();
+           S_ISREG(place.status.type) && !place.is_foreign && !is_kernel_path(place.path) &&
+           !request.judge_reading(place).denies() && request.judge(Operation::write, place).denies();
 }
 
 // Otherwise the kernel would check no more than the right to read, whatever the path had become.
@@ -236,16 +236,16 @@ Reply open_nothing(const Request& request, Opening how, const Error& cause) {
     return may_proceed_with(request, how) ? dead_end(cause.number) : Reply::failure(cause.number);
 }
 
-Reply open_for_writing(const Request& request, Place& place, Opening how) {
-    if (S_ISDIR(place.details.type)) return Reply::failure(EISDIR);
+Reply open_for_writing(const Request& request, ResolvedPath& place, Opening how) {
+    if (S_ISDIR(place.status.type)) return Reply::failure(EISDIR);
     if (is_settled_by_reading(request, place, how) && request.caller.is_waiting()) {
         return open_existing(request, place, {how.flags & ~O_RDWR, how.mode});
     }
     Ruling ruling;
-    if (auto reply = vet(request, Deed::write, place, may_proceed_with(request, how), ruling))
+    if (auto reply = vet(request, Operation::write, place, may_proceed_with(request, how), ruling))
         return std::move(*reply);
     if (ruling.kind == Kind::allowed) return open_allowed(request, place, how);
-    if (ruling.kind != Kind::edited_aside || !S_ISREG(place.details.type)) {
+    if (ruling.kind != Kind::edited_aside || !S_ISREG(place.status.type)) {
         return refuse(request, place.path, error(cannot_be_checked));
     }
     // Never by a child that waits, which would hand the file over as it is.
@@ -253,9 +253,9 @@ Reply open_for_writing(const Request& request, Place& place, Opening how) {
     return set_aside(request, place.path, std::move(opened));
 }
 
-Reply open_found(const Request& request, Place place, Opening how) {
+Reply open_found(const Request& request, ResolvedPath place, Opening how) {
     const bool may_proceed = may_proceed_with(request, how);
-    if (request.context->handed.has(place.details, how.flags)) place.is_foreign = true;
+    if (request.context->handed.has(place.status, how.flags)) place.is_foreign = true;
     if (const int number = mismatch(place, how); number != 0) return Reply::failure(number);
     if (how.has(O_TMPFILE)) {
         return place.exists() ? create_unnamed(request, place, how, may_proceed) : Reply::failure(ENOENT);
@@ -280,7 +280,7 @@ Reply open_file(const Request& request) {
     }
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
-        Result<Place> place = request.find(request.first, how.last());
+        Result<ResolvedPath> place = request.find(request.first, how.last());
         if (!place) return open_nothing(request, how, place.failure());
         Reply reply = open_found(request, std::move(*place), how);
         const bool may_have_changed = (reply.value == -EEXIST && !how.has(O_EXCL)) ||
@@ -293,7 +293,8 @@ Reply open_file(const Request& request) {
 // Programs often ask whether a file is there, and never open a hidden one.
 Reply look_at(const Request& request) {
     const bool follows = (request.flags & AT_SYMLINK_NOFOLLOW) == 0;
-    const Result<Place> place = request.find(request.first, follows ? Last::followed : Last::unfollowed);
+    const Result<ResolvedPath> place =
+        request.find(request.first, follows ? LastName::followed : LastName::unfollowed);
     if (!place || !place->exists()) {
         request.report_absent(false, place ? Error{place->path} : place.failure());
     }

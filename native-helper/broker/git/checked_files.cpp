@@ -107,7 +107,7 @@ Status install_git_file(Context& context, const std::string& source, const std::
 
 Status check_index_at(std::string_view path, std::string_view text) {
     std::string_view folder = parent_of(path);
-    if (Details::of(AT_FDCWD, join_path(folder, "commondir")).type != 0)
+    if (FileStatus::of(AT_FDCWD, join_path(folder, "commondir")).type != 0)
         folder = parent_of(parent_of(folder));
     const std::string settings = read_git_file(join_path(folder, "config"))->text;
     // A copy can bring the index before the settings that name its hash.
@@ -126,7 +126,7 @@ bool keeps_conflict_list(Context& context, const std::string& target, std::strin
         const std::string file = normal_path(join_path(tree, conflicted_path(record)));
         return !tree.empty() && file != tree && locate(file).path == file &&
                !context.guard.judge_reading(file).denies() &&
-               context.guard.judge(Deed::write, file, *context.made).kind == Ruling::Kind::allowed;
+               context.guard.judge(Operation::write, file, *context.created).kind == Ruling::Kind::allowed;
     };
     context.lock.note_new_settings();
     if (list.size() <= git_settings_limit && std::ranges::all_of(split(list, '\0'), is_commands)) return true;
@@ -145,7 +145,7 @@ Status check_git_content(const std::string& folder, std::string_view name) {
 
 Status secure_git_folder(Context& context, const std::string& folder, const std::string& destination) {
     const auto is_there = [&](std::string_view name, mode_t& type) {
-        type = Details::of(AT_FDCWD, join_path(folder, name)).type;
+        type = FileStatus::of(AT_FDCWD, join_path(folder, name)).type;
         return type != 0 || errno != ENOENT;
     };
     mode_t type = 0;
@@ -181,8 +181,8 @@ Status secure_git_folder(Context& context, const std::string& folder, const std:
     return {};
 }
 
-bool is_submodule(std::string_view git_folder, const Site& site) {
-    const std::string name(Guard::name_in_git_folder(git_folder, site).value_or(""));
+bool is_submodule(std::string_view git_folder, const FileFacts& facts) {
+    const std::string name(Guard::name_in_git_folder(git_folder, facts).value_or(""));
     return name.starts_with("modules/");
 }
 

@@ -36,6 +36,6 @@ Status secure_git_folder(Context& context, const std::string& folder, const std:
 // For a folder that is to be `name` in a git folder; with an empty name, that folder itself.
 Status check_git_content(const std::string& folder, std::string_view name);
 
-bool is_submodule(std::string_view git_folder, const Site& site);
+bool is_submodule(std::string_view git_folder, const FileFacts& facts);
 
 }  // namespace cordon::helper::broker

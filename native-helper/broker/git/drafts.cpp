@@ -94,7 +94,7 @@ void Drafts::finish(Context& context, Draft& draft) {
     }
     // A hook that the user has switched off stays off.
     if (!draft.model.empty() && ::access(draft.model.c_str(), X_OK) != 0) {
-        ::fchmod(draft.file.get(), Details::of(draft.file.get()).mode & 0666);
+        ::fchmod(draft.file.get(), FileStatus::of(draft.file.get()).mode & 0666);
     }
     if (done) return;
     const std::string_view outcome =

@@ -10,9 +10,9 @@ namespace cordon::helper::broker {
 Remotes::Remotes(Context& context, const std::string& file, const std::string& folder)
     : context_(&context),
       folder_(parent_of(file)),
-      identity_(Details::of(AT_FDCWD, folder.empty() ? folder_ : folder)) {
+      identity_(FileStatus::of(AT_FDCWD, folder.empty() ? folder_ : folder)) {
     const BrokerPolicy& policy = *context.policy;
-    is_new_repository = context.made->has(identity_);
+    is_new_repository = context.created->has(identity_);
     is_called_dot_git = ascii_lower(base_name(folder_)) == ".git";
     is_in_cache =
         std::ranges::any_of(policy.caches, [&](const std::string& cache) { return is_within(file, cache); });
@@ -25,7 +25,7 @@ std::string Remotes::path_of(std::string_view written) const {
     std::string path = normal_path(join_path(tree_, written));
     // Only a top repository stays where it is. Another can be moved up, though never out of its tree.
     const bool is_steady =
-        is_top_ || (is_within(path, parent_of(tree_)) && !is_submodule(folder_, *context_->made));
+        is_top_ || (is_within(path, parent_of(tree_)) && !is_submodule(folder_, *context_->created));
     return is_steady || written.starts_with('/') ? path : "";
 }
 
@@ -76,7 +76,7 @@ Status Remotes::reach(std::string_view address, bool for_sending) const {
         // Where the first is there, the second matters only if the command could have put it there.
         if (has_found && !context_->policy->rules.decide(place).read) break;
         TRY(reach_path(place, for_sending));
-        if (!is_file && !context_->made->exists(place).value_or(true)) continue;
+        if (!is_file && !context_->created->exists(place).value_or(true)) continue;
         if (!is_file) TRY(reach_path(dot_git, for_sending));
         const std::string pointed = pointed_at_by(locate(is_file ? place : dot_git).path);
         if (!pointed.empty()) TRY(reach_path(pointed, for_sending));
@@ -87,7 +87,7 @@ Status Remotes::reach(std::string_view address, bool for_sending) const {
 
 bool Remotes::is_users_address(std::string_view address) const {
     return is_new_repository && !is_top_ &&
-           contains(context_->made->git_targets(Search::near, *context_->policy).users_addresses, address);
+           contains(context_->created->git_targets(Search::near, *context_->policy).users_addresses, address);
 }
 
 std::string Remotes::as_stored(std::string_view before, std::string_view after,
@@ -100,7 +100,7 @@ std::string Remotes::as_stored(std::string_view before, std::string_view after,
         return is_same ? normal_path(path) : written;
     };
     std::string text = with_full_addresses(before, after, is_meant ? here->tree : tree_, spell_out);
-    return is_submodule(folder_, *context_->made) ? without_new_work_tree(before, std::move(text)) : text;
+    return is_submodule(folder_, *context_->created) ? without_new_work_tree(before, std::move(text)) : text;
 }
 
 bool Remotes::is_included(std::string_view remote, const std::string& file, int depth) const {
@@ -115,8 +115,8 @@ bool Remotes::is_included(std::string_view remote, const std::string& file, int 
     });
 }
 
-Details Remotes::record_of(std::string_view remote, std::string_view address) const {
-    return context_->made->with_fact(identity_, concat(identity_.born, " ", remote, "\n", address));
+FileStatus Remotes::record_of(std::string_view remote, std::string_view address) const {
+    return context_->created->with_fact(identity_, concat(identity_.born, " ", remote, "\n", address));
 }
 
 // What the user pushes into a writable tree is the command's to pass on anyway.
@@ -124,7 +124,7 @@ bool Remotes::is_commands_own(std::string_view remote, std::string_view address)
     if (address.empty()) return !is_included(remote, join_path(folder_, "config"), 0);
     const std::optional<GitAddress> parsed = parse_git_address(address);
     const std::string path = parsed && !parsed->path.empty() ? path_of(parsed->path) : "";
-    return context_->made->has(record_of(remote, address)) ||
+    return context_->created->has(record_of(remote, address)) ||
            (!path.empty() && context_->policy->rules.decide(locate(path).path).write);
 }
 
@@ -132,10 +132,10 @@ void Remotes::note_added(std::string_view before, std::string_view after) const 
     const std::vector<GitSetting> old = parse_git_config(before).settings;
     for (const GitSetting& each : parse_git_config(after).settings) {
         if ((each.is("remote", "url") || each.is("remote", "pushurl")) && !contains(old, each)) {
-            context_->made->add(record_of(each.subsection.value_or(""), each.value.value_or("true")));
+            context_->created->add(record_of(each.subsection.value_or(""), each.value.value_or("true")));
         }
     }
-    context_->made->add_repository({folder_, tree_}, *context_->policy);
+    context_->created->add_repository({folder_, tree_}, *context_->policy);
     context_->lock.note_new_settings();
 }
 

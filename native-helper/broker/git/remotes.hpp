@@ -29,11 +29,11 @@ private:
     Status reach_path(const std::string& path, bool for_sending) const;
     Status ask(const std::string& place, std::string_view refusal) const;
     bool is_included(std::string_view remote, const std::string& file, int depth) const;
-    Details record_of(std::string_view remote, std::string_view address) const;
+    FileStatus record_of(std::string_view remote, std::string_view address) const;
 
     Context* context_;
     std::string folder_, tree_;
-    Details identity_;
+    FileStatus identity_;
     bool is_top_;
 };
 

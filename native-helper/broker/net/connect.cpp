@@ -129,7 +129,7 @@ Result<Fd> connect_to_ourselves(int socket, const Endpoint& wanted) {
 
 // 0 if it is connected, or may yet be. A signal gives 0 too: restarted, the call would dial again, for ever
 // if signals come faster than the dial.
-int await_gate(const Caller& caller, int verdicts, bool can_wait, const SendTimeout& timeout) {
+int await_gate(const CallingThread& caller, int verdicts, bool can_wait, const SendTimeout& timeout) {
     for (int ticks_left = patience_with_gate; can_wait || ticks_left > 0; --ticks_left) {
         pollfd answer{verdicts, POLLIN, 0};
         if (::poll(&answer, 1, -1) <= 0) {
@@ -149,7 +149,7 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
     const int channel = request.context->channel;
     const bool is_blocking = blocks(socket);
     const SendTimeout timeout(is_blocking ? socket : -1);
-    return wait_aside(request.caller, {socket, channel}, [&] {
+    return answer_from_child(request.caller, {socket, channel}, [&] {
         Result<Fd> far = connect_to_ourselves(socket, wanted);
         Result<control::ChannelPair> verdicts = control::make_channel();
         if (!far) return Reply::failure(far.failure().number);
@@ -177,7 +177,7 @@ Reply connect_on_hosts_network(const Request& request, int socket, const std::st
     if (family_of(address) != socket_option(socket, SO_DOMAIN)) return Reply::failure(EAFNOSUPPORT);
     if (wanted.port == 0) return Reply::failure(ECONNREFUSED);
     const bool is_direct = wanted.is_loopback() && !contains(context.policy->engine_ports, wanted.port);
-    switch (is_direct ? listener_at(wanted.as_dialled(), wanted.port, *context.made, socket)
+    switch (is_direct ? listener_at(wanted.as_dialled(), wanted.port, *context.created, socket)
                       : Standing::outside) {
     case Standing::absent: return Reply::failure(ECONNREFUSED);
     case Standing::inside: return connect_plainly(request, socket, address, -1);
@@ -216,7 +216,7 @@ Reply connect_plainly(const Request& request, int socket, const std::string& add
     Reply reply = connect_without_waiting(socket, address, can_wait);
     if (!can_wait || !is_pending(reply)) return reply;
     const SendTimeout timeout(socket);
-    return wait_aside(request.caller, {socket, handle}, [&] {
+    return answer_from_child(request.caller, {socket, handle}, [&] {
         Reply again = connect_once(socket, address);
         const bool has_timed_out =
             again.value == -EALREADY || (again.value == -EINTR && timeout.has_passed());

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "native-helper/broker/net/socket_access.hpp"
 #include "native-helper/broker/core/resolve.hpp"
+#include "native-helper/broker/net/socket_access.hpp"
 #include "proto/base/passing.hpp"
 
 namespace cordon::helper::broker {
@@ -48,14 +48,14 @@ Fd Datagrams::make(int flags) {
         return {};
     }
     Fd far(ends[1]);
-    Routed routed{Details::of(far.get()).inode, Fd(ends[0]),
+    Routed routed{FileStatus::of(far.get()).inode, Fd(ends[0]),
                   Fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))};
     if (!routed.real || ::fcntl(routed.near.get(), F_SETFL, O_NONBLOCK) != 0) return {};
     sockets_.push_back(std::move(routed));
     return far;
 }
 
-int Datagrams::behind(const Caller& caller, int fd) const {
+int Datagrams::behind(const CallingThread& caller, int fd) const {
     if (sockets_.empty()) return -1;
     const auto found = std::ranges::find(sockets_, socket_number(caller, fd), &Routed::number);
     return found != sockets_.end() ? found->real.get() : -1;

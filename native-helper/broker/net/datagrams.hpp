@@ -20,7 +20,7 @@ public:
     // The command's end. `flags` are socket(2)'s.
     Fd make(int flags);
     // The real socket behind a caller's descriptor, or -1.
-    int behind(const Caller& caller, int fd) const;
+    int behind(const CallingThread& caller, int fd) const;
 
     void watch(std::vector<pollfd>& watched) const;
     void advance();

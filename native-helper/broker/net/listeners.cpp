@@ -41,18 +41,20 @@ bool covers(std::string_view printed, const std::string& address) {
 
 }  // namespace
 
-void note_listener(const Made& made, int socket) {
+void note_listener(const CreatedInside& created, int socket) {
     int only_v6 = 0;
     socklen_t size = sizeof only_v6;
     const bool is_v6 = ::getsockopt(socket, IPPROTO_IPV6, IPV6_V6ONLY, &only_v6, &size) == 0;
-    if (is_v6) made.add(made.with_fact(Details::of(socket), takes_v6));
-    if (only_v6 == 0) made.add(made.with_fact(Details::of(socket), takes_v4));
+    if (is_v6) created.add(created.with_fact(FileStatus::of(socket), takes_v6));
+    if (only_v6 == 0) created.add(created.with_fact(FileStatus::of(socket), takes_v4));
 }
 
 // The list can skip rows, so only a row of our own counts. No other can listen at an address that it covers.
-Standing listener_at(const std::string& address, uint16_t port, const Made& made, int socket) {
-    Details listener = Details::of(socket);
-    const auto is_ours = [&](std::string_view fact) { return made.has(made.with_fact(listener, fact)); };
+Standing listener_at(const std::string& address, uint16_t port, const CreatedInside& created, int socket) {
+    FileStatus listener = FileStatus::of(socket);
+    const auto is_ours = [&](std::string_view fact) {
+        return created.has(created.with_fact(listener, fact));
+    };
     Standing found = Standing::absent;
     const std::string text = listening_rows("self/net/tcp") + "\n" + listening_rows("self/net/tcp6");
     for (const std::string_view row : split(text, '\n')) {

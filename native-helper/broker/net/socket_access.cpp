@@ -30,13 +30,13 @@ bool cannot_take_descriptors() {
 
 }  // namespace
 
-uint64_t socket_number(const Caller& caller, int fd) {
+uint64_t socket_number(const CallingThread& caller, int fd) {
     return socket_at(caller.descriptor_path(fd));
 }
 
-Loans::Loans() : makes_sockets_(cannot_take_descriptors()) {}
+SocketAccess::SocketAccess() : makes_sockets_(cannot_take_descriptors()) {}
 
-Result<Fd> Loans::borrow(const Caller& caller, int fd) const {
+Result<Fd> SocketAccess::borrow(const CallingThread& caller, int fd) const {
     Fd socket;
     if (makes_sockets_) {
         const uint64_t number = socket_number(caller, fd);
@@ -53,20 +53,20 @@ Result<Fd> Loans::borrow(const Caller& caller, int fd) const {
     return socket;
 }
 
-void Loans::keep_copy(int socket) {
+void SocketAccess::keep_copy(int socket) {
     if (copies_.size() >= next_sweep_) drop_closed();
     copies_.push_back({socket_at(own_descriptor(socket)), Fd(::fcntl(socket, F_DUPFD_CLOEXEC, 0))});
 }
 
-void Loans::drop_copy(uint64_t number) {
+void SocketAccess::drop_copy(uint64_t number) {
     std::erase_if(copies_, [&](const Copy& copy) { return copy.number == number; });
 }
 
-void Loans::drop_once_connected(uint64_t number) {
+void SocketAccess::drop_once_connected(uint64_t number) {
     for (Copy& copy : copies_) copy.is_connecting = copy.is_connecting || copy.number == number;
 }
 
-void Loans::drop_connected() {
+void SocketAccess::drop_connected() {
     std::erase_if(copies_, [](const Copy& copy) {
         sockaddr_storage peer{};
         socklen_t size = sizeof peer;
@@ -75,7 +75,7 @@ void Loans::drop_connected() {
     });
 }
 
-void Loans::drop_closed() {
+void SocketAccess::drop_closed() {
     std::vector<uint64_t> open;
     const Result<std::vector<FolderEntry>> processes =
         copies_.empty() ? std::vector<FolderEntry>() : list_folder(".");

@@ -9,14 +9,14 @@
 namespace cordon::helper::broker {
 
 // 0 unless the caller's descriptor is a socket.
-uint64_t socket_number(const Caller& caller, int fd);
+uint64_t socket_number(const CallingThread& caller, int fd);
 
-class Loans {
+class SocketAccess {
 public:
-    Loans();
+    SocketAccess();
 
     bool makes_sockets() const { return makes_sockets_; }
-    Result<Fd> borrow(const Caller& caller, int fd) const;
+    Result<Fd> borrow(const CallingThread& caller, int fd) const;
 
     // The rest matters only if it makes the sockets.
     void keep_copy(int socket);

@@ -54,11 +54,11 @@ bool is_unix_datagram(const Request& request) {
            !request.context->policy->all_sockets;
 }
 
-bool was_made_inside(const Context& context, const Details& socket) {
+bool was_made_inside(const Context& context, const FileStatus& socket) {
     const auto holds_it = [&](const std::string& folder) {
-        return Details::of(AT_FDCWD, folder).device == socket.device;
+        return FileStatus::of(AT_FDCWD, folder).device == socket.device;
     };
-    return context.made->has(socket) || std::ranges::any_of(context.policy->private_folders, holds_it);
+    return context.created->has(socket) || std::ranges::any_of(context.policy->private_folders, holds_it);
 }
 
 std::string holding(const std::string& name, int socket) {
@@ -69,7 +69,7 @@ std::string holding(const std::string& name, int socket) {
 // only that a socket which we bound to this very name is still there.
 Standing holder_of(const Context& context, const std::string& name, int socket) {
     const std::string fact = holding(name, socket);
-    Details holder = Details::of(socket);
+    FileStatus holder = FileStatus::of(socket);
     std::string shown = " " + name;
     std::ranges::replace(shown, '\0', '@');
     const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
@@ -81,7 +81,7 @@ Standing holder_of(const Context& context, const std::string& name, int socket) 
         if (fields.size() < 8 || (socket_option(socket, SO_TYPE) != SOCK_DGRAM && fields[3] == "00000000"))
             continue;
         holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
-        if (context.made->has(context.made->with_fact(holder, fact))) return Standing::inside;
+        if (context.created->has(context.created->with_fact(holder, fact))) return Standing::inside;
         found = Standing::outside;
     }
     return found;
@@ -115,16 +115,16 @@ Result<Destination> vet_destination(const Request& request, std::string address,
                        {Ruling::Kind::forbidden, "it is on the host's network"});
         return Error{{}, EACCES};
     }
-    const Result<Place> place = find_place(request.caller, AT_FDCWD, *name, Last::followed);
+    const Result<ResolvedPath> place = resolve_path(request.caller, AT_FDCWD, *name, LastName::followed);
     Result<Fd> handle = place ? place->handle() : place.failure();
-    const Details details = Details::of(handle->get());
-    if (handle && was_made_inside(context, details)) {
+    const FileStatus status = FileStatus::of(handle->get());
+    if (handle && was_made_inside(context, status)) {
         return Destination{unix_address(own_descriptor(handle->get())), std::move(*handle)};
     }
 
     const std::string path = place ? place->path : place.failure().message;
     const Ruling ruling = path.starts_with('/') ? context.guard.judge_socket(path) : Ruling();
-    const bool is_socket = handle && S_ISSOCK(details.type);
+    const bool is_socket = handle && S_ISSOCK(status.type);
     const bool may_be_hidden = ruling.denies() && context.guard.judge_reading(path).denies();
     // Programs clear such a socket away only on this error.
     if (is_socket && ruling.denies() && !may_be_hidden && is_abandoned(*handle))
@@ -138,15 +138,15 @@ Result<Destination> vet_destination(const Request& request, std::string address,
 // The real socket behind a stand-in, or else the caller's own.
 Result<Fd> socket_of(const Request& request) {
     const int real = request.context->datagrams.behind(request.caller, request.first.folder);
-    if (real < 0) return request.context->loans.borrow(request.caller, request.first.folder);
+    if (real < 0) return request.context->socket_access.borrow(request.caller, request.first.folder);
     return Fd(::fcntl(real, F_DUPFD_CLOEXEC, 0));
 }
 
 // Once its inode is free and the clock has moved on, no other socket can be taken for it.
 void hold(std::vector<Fd>& held, Fd socket_file) {
     std::erase_if(held, [now = static_cast<uint64_t>(::time(nullptr))](const Fd& each) {
-        const Details details = Details::of(each.get());
-        return details.born != 0 && details.born / 1'000'000'000 + 1 < now;
+        const FileStatus status = FileStatus::of(each.get());
+        return status.born != 0 && status.born / 1'000'000'000 + 1 < now;
     });
     held.push_back(std::move(socket_file));
 }
@@ -160,10 +160,10 @@ Reply bind_plainly(int socket, const std::string& address) {
     return Reply::of(::bind(socket, as_sockaddr(address), static_cast<socklen_t>(address.size())));
 }
 
-Reply bind_to_path(const Request& request, int socket, const std::string& name, const Place& place) {
+Reply bind_to_path(const Request& request, int socket, const std::string& name, const ResolvedPath& place) {
     // getsockname should show the caller's own words, if nothing on their way can be swapped meanwhile.
-    const Result<Place> start =
-        find_place(request.caller, AT_FDCWD, name.starts_with('/') ? "/" : ".", Last::entry);
+    const Result<ResolvedPath> start =
+        resolve_path(request.caller, AT_FDCWD, name.starts_with('/') ? "/" : ".", LastName::entry);
     const bool is_steady = start && request.context->guard.is_brokered(place.path) &&
                            !contains(split(name, '/'), "..") &&
                            (start->path == "/" || request.context->guard.is_brokered(start->path)) &&
@@ -176,9 +176,9 @@ Reply bind_to_path(const Request& request, int socket, const std::string& name, 
     }
     Reply reply = bind_plainly(socket, address);
     if (::fchdir(proc.get()) != 0) std::abort();
-    if (Result<Fd> made = place.handle(); made && reply.value == 0) {
-        request.context->made->add(Details::of(made->get()));
-        hold(request.context->bound_sockets, std::move(*made));
+    if (Result<Fd> created = place.handle(); created && reply.value == 0) {
+        request.context->created->add(FileStatus::of(created->get()));
+        hold(request.context->bound_sockets, std::move(*created));
     }
     return reply;
 }
@@ -187,10 +187,10 @@ Reply bind_to_file(const Request& request, const std::string& name, bool may_pro
     const Context& context = *request.context;
     if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
     context.forget_what_may_have_changed();
-    const Result<Place> place = find_place(request.caller, AT_FDCWD, name, Last::entry);
+    const Result<ResolvedPath> place = resolve_path(request.caller, AT_FDCWD, name, LastName::entry);
     if (!place) return Reply::failure(place.failure().number);
     if (place->exists() || place->has_slash) return Reply::failure(place->exists() ? EADDRINUSE : ENOENT);
-    if (auto reply = vet(request, Deed::create, *place, may_proceed)) return std::move(*reply);
+    if (auto reply = vet(request, Operation::create, *place, may_proceed)) return std::move(*reply);
     const Result<Fd> socket = socket_to_bind(request);
     if (!socket) return Reply::failure(socket.failure().number);
     if (socket_option(socket->get(), SO_DOMAIN) != AF_UNIX) {
@@ -214,7 +214,7 @@ Reply send_datagram(const Request& request, int real, std::string address, const
         return reply;
     }
     const SendTimeout timeout(request.caller.borrow(request.first.folder).get());
-    return wait_aside(request.caller, {real, destination->handle.get()}, [&] {
+    return answer_from_child(request.caller, {real, destination->handle.get()}, [&] {
         Reply again = send();
         if (again.value != -EAGAIN || timeout.has_passed()) return again;
         // An unconnected socket cannot be polled for room at one address.
@@ -246,7 +246,8 @@ Reply make_socket(const Request& request) {
     if (socket && is_confined && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3) != 0) {
         return Reply::failure(errno);
     }
-    if (socket && request.context->loans.makes_sockets()) request.context->loans.keep_copy(socket.get());
+    if (socket && request.context->socket_access.makes_sockets())
+        request.context->socket_access.keep_copy(socket.get());
     return Reply::with(std::move(socket), closes_on_exec);
 }
 
@@ -269,7 +270,7 @@ Reply make_socket_pair(const Request& request) {
 Reply bind_socket(const Request& request) {
     Context& context = *request.context;
     const BrokerPolicy& policy = *context.policy;
-    if (context.loans.makes_sockets()) context.loans.drop_closed();
+    if (context.socket_access.makes_sockets()) context.socket_access.drop_closed();
     // On the host's network, a bind to a link's own address would move a socket off the loopback device.
     const bool may_proceed =
         !policy.confines_hosts_network && context.datagrams.behind(request.caller, request.first.folder) < 0;
@@ -286,7 +287,8 @@ Reply bind_socket(const Request& request) {
     if (!socket) return Reply::failure(socket.failure().number);
     Reply reply = bind_plainly(socket->get(), *address);
     if (name && reply.value == 0) {
-        context.made->add(context.made->with_fact(Details::of(socket->get()), holding(*name, socket->get())));
+        context.created->add(
+            context.created->with_fact(FileStatus::of(socket->get()), holding(*name, socket->get())));
     }
     return reply;
 }
@@ -294,13 +296,13 @@ Reply bind_socket(const Request& request) {
 Reply listen_on_socket(const Request& request) {
     Context& context = *request.context;
     const Result<Fd> socket = context.policy->confines_hosts_network
-                                  ? context.loans.borrow(request.caller, request.first.folder)
+                                  ? context.socket_access.borrow(request.caller, request.first.folder)
                                   : Fd();
-    context.loans.drop_copy(socket_number(request.caller, request.first.folder));
+    context.socket_access.drop_copy(socket_number(request.caller, request.first.folder));
     // A server that is left to the kernel is only taken for the host's.
     if (socket_option(socket->get(), SO_PROTOCOL) != IPPROTO_TCP) return Reply::proceed();
     if (::listen(socket->get(), static_cast<int>(request.rest[0])) != 0) return Reply::failure(errno);
-    note_listener(*context.made, socket->get());
+    note_listener(*context.created, socket->get());
     return {};
 }
 
@@ -320,14 +322,14 @@ Reply connect_socket(const Request& request) {
     } else {
         reply = connect_to_internet(request, socket->get(), *address);
     }
-    Loans& loans = request.context->loans;
-    if (!loans.makes_sockets() ||
+    SocketAccess& socket_access = request.context->socket_access;
+    if (!socket_access.makes_sockets() ||
         contains(std::array{SOCK_DGRAM, SOCK_RAW}, socket_option(socket->get(), SO_TYPE)))
         return reply;
     if (reply.kind == Reply::Kind::given) {
-        loans.drop_once_connected(Details::of(socket->get()).inode);
+        socket_access.drop_once_connected(FileStatus::of(socket->get()).inode);
     } else if (reply.value == 0 || reply.value == -EINPROGRESS) {
-        loans.drop_copy(Details::of(socket->get()).inode);
+        socket_access.drop_copy(FileStatus::of(socket->get()).inode);
     }
     return reply;
 }

@@ -8,12 +8,12 @@
 namespace cordon::helper::broker {
 
 void HandedFiles::add(int fd) {
-    const Details file = Details::of(fd);
+    const FileStatus file = FileStatus::of(fd);
     const int flags = ::fcntl(fd, F_GETFL);
     if (file.type != 0 && (flags & O_PATH) == 0) files_.push_back({file.device, file.inode, flags & 3});
 }
 
-bool HandedFiles::has(const Details& file, int flags) const {
+bool HandedFiles::has(const FileStatus& file, int flags) const {
     return file.type != 0 && std::ranges::any_of(files_, [&](const Handed& each) {
                return each.device == file.device && each.inode == file.inode &&
                       (each.access == O_RDWR || each.access == (flags & 3));
@@ -25,16 +25,16 @@ bool makes_terminals(std::string_view path) {
 }
 
 void Terminals::add(int master) {
-    std::erase_if(slaves_, [](const Fd& each) { return Details::of(each.get()).names == 0; });
+    std::erase_if(slaves_, [](const Fd& each) { return FileStatus::of(each.get()).names == 0; });
     int number = 0;
     if (::ioctl(master, TIOCGPTN, &number) != 0) return;
     Fd slave = open_quickly(AT_FDCWD, concat("/dev/pts/", number), O_PATH | O_NOFOLLOW);
     if (slave) slaves_.push_back(std::move(slave));
 }
 
-int Terminals::find(const Details& file) const {
+int Terminals::find(const FileStatus& file) const {
     const auto found = std::ranges::find_if(slaves_, [&](const Fd& each) {
-        const Details held = Details::of(each.get());
+        const FileStatus held = FileStatus::of(each.get());
         return held.names > 0 && held.device == file.device && held.inode == file.inode;
     });
     return found != slaves_.end() ? found->get() : -1;

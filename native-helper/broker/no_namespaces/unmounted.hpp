@@ -10,7 +10,7 @@ class HandedFiles {
 public:
     void add(int fd);
     // Whether one is this file, and open for all that `flags` ask.
-    bool has(const Details& file, int flags) const;
+    bool has(const FileStatus& file, int flags) const;
 
 private:
     struct Handed {
@@ -27,7 +27,7 @@ class Terminals {
 public:
     void add(int master);
     // A handle, or -1. It stays with its terminal when another is given the same number.
-    int find(const Details& file) const;
+    int find(const FileStatus& file) const;
 
 private:
     std::vector<Fd> slaves_;

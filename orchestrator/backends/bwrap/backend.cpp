@@ -10,14 +10,14 @@ namespace {
 
 // No two sandboxes with an authority of their own are alike. And spares are the owner's alone: a token's
 // holder could tell from one's age what others have run, and crowd theirs out.
-bool may_have_spare(const PolicySpec& spec, const Caller& caller) {
+bool may_have_spare(const PolicySpec& spec, const UserContext& caller) {
     const bool holds_token = !caller.reads_files;
     return !spec.network.reads_requests() && !holds_token;
 }
 
 class BwrapBackend final : public Backend {
 public:
-    BwrapBackend(asio::io_context& loop, const PolicySpec& spec, Caller caller)
+    BwrapBackend(asio::io_context& loop, const PolicySpec& spec, UserContext caller)
         : loop_(&loop),
           program_(spec.bwrap_path),
           needs_own_processes_(spec.required_namespaces.contains("pid")),
@@ -104,14 +104,15 @@ private:
     asio::io_context* loop_;
     std::string program_;
     bool needs_own_processes_;
-    Caller caller_;
+    UserContext caller_;
     bwrap::Spares* spares_;  // may be null
     std::unique_ptr<bwrap::Launch> started_ahead_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller) {
+std::unique_ptr<Backend> make_bwrap_backend(asio::io_context& loop, const PolicySpec& spec,
+                                            UserContext caller) {
     return std::make_unique<BwrapBackend>(loop, spec, std::move(caller));
 }
 

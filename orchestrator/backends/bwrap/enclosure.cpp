@@ -18,18 +18,18 @@ std::unique_ptr<Launch> released(std::unique_ptr<Launch> launch, const Design& d
     return launch;
 }
 
-Result<Furnished> furnish_and_look(int mounts, const Plan& plan) {
+Result<PopulatedRoot> populate_and_look(int mounts, const Plan& plan) {
     // The sandbox's /proc does not show this process.
     const Fd self(::open("/proc/self", O_PATH | O_CLOEXEC));
-    Furnished furnished{TRY(furnish(mounts, plan))};
-    if (self.get() < 0) return furnished;
+    PopulatedRoot populated{TRY(populate(mounts, plan))};
+    if (self.get() < 0) return populated;
     Fd root(::open("/", O_PATH | O_CLOEXEC));
     Fd mountinfo(::openat(self.get(), "mountinfo", O_RDONLY | O_CLOEXEC));
-    if (root && mountinfo && furnished.unguarded.empty()) {
-        furnished.handles.push_back(std::move(root));
-        furnished.handles.push_back(std::move(mountinfo));
+    if (root && mountinfo && populated.unguarded.empty()) {
+        populated.handles.push_back(std::move(root));
+        populated.handles.push_back(std::move(mountinfo));
     }
-    return furnished;
+    return populated;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Box::Box(asio::io_context& loop, Design design, std::unique_ptr<Launch> launch)
       design_(std::move(design)),
       gaps_(design_.plan.gaps),
       launch_(released(std::move(launch), design_)),
-      furnisher_(loop, [this](int mounts) { return furnish_and_look(mounts, design_.plan); }),
+      mounter_(loop, [this](int mounts) { return populate_and_look(mounts, design_.plan); }),
       patience_(loop) {}
 
 Task<std::vector<Fd>> Box::await_ready() {
@@ -54,8 +54,8 @@ Task<std::vector<Fd>> Box::await_ready() {
         launch_->throw_why_it_ended(status);
     }
     const int mounts = new_mount_namespace(*first, design_.plan.own_network);
-    Furnished furnished = co_await furnisher_.furnish(mounts, &gaps_);
-    co_return std::move(furnished.handles);
+    PopulatedRoot populated = co_await mounter_.populate(mounts, &gaps_);
+    co_return std::move(populated.handles);
 }
 
 bool Box::is_alive() const {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "orchestrator/backends/backend.hpp"
-#include "orchestrator/backends/bwrap/mounter.hpp"
 #include "orchestrator/backends/bwrap/launch.hpp"
+#include "orchestrator/backends/bwrap/mounter.hpp"
 
 namespace cordon::bwrap {
 
@@ -44,7 +44,7 @@ private:
     std::function<void(const Design&)> after_one_off_;
     bool is_one_off_ = false;
     std::unique_ptr<Launch> launch_;
-    FurnisherProcess furnisher_;
+    MounterProcess mounter_;
     Alarm patience_;
 };
 

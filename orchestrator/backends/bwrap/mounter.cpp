@@ -7,11 +7,11 @@ namespace {
 
 using control::Type;
 
-Status serve(int channel, const FurnisherProcess::Work& work) {
+Status serve(int channel, const MounterProcess::Work& work) {
     if (!close_descriptors_except(std::array{channel})) return os_error("cannot close descriptors");
     const std::optional<control::Message> order = TRY(control::receive(channel));
     if (!order || order->fds.empty()) return {};
-    const Result<Furnished> done = work(order->fds.front().get());
+    const Result<PopulatedRoot> done = work(order->fds.front().get());
     if (!done) return control::send(channel, Type::failed, done.failure().number, done.failure().message);
     std::vector<std::string> quoted;
     std::ranges::transform(done->unguarded, std::back_inserter(quoted), quote);
@@ -22,13 +22,13 @@ Status serve(int channel, const FurnisherProcess::Work& work) {
 
 }  // namespace
 
-FurnisherProcess::FurnisherProcess(asio::io_context& loop, const Work& work) {
+MounterProcess::MounterProcess(asio::io_context& loop, const Work& work) {
     control::ChannelPair pair = or_throw(control::make_channel());
     child_ = Child::fork(loop, [&] { return serve(pair.far.get(), work) ? 0 : 1; });
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-Task<Furnished> FurnisherProcess::furnish(int mount_namespace, std::vector<std::string>* gaps) {
+Task<PopulatedRoot> MounterProcess::populate(int mount_namespace, std::vector<std::string>* gaps) {
     const std::array passed{mount_namespace};
     or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
     std::optional<control::Message> answer = co_await receive(channel_.get());
@@ -37,8 +37,8 @@ Task<Furnished> FurnisherProcess::furnish(int mount_namespace, std::vector<std::
     if (answer && answer->type == Type::ready) {
         if (!answer->text.empty())
             gaps->push_back("vanished during start-up, so not guarded: " + answer->text);
-        Furnished furnished{.has_bash = answer->number != 0, .handles = std::move(answer->fds)};
-        co_return furnished;
+        PopulatedRoot populated{.has_bash = answer->number != 0, .handles = std::move(answer->fds)};
+        co_return populated;
     }
     const std::string message =
         concat("cannot set up the sandbox's files: ", answer ? answer->text : "the process doing it died");

@@ -1,4 +1,4 @@
-// The child that furnishes a sandbox. It is forked while bwrap is still starting, which hides its cost.
+// The child that makes a sandbox's mounts. It is forked while bwrap is still starting, which hides its cost.
 #pragma once
 
 #include "orchestrator/backends/bwrap/populate.hpp"
@@ -6,14 +6,14 @@
 
 namespace cordon::bwrap {
 
-class FurnisherProcess {
+class MounterProcess {
 public:
-    using Work = std::function<Result<Furnished>(int mount_namespace)>;
-    FurnisherProcess(asio::io_context& loop, const Work& work);
+    using Work = std::function<Result<PopulatedRoot>(int mount_namespace)>;
+    MounterProcess(asio::io_context& loop, const Work& work);
 
     // Throws StalePolicy if a link has appeared on a planned path.
     // Adds to `gaps` what vanished before it could be guarded, and returns the rest.
-    Task<Furnished> furnish(int mount_namespace, std::vector<std::string>* gaps);
+    Task<PopulatedRoot> populate(int mount_namespace, std::vector<std::string>* gaps);
 
 private:
     std::unique_ptr<Child> child_;

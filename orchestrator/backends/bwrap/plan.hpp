@@ -1,6 +1,6 @@
 // From a Policy to the mounts that enforce it. Pure.
 //
-// bwrap makes the namespaces and an empty root. The steps then furnish it by descriptor, so that they
+// bwrap makes the namespaces and an empty root. The steps then fill it by descriptor, so that they
 // can neither create a file on the host nor follow a link that was planted meanwhile. bwrap's own
 // mounts go by path and can do both, and each costs it a pass over the mount table.
 #pragma once

@@ -38,7 +38,7 @@ Status bind(int source, int place, Restriction restriction = Restriction::read_o
     return attach(TRY(clone_tree(source, restriction)).get(), place);
 }
 
-class Furnisher {
+class Mounter {
 public:
     // Trees are taken from our own copy of the host's mounts.
     Status enter(int mount_namespace, const Plan& plan) {
@@ -211,18 +211,18 @@ Result<bool> unless_vanished(const std::string& path, Action action) {
 
 }  // namespace
 
-Result<std::vector<std::string>> furnish(int mount_namespace, const Plan& plan) {
-    Furnisher furnisher;
-    TRY(furnisher.enter(mount_namespace, plan));
+Result<std::vector<std::string>> populate(int mount_namespace, const Plan& plan) {
+    Mounter mounter;
+    TRY(mounter.enter(mount_namespace, plan));
     std::vector<std::string> unguarded;
     for (const Step& step : plan.steps) {
-        const bool done = TRY(unless_vanished(step.path, [&] { return furnisher.apply(step); }));
+        const bool done = TRY(unless_vanished(step.path, [&] { return mounter.apply(step); }));
         if (!done && step.is_guard()) unguarded.push_back(step.path);
     }
     for (const std::string& pin : plan.pins) {
-        if (!TRY(unless_vanished(pin, [&] { return furnisher.pin(pin); }))) unguarded.push_back(pin);
+        if (!TRY(unless_vanished(pin, [&] { return mounter.pin(pin); }))) unguarded.push_back(pin);
     }
-    TRY(furnisher.finish(plan));
+    TRY(mounter.finish(plan));
     return unguarded;
 }
 

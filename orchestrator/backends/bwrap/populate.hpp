@@ -6,7 +6,7 @@
 
 namespace cordon::bwrap {
 
-struct Furnished {
+struct PopulatedRoot {
     std::vector<std::string> unguarded;
     bool has_bash = true;     // an image may not
     std::vector<Fd> handles;  // for the engine
@@ -15,6 +15,6 @@ struct Furnished {
 // Enters the namespace for good, so it is for a forked child. An error with ELOOP means that a link
 // has appeared on a planned path.
 // Returns the paths that could not be guarded because they had vanished.
-Result<std::vector<std::string>> furnish(int mount_namespace, const Plan& plan);
+Result<std::vector<std::string>> populate(int mount_namespace, const Plan& plan);
 
 }  // namespace cordon::bwrap

@@ -12,7 +12,7 @@ public:
     // To be made before the programs are started.
     explicit Snapshot(std::vector<std::string> programs);
 
-    // `inside` is the furnished sandbox's root and its mountinfo. False if it is out of date already.
+    // `inside` is the finished sandbox's root and its mountinfo. False if it is out of date already.
     bool complete(std::vector<Fd> inside, const Plan& plan);
     // To be asked once.
     bool holds(const Plan& plan) const;

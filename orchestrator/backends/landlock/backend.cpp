@@ -11,8 +11,8 @@
 #include "orchestrator/backends/supervised.hpp"
 #include "orchestrator/support/random.hpp"
 #include "proto/base/kernel.hpp"
-#include "proto/rules/paths.hpp"
 #include "proto/base/scratch.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
@@ -23,7 +23,7 @@ using landlock_backend::Plan;
 constexpr std::chrono::milliseconds closing_patience = std::chrono::seconds(60);
 
 // Short, for the sake of sockets, and where other sandboxes have a private folder.
-std::string name_scratch(const Caller& caller) {
+std::string name_scratch(const UserContext& caller) {
     const std::array<std::string, 4> bases{"/tmp", "/dev/shm",
                                            caller.trusted().variable("TMPDIR").value_or(""), "/var/tmp"};
     const auto* base = std::ranges::find_if(bases, [](const std::string& folder) {
@@ -107,7 +107,7 @@ private:
 
 class LandlockBackend final : public Backend {
 public:
-    LandlockBackend(asio::io_context& loop, Caller caller) : loop_(&loop), caller_(std::move(caller)) {}
+    LandlockBackend(asio::io_context& loop, UserContext caller) : loop_(&loop), caller_(std::move(caller)) {}
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
         if (!policy->broker.guards) {
@@ -125,13 +125,13 @@ public:
 
 private:
     asio::io_context* loop_;
-    Caller caller_;
+    UserContext caller_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_landlock_backend(asio::io_context& loop, const PolicySpec& spec,
-                                               Caller caller) {
+                                               UserContext caller) {
     if (!spec.required_namespaces.empty()) {
         throw Unavailable("the landlock backend makes no namespaces, and the policy requires ",
                           join(spec.required_namespaces, ", "));

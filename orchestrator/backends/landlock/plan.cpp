@@ -6,8 +6,8 @@
 
 #include "orchestrator/backends/brokered.hpp"
 #include "orchestrator/backends/preload/library.hpp"
-#include "orchestrator/policy/resolve/broker.hpp"
 #include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/resolve/broker.hpp"
 #include "orchestrator/support/shortage.hpp"
 #include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"

@@ -105,10 +105,10 @@ public:
             throw Failure("cannot start the container: ", podman_->complaint());
         }
         const int mounts = new_mount_namespace(*first, plan_.own_network);
-        furnisher_.emplace(
-            *loop_, [&](int there) { return podman::furnish(there, plan_, policy_->image.hidden, helper); });
-        const bwrap::Furnished furnished = co_await furnisher_->furnish(mounts, &plan_.gaps);
-        has_bash_ = furnished.has_bash;
+        mounter_.emplace(
+            *loop_, [&](int there) { return podman::populate(there, plan_, policy_->image.hidden, helper); });
+        const bwrap::PopulatedRoot populated = co_await mounter_->populate(mounts, &plan_.gaps);
+        has_bash_ = populated.has_bash;
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
@@ -159,13 +159,13 @@ private:
     bool has_bash_ = false;
     std::unique_ptr<Podman> podman_;
     std::unique_ptr<Watched> channel_;
-    std::optional<bwrap::FurnisherProcess> furnisher_;
+    std::optional<bwrap::MounterProcess> mounter_;
     Alarm patience_;
 };
 
 class PodmanBackend final : public Backend {
 public:
-    PodmanBackend(asio::io_context& loop, Caller caller) : loop_(&loop), caller_(std::move(caller)) {}
+    PodmanBackend(asio::io_context& loop, UserContext caller) : loop_(&loop), caller_(std::move(caller)) {}
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
         bwrap::Plan plan = bwrap::make_plan(*policy);
@@ -209,12 +209,13 @@ private:
     }
 
     asio::io_context* loop_;
-    Caller caller_;
+    UserContext caller_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller) {
+std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec,
+                                             UserContext caller) {
     if (spec.image.empty())
         throw Failure(R"(the podman backend needs an image; add --image NAME, or "image")");
     if (::geteuid() == 0 && spec.required_namespaces.contains("user")) {

@@ -5,6 +5,7 @@
 
 namespace cordon {
 
-std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller);
+std::unique_ptr<Backend> make_podman_backend(asio::io_context& loop, const PolicySpec& spec,
+                                             UserContext caller);
 
 }  // namespace cordon

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/formats/toml.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"
 #include "proto/rules/paths.hpp"
@@ -16,7 +16,7 @@ constexpr int settings_depth = 2;
 
 class OwnFiles {
 public:
-    explicit OwnFiles(const Caller& caller) : caller_(&caller) {}
+    explicit OwnFiles(const UserContext& caller) : caller_(&caller) {}
 
     std::vector<std::string> find() {
         add_settings("/etc/containers", 0);
@@ -71,13 +71,13 @@ private:
         if (path.starts_with('/')) paths_.push_back(std::move(path));
     }
 
-    const Caller* caller_;
+    const UserContext* caller_;
     std::vector<std::string> paths_;
 };
 
 }  // namespace
 
-void check_own_files(const Caller& caller, const Policy& policy) {
+void check_own_files(const UserContext& caller, const Policy& policy) {
     for (const std::string& path : OwnFiles(caller).find()) {
         const Location at = locate(path);
         const auto opens_a_part = [&](const PathRule& rule) {

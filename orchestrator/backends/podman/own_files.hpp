@@ -9,6 +9,6 @@ inline constexpr std::array settings_variables{"CONTAINERS_CONF", "CONTAINERS_CO
                                                "CONTAINERS_STORAGE_CONF"};
 
 // Throws if this policy's command could.
-void check_own_files(const Caller& caller, const Policy& policy);
+void check_own_files(const UserContext& caller, const Policy& policy);
 
 }  // namespace cordon::podman

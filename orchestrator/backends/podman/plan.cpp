@@ -1,8 +1,8 @@
 #include "orchestrator/backends/podman/plan.hpp"
 
 #include "orchestrator/backends/podman/own_files.hpp"
-#include "proto/wire/control.hpp"
 #include "proto/rules/paths.hpp"
+#include "proto/wire/control.hpp"
 
 namespace cordon::podman {
 namespace {
@@ -71,7 +71,7 @@ Result<Image> parse_inspection(std::string_view text) {
     return image;
 }
 
-Environment own_environment(const Caller& caller, const Policy& policy) {
+Environment own_environment(const UserContext& caller, const Policy& policy) {
     Environment environment;
     const auto pass = [&](const char* name) {
         if (const auto value = caller.variable(name)) environment[name] = *value;

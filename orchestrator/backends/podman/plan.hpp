@@ -24,7 +24,7 @@ std::vector<std::string> run_arguments(const Image& image, bool own_network);
 Result<Image> parse_inspection(std::string_view text);
 
 // What podman needs of the caller's, to find its settings and images.
-Environment own_environment(const Caller& caller, const Policy& policy);
+Environment own_environment(const UserContext& caller, const Policy& policy);
 
 HelperPolicy supervisor_policy(const Policy& policy, const Image& image);
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "orchestrator/backends/bwrap/populate.hpp"
 #include "orchestrator/backends/bwrap/mounts.hpp"
+#include "orchestrator/backends/bwrap/populate.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/mount_table.hpp"
@@ -155,8 +155,8 @@ Status fit_to_image(bwrap::Plan& plan) {
 
 }  // namespace
 
-Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
-                                 std::string_view helper) {
+Result<bwrap::PopulatedRoot> populate(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
+                                      std::string_view helper) {
     if (!bwrap::become_owner_of(mount_namespace)) return os_error("cannot enter podman's user namespace");
     const Fd own_proc(::open("/proc/self", O_PATH | O_CLOEXEC));
     if (own_proc.get() < 0) return os_error("cannot open /proc/self");
@@ -173,10 +173,10 @@ Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::spa
 
     TRY(bwrap::switch_to(hosts_mounts.get()));
     // This makes the root read-only again, and leaves us inside.
-    bwrap::Furnished furnished{TRY(bwrap::furnish(mount_namespace, plan))};
+    bwrap::PopulatedRoot populated{TRY(bwrap::populate(mount_namespace, plan))};
     for (const Fd& mask : masks) TRY(bwrap::make_read_only(mask.get()));
-    furnished.has_bash = locate("/bin/bash").kind == FileKind::file;
-    return furnished;
+    populated.has_bash = locate("/bin/bash").kind == FileKind::file;
+    return populated;
 }
 
 }  // namespace cordon::podman

@@ -5,9 +5,9 @@
 
 namespace cordon::podman {
 
-// Enters the namespace for good, so it is for a forked child. Errors are as for bwrap::furnish.
+// Enters the namespace for good, so it is for a forked child. Errors are as for bwrap::populate.
 // Mount points are made in the container's own layer, which podman discards.
-Result<bwrap::Furnished> furnish(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
-                                 std::string_view helper);
+Result<bwrap::PopulatedRoot> populate(int mount_namespace, bwrap::Plan plan, std::span<const Glob> hidden,
+                                      std::string_view helper);
 
 }  // namespace cordon::podman

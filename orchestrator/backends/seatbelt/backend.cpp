@@ -82,7 +82,7 @@ private:
 
 class SeatbeltBackend final : public Backend {
 public:
-    SeatbeltBackend(asio::io_context& loop, Caller caller) : loop_(&loop), caller_(std::move(caller)) {}
+    SeatbeltBackend(asio::io_context& loop, UserContext caller) : loop_(&loop), caller_(std::move(caller)) {}
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
         auto enclosure = std::make_unique<SeatbeltEnclosure>(*loop_, *policy, find_helper(caller_, *policy),
@@ -93,7 +93,7 @@ public:
 
 private:
     asio::io_context* loop_;
-    Caller caller_;
+    UserContext caller_;
 };
 
 }  // namespace
@@ -102,7 +102,7 @@ private:
 namespace cordon {
 
 std::unique_ptr<Backend> make_seatbelt_backend(asio::io_context& loop, const PolicySpec& spec,
-                                               Caller caller) {
+                                               UserContext caller) {
     if (seatbelt::system_programs().sandbox_exec.empty()) {
         throw Unavailable("the seatbelt backend needs macOS; leave the backend to `auto`");
     }

@@ -6,6 +6,7 @@
 namespace cordon {
 
 // Throws Unavailable on any other system, and for what Seatbelt cannot give.
-std::unique_ptr<Backend> make_seatbelt_backend(asio::io_context& loop, const PolicySpec& spec, Caller caller);
+std::unique_ptr<Backend> make_seatbelt_backend(asio::io_context& loop, const PolicySpec& spec,
+                                               UserContext caller);
 
 }  // namespace cordon

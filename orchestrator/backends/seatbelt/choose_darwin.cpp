@@ -8,7 +8,8 @@ std::vector<BackendKind> backends_for(const PolicySpec& spec) {
     return {spec.backend == BackendKind::automatic ? BackendKind::seatbelt : spec.backend};
 }
 
-std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec, const Caller& caller) {
+std::unique_ptr<Backend> make_backend(asio::io_context& loop, const PolicySpec& spec,
+                                      const UserContext& caller) {
     if (spec.backend == BackendKind::seatbelt) return make_seatbelt_backend(loop, spec, caller);
     throw Unavailable("the ", name_of(backend_names, spec.backend), " backend needs Linux");
 }

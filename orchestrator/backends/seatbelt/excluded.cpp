@@ -22,7 +22,7 @@ public:
 }  // namespace
 
 Task<std::unique_ptr<Enclosure>> open_unconfined(asio::io_context* loop, const Policy* policy,
-                                                 const Caller* caller) {
+                                                 const UserContext* caller) {
     co_return std::make_unique<Unconfined>(*loop, find_helper(*caller, *policy));
 }
 

@@ -1,7 +1,7 @@
 #include "orchestrator/backends/seatbelt/patterns.hpp"
 
-#include "proto/rules/glob.hpp"
 #include "proto/base/text.hpp"
+#include "proto/rules/glob.hpp"
 
 namespace cordon::seatbelt {
 namespace {

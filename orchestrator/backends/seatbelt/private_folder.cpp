@@ -54,7 +54,7 @@ PrivateFolder::~PrivateFolder() {
 
 // The original is hidden, and git dies of settings that it may not read.
 void PrivateFolder::copy_git_settings() {
-    const Caller command{policy_->workspace, policy_->home, policy_->environment};
+    const UserContext command{policy_->workspace, policy_->home, policy_->environment};
     for (const std::string& place : global_git_configs(command)) {
         const auto copy = std::ranges::find(policy_->substitutes, locate(place).path, &Substitute::path);
         if (copy == policy_->substitutes.end() || !copy->hides_secret) continue;

@@ -52,7 +52,7 @@ Ruling ruling_for(std::string_view kind, const Report& report, const Policy& pol
     rules.private_folders.clear();
     const Guard guard(rules);
     Ruling ruling = kind == "socket"  ? guard.judge_socket(report.target)
-                    : kind == "write" ? guard.judge(Deed::write, report.target, HostFiles())
+                    : kind == "write" ? guard.judge(Operation::write, report.target, HostFiles())
                                       : guard.judge_reading(report.target);
     const PathRule* cover = policy.rules.decide(report.target).hidden_by;
     if (cover != nullptr && cover->origin == origins::private_folder) {

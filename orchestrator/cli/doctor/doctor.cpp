@@ -1,7 +1,7 @@
 // cordon doctor.
+#include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/doctor/gather.hpp"
 #include "orchestrator/diagnostics/doctor/show.hpp"
-#include "orchestrator/cli/options.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "packaging/units.hpp"
@@ -23,7 +23,7 @@ std::string apparmor_profile(const std::string& folder) {
 }
 
 // What is found is run unconfined, and an earlier command could have put it there.
-Caller without_project_on_path(Caller caller) {
+UserContext without_project_on_path(UserContext caller) {
     const std::string project = find_project(caller.workspace, locate(caller.home).path);
     std::vector<std::string> folders = caller.search_path();
     std::erase_if(folders, [&](const std::string& folder) {
@@ -37,7 +37,7 @@ Caller without_project_on_path(Caller caller) {
     return caller;
 }
 
-std::string find_podman(const Caller& caller) {
+std::string find_podman(const UserContext& caller) {
     for (const std::string& folder : caller.search_path()) {
         std::string path = join_path(folder, "podman");
         if (::access(path.c_str(), X_OK) == 0) return path;
@@ -47,12 +47,12 @@ std::string find_podman(const Caller& caller) {
 
 }  // namespace
 
-int execute(const DoctorOptions& options, const Caller& caller) {
+int execute(const DoctorOptions& options, const UserContext& caller) {
     if (options.apparmor_profile) {
         or_throw(write_all(STDOUT_FILENO, apparmor_profile(caller.program_folder)));
         return 0;
     }
-    const Caller wary = without_project_on_path(caller);
+    const UserContext wary = without_project_on_path(caller);
     doctor::Facts facts{.podman = find_podman(wary)};
 #ifdef __linux__
     doctor::gather_from_linux(facts, wary);

@@ -13,7 +13,7 @@ namespace cordon::doctor {
 namespace {
 
 // A container's root, /tmp and all, may be read-only.
-Result<std::string> make_scratch_folder(const Caller& caller) {
+Result<std::string> make_scratch_folder(const UserContext& caller) {
     for (const std::string& parent : {caller.variable("TMPDIR").value_or(""), std::string("/tmp"),
                                       std::string("/var/tmp"), caller.runtime_folder(), caller.workspace}) {
         std::string folder = join_path(parent, "cordon-doctor-XXXXXX");
@@ -22,7 +22,7 @@ Result<std::string> make_scratch_folder(const Caller& caller) {
     return os_error("cannot make a folder to try it in; set TMPDIR to a writable one");
 }
 
-std::vector<std::string> environment_for(const Caller& caller) {
+std::vector<std::string> environment_for(const UserContext& caller) {
     Environment environment = caller.environment;
     // It may be relative to a folder that the run will not start in.
     if (const auto helper = caller.variable("CORDON_HELPER_PATH")) {
@@ -32,7 +32,7 @@ std::vector<std::string> environment_for(const Caller& caller) {
 }
 
 Attempt run_in(const std::string& folder, BackendFacts& backend, const std::string& program,
-               const Caller& caller) {
+               const UserContext& caller) {
     const std::string workspace = join_path(folder, "workspace");
     const std::string report = join_path(folder, "report.json");
     if (::mkdir(workspace.c_str(), 0700) != 0)
@@ -56,7 +56,7 @@ Attempt run_in(const std::string& folder, BackendFacts& backend, const std::stri
 
 }  // namespace
 
-BackendFacts try_backend(const std::string& name, const std::string& program, const Caller& caller) {
+BackendFacts try_backend(const std::string& name, const std::string& program, const UserContext& caller) {
     const Result<std::string> folder = make_scratch_folder(caller);
     if (!folder) return {name, failed_attempt(folder.failure())};
     BackendFacts backend{name};

@@ -7,7 +7,7 @@ namespace {
 
 using State = DaemonFacts::State;
 
-Task<int> ask(asio::io_context* loop, const Caller* caller, DaemonFacts* facts) {
+Task<int> ask(asio::io_context* loop, const UserContext* caller, DaemonFacts* facts) {
     const std::chrono::seconds patience(10);
     const std::unique_ptr<cli::Client> client = co_await cli::Client::connect(loop, caller, patience);
     Document status(client->status(), "cordond's status");
@@ -20,7 +20,7 @@ Task<int> ask(asio::io_context* loop, const Caller* caller, DaemonFacts* facts) 
 
 }  // namespace
 
-DaemonFacts try_daemon(const Caller& caller) {
+DaemonFacts try_daemon(const UserContext& caller) {
     DaemonFacts facts{.socket = caller.socket_path()};
     if (!facts.socket.empty() && exists(facts.socket)) facts.state = State::unusable;
     try {

@@ -2,18 +2,18 @@
 #include <sysexits.h>
 
 #include "orchestrator/backends/bwrap/plan.hpp"
+#include "orchestrator/backends/cgroup.hpp"
 #include "orchestrator/backends/programs.hpp"
 #include "orchestrator/diagnostics/doctor/attempt.hpp"
 #include "orchestrator/diagnostics/doctor/gather.hpp"
 #include "orchestrator/diagnostics/doctor/probes_linux.hpp"
-#include "orchestrator/backends/cgroup.hpp"
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon::doctor {
 namespace {
 
-HelperFacts try_helper(const Caller& caller) {
+HelperFacts try_helper(const UserContext& caller) {
     HelperFacts helper{.recorded_digest = recorded_helper_digest};
     try {
         helper.path = find_helper(caller, Policy());
@@ -41,7 +41,7 @@ std::vector<std::string> flags_missing_from(const std::string& help) {
     return flags;
 }
 
-BwrapFacts try_bwrap(const Caller& caller) {
+BwrapFacts try_bwrap(const UserContext& caller) {
     BwrapFacts facts;
     try {
         facts.path = find_bwrap("", caller, Policy());
@@ -68,7 +68,7 @@ BwrapFacts try_bwrap(const Caller& caller) {
 
 }  // namespace
 
-void gather_from_linux(Facts& facts, const Caller& caller) {
+void gather_from_linux(Facts& facts, const UserContext& caller) {
     facts.program = locate("/proc/self/exe").path;
     LinuxFacts& kernel = facts.kernel.emplace();
     kernel.surroundings = read_surroundings();

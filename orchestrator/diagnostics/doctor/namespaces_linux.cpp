@@ -31,7 +31,7 @@ Status enter_own_namespaces() {
     return {};
 }
 
-// The calls with which a sandbox is furnished.
+// The calls with which a sandbox's mounts are made.
 Status mount_by_descriptor() {
     TRY(enter_own_namespaces());
     const Fd own(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));

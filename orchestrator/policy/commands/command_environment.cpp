@@ -1,12 +1,12 @@
 #include "orchestrator/policy/commands/command_environment.hpp"
 
-#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/commands/environment.hpp"
+#include "orchestrator/policy/network/clients.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
 
-Environment passed_variables(const EnvironmentRules& rules, const Caller& caller) {
+Environment passed_variables(const EnvironmentRules& rules, const UserContext& caller) {
     Environment passed = inherited_environment(rules, caller.environment);
     if (caller.offered.empty()) return passed;
     EnvironmentRules unless_withheld = rules;
@@ -17,7 +17,7 @@ Environment passed_variables(const EnvironmentRules& rules, const Caller& caller
     return passed;
 }
 
-Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller) {
+Environment command_environment(const PolicySpec& spec, const Policy& policy, const UserContext& caller) {
     Environment environment = passed_variables(spec.environment, caller);
     for (const auto& [name, value] : policy.discovered_variables) environment[name] = value;
     for (const auto& [name, value] : caller.environment) {

@@ -6,10 +6,10 @@
 namespace cordon {
 
 // Those of the caller's that the rules let through.
-Environment passed_variables(const EnvironmentRules& rules, const Caller& caller);
+Environment passed_variables(const EnvironmentRules& rules, const UserContext& caller);
 
 // Fits the passed and discovered variables to the sandbox that `policy` describes, then applies those
 // that the policy sets. The command starts in the caller's workspace.
-Environment command_environment(const PolicySpec& spec, const Policy& policy, const Caller& caller);
+Environment command_environment(const PolicySpec& spec, const Policy& policy, const UserContext& caller);
 
 }  // namespace cordon

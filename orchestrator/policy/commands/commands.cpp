@@ -51,7 +51,7 @@ std::string describe(const CommandPattern& rule) {
 }  // namespace
 
 CommandVerdict judge_command(const std::vector<std::string>& argv, const Policy& policy,
-                             const Caller& caller) {
+                             const UserContext& caller) {
     std::vector<Blocked> blocked = parse_each(policy.commands.blocked);
     std::vector<Excluded> excluded;
     std::ranges::transform(policy.commands.excluded, std::back_inserter(excluded), prepare);

@@ -26,6 +26,6 @@ inline constexpr std::array<Named<CommandVerdict::Kind>, 3> verdict_names{{
 
 // `caller` is the one that the policy was resolved for.
 CommandVerdict judge_command(const std::vector<std::string>& argv, const Policy& policy,
-                             const Caller& caller);
+                             const UserContext& caller);
 
 }  // namespace cordon

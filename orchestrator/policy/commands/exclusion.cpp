@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "orchestrator/policy/resolve/files.hpp"
-#include "orchestrator/policy/resolve/mount_table.hpp"
 #include "orchestrator/policy/commands/shell/plain_words.hpp"
 #include "orchestrator/policy/commands/shell/wrappers.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/mount_table.hpp"
 #include "orchestrator/support/shell_word.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
@@ -64,8 +64,8 @@ bool is_regular_file(const std::string& path) {
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-// Unlike Caller::search_path, with the relative and empty entries, as a shell has it.
-std::vector<std::string> path_entries(const Caller& caller) {
+// Unlike UserContext::search_path, with the relative and empty entries, as a shell has it.
+std::vector<std::string> path_entries(const UserContext& caller) {
     const Environment& environment = caller.trusted().environment;
     const auto variable = environment.find("PATH");
     const std::string_view path = variable != environment.end() ? variable->second : usual_path;
@@ -80,7 +80,8 @@ std::vector<std::string> path_entries(const Caller& caller) {
     return entries;
 }
 
-Result<std::string> find_program(const std::string& name, const Caller& caller, const Suspicion& suspicion) {
+Result<std::string> find_program(const std::string& name, const UserContext& caller,
+                                 const Suspicion& suspicion) {
     for (const std::string& entry :
          contains(name, '/') ? std::vector<std::string>(1) : path_entries(caller)) {
         const std::string path = join_path(join_path(caller.workspace, entry), name);
@@ -95,7 +96,7 @@ Result<std::string> find_program(const std::string& name, const Caller& caller, 
     return error("there is no program ", quote(name));
 }
 
-Environment outside_environment(const Caller& caller, const Suspicion& suspicion) {
+Environment outside_environment(const UserContext& caller, const Suspicion& suspicion) {
     Environment environment = caller.environment;
     // Whoever asks for the command must not steer it with the likes of LD_PRELOAD.
     for (const std::string& name : caller.offered) environment.erase(name);
@@ -162,7 +163,7 @@ bool matches_excluded(const CommandPattern& entry, std::span<const std::string> 
 }
 
 Result<OutsideCommand> exclude(std::span<const std::string> argv, const CommandPattern& entry,
-                               const Policy& policy, const Caller& caller) {
+                               const Policy& policy, const UserContext& caller) {
     TRY(check_unsandboxed_allowed(policy));
     std::vector<std::string> words = TRY(simple_command(argv));
     if (!matches_excluded(entry, words)) {

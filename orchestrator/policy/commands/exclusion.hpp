@@ -21,6 +21,6 @@ bool matches_excluded(const CommandPattern& entry, std::span<const std::string> 
 
 // What to run outside for `argv` under that entry, or why it stays inside.
 Result<OutsideCommand> exclude(std::span<const std::string> argv, const CommandPattern& entry,
-                               const Policy& policy, const Caller& caller);
+                               const Policy& policy, const UserContext& caller);
 
 }  // namespace cordon

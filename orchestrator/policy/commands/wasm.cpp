@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
+#include "orchestrator/policy/commands/shell/plain_words.hpp"
 #include "orchestrator/policy/resolve/expand.hpp"
 #include "orchestrator/policy/spec/preset_rules.hpp"
-#include "orchestrator/policy/commands/shell/plain_words.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/base/fd.hpp"
 #include "proto/base/folders.hpp"
@@ -108,7 +108,7 @@ void add_wasmer_options(const Policy& policy, const WasmCall& call, std::vector<
 
 // Those that were granted on purpose, and not only so that the runtime can start. WASI knows no single
 // files, so one of those opens its folder, in which the sandbox still shows nothing else.
-void open_folders_for_module(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+void open_folders_for_module(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
     for (const WrittenRule& rule : spec.allow) {
         const Location at = locate(expand_path(rule, caller).literal);
         if (is_system_folder(rule) || is_kernel_path(at.path) || at.kind == FileKind::missing ||

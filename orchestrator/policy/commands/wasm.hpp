@@ -6,7 +6,7 @@
 namespace cordon {
 
 // For once the rules are final.
-void open_folders_for_module(const PolicySpec& spec, const Caller& caller, Policy& policy);
+void open_folders_for_module(const PolicySpec& spec, const UserContext& caller, Policy& policy);
 
 // By its first bytes. A runtime would take anything else for a package, or for native code that it has
 // compiled.

@@ -1,6 +1,6 @@
 // Claude Code's settings, whose `sandbox` object extends srt's format.
-#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/formats/readers.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -12,7 +12,7 @@ bool is_in_claude_folder(std::string_view file) {
 
 // Relative paths start at ~/.claude in the user's settings, and at the project's root in a project's.
 // The result is relative too, so that no folder's name is taken for a glob.
-std::string start_of_relative_paths(const std::string& file, const Caller& caller) {
+std::string start_of_relative_paths(const std::string& file, const UserContext& caller) {
     if (!is_in_claude_folder(file)) return {};
     const std::string root(parent_of(parent_of(file)));
     if (!caller.home.empty() && is_same_file(root, caller.home)) return "~/.claude/";
@@ -31,7 +31,7 @@ void apply_prefix(std::string& path, const std::string& start) {
 
 }  // namespace
 
-ClaudeScope claude_scope_of(const std::string& file, const Caller& caller) {
+ClaudeScope claude_scope_of(const std::string& file, const UserContext& caller) {
     const std::string folder(parent_of(file));
     const std::optional<std::string> moved = caller.trusted().variable("CLAUDE_CONFIG_DIR");
     if ((moved && is_same_file(folder, *moved)) ||
@@ -51,7 +51,7 @@ bool looks_like_claude(const Json& root, std::string_view file) {
                                has);
 }
 
-void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec) {
+void read_claude(const Field& root, const std::string& file, const UserContext& caller, PolicySpec& spec) {
     const Field sandbox = root["sandbox"];
     if (!sandbox && !root["permissions"]) {
         return sandbox.reject(

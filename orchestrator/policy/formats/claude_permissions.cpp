@@ -19,7 +19,7 @@ std::optional<std::string> subject_of(std::string_view rule, std::string_view to
 
 class Permissions {
 public:
-    Permissions(std::string root, ClaudeScope scope, const Caller& caller, PolicySpec& spec)
+    Permissions(std::string root, ClaudeScope scope, const UserContext& caller, PolicySpec& spec)
         : root_(std::move(root)), scope_(scope), caller_(&caller), spec_(&spec) {}
 
     void deny(const Field& entry) {
@@ -110,14 +110,14 @@ private:
 
     std::string root_;
     ClaudeScope scope_;
-    const Caller* caller_;
+    const UserContext* caller_;
     PolicySpec* spec_;
 };
 
 }  // namespace
 
 void read_claude_permissions(const Field& permissions, const std::string& root, ClaudeScope scope,
-                             const Caller& caller, PolicySpec& spec) {
+                             const UserContext& caller, PolicySpec& spec) {
     Permissions reader(root, scope, caller, spec);
     for (const Field& entry : permissions["deny"].elements()) reader.deny(entry);
     for (const Field& entry : permissions["allow"].elements()) reader.allow(entry);

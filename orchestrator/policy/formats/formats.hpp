@@ -19,10 +19,10 @@ std::string preset_names();
 // loaded in one process as another saw it.
 using PolicyFiles = std::map<std::string, std::string>;
 
-PolicySpec load_policy(const std::string& name, Format format, const Caller& caller, PolicyFiles& files);
+PolicySpec load_policy(const std::string& name, Format format, const UserContext& caller, PolicyFiles& files);
 
 // One in cordon's format that is not from a file. What it extends is relative to the workspace.
-PolicySpec load_policy(Json document, const std::string& label, const Caller& caller);
+PolicySpec load_policy(Json document, const std::string& label, const UserContext& caller);
 
 // What srt does without a settings file.
 PolicySpec srt_defaults();

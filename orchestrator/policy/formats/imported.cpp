@@ -155,7 +155,7 @@ void ImportedSettings::limit_as_projects(bool is_claude_codes) {
     drop("filesystem", "allowGitConfig", ignored);
 }
 
-bool is_projects_file(const std::string& file, const Caller& caller) {
+bool is_projects_file(const std::string& file, const UserContext& caller) {
     const std::string home = caller.home.empty() ? "" : locate(caller.home).path;
     const std::string project = find_project(caller.workspace, home);
     const Location at = locate(file);

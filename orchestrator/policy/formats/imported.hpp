@@ -34,6 +34,6 @@ private:
 };
 
 // In the project, reached through it, or in the .claude of any folder but the user's own.
-bool is_projects_file(const std::string& file, const Caller& caller);
+bool is_projects_file(const std::string& file, const UserContext& caller);
 
 }  // namespace cordon

@@ -43,7 +43,7 @@ std::string preset_hint(const std::string& name) {
 
 // `wanted_by` is the place of the `extends` that names it, if any.
 Source read_source(const std::string& name, std::string_view folder, bool may_be_preset,
-                   const std::string& wanted_by, const Caller& caller, PolicyFiles& files) {
+                   const std::string& wanted_by, const UserContext& caller, PolicyFiles& files) {
     const auto* preset = std::ranges::find(presets, name, &Named<std::string_view>::name);
     if (may_be_preset && preset != presets.end()) {
         const std::string label = concat(preset_origin, name);
@@ -99,7 +99,7 @@ void note_file(const Source& source, PolicySpec& spec) {
     }
 }
 
-void apply_native(Source source, const Caller& caller, PolicyFiles& files, PolicySpec& spec) {
+void apply_native(Source source, const UserContext& caller, PolicyFiles& files, PolicySpec& spec) {
     if (source.is_toml) throw Failure(source.label, ":1: is not a JSON object");
     note_file(source, spec);
     Document document(std::move(source.root), source.label);
@@ -120,7 +120,7 @@ void apply_native(Source source, const Caller& caller, PolicyFiles& files, Polic
 }
 
 // Both tools give a command a $TMPDIR, and their users' rules name it.
-void provide_temporary_folder(const Caller& caller, PolicySpec& spec) {
+void provide_temporary_folder(const UserContext& caller, PolicySpec& spec) {
     if (caller.variable("TMPDIR")) return;
     spec.environment.set.emplace("TMPDIR", "/tmp");
     std::erase_if(spec.allow, [](const WrittenRule& rule) {
@@ -128,7 +128,7 @@ void provide_temporary_folder(const Caller& caller, PolicySpec& spec) {
     });
 }
 
-PolicySpec load_settings(Source source, Dialect dialect, const Caller& caller, PolicyFiles& files) {
+PolicySpec load_settings(Source source, Dialect dialect, const UserContext& caller, PolicyFiles& files) {
     if (dialect == Dialect::clawdius) {
         PolicySpec spec = load_policy("development", Format::native, caller, files);
         note_file(source, spec);
@@ -178,14 +178,15 @@ std::string preset_names() {
     return join(names, ", ");
 }
 
-PolicySpec load_policy(Json document, const std::string& label, const Caller& caller) {
+PolicySpec load_policy(Json document, const std::string& label, const UserContext& caller) {
     PolicySpec spec;
     PolicyFiles files;
     apply_native({label, "", std::move(document)}, caller, files, spec);
     return spec;
 }
 
-PolicySpec load_policy(const std::string& name, Format format, const Caller& caller, PolicyFiles& files) {
+PolicySpec load_policy(const std::string& name, Format format, const UserContext& caller,
+                       PolicyFiles& files) {
     Source source = read_source(name, caller.workspace, format != Format::settings, "", caller, files);
     const Dialect dialect = dialect_of(source);
     if (format == Format::settings || (format == Format::by_content && dialect != Dialect::unknown)) {

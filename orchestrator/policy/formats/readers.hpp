@@ -15,12 +15,12 @@ bool looks_like_srt(const Json& root);
 void read_srt_rules(const Field& root, PolicySpec& spec);
 
 // Adds to `spec`, which holds srt's defaults.
-void read_claude(const Field& root, const std::string& file, const Caller& caller, PolicySpec& spec);
+void read_claude(const Field& root, const std::string& file, const UserContext& caller, PolicySpec& spec);
 enum class ClaudeScope : uint8_t { user, project, other };
-ClaudeScope claude_scope_of(const std::string& file, const Caller& caller);
+ClaudeScope claude_scope_of(const std::string& file, const UserContext& caller);
 // The rules that Claude Code passes on to its sandbox. `root` is the folder that a leading slash stands for.
 void read_claude_permissions(const Field& permissions, const std::string& root, ClaudeScope scope,
-                             const Caller& caller, PolicySpec& spec);
+                             const UserContext& caller, PolicySpec& spec);
 bool looks_like_claude(const Json& root, std::string_view file);
 
 // Adds to `spec`, which holds the development preset.

@@ -1,7 +1,7 @@
 // Secrets, request rules and TLS settings, in cordon's format and in srt's.
+#include "orchestrator/policy/formats/readers.hpp"
 #include "orchestrator/policy/network/credentials.hpp"
 #include "orchestrator/policy/network/extraction.hpp"
-#include "orchestrator/policy/formats/readers.hpp"
 
 namespace cordon {
 namespace {

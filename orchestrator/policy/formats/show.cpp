@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "orchestrator/policy/commands/exclusion.hpp"
 #include "orchestrator/policy/network/certificates.hpp"
 #include "orchestrator/policy/network/credentials.hpp"
-#include "orchestrator/policy/commands/exclusion.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -62,7 +62,7 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     return json;
 }
 
-Json environment_json(const Policy& policy, const Caller& caller) {
+Json environment_json(const Policy& policy, const UserContext& caller) {
     Json inherit = Json::array();
     Json withhold = Json::array();
     Json set = Json::object();
@@ -206,7 +206,7 @@ Json commands_json(const Policy& policy) {
 
 }  // namespace
 
-Json to_json(const Policy& policy, const PolicySpec& spec, const Caller& caller) {
+Json to_json(const Policy& policy, const PolicySpec& spec, const UserContext& caller) {
     Json json = Json::object();
     json.set("filesystem", filesystem_json(policy, spec)).set("syscalls", to_json(policy.syscalls));
     json.set("network", network_json(policy.network, policy.broker.sockets))

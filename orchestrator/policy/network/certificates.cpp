@@ -97,7 +97,7 @@ bool needs_bundles(const NetworkPolicy& network) {
     return network.reads_requests() || !network.tls.extra_roots.empty();
 }
 
-Roots roots_for_origins(Policy& policy, const Caller& caller) {
+Roots roots_for_origins(Policy& policy, const UserContext& caller) {
     std::set<std::string> seen;
     const auto vetted = [&](std::string_view name, std::string_view path, FileKind kind) -> std::string {
         if (!path.starts_with('/')) return {};
@@ -125,7 +125,7 @@ Bundles::~Bundles() {
     for (const std::string& path : on_host_) ::unlink(path.c_str());
 }
 
-void Bundles::provide(const std::string& authority, const Caller& caller, Policy& policy) {
+void Bundles::provide(const std::string& authority, const UserContext& caller, Policy& policy) {
     const std::string added = authority + extra_roots(policy);
     const std::string all =
         place("roots.pem", added + commands_own_roots(policy, false) + system_roots(), caller, policy);
@@ -137,7 +137,8 @@ void Bundles::provide(const std::string& authority, const Caller& caller, Policy
     }
 }
 
-std::string Bundles::place(std::string_view name, std::string content, const Caller& caller, Policy& policy) {
+std::string Bundles::place(std::string_view name, std::string content, const UserContext& caller,
+                           Policy& policy) {
     std::string path;
     if (has_own_files(policy)) {
         path = join_path(parent_of(helper_inside), name);

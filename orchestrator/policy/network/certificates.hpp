@@ -14,7 +14,7 @@ struct Roots {
 };
 
 // From the variables of the trusted caller. What a command could change is left out, with a notice.
-Roots roots_for_origins(Policy& policy, const Caller& caller);
+Roots roots_for_origins(Policy& policy, const UserContext& caller);
 
 // Without anything else that the text holds, such as a key.
 std::string certificates_in(std::string_view text);
@@ -34,10 +34,10 @@ public:
     ~Bundles();
 
     // Adds to the policy's rules, substitutes and stand-ins.
-    void provide(const std::string& authority, const Caller& caller, Policy& policy);
+    void provide(const std::string& authority, const UserContext& caller, Policy& policy);
 
 private:
-    std::string place(std::string_view name, std::string content, const Caller& caller, Policy& policy);
+    std::string place(std::string_view name, std::string content, const UserContext& caller, Policy& policy);
 
     std::vector<std::string> on_host_;
 };

@@ -2,8 +2,8 @@
 
 #include <sys/utsname.h>
 
-#include "orchestrator/policy/network/certificates.hpp"
 #include "orchestrator/policy/commands/environment.hpp"
+#include "orchestrator/policy/network/certificates.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/walk.hpp"
 #include "proto/rules/paths.hpp"
@@ -38,7 +38,7 @@ void add_ssh_file(const std::string& path, std::vector<Substitute>& copies) {
 }
 
 // The caller's own count too, even if the policy names other parents or none.
-std::vector<ParentProxy> parents_with_logins(const NetworkPolicy& network, const Caller& caller) {
+std::vector<ParentProxy> parents_with_logins(const NetworkPolicy& network, const UserContext& caller) {
     std::vector<ParentProxy> all;
     if (network.mode == NetworkMode::unrestricted) return all;
     for (const char* name : {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"}) {
@@ -95,7 +95,7 @@ bool has_own_files(const Policy& policy) {
     return policy.backend != BackendKind::landlock && policy.backend != BackendKind::seatbelt;
 }
 
-void set_proxy_variables(const Policy& policy, const Caller& caller, Environment& environment) {
+void set_proxy_variables(const Policy& policy, const UserContext& caller, Environment& environment) {
     const NetworkPolicy& network = policy.network;
     if (network.mode == NetworkMode::unrestricted) return;
     const bool is_filtered = network.mode == NetworkMode::filtered;
@@ -183,7 +183,7 @@ std::vector<Substitute> resolver_settings(const Policy& policy) {
     return copies;
 }
 
-std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller) {
+std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const UserContext& caller) {
     std::vector<PathRule> files;
     const std::vector<ParentProxy> parents = parents_with_logins(network, caller);
     if (parents.empty()) return files;
@@ -203,7 +203,7 @@ std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, cons
     return files;
 }
 
-std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller) {
+std::vector<PathRule> network_files(const NetworkPolicy& network, const UserContext& caller) {
     std::vector<PathRule> files;
     if (network.mode == NetworkMode::none) return files;
     // Often a link into /run.

@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 9> certificate_variables{
 bool has_own_files(const Policy& policy);
 
 // Removes the caller's proxy settings and passwords, and points clients at the proxies.
-void set_proxy_variables(const Policy& policy, const Caller& caller, Environment& environment);
+void set_proxy_variables(const Policy& policy, const UserContext& caller, Environment& environment);
 
 // Copies of the system's ssh settings, which ssh would otherwise refuse, with a way to the proxy added.
 std::vector<Substitute> ssh_settings(const Policy& policy);
@@ -23,9 +23,9 @@ std::vector<Substitute> ssh_settings(const Policy& policy);
 std::vector<Substitute> resolver_settings(const Policy& policy);
 
 // Denials for the system's settings files that spell out a parent proxy's login.
-std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const Caller& caller);
+std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, const UserContext& caller);
 
 // The certificate bundles that the caller's variables name, and the resolver's settings where needed.
-std::vector<PathRule> network_files(const NetworkPolicy& network, const Caller& caller);
+std::vector<PathRule> network_files(const NetworkPolicy& network, const UserContext& caller);
 
 }  // namespace cordon

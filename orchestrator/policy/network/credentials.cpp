@@ -38,7 +38,7 @@ public:
         policy_->stand_ins[secret.variable] = placeholder_for(secret, value);
     }
 
-    void from_variable(const SecretBinding& secret, const Caller& caller) {
+    void from_variable(const SecretBinding& secret, const UserContext& caller) {
         const std::optional<std::string> value = caller.variable(secret.name);
         if (!value) return;
         if (const auto shown = masked(secret, *value)) policy_->stand_ins[secret.variable] = *shown;
@@ -137,7 +137,7 @@ private:
 
 }  // namespace
 
-std::vector<Credential> make_credentials(Policy& policy, const Caller& caller,
+std::vector<Credential> make_credentials(Policy& policy, const UserContext& caller,
                                          const SecretValues& from_vault) {
     Maker maker(policy);
     for (const SecretBinding& secret : policy.network.secrets) {

@@ -23,7 +23,7 @@ struct Credential {
 
 // Adds to the policy's stand-ins, substitutes and notices. `from_vault` must hold all its `vault_names`.
 // Throws if a secret cannot be kept from the command.
-std::vector<Credential> make_credentials(Policy& policy, const Caller& caller,
+std::vector<Credential> make_credentials(Policy& policy, const UserContext& caller,
                                          const SecretValues& from_vault);
 
 // For other variables that hold the same values. A short value could be there by chance, and is left.

@@ -17,7 +17,7 @@ bool bypasses(std::string_view entry, const Target& target) {
     return pattern->matches(target);
 }
 
-std::optional<ParentProxy> from_variable(const Caller& caller, std::string_view lower,
+std::optional<ParentProxy> from_variable(const UserContext& caller, std::string_view lower,
                                          std::string_view upper) {
     const std::string_view name = caller.variable(lower) ? lower : upper;
     const std::optional<std::string> url = caller.variable(name);
@@ -59,7 +59,7 @@ Result<ParentProxy> ParentProxy::parse(std::string_view url) {
     return parent;
 }
 
-ParentProxies ParentProxies::of(const Caller& caller) {
+ParentProxies ParentProxies::of(const UserContext& caller) {
     return {from_variable(caller, "http_proxy", "HTTP_PROXY"),
             from_variable(caller, "https_proxy", "HTTPS_PROXY"),
             caller.variable("no_proxy").value_or(caller.variable("NO_PROXY").value_or(""))};

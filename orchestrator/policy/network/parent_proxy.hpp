@@ -1,8 +1,8 @@
 // The proxy that cordon's own connections go through, and when they do.
 #pragma once
 
-#include "orchestrator/policy/spec/user_context.hpp"
 #include "orchestrator/policy/network/hosts.hpp"
+#include "orchestrator/policy/spec/user_context.hpp"
 
 namespace cordon {
 
@@ -26,7 +26,7 @@ struct ParentProxies {
     std::string no_proxy;
 
     // From http_proxy, https_proxy and no_proxy, or else their capitals. Throws on a bad URL.
-    static ParentProxies of(const Caller& caller);
+    static ParentProxies of(const UserContext& caller);
 
     // Null for a direct connection. This picks a route and never grants access.
     const ParentProxy* route(const Target& target, Traffic traffic) const;

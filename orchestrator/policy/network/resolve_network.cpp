@@ -1,9 +1,9 @@
 #include "orchestrator/policy/network/resolve_network.hpp"
 
+#include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/policy/resolve/expand.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/spec/granted_paths.hpp"
-#include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon {
@@ -26,7 +26,7 @@ bool overlap(const HostPattern& one, const HostPattern& other) {
     return reaches_into(one, other) || reaches_into(other, one);
 }
 
-void resolve_inspection(NetworkPolicy& network, const Caller& caller) {
+void resolve_inspection(NetworkPolicy& network, const UserContext& caller) {
     if (network.mode == NetworkMode::unrestricted) {
         throw Failure(
             R"(secrets and request rules need the proxy, which "network": "unrestricted" goes without; )"
@@ -47,7 +47,7 @@ void resolve_inspection(NetworkPolicy& network, const Caller& caller) {
     }
 }
 
-void resolve_extra_roots(TlsSettings& tls, const Caller& caller) {
+void resolve_extra_roots(TlsSettings& tls, const UserContext& caller) {
     for (std::string& path : tls.extra_roots) {
         if (!caller.reads_files)
             throw Failure("extraCaCertPaths would read files, which this caller may not");
@@ -78,7 +78,7 @@ void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend
     }
 }
 
-void resolve_network(NetworkPolicy& network, const Caller& caller) {
+void resolve_network(NetworkPolicy& network, const UserContext& caller) {
     if (network.reads_requests()) resolve_inspection(network, caller);
     resolve_extra_roots(network.tls, caller);
     if (network.mode == NetworkMode::unrestricted &&
@@ -105,7 +105,7 @@ void resolve_network(NetworkPolicy& network, const Caller& caller) {
     }
 }
 
-std::vector<std::string> network_notices(const NetworkPolicy& network, const Caller& caller,
+std::vector<std::string> network_notices(const NetworkPolicy& network, const UserContext& caller,
                                          const Environment& given) {
     std::vector<std::string> notices;
     for (const SecretBinding& secret : network.secrets) {

@@ -21,7 +21,7 @@ std::string_view what_needs_broker(const PolicySpec& spec) {
 }
 
 // In a folder that every sandbox hides, or a command could hold it for ever.
-std::string lock_path(const Caller& caller) {
+std::string lock_path(const UserContext& caller) {
     for (const std::string& base : {caller.runtime_folder(), caller.state_home()}) {
         if (base.empty() || locate(base).kind != FileKind::folder) continue;
         const std::string folder = locate(join_path(base, "cordon")).path;
@@ -73,7 +73,7 @@ bool lets_library_work(const SyscallPolicy& syscalls) {
 
 }  // namespace
 
-void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+void choose_guard(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
     if (policy.backend == BackendKind::seatbelt) {
         policy.why_no_broker = "Seatbelt judges each path itself";
         return;

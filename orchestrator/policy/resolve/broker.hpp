@@ -7,7 +7,7 @@ namespace cordon {
 
 // Sets `broker.guards`, `has_listener` and `broker_lock`. Throws if the policy needs a broker that cannot be
 // had.
-void choose_guard(const PolicySpec& spec, const Caller& caller, Policy& policy);
+void choose_guard(const PolicySpec& spec, const UserContext& caller, Policy& policy);
 
 // For once the rules are final.
 void brief_broker(const PolicySpec& spec, Policy& policy);

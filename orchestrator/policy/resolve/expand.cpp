@@ -22,7 +22,7 @@ std::string_view take_variable_name(std::string_view& text) {
 }
 
 std::string with_variables(std::string_view text, bool in_pattern, const WrittenRule& rule,
-                           const Caller& caller) {
+                           const UserContext& caller) {
     std::string expanded;
     for (size_t dollar = 0; (dollar = text.find('$')) != std::string_view::npos;) {
         expanded += text.substr(0, dollar);
@@ -50,7 +50,7 @@ bool has_alternatives(std::string_view text) {
 
 }  // namespace
 
-ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller) {
+ExpandedPath expand_path(const WrittenRule& rule, const UserContext& caller) {
     std::string_view text = rule.path;
     if (text.empty()) refuse(rule, "is empty");
     std::string start = rule.folder.empty() ? caller.workspace : rule.folder;

@@ -13,6 +13,6 @@ struct ExpandedPath {
 };
 
 // Throws on a variable that is not set, and on syntax that would silently match nothing.
-ExpandedPath expand_path(const WrittenRule& rule, const Caller& caller);
+ExpandedPath expand_path(const WrittenRule& rule, const UserContext& caller);
 
 }  // namespace cordon

@@ -14,7 +14,7 @@ constexpr std::array host_variables{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD
 
 }  // namespace
 
-void describe_image(const PolicySpec& spec, const Caller& caller, Policy& policy) {
+void describe_image(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
     for (const WrittenRule& rule : spec.deny) {
         const ExpandedPath path = expand_path(rule, caller);
         if (is_from_preset(rule) || !hides(rule.access) || is_kernel_path(path.base)) continue;

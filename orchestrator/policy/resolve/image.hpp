@@ -6,6 +6,6 @@
 namespace cordon {
 
 // For once the rules are final, and the broker has been told them.
-void describe_image(const PolicySpec& spec, const Caller& caller, Policy& policy);
+void describe_image(const PolicySpec& spec, const UserContext& caller, Policy& policy);
 
 }  // namespace cordon

@@ -28,7 +28,7 @@ std::string folded(std::string_view spelt) {
 }
 
 // What it would name in a shell, on Windows or as a URL, if only that exists.
-std::optional<std::string> meant_elsewhere(const WrittenRule& rule, const Caller& caller) {
+std::optional<std::string> meant_elsewhere(const WrittenRule& rule, const UserContext& caller) {
     std::string_view text = rule.path;
     if (text.starts_with("file://")) text.remove_prefix(std::string_view("file://").size());
     if (text.size() > 2 && text.front() == text.back() && contains(std::string_view("'\""), text.front())) {
@@ -77,7 +77,7 @@ private:
 
 }  // namespace
 
-std::vector<std::string> lookalike_notices(const PolicySpec& spec, const Caller& caller) {
+std::vector<std::string> lookalike_notices(const PolicySpec& spec, const UserContext& caller) {
     std::vector<std::string> notices;
     // They would tell a token's holder of names that it may not see.
     if (!caller.reads_files) return notices;

@@ -82,7 +82,8 @@ std::vector<FolderEntry> likely_entries_of(const std::string& folder) {
 
 class ProtectionSearch {
 public:
-    ProtectionSearch(const PolicySpec& spec, const Caller& caller, const PathRules& rules, bool has_broker)
+    ProtectionSearch(const PolicySpec& spec, const UserContext& caller, const PathRules& rules,
+                     bool has_broker)
         : spec_(&spec), caller_(&caller), rules_(&rules), has_broker_(has_broker) {}
 
     Protections run() {
@@ -378,7 +379,7 @@ private:
     }
 
     const PolicySpec* spec_;
-    const Caller* caller_;
+    const UserContext* caller_;
     const PathRules* rules_;
     bool has_broker_;
     Protections found_;
@@ -389,12 +390,12 @@ private:
 
 }  // namespace
 
-Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
+Protections find_protections(const PolicySpec& spec, const UserContext& caller, const PathRules& rules,
                              bool has_broker) {
     return ProtectionSearch(spec, caller, rules, has_broker).run();
 }
 
-std::optional<std::string> passphrase_file(const Caller& caller) {
+std::optional<std::string> passphrase_file(const UserContext& caller) {
     const std::optional<std::string> named = caller.trusted().variable("CORDON_PASSPHRASE_FILE");
     return named ? std::optional(join_path(caller.workspace, *named)) : std::nullopt;
 }
@@ -408,7 +409,7 @@ bool ends_in_protected_name(std::string_view path) {
                            is_listed(concat(base_name(parent_of(path)), "/", base_name(path))));
 }
 
-std::vector<std::string> protected_places(const Caller& caller) {
+std::vector<std::string> protected_places(const UserContext& caller) {
     std::vector<std::string> places = names().hidden_from_root;
     for (const std::string& name : caller.home.empty() ? std::vector<std::string>() : names().home) {
         places.push_back(join_path(caller.home, name));

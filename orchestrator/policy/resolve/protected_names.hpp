@@ -16,15 +16,15 @@ struct Protections {
 // Looks at what exists now, `spec.protected_depth` levels into each tree that `rules` make writable.
 // With the broker, which judges names as they are used, only what links and settings lead to is looked for,
 // and paths that do not exist count too.
-Protections find_protections(const PolicySpec& spec, const Caller& caller, const PathRules& rules,
+Protections find_protections(const PolicySpec& spec, const UserContext& caller, const PathRules& rules,
                              bool has_broker);
 
 // What $CORDON_PASSPHRASE_FILE names, if it is set.
-std::optional<std::string> passphrase_file(const Caller& caller);
+std::optional<std::string> passphrase_file(const UserContext& caller);
 
 const std::vector<ProtectedName>& protected_names();
 bool ends_in_protected_name(std::string_view path);
 // In the home folder, and cordon's own.
-std::vector<std::string> protected_places(const Caller& caller);
+std::vector<std::string> protected_places(const UserContext& caller);
 
 }  // namespace cordon

@@ -2,24 +2,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "orchestrator/policy/resolve/broker.hpp"
-#include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/commands/command_environment.hpp"
-#include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/commands/environment.hpp"
+#include "orchestrator/policy/commands/wasm.hpp"
+#include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/network/resolve_network.hpp"
+#include "orchestrator/policy/policy.hpp"
+#include "orchestrator/policy/resolve/broker.hpp"
+#include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/expand.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
-#include "orchestrator/policy/spec/granted_paths.hpp"
 #include "orchestrator/policy/resolve/image.hpp"
 #include "orchestrator/policy/resolve/lookalikes.hpp"
 #include "orchestrator/policy/resolve/mount_table.hpp"
-#include "orchestrator/policy/policy.hpp"
-#include "orchestrator/policy/spec/preset_rules.hpp"
 #include "orchestrator/policy/resolve/protected_names.hpp"
-#include "orchestrator/policy/network/resolve_network.hpp"
 #include "orchestrator/policy/resolve/special_paths.hpp"
 #include "orchestrator/policy/resolve/walk.hpp"
-#include "orchestrator/policy/commands/wasm.hpp"
+#include "orchestrator/policy/spec/granted_paths.hpp"
+#include "orchestrator/policy/spec/preset_rules.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/support/shell_word.hpp"
@@ -44,7 +44,7 @@ bool is_users_own(const PathRule& allowance) {
 
 class Resolver {
 public:
-    Resolver(const PolicySpec& spec, const Caller& caller) : spec_(&spec), caller_(&caller) {
+    Resolver(const PolicySpec& spec, const UserContext& caller) : spec_(&spec), caller_(&caller) {
         const bool is_left_to_macos = platform::is_macos && spec.backend == BackendKind::automatic;
         policy_.backend = is_left_to_macos ? BackendKind::seatbelt : spec.backend;
         policy_.workspace = caller.workspace;
@@ -536,7 +536,7 @@ private:
     }
 
     const PolicySpec* spec_;
-    const Caller* caller_;
+    const UserContext* caller_;
 
     Policy policy_;
     std::vector<Link> home_links_;
@@ -553,7 +553,7 @@ private:
 
 }  // namespace
 
-Policy resolve(const PolicySpec& spec, const Caller& caller) {
+Policy resolve(const PolicySpec& spec, const UserContext& caller) {
     return Resolver(spec, caller).run();
 }
 

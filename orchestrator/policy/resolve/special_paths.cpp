@@ -38,7 +38,7 @@ void check_kernel_path_denial(const ExpandedPath& path, const WrittenRule& rule)
                   "with only its own processes and harmless devices; remove the rule");
 }
 
-std::vector<PathRule> resolve_devices(std::span<const WrittenRule> devices, const Caller& caller,
+std::vector<PathRule> resolve_devices(std::span<const WrittenRule> devices, const UserContext& caller,
                                       const PathRules& rules) {
     std::vector<PathRule> resolved;
     for (const WrittenRule& device : devices) {

@@ -16,7 +16,7 @@ bool can_mask_kernel_path(std::string_view path);
 void check_kernel_path_denial(const ExpandedPath& path, const WrittenRule& rule);
 
 // Devices that do not exist are left out, so that one policy serves machines with and without a GPU.
-std::vector<PathRule> resolve_devices(std::span<const WrittenRule> devices, const Caller& caller,
+std::vector<PathRule> resolve_devices(std::span<const WrittenRule> devices, const UserContext& caller,
                                       const PathRules& rules);
 
 }  // namespace cordon

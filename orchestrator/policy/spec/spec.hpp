@@ -4,8 +4,8 @@
 #include <chrono>
 #include <set>
 
-#include "orchestrator/policy/spec/user_context.hpp"
 #include "orchestrator/policy/network/network.hpp"
+#include "orchestrator/policy/spec/user_context.hpp"
 #include "proto/wire/helper_policy.hpp"
 
 namespace cordon {

@@ -27,8 +27,8 @@ std::vector<std::string> entries_of(const Environment& environment) {
     return entries;
 }
 
-Caller Caller::of_this_process() {
-    Caller caller;
+UserContext UserContext::of_this_process() {
+    UserContext caller;
     std::array<char, PATH_MAX> folder{};
     if (::getcwd(folder.data(), folder.size()) == nullptr) {
         throw Failure(os_error("cannot find the current folder"));
@@ -44,13 +44,13 @@ Caller Caller::of_this_process() {
     return caller;
 }
 
-std::optional<std::string> Caller::variable(std::string_view name) const {
+std::optional<std::string> UserContext::variable(std::string_view name) const {
     const auto found = environment.find(name);
     if (found == environment.end() || found->second.empty()) return std::nullopt;
     return found->second;
 }
 
-std::vector<std::string> Caller::search_path() const {
+std::vector<std::string> UserContext::search_path() const {
     const std::string path = variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
     std::vector<std::string> folders;
     for (const std::string_view entry : split(path, ':')) {
@@ -59,17 +59,17 @@ std::vector<std::string> Caller::search_path() const {
     return folders;
 }
 
-std::string Caller::socket_path() const {
+std::string UserContext::socket_path() const {
     if (const auto chosen = trusted().variable("CORDON_SOCKET")) return join_path(workspace, *chosen);
     return runtime_folder().empty() ? "" : join_path(runtime_folder(), "cordon/rpc.sock");
 }
 
-std::string Caller::token_socket_path() const {
+std::string UserContext::token_socket_path() const {
     if (const auto chosen = trusted().variable("CORDON_TOKEN_SOCKET")) return join_path(workspace, *chosen);
     return socket_path().empty() ? "" : socket_path() + ".tokens";
 }
 
-std::string Caller::xdg_folder(std::string_view name, std::string_view in_home) const {
+std::string UserContext::xdg_folder(std::string_view name, std::string_view in_home) const {
     if (const auto chosen = trusted().variable(name); chosen && chosen->starts_with('/')) return *chosen;
     return home.empty() || in_home.empty() ? "" : join_path(home, in_home);
 }

@@ -16,7 +16,7 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 void add_entry(Environment& environment, std::string_view entry);
 std::vector<std::string> entries_of(const Environment& environment);
 
-struct Caller {
+struct UserContext {
     std::string workspace;  // canonical
     std::string home;       // as the caller spells it; empty if unknown
     Environment environment;
@@ -24,17 +24,17 @@ struct Caller {
     // Variables that were given for this command, and so pass unless the policy withholds them.
     std::set<std::string> offered;
     // The same caller before those were added; null if there are none.
-    std::shared_ptr<const Caller> before_offers;
+    std::shared_ptr<const UserContext> before_offers;
     // A daemon has no use for a policy on a pipe, and would wait on one for ever.
     bool reads_pipes = true;
     // Not for a token's holder, since a mistake in a file is reported with some of its content.
     bool reads_files = true;
 
-    static Caller of_this_process();
+    static UserContext of_this_process();
 
     // Offered variables may come from a model, so they choose neither what runs unconfined nor where cordon's
     // own files are.
-    const Caller& trusted() const { return before_offers ? *before_offers : *this; }
+    const UserContext& trusted() const { return before_offers ? *before_offers : *this; }
 
     // Nothing if it is unset or empty.
     std::optional<std::string> variable(std::string_view name) const;

@@ -1,8 +1,8 @@
 #include "orchestrator/proxy/gate/gate.hpp"
 
 #include "orchestrator/proxy/gate/dial.hpp"
-#include "orchestrator/proxy/http/messages.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/http/messages.hpp"
 #include "orchestrator/proxy/inspect/tls.hpp"
 
 namespace cordon::proxy {

@@ -1,9 +1,9 @@
 // The one way out of a sandbox. Every protocol validates, judges, routes and dials through here.
 #pragma once
 
-#include "orchestrator/proxy/http/parser.hpp"
 #include "orchestrator/proxy/gate/resolver.hpp"
 #include "orchestrator/proxy/gate/verdict.hpp"
+#include "orchestrator/proxy/http/parser.hpp"
 
 namespace cordon::proxy {
 

@@ -5,8 +5,8 @@
 #include "orchestrator/proxy/inspect/exchange.hpp"
 #include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/proxy/inspect/inspection.hpp"
-#include "orchestrator/proxy/session.hpp"
 #include "orchestrator/proxy/inspect/tls.hpp"
+#include "orchestrator/proxy/session.hpp"
 
 namespace cordon::proxy {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "orchestrator/policy/network/parent_proxy.hpp"
-#include "orchestrator/proxy/http/parser.hpp"
 #include "orchestrator/proxy/gate/refusal.hpp"
+#include "orchestrator/proxy/http/parser.hpp"
 
 namespace cordon::proxy::http {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/proxy/gate/refusal.hpp"
+#include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/support/openssl.hpp"
 #include "orchestrator/support/random.hpp"
 

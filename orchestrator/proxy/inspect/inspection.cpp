@@ -1,12 +1,12 @@
 #include "orchestrator/proxy/inspect/inspection.hpp"
 
-#include "orchestrator/policy/resolve/broker.hpp"
 #include "orchestrator/policy/network/requests.hpp"
+#include "orchestrator/policy/resolve/broker.hpp"
 
 namespace cordon::proxy {
 
-std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& caller, const Caller& owner,
-                                               const SecretValues& from_vault) {
+std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const UserContext& caller,
+                                               const UserContext& owner, const SecretValues& from_vault) {
     auto inspection = std::make_shared<Inspection>();
     inspection->credentials = make_credentials(policy, caller, from_vault);
     guard_copies(policy);

@@ -23,7 +23,7 @@ struct Inspection {
 
 // Puts placeholders and the certificate authority into `policy`, and returns what stays outside. Origins are
 // verified as `owner` would. It reads files, and throws.
-std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const Caller& caller, const Caller& owner,
-                                               const SecretValues& from_vault);
+std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const UserContext& caller,
+                                               const UserContext& owner, const SecretValues& from_vault);
 
 }  // namespace cordon::proxy

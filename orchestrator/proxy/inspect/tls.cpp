@@ -1,8 +1,8 @@
 #include "orchestrator/proxy/inspect/tls.hpp"
 
 #include "orchestrator/policy/network/certificates.hpp"
-#include "orchestrator/proxy/inspect/authority.hpp"
 #include "orchestrator/proxy/gate/refusal.hpp"
+#include "orchestrator/proxy/inspect/authority.hpp"
 #include "orchestrator/support/openssl.hpp"
 
 namespace cordon::proxy {

@@ -1,10 +1,10 @@
 #include "proto/rules/git/files.hpp"
 
-#include "proto/wire/broker_policy.hpp"
 #include "proto/json/field.hpp"
 #include "proto/rules/git/config.hpp"
 #include "proto/rules/git/index.hpp"
 #include "proto/rules/paths.hpp"
+#include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 #include "proto/rules/git/index.hpp"
 
-#include "proto/rules/git/config.hpp"
 #include "proto/base/text.hpp"
+#include "proto/rules/git/config.hpp"
 
 namespace cordon {
 namespace {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "orchestrator/backends/seatbelt/helper/stages.hpp"
-#include "orchestrator/proxy/http/messages.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
+#include "orchestrator/proxy/http/messages.hpp"
 
 namespace cordon::seatbelt {
 namespace {

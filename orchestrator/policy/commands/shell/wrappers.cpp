@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "proto/rules/paths.hpp"
 #include "proto/base/text.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon::shell {
 namespace {

@@ -49,7 +49,7 @@ Result<std::string> prepare_folder(const Survey& survey, const std::string& work
 
 }  // namespace
 
-std::string workspace_caches(const Caller& caller) {
+std::string workspace_caches(const UserContext& caller) {
     return caller.cache_home().empty() ? "" : join_path(caller.cache_home(), "cordon/workspaces");
 }
 

@@ -7,7 +7,7 @@ namespace cordon {
 
 // What discovery goes by.
 struct Survey {
-    const Caller* caller = nullptr;
+    const UserContext* caller = nullptr;
     std::string home;  // canonical
     PathRules written;
     // The allowances of `written` alone: a denial does not make a file in a writable tree trustworthy.
@@ -50,10 +50,10 @@ void discover_wasm_runtime(const Survey& survey, const std::string& project, Fin
                            WasmRules& wasm);
 
 // Where every workspace's caches live. Empty without a home folder.
-std::string workspace_caches(const Caller& caller);
+std::string workspace_caches(const UserContext& caller);
 
 // The user's own settings files, whether or not they exist.
-std::vector<std::string> global_git_configs(const Caller& caller);
+std::vector<std::string> global_git_configs(const UserContext& caller);
 
 bool is_git_folder(const std::string& path);
 

@@ -1,6 +1,6 @@
 // The user's git settings, less their credentials.
-#include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/commands/environment.hpp"
+#include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/git/config.hpp"
 #include "proto/rules/paths.hpp"
@@ -65,7 +65,7 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
 
 }  // namespace
 
-std::vector<std::string> global_git_configs(const Caller& caller) {
+std::vector<std::string> global_git_configs(const UserContext& caller) {
     if (const auto chosen = caller.variable("GIT_CONFIG_GLOBAL")) {
         return {join_path(caller.workspace, *chosen)};
     }
