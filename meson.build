@@ -34,13 +34,14 @@ simdjson_source = simdjson.get_variable('source')
 simdjson_include = simdjson.get_variable('include')
 
 subdir('policies')
+subdir('proto')
 if get_option('fuzz')
+  subdir('native-helper/broker')
   subdir('tests/fuzz')
   subdir_done()
 endif
 subdir('packaging')
 generated_headers = [syscall_groups, policy_data, units]
-subdir('proto')
 if host_machine.system() == 'linux'
   subdir('native-helper')
 endif

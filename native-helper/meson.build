@@ -1,40 +1,17 @@
 # Decides, and touches nothing; built a second time against glibc for the unit tests.
 helper_logic = files('confine/landlock.cpp', 'confine/seccomp/program.cpp', 'confine/seccomp/rules.cpp')
 
-helper_sources = helper_logic + files(
-  'broker/core/blocking_calls.cpp',
-  'broker/core/broker.cpp',
-  'broker/core/calling_thread.cpp',
-  'broker/core/context.cpp',
-  'broker/core/created_inside.cpp',
-  'broker/core/lock.cpp',
-  'broker/core/one_cpu.cpp',
-  'broker/core/questions.cpp',
-  'broker/core/reporter.cpp',
-  'broker/core/resolve.cpp',
-  'broker/files/attributes.cpp',
-  'broker/files/names.cpp',
-  'broker/files/open.cpp',
-  'broker/git/checked_files.cpp',
-  'broker/git/drafts.cpp',
-  'broker/git/edits_in_place.cpp',
-  'broker/git/remotes.cpp',
-  'broker/net/connect.cpp',
-  'broker/net/datagrams.cpp',
-  'broker/net/listeners.cpp',
-  'broker/net/socket_access.cpp',
-  'broker/net/sockets.cpp',
-  'broker/no_namespaces/processes.cpp',
-  'broker/no_namespaces/unmounted.cpp',
+subdir('broker')
+
+helper_sources = helper_logic + broker_sources + files(
+  'broker/core/listener.cpp',
   'confine/capabilities.cpp',
   'confine/confine.cpp',
   'connect.cpp',
   'executable.cpp',
   'main.cpp',
   'musl/runtime.cpp',
-  'musl/short_copies.cpp',
   'standalone.cpp',
-  'supervisor/children.cpp',
   'supervisor/command.cpp',
   'supervisor/events.cpp',
   'supervisor/gauges.cpp',
@@ -54,7 +31,7 @@ unstripped_helper = executable(
   cpp_args: musl_args + '-flto',
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
   link_args: [
-    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-profile-arcs',
+    '-static-pie', '-nostdlib', '-flto=auto', '-fno-profile-arcs',
     # Code is made at link time, and there is no sanitizer's runtime for it to call.
     '-fno-sanitize=all', '-fsanitize-undefined-trap-on-error',
     # The id would be a hash of the debugging information too, which names the build folder.

@@ -1,10 +1,12 @@
 # Compiled twice: against musl for the helper, and against glibc for everything else.
 proto_sources = [syscall_groups] + files(
+  'base/assert.cpp',
   'base/fd.cpp',
   'base/folders.cpp',
   'json/field.cpp',
   'json/parse.cpp',
   'json/value.cpp',
+  'wire/broker_mode.cpp',
   'wire/broker_policy.cpp',
   'wire/control.cpp',
   'wire/helper_policy.cpp',
@@ -22,6 +24,7 @@ proto_sources = [syscall_groups] + files(
   'rules/guard.cpp',
   'rules/guard_git.cpp',
   'rules/links.cpp',
+  'rules/origin.cpp',
   'rules/path_rules.cpp',
   'rules/paths.cpp',
   'syscalls/groups.cpp',
@@ -34,4 +37,8 @@ if host_machine.system() == 'linux'
   proto_sources += files('base/scratch.cpp')
 endif
 
-proto = static_library('proto', proto_sources, simdjson_source, include_directories: [root, simdjson_include])
+proto = static_library(
+  'proto', proto_sources, simdjson_source,
+  include_directories: [root, simdjson_include],
+  build_by_default: false,
+)

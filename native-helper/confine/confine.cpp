@@ -51,8 +51,9 @@ Status confine_broker(const Confinement& confinement, const BrokerPolicy& policy
     // There, a domain would forbid the very renames that the broker is needed for.
     if (confinement.landlock_abi == 1) return {};
     const uint64_t reading = landlock::read_file | landlock::read_folder;
-    landlock::Ruleset ruleset = TRY(landlock::Ruleset::create(
-        confinement.landlock_abi, false, landlock::execute | (policy.opens_for_reading ? 0 : reading)));
+    landlock::Ruleset ruleset =
+        TRY(landlock::Ruleset::create(confinement.landlock_abi, false,
+                                      landlock::execute | (policy.mode.opens_for_reading() ? 0 : reading)));
     for (const PathRule& rule : confinement.allow) TRY(ruleset.allow(rule));
     for (const PathRule& rule : policy.reach) TRY(ruleset.allow(rule));
     for (const std::string& tree : policy.brokered) TRY(ruleset.allow({tree, Access::readwrite, {}}));

@@ -23,7 +23,7 @@ musl_args = [
   '-fmacro-prefix-map=@0@/='.format(way_to_source),
   '-nostdinc', '-include', meson.current_source_dir() / 'prelude.hpp',
   '-fno-exceptions', '-fno-rtti', '-fno-threadsafe-statics', '-fno-asynchronous-unwind-tables',
-  '-fPIE', '-U_FORTIFY_SOURCE', '-U_GLIBCXX_ASSERTIONS', '-fno-sanitize=all', '-fno-profile-arcs',
+  '-fPIE', '-U_FORTIFY_SOURCE', '-D_GLIBCXX_ASSERTIONS', '-fno-sanitize=all', '-fno-profile-arcs',
 ]
 # The sanitizers' libraries need glibc, but a trap needs none.
 if get_option('b_sanitize').contains('undefined')

@@ -15,7 +15,7 @@ namespace {
 
 ProcessState state_of(int proc, pid_t pid) {
     const Fd file(::openat(proc, concat(pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
-    const std::string stat = *read_all(file.get(), 4096);
+    const std::string stat = read_all(file.get(), 4096).or_empty();
     // "PID (NAME) STATE PARENT …", where the command chooses NAME.
     const size_t name_start = stat.find('(') + 1;
     const size_t name_end = stat.rfind(") ");

@@ -9,6 +9,7 @@
 
 #include <csignal>
 
+#include "native-helper/broker/core/calls.hpp"
 #include "native-helper/confine/confine.hpp"
 #include "native-helper/confine/landlock.hpp"
 #include "native-helper/confine/seccomp/rules.hpp"
@@ -91,7 +92,7 @@ Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, std::o
     if (abi == 0 && (!policy.best_effort || setting.broker)) return error("this kernel offers no Landlock");
 
     const bool truncation_unguarded = abi < landlock::first_abi_with_truncate &&
-                                      !(setting.broker && setting.broker->guards) &&
+                                      !(setting.broker && setting.broker->mode.guards()) &&
                                       std::ranges::any_of(confinement.descriptors, is_read_only_file);
     if (truncation_unguarded) layers |= control::truncate_refused;
     if (!filter || filter->keeps_signals_in != confinement.keeps_signals_in ||
@@ -102,7 +103,7 @@ Result<std::vector<seccomp::Verdict>> plan_layers(const Setting& setting, std::o
     confinement.handover_key = filter->handover_key;
     confinement.allow = policy.allow;
     confinement.landlock_abi = abi;
-    confinement.mounts_hide_the_rest = !setting.broker || setting.broker->own_mounts;
+    confinement.mounts_hide_the_rest = !setting.broker || setting.broker->mode.has_own_mounts();
     return std::move(filter->verdicts);
 }
 
@@ -114,7 +115,8 @@ std::vector<std::string> with_preload(std::vector<std::string> environment, cons
         return std::ranges::find_if(environment,
                                     [&](const std::string& entry) { return entry.starts_with(start); });
     };
-    const bool preloads = setting.broker && setting.broker->preloads && find("PATH=") != environment.end();
+    const bool preloads =
+        setting.broker && setting.broker->mode.preloads() && find("PATH=") != environment.end();
     const auto given = find(name);
     if (given == environment.end()) {
         if (preloads) environment.push_back(concat(name, preloaded_library));
@@ -150,12 +152,12 @@ Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool t
     if (const std::optional<BrokerPolicy>& broker = setting.broker) {
         const bool is_scoped = keeps_signals_in && usable_landlock_abi(policy.landlock_abi_cap) >=
                                                        landlock::first_abi_with_scopes;
-        surroundings.shares_processes = !broker->own_processes;
+        surroundings.shares_processes = !broker->mode.has_own_processes();
         surroundings.signals_unscoped = surroundings.shares_processes && !is_scoped;
-        surroundings.shares_network = broker->confines_hosts_network;
-        surroundings.shares_devices_and_ipc = !broker->own_mounts;
-        surroundings.diversions = broker::Broker::diversions(*broker, is_scoped);
-        surroundings.broker_guards = broker->guards;
+        surroundings.shares_network = broker->mode.confines_hosts_network();
+        surroundings.shares_devices_and_ipc = !broker->mode.has_own_mounts();
+        surroundings.diversions = broker::diversions(broker->mode, is_scoped);
+        surroundings.broker_guards = broker->mode.guards();
         if (::getrandom(&filter.handover_key, sizeof filter.handover_key, 0) < 0)
             return os_error("getrandom");
         surroundings.handover_key = filter.handover_key |= 1U;
@@ -168,8 +170,8 @@ Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool t
 Result<Launch> launch_command(const Setting& setting, const control::Request& request, Equipment equipment) {
     Confinement confinement;
     confinement.descriptors = std::move(equipment.descriptors);
-    const ProcessLimit process_limit =
-        TRY(process_limit_for(request, !setting.broker || setting.broker->own_mounts, setting.proc));
+    const ProcessLimit process_limit = TRY(
+        process_limit_for(request, !setting.broker || setting.broker->mode.has_own_mounts(), setting.proc));
     confinement.resource_limits = TRY(resource_limits_for(request, process_limit));
     confinement.keeps_signals_in = !request.may_signal_other_runs;
     Executable executable(request.argv, with_preload(request.environment, setting));

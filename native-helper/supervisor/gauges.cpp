@@ -56,8 +56,8 @@ void Gauges::sample_folder(Folder& folder) {
     folder.used = used;
     const bool is_full = space.f_bfree == 0 || space.f_ffree == 0;
     if (std::exchange(folder.was_full, is_full) || !is_full) return;
-    report(concat(space.f_bfree == 0 ? "more space in " : "more files in ", folder.path),
-           concat("limits.temporaryBytes is ", size));
+    report(concat(space.f_bfree == 0 ? "more space in " : "more files in ", folder.path), "temporaryBytes",
+           size);
 }
 
 void Gauges::sample_processes() {
@@ -75,14 +75,15 @@ void Gauges::sample_processes() {
     }
     // A little below it, since a command that is refused a process soon gives up others.
     if (is_out_of_bounds_ || !can_fork_under(processes_.resource_limit - (most / 32))) {
-        report("another process", concat("limits.processes is ", most));
+        report("another process", "processes", most);
         processes_ = {};
     }
     last_count_ = milliseconds_now();
 }
 
-void Gauges::report(std::string target, std::string rule) const {
-    const control::Denial denial{"limit", std::move(target), std::move(rule), {}, true};
+void Gauges::report(std::string target, const char* limit, uint64_t value) const {
+    const control::Denial denial{
+        DenialKind::limit, std::move(target), {Reason::limit, {limit, concat(value)}}};
     (void)control::send(channel_, control::Type::denied, 1, control::encode(denial));
 }
 

@@ -35,7 +35,7 @@ private:
     bool is_filling() const { return last_sample_ - last_growth_ < 200; }
     void sample_folder(Folder& folder);
     void sample_processes();
-    void report(std::string target, std::string rule) const;
+    void report(std::string target, const char* limit, uint64_t value) const;
 
     int channel_ = -1;
     int proc_ = -1;

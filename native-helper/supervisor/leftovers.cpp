@@ -16,7 +16,7 @@ constexpr size_t most_named = 8;
 // A little writing takes less CPU time than the kernel shows.
 std::string bytes_written_by(int proc, pid_t pid) {
     const Fd file(::openat(proc, concat(pid, "/io").c_str(), O_RDONLY | O_CLOEXEC));
-    const std::string counts = *read_all(file.get(), 4096);
+    const std::string counts = read_all(file.get(), 4096).or_empty();
     const size_t start = std::min(counts.find("wchar"), counts.size());
     return counts.substr(start, counts.find('\n', start) - start);
 }

@@ -158,7 +158,7 @@ private:
     void obey() {
         Result<std::optional<control::Message>> message = control::receive(channel_);
         const control::Message order =
-            std::move(*message).value_or(control::Message{Type::kill_tree, 0, {}, {}});
+            std::move(message).or_empty().value_or(control::Message{Type::kill_tree, 0, {}, {}});
         const pid_t foreground = terminal_.slave ? ::tcgetpgrp(terminal_.slave.get()) : 0;
         if (order.type == Type::signal_command) {
             if (running_) ::kill(group_, order.number);

@@ -26,7 +26,7 @@ rlim_t users_threads() {
 // around.
 rlim_t machines_threads(int proc) {
     const Fd file(::openat(proc, "loadavg", O_RDONLY | O_CLOEXEC));
-    const std::string load = *read_all(file.get(), 256);
+    const std::string load = read_all(file.get(), 256).or_empty();
     struct sysinfo machine{};
     ::sysinfo(&machine);
     return std::max<rlim_t>(std::strtoul(&load[load.find('/') + 1], nullptr, 10), machine.procs);

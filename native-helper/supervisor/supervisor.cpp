@@ -161,7 +161,7 @@ Result<Setting> read_setting(std::string_view text) {
 
 // For a supervisor that is not pid 1.
 Status live_among_hosts_processes(const Setting& setting) {
-    if (!setting.broker || !setting.broker->guards || setting.broker->own_processes ||
+    if (!setting.broker || !setting.broker->mode.guards() || setting.broker->mode.has_own_processes() ||
         usable_landlock_abi(setting.policy->landlock_abi_cap) < 2) {
         return error("--supervise needs to be pid 1 of a sandbox, or else Landlock ABI 2 and a broker");
     }

@@ -149,7 +149,7 @@ std::string audit_line(const AuditRecord& record, const Environment& known,
 
 Result<Json> parse_audit_line(std::string_view line) {
     Result<Json> record = parse_json(line, "");
-    const Json& version = member(*record, "version");
+    const Json& version = member(record.or_empty(), "version");
     if (version.kind != Json::Kind::number) return error("is damaged");
     if (version.text != concat(audit_version)) {
         return error("has format version ", quote(version.text), ", which needs a newer cordon");

@@ -16,7 +16,7 @@ public:
     void add_rules(std::string_view kind, const std::vector<PathRule>& rules) {
         for (const PathRule& rule : rules) {
             // Its files may have a new name each time.
-            if (rule.origin != origins::authority)
+            if (!rule.origin.is(Origin::authority))
                 add(kind, name_of(access_names, rule.access), " ", rule.path);
         }
     }
@@ -46,7 +46,8 @@ void add_files(Facts& facts, const Policy& policy) {
         facts.add("glob-rule", name_of(access_names, glob.access), " ", glob.base, "/", glob.pattern);
     }
     for (const std::string& socket : policy.broker.sockets) facts.add("socket", socket);
-    if (policy.broker.guards) facts.add("broker", policy.broker.allow_git_config ? "any git settings" : "");
+    if (policy.broker.mode.guards())
+        facts.add("broker", policy.broker.mode.allows_any_git_setting() ? "any git settings" : "");
     facts.add("protected-depth", policy.protected_depth);
     facts.add("landlock-abi", policy.landlock_abi_cap);
 }

@@ -69,6 +69,9 @@ class Enclosure : public Interface {
 public:
     // Throws if nothing ran.
     virtual Task<std::unique_ptr<Process>> start(Command command) = 0;
+    // For a backend that makes its rules anew for each run. `policy` differs only in its network from the one
+    // that this was opened with, and lives until the next call.
+    virtual void adopt(const Policy* /*policy*/) {}
     // A socket of the network that the commands see.
     virtual Task<Result<Fd>> make_socket(int family, int type) = 0;
     // Returns once every process inside is gone.

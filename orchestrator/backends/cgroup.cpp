@@ -56,7 +56,7 @@ Group::Group(const std::string& parent, std::string_view kind) {
 
 Group::~Group() {
     const Result<std::vector<FolderEntry>> entries = list_folder(path_);
-    for (const FolderEntry& entry : *entries) {
+    for (const FolderEntry& entry : entries.or_empty()) {
         if (entry.is_folder) ::rmdir(join_path(path_, entry.name).c_str());
     }
     ::rmdir(path_.c_str());

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "orchestrator/backends/gap.hpp"
+
 namespace cordon {
 
 struct Enforcement {
@@ -17,9 +19,9 @@ struct Enforcement {
     int landlock_abi = 0;
     bool seccomp = false;
     bool capability_drop = false;
-    std::string guard;              // "broker" or "mounts"
-    std::string limits;             // "cgroup" or "rlimit"; empty if the policy has none
-    std::vector<std::string> gaps;  // what the policy asks for and nothing guards
+    std::string guard;      // "broker" or "mounts"
+    std::string limits;     // "cgroup" or "rlimit"; empty if the policy has none
+    std::vector<Gap> gaps;  // what the policy asks for and nothing guards
 };
 
 struct Usage {

@@ -129,22 +129,18 @@ private:
         std::from_chars(started.text.data(), started.text.data() + started.text.size(),
                         enforcement_.landlock_abi);
         if (!enforcement_.landlock) {
-            enforcement_.gaps.emplace_back(
-                "no Landlock: the mounts alone confine files, so readable files can be executed, and an "
-                "inherited file can be reopened for writing");
+            enforcement_.gaps.push_back({Gap::no_landlock});
         } else if (enforcement_.landlock_abi == 1 && (layers & control::listener) == 0) {
-            enforcement_.gaps.emplace_back(
-                "Landlock ABI 1: renaming or linking across folders fails with EXDEV");
+            enforcement_.gaps.push_back({Gap::abi_1_moves});
         }
         if (enforcement_.guard == "broker" && enforcement_.landlock_abi == 1) {
-            enforcement_.gaps.emplace_back("Landlock ABI 1: only the mounts bound the broker");
+            enforcement_.gaps.push_back({Gap::abi_1_broker});
         }
         if ((layers & control::calls_can_repeat) != 0) {
-            enforcement_.gaps.emplace_back("before Linux 5.19, a signal can make a brokered call run twice");
+            enforcement_.gaps.push_back({Gap::calls_can_repeat});
         }
         if ((layers & control::truncate_refused) != 0) {
-            enforcement_.gaps.emplace_back(
-                "truncate(2) is refused everywhere: below Landlock ABI 3 it could empty an inherited file");
+            enforcement_.gaps.push_back({Gap::truncate_refused});
         }
     }
 
@@ -179,7 +175,7 @@ int new_mount_namespace(const control::Message& first, bool own_network) {
 }
 
 Fd open_brokers_lock(const Policy& policy) {
-    if (!policy.has_listener) return {};
+    if (!policy.broker.mode.is_present()) return {};
     if (policy.broker_lock.empty()) return or_throw(memory_file("cordon-lock", ""));
     Fd lock(::open(policy.broker_lock.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
     if (!lock) throw Failure(os_error("cannot open ", quote(policy.broker_lock)));
@@ -204,8 +200,7 @@ Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int fa
 Task<std::unique_ptr<Process>> start_supervised(asio::io_context* loop, Watched* channel, Command command,
                                                 Enforcement outer) {
     if (std::ranges::any_of(std::span(command.fds).first(command.request.passed_fds.size()), is_named_file)) {
-        outer.gaps.emplace_back(
-            "the mode and times of an inherited file can be changed through its descriptor");
+        outer.gaps.push_back({Gap::inherited_file});
     }
     control::ChannelPair pair = or_throw(control::make_channel());
     Fd request = or_throw(memory_file("cordon-request", control::encode(command.request)));

@@ -14,8 +14,7 @@ public:
     Task<> await_ready() { return supervisor_.await_ready("an excluded command"); }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
-        Enforcement nothing{.backend = std::string(no_backend),
-                            .gaps = {"the command ran outside the sandbox"}};
+        Enforcement nothing{.backend = std::string(no_backend), .gaps = {{Gap::ran_outside}}};
         return start_supervised(loop_, supervisor_.channel.get(), std::move(command), std::move(nothing));
     }
 

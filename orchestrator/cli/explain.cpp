@@ -3,6 +3,7 @@
 
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
 #include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
@@ -17,19 +18,19 @@ namespace cordon::cli {
 namespace {
 
 struct Answer {
-    bool is_allowed = false;
-    std::string rule;
-    std::string hint;
+    std::string allowed_because;  // empty if it is denied
+    Reason reason;
+    Remedy remedy;
 };
 
 // As a sandbox that starts now would find it. A folder that is missing would be one of its own.
-class HostSite final : public Disk {
+class HostFiles final : public Disk {
 public:
     bool is_own(std::string_view folder) const override { return exists(folder) == false; }
 };
 
 std::string allowance_of(const std::string& path, bool for_writing, const Policy& policy) {
-    std::string origin;
+    Origin origin;
     for (const PathRule& rule : policy.rules.allow()) {
         if (is_within(path, rule.path) && (!for_writing || names_writing(rule.access))) origin = rule.origin;
     }
@@ -37,15 +38,16 @@ std::string allowance_of(const std::string& path, bool for_writing, const Policy
                                           : "the sandbox has its own, empty at the start";
 }
 
-Answer answer_for(const Ruling& ruling, std::string_view kind, const std::string& path,
-                  const Policy& policy) {
+Answer answer_for(const Ruling& ruling, DenialKind kind, const std::string& path, const Policy& policy) {
     if (ruling.denies()) {
-        return {false, ruling.rule,
-                ruling.kind == Ruling::Kind::unlisted ? hint_for_path(kind, path, policy.home) : ""};
+        return {{},
+                ruling.reason,
+                ruling.kind == Ruling::Kind::unlisted ? remedy_for_path(kind, path, policy.home) : Remedy()};
     }
-    if (ruling.kind == Ruling::Kind::if_harmless) return {true, "if its git settings are harmless"};
-    if (ruling.kind == Ruling::Kind::edited_aside) return {true, "its exec lines then run only in a sandbox"};
-    return {true, kind == "socket" ? "in allowUnixSockets" : allowance_of(path, kind == "write", policy)};
+    if (ruling.kind == Ruling::Kind::if_harmless) return {"if its git settings are harmless"};
+    if (ruling.kind == Ruling::Kind::edited_aside) return {"its exec lines then run only in a sandbox"};
+    return {kind == DenialKind::socket ? "in allowUnixSockets"
+                                       : allowance_of(path, kind == DenialKind::write, policy)};
 }
 
 Answer explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
@@ -53,28 +55,28 @@ Answer explain_kernel_path(const std::string& path, bool for_writing, const Poli
     const Decision provided = PathRules(provided_allowances(policy), {}).decide(path);
     const bool is_own_process = is_within(path, concat("/proc/", ::getpid())) &&
                                 ::access(path.c_str(), for_writing ? W_OK : R_OK) == 0;
-    if (const PathRule* denial = denials.hidden_by) return {false, concat("denied by ", denial->origin)};
-    if (is_own_process || (for_writing ? provided.write : provided.read))
-        return {true, "the sandbox has its own"};
-    return {false, "the sandbox has a /proc and a /dev of its own",
-            is_within(path, "/dev") ? R"("devices")" : ""};
+    if (const PathRule* denial = denials.hidden_by) return {{}, {Reason::denied_by, {denial->origin.text()}}};
+    if (is_own_process || (for_writing ? provided.write : provided.read)) return {"the sandbox has its own"};
+    return {{}, {Reason::own_kernel_paths}, {is_within(path, "/dev") ? Remedy::allow_device : Remedy::none}};
 }
 
 Answer explain_writing(const std::string& path, const Policy& policy) {
     const Guard guard(policy.broker);
-    const HostSite facts;
+    const HostFiles facts;
     // Without the broker, what does not exist yet is not guarded.
-    if (!policy.broker.guards && !exists(path) && policy.rules.decide(path_to_allow_writing(path)).write) {
-        return answer_for({}, "write", path_to_allow_writing(path), policy);
+    if (!policy.broker.mode.guards() && !exists(path) &&
+        policy.rules.decide(path_to_allow_writing(path)).write) {
+        return answer_for({}, DenialKind::write, path_to_allow_writing(path), policy);
     }
     for (std::string_view folder = parent_of(path); facts.is_own(folder); folder = parent_of(folder)) {
         const Ruling ruling = guard.judge(Operation::make_folder, folder, facts);
-        if (ruling.kind == Ruling::Kind::forbidden) return answer_for(ruling, "write", path, policy);
+        if (ruling.kind == Ruling::Kind::forbidden)
+            return answer_for(ruling, DenialKind::write, path, policy);
     }
     const bool is_folder = locate(path).kind == FileKind::folder;
     const Operation operation = is_folder || !exists(path) ? Operation::create : Operation::write;
-    return answer_for(guard.judge(operation, is_folder ? join_path(path, "#") : path, facts), "write", path,
-                      policy);
+    return answer_for(guard.judge(operation, is_folder ? join_path(path, "#") : path, facts),
+                      DenialKind::write, path, policy);
 }
 
 // HOST:PORT if it is an http or https URL.
@@ -107,17 +109,16 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
         throw Failure(quote(text),
                       " is neither HOST[:PORT] nor a path with a slash: ", target.failure().message);
     }
-    if (network.mode == NetworkMode::unrestricted) return {true, "the network is unrestricted"};
+    if (network.mode == NetworkMode::unrestricted) return {"the network is unrestricted"};
     std::optional<proxy::Denial> denial = proxy::judge_target(network, *target);
     if (!denial && target->host.address()) {
         denial =
             proxy::judge_address(network, *target, *target->host.address(), or_throw(proxy::own_addresses()));
     }
-    if (denial) return {false, denial->rule, denial->hint};
+    if (denial) return {{}, denial->reason, denial->remedy};
     const auto rule = std::ranges::find_if(
         network.allowed, [&](const HostRule& each) { return each.pattern.matches(*target); });
-    return {true,
-            concat(rule->pattern.text(), " is in allowedDomains", describe_inspection(network, *target))};
+    return {concat(rule->pattern.text(), " is in allowedDomains", describe_inspection(network, *target))};
 }
 
 }  // namespace
@@ -133,25 +134,27 @@ int execute(const ExplainOptions& options, const UserContext& caller) {
     if (!is_path) {
         answer = explain_connecting(target, policy);
     } else if (options.action == "connect") {
-        answer = answer_for(Guard(policy.broker).judge_socket(target), "socket", target, policy);
+        answer = answer_for(Guard(policy.broker).judge_socket(target), DenialKind::socket, target, policy);
     } else if (is_descriptor) {
-        answer = {true, "as far as the descriptor that the command is given allows"};
+        answer = {"as far as the descriptor that the command is given allows"};
     } else if (is_in_absent_private_folder(target, policy)) {
-        answer = {false, "the landlock backend has $TMPDIR in place of that folder"};
+        answer = {{}, {Reason::no_private_folder}};
     } else if (is_kernel_path(target)) {
         answer = explain_kernel_path(target, options.action == "write", policy);
     } else if (options.action == "write") {
         answer = explain_writing(target, policy);
     } else {
-        answer = answer_for(Guard(policy.broker).judge_reading(target), "read", target, policy);
+        answer = answer_for(Guard(policy.broker).judge_reading(target), DenialKind::read, target, policy);
     }
-    Violation denial{options.action, target, answer.rule, answer.hint};
+    Violation denial{.target = target, .reason = answer.reason, .remedy = answer.remedy};
     name_missing_grant(denial, policy.tool);
-    const std::string line = concat(answer.is_allowed ? "allowed: " : "denied: ", options.action,
-                                    options.action == "connect" ? " to " : " ", target, " (", denial.rule,
-                                    ")", denial.hint.empty() ? "" : "; allow with ", denial.hint);
+    const bool is_allowed = !answer.allowed_because.empty();
+    const std::string line =
+        concat(is_allowed ? "allowed: " : "denied: ", options.action,
+               options.action == "connect" ? " to " : " ", target, " (",
+               is_allowed ? answer.allowed_because : in_words(denial.reason), ")", offer(denial.remedy));
     or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
-    return answer.is_allowed ? 0 : 1;
+    return is_allowed ? 0 : 1;
 }
 
 }  // namespace cordon::cli

@@ -9,20 +9,6 @@
 #include "proto/base/fd.hpp"
 
 namespace cordon::cli {
-namespace {
-
-std::vector<Violation> violations_in(Json result) {
-    Document document(std::move(result), "the result");
-    std::vector<Violation> violations;
-    for (const Field& each : document.root()["violations"].elements()) {
-        violations.push_back(
-            {each["kind"].bytes(), each["target"].bytes(), each["rule"].bytes(), each["hint"].bytes()});
-    }
-    return violations;
-}
-
-}  // namespace
-
 int execute(const LearnOptions& options, const UserContext& caller) {
     if (options.policy.format != Format::native) {
         throw Failure("a learnt policy cannot extend --settings; use --policy");
@@ -36,9 +22,9 @@ int execute(const LearnOptions& options, const UserContext& caller) {
     }
     RunOptions run{.policy = options.policy, .argv = options.argv, .quiet = true};
     run.policy.trace = true;
-    Json result;
-    const int status = run_command(run, caller, result);
-    const Lesson lesson = learn(violations_in(std::move(result)), options.policy, caller);
+    std::vector<Violation> violations;
+    const int status = run_command(run, caller, violations);
+    const Lesson lesson = learn(violations, options.policy, caller);
     for (const std::string& line : lesson.left_out) log::notice(concat("left out: ", line));
     or_throw(write_all(output.get(), to_text(lesson.policy, JsonLayout::indented) + "\n"));
     return status;

@@ -83,7 +83,7 @@ public:
     McpServer(asio::io_context& loop, const PolicySpec& spec, const UserContext& caller)
         : engine_(loop, Engine::Serving::many_runs), opened_(loop) {
         blueprint_.load = [spec](const UserContext&) { return spec; };
-        blueprint_.caller = blueprint_.audited_as = caller;
+        blueprint_.requester = {caller, caller, describe_requester("mcp", ::getppid())};
         blueprint_.is_kept = true;
     }
 
@@ -160,14 +160,13 @@ private:
         Order order;
         order.command.request = inheritance_;
         order.command.request.argv = shell_command(arguments.required("command").text());
-        order.blueprint.caller = blueprint_.caller;
-        std::string& folder = order.blueprint.caller.workspace;
+        order.blueprint.requester = blueprint_.requester;
+        std::string& folder = order.blueprint.requester.user.workspace;
         if (arguments["cwd"]) folder = join_path(folder, arguments["cwd"].text());
         if (const Field timeout = arguments["timeoutMs"]) {
             order.timeout = std::chrono::milliseconds(timeout.integer(1, longest_timeout.count()));
         }
         order.is_unattended = true;
-        order.requester = describe_requester("mcp", ::getppid());
         return order;
     }
 

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "orchestrator/diagnostics/result.hpp"
 #include "orchestrator/policy/spec/flags.hpp"
 
 namespace cordon::cli {
@@ -132,7 +133,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
 std::vector<std::string> shell_command(const std::string& script);
 
 // Returns the exit code.
-int run_command(const RunOptions& options, const UserContext& caller, Json& result);
+int run_command(const RunOptions& options, const UserContext& caller, std::vector<Violation>& violations);
 
 int execute(const RunOptions& options, const UserContext& caller);
 int execute(const ShowOptions& options, const UserContext& caller);

@@ -3,6 +3,7 @@
 #include "orchestrator/backends/seatbelt/profile.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
 #include "orchestrator/policy/formats/show.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -39,9 +40,9 @@ int execute(const CheckOptions& options, const UserContext& caller) {
     const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     std::string text = concat(printable(options.policy.source), ": ok\n");
-    const std::vector<std::string> gaps =
+    const std::vector<Gap> gaps =
         policy.backend == BackendKind::seatbelt ? seatbelt::gaps_of(policy) : bwrap::make_plan(policy).gaps;
-    for (const std::string& gap : gaps) text += concat("gap: ", gap, "\n");
+    for (const std::string& gap : in_words(gaps)) text += concat("gap: ", gap, "\n");
     or_throw(write_all(STDOUT_FILENO, text));
     return 0;
 }

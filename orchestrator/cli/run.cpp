@@ -69,6 +69,7 @@ void pass_token(const UserContext& caller, PolicyOptions& policy) {
 struct Outcome {
     Json result;
     std::vector<std::string> summary;
+    std::vector<Violation> violations;
 };
 
 class RunCommand {
@@ -95,7 +96,7 @@ public:
         handover_.note_files_of(spec_);
     }
 
-    Task<int> perform(asio::io_context* loop, Json* result) {
+    Task<int> perform(asio::io_context* loop, std::vector<Violation>* violations) {
         loop_ = loop;
         std::optional<Outcome> outcome = co_await through_daemon();
         if (!outcome) outcome = co_await in_this_process();
@@ -108,7 +109,7 @@ public:
                                     : Status();
         if (!reported) log::notice(concat("--report: ", reported.failure().message));
 
-        *result = outcome->result;
+        *violations = std::move(outcome->violations);
         Document document(std::move(outcome->result), "the result");
         const Field signal = document.root()["signal"];
         if (terminal_ && signal.is(Json::Kind::string) && signal.text() == "SIGINT") pass_on_interrupt();
@@ -144,10 +145,10 @@ private:
         order.command.request.argv = options_->argv;
         order.command.fds = copies_of_descriptors();
         order.blueprint.load = [this](const UserContext&) { return spec_; };
-        order.blueprint.caller = order.blueprint.audited_as = handover_.caller;
+        order.blueprint.requester = {handover_.caller, handover_.caller,
+                                     describe_requester("cli", ::getpid())};
         order.blueprint.trace = log::debug;
         order.blueprint.secrets = handover_.secrets;
-        order.requester = describe_requester("cli", ::getpid());
 
         std::optional<Execution> execution;
         RunObserver observer;
@@ -166,7 +167,7 @@ private:
         execution.emplace(engine, std::move(order), std::move(observer));
         const Deferred before_the_execution_goes([this] { job_.reset(); });
         const RunResult result = co_await execution->perform();
-        co_return Outcome{to_json(result), summarise(result, options_->quiet)};
+        co_return Outcome{to_json(result), summarise(result, options_->quiet), result.violations};
     }
 
     // Nothing if the command is to be run here instead.
@@ -230,8 +231,9 @@ private:
                                                std::move(listener));
         Document document(outcome.result, "the result");
         outcome.summary = document.root()["summary"].texts();
+        outcome.violations = read_typed_violations(document.root()["denials"]);
         std::erase_if(outcome.result.items, [](const Json& member) {
-            return contains(std::array{"summary", "stdout", "stderr", "truncated"}, member.key);
+            return contains(std::array{"summary", "denials", "stdout", "stderr", "truncated"}, member.key);
         });
         co_return outcome;
     }
@@ -268,16 +270,16 @@ private:
 
 }  // namespace
 
-int run_command(const RunOptions& options, const UserContext& caller, Json& result) {
+int run_command(const RunOptions& options, const UserContext& caller, std::vector<Violation>& violations) {
     log::set_debug(options.debug);
     RunCommand command(options, caller);
     asio::io_context loop(1);
-    return run_to_end(loop, command.perform(&loop, &result));
+    return run_to_end(loop, command.perform(&loop, &violations));
 }
 
 int execute(const RunOptions& options, const UserContext& caller) {
-    Json result;
-    return run_command(options, caller, result);
+    std::vector<Violation> violations;
+    return run_command(options, caller, violations);
 }
 
 }  // namespace cordon::cli

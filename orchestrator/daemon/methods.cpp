@@ -35,11 +35,11 @@ Task<Json> check(Call* call) {
     Policy policy;
     if (kept) {
         policy = kept->sandbox->policy();
-        blueprint.caller = kept->sandbox->blueprint().caller;
+        blueprint.requester.user = kept->sandbox->blueprint().requester.user;
     } else {
         policy = co_await resolve_only(engine, &blueprint, call->client->presence);
     }
-    const CommandVerdict verdict = co_await judge(engine, argv, &policy, &blueprint.caller);
+    const CommandVerdict verdict = co_await judge(engine, argv, &policy, &blueprint.requester.user);
     co_return to_json(verdict);
 }
 

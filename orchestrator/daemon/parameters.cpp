@@ -74,7 +74,7 @@ Loader read_policy(const Field& params, const std::shared_ptr<const Ceiling>& ce
 // All that a holder says of itself counts as offered, so it chooses nothing but its command's variables.
 UserContext base_caller_for(const Daemon& daemon, const Holder& holder) {
     UserContext trusted = base_caller(holder.audited_as);
-    trusted.reads_files = false;
+    trusted.holds_token = true;
     if (const auto helper = trusted.variable("CORDON_HELPER_PATH")) {
         trusted.environment["CORDON_HELPER_PATH"] = join_path(daemon.self.workspace, *helper);
     }
@@ -88,10 +88,10 @@ Blueprint take_over_from_holder(const Daemon& daemon, const Holder& holder,
                                 const std::shared_ptr<rpc::Handover>& handover) {
     if (!handover->caller.workspace.starts_with('/'))
         throw BadPolicy("the workspace must be an absolute path");
-    Blueprint blueprint{.caller = base_caller_for(daemon, holder)};
-    blueprint.caller.workspace = handover->caller.workspace;
-    blueprint.caller.environment = handover->caller.environment;
-    blueprint.caller.offered = handover->caller.offered;
+    Blueprint blueprint{.requester = {base_caller_for(daemon, holder)}};
+    blueprint.requester.user.workspace = handover->caller.workspace;
+    blueprint.requester.user.environment = handover->caller.environment;
+    blueprint.requester.user.offered = handover->caller.offered;
     blueprint.load = [handover, ceiling = holder.ceiling](const UserContext& caller) {
         if (handover->policy.tool || handover->policy.source != whole_token)
             return handover->replay_policy(caller);
@@ -104,7 +104,7 @@ Blueprint take_over_from_holder(const Daemon& daemon, const Holder& holder,
 }
 
 void hold_to_token(const Holder& holder, Blueprint& blueprint) {
-    blueprint.audited_as = holder.audited_as;
+    blueprint.requester.owner = holder.audited_as;
     if (!blueprint.load) return;
     // Each is called once the one before has returned.
     const auto asked = std::make_shared<std::pair<PolicySpec, UserContext>>();
@@ -112,25 +112,26 @@ void hold_to_token(const Holder& holder, Blueprint& blueprint) {
         *asked = {ceiling->impose_on(load(caller)), caller};
         return asked->first;
     };
-    blueprint.vet = [ceiling = holder.ceiling, asked](Policy& policy) {
+    blueprint.requester.hold_to_token = [ceiling = holder.ceiling, asked](Policy resolved) {
+        Policy policy = ceiling->with_links_fixed(std::move(resolved));
         ceiling->admit(policy, asked->first, asked->second);
+        return policy;
     };
 }
 
 Blueprint take_over(const std::shared_ptr<rpc::Handover>& handover) {
     return {.load = [handover](const UserContext&) { return handover->replay_policy(handover->caller); },
-            .caller = handover->caller,
-            .audited_as = handover->caller,
+            .requester = {handover->caller, handover->caller},
             .secrets = handover->secrets};
 }
 
 Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
     const Field params = call.params.root();
     const Holder* holder = call.client->holder.get();
-    Blueprint blueprint{.audited_as = call.daemon->self};
-    UserContext& caller = blueprint.caller;
+    Blueprint blueprint{.requester = {.owner = call.daemon->self}};
+    UserContext& caller = blueprint.requester.user;
     if (kept != nullptr) {
-        caller = kept->sandbox->blueprint().caller;
+        caller = kept->sandbox->blueprint().requester.user;
     } else {
         caller = holder != nullptr ? base_caller_for(*call.daemon, *holder) : base_caller(call.daemon->self);
     }
@@ -213,6 +214,7 @@ Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
                           : holder != nullptr ? take_over_from_holder(*call.daemon, *holder, handover)
                                               : take_over(handover);
     call.params.verify();
+    blueprint.requester.description = call.client->requester(handover ? "cli" : "rpc");
     if (holder != nullptr) hold_to_token(*holder, blueprint);
     return blueprint;
 }
@@ -231,10 +233,10 @@ Asker read_asker(Call& call, const Blueprint& blueprint, const Json& about, uint
     const Json* sandbox = about.find("sandbox");
     const AuditRecord record{.event = "ask",
                              .caller = call.client->requester("rpc"),
-                             .folder = blueprint.caller.workspace,
+                             .folder = blueprint.requester.user.workspace,
                              .sandbox = sandbox != nullptr ? call.client->full_name(sandbox->text) : ""};
     return [daemon = call.daemon, client = std::weak_ptr(call.client), about, patience, run, record,
-            owner = blueprint.audited_as](const std::string& target) {
+            owner = blueprint.requester.owner](const std::string& target) {
         return ask(daemon, client, Json(about).set("target", Json::bytes(target)), patience, run, record,
                    owner);
     };

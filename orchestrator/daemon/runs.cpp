@@ -174,9 +174,8 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     order.kept = run->kept ? run->kept->sandbox : nullptr;
     order.kept_name = run->kept ? run->kept->id : "";
     order.is_unattended = !handover;
-    order.requester = call.client->requester(handover ? "cli" : "rpc");
     order.command.request = daemon.inheritance;
-    run->folder = order.blueprint.caller.workspace;
+    run->folder = order.blueprint.requester.user.workspace;
     RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean());
     call.params.verify();
     if (daemon.runs.size() >= limits::runs) {
@@ -257,6 +256,7 @@ Task<Json> run(Call* call) {
             .set("stderr", Json::bytes(""))
             .set("truncated", Json::boolean(false));
         answer.set("summary", Json::list(summarise(result, handover->quiet)));
+        if (handover->policy.trace) answer.set("denials", typed_form(result.violations));
     }
     co_return std::exchange(answer, Json::object());
 }

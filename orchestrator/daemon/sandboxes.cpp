@@ -54,7 +54,7 @@ std::vector<HostRule> read_rules(const Field& field, std::vector<HostRule> prese
         Result<HostRule> rule = pattern ? Result<HostRule>(HostRule{*pattern, {}}) : pattern.failure();
         if (allows) rule = parse_allowed_host(entry.text());
         if (!rule) entry.reject(concat("is not a host rule: ", rule.failure().message));
-        rules.push_back(*rule);
+        rules.push_back(rule.or_empty());
     }
     std::set<std::string> seen;
     std::erase_if(rules, [&](const HostRule& rule) { return !seen.insert(rule.pattern.text()).second; });
@@ -155,11 +155,10 @@ Task<Json> update(Call* call) {
         call->daemon->changed.announce();
     });
     Sandbox* sandbox = kept->sandbox.get();
-    const NetworkPolicy& network = sandbox->policy().network;
     const bool adds = params["add"].boolean();
-    NetworkPolicy changed = network;
-    changed.allowed = read_rules(params["allowedDomains"], network.allowed, adds, true);
-    changed.denied = read_rules(params["deniedDomains"], network.denied, adds, false);
+    NetworkPolicy changed = sandbox->policy().network;
+    changed.allowed = read_rules(params["allowedDomains"], changed.allowed, adds, true);
+    changed.denied = read_rules(params["deniedDomains"], changed.denied, adds, false);
     call->params.verify();
     if (const std::shared_ptr<Holder>& holder = call->client->holder) {
         holder->ceiling->impose_denied_hosts_on(changed);
@@ -167,13 +166,13 @@ Task<Json> update(Call* call) {
     }
     co_await sandbox->set_host_rules(std::move(changed.allowed), std::move(changed.denied));
     Json rules = Json::object();
-    add_host_rules(rules, network);
+    add_host_rules(rules, sandbox->policy().network);
 
     AuditRecord record{"update",         call->client->requester("rpc"),
                        {to_text(rules)}, sandbox->policy().workspace,
                        kept->id,         sandbox->digest()};
     const Status recorded = co_await audit(&call->daemon->engine, std::move(record),
-                                           sandbox->blueprint().audited_as, Environment());
+                                           sandbox->blueprint().requester.owner, Environment());
     if (!recorded) log::notice(recorded.failure().message);
     co_return rules;
 }

@@ -29,7 +29,7 @@ Task<Json> create_token(Call* call) {
     blueprint.load = [load = blueprint.load, spec](const UserContext& caller) {
         return *spec = load(caller);
     };
-    blueprint.vet = nullptr;
+    blueprint.requester.hold_to_token = nullptr;
 
     Daemon* daemon = call->daemon;
     const Scope presence = call->client->presence;
@@ -37,11 +37,11 @@ Task<Json> create_token(Call* call) {
         std::make_shared<Policy>(co_await resolve_only(&daemon->engine, &blueprint, presence));
     const std::shared_ptr<const Ceiling> ceiling =
         call->client->holder ? call->client->holder->ceiling : nullptr;
-    auto work = [wish, spec, policy, ceiling, caller = blueprint.caller, owner = daemon->self,
-                 requester = call->client->requester(handover ? "cli" : "rpc")] {
+    auto work = [wish, spec, policy, ceiling, caller = blueprint.requester.user, owner = daemon->self,
+                 requester = blueprint.requester.description] {
         if (!spec->tool.empty()) throw BadPolicy("a token is made from a policy, not from a tool's grants");
-        const Bounds bounds =
-            ceiling ? ceiling->admit(*policy, *spec, caller) : bounds_of(*policy, *spec, caller);
+        const Bounds bounds = ceiling ? ceiling->admit(ceiling->with_links_fixed(*policy), *spec, caller)
+                                      : bounds_of(*policy, *spec, caller);
         return TokenStore(owner).create(wish, bounds, requester);
     };
     Json made = co_await daemon->engine.compute(std::move(work));

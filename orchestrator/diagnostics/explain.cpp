@@ -59,30 +59,38 @@ std::string what_to_allow(const std::string& program, const Policy& policy) {
 std::optional<Violation> explain_failure(const RunResult& result, const std::string& program,
                                          const Policy& policy, const UserContext& caller) {
     if (result.signal == SIGSYS && policy.syscalls.on_violation == OnViolation::kill) {
-        return Violation{"syscall", "an unlisted system call", "not in syscalls.allow",
-                         R"("@development" in syscalls.allow)"};
+        return Violation{DenialKind::syscall,
+                         "an unlisted system call",
+                         {Reason::syscall_unlisted},
+                         {Remedy::allow_syscall, "@development"}};
     }
     // Nothing reports an exec that Landlock refuses to a child, but a shell then exits with this.
     if (!policy.tool.empty() && result.exit_code == exit_codes::not_executable && result.exec_errno == 0 &&
         !policy.rules.decide("/usr/bin").execute) {
-        return lacking_grant({"command", "a program, it seems"}, policy.tool, "process:spawn",
-                             "that program");
+        return Violation{DenialKind::command,
+                         "a program, it seems",
+                         {Reason::not_granted, {policy.tool}},
+                         {Remedy::grant_spawn, "that program"}};
     }
     const std::optional<Location> found =
         result.exec_errno != 0 ? first_forbidden(program, policy, caller) : std::nullopt;
     if (!found) return std::nullopt;
     const Decision decision = policy.rules.decide(found->path);
     if (!policy.tool.empty() && !policy.rules.decide("/usr/bin").execute) {
-        return lacking_grant({"command", found->path}, policy.tool, "process:spawn", found->path);
+        return Violation{DenialKind::command,
+                         found->path,
+                         {Reason::not_granted, {policy.tool}},
+                         {Remedy::grant_spawn, found->path}};
     }
     if (Ruling ruling = Guard(policy.broker).judge_reading(found->path);
         ruling.kind == Ruling::Kind::forbidden) {
-        return Violation{"read", found->path, std::move(ruling.rule), {}};
+        return Violation{DenialKind::read, found->path, std::move(ruling.reason)};
     }
-    const std::string rule =
-        decision.hidden_by != nullptr ? decision.hidden_by->origin : "no rule allows executing it";
-    return Violation{"read", found->path, rule,
-                     hint_for_path("read", what_to_allow(found->path, policy), policy.home)};
+    const Reason reason = decision.hidden_by != nullptr
+                              ? Reason{Reason::executable_hidden, {decision.hidden_by->origin.text()}}
+                              : Reason{Reason::executing_unlisted};
+    return Violation{DenialKind::read, found->path, reason,
+                     remedy_for_path(DenialKind::read, what_to_allow(found->path, policy), policy.home)};
 }
 
 }  // namespace cordon

@@ -7,20 +7,25 @@
 
 namespace cordon {
 
-// Nothing for a harmless probe, or for what would have failed outside too.
-std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy);
+struct CountedDenial {
+    control::Denial denial;
+    size_t count = 1;
+};
+
+// One for each: nothing for a harmless probe, or for what would have failed outside too. It looks up paths
+// that a command chose, and so can block.
+std::vector<std::optional<Violation>> violations_for(std::span<const CountedDenial> denials,
+                                                     const Policy& policy);
 
 // What an allowance must name for `path` to be written: itself if it exists, or else its folder.
 std::string path_to_allow_writing(const std::string& path);
 
-// `kind` is read, write or socket. Empty if it would take a folder that holds much else, such as `home`.
-std::string hint_for_path(std::string_view kind, const std::string& path, const std::string& home);
+// `kind` is read, write or socket. None if it would take a folder that holds much else, such as `home`.
+Remedy remedy_for_path(DenialKind kind, const std::string& path, const std::string& home);
 
-// Under a tool no flag allows anything, so a hint that names one is replaced by the grant that is missing.
+// Under a tool no flag allows anything, so a remedy that is one is replaced by the grant that is missing.
 // Nothing changes if `tool` is empty.
-void name_missing_grant(Violation& violation, std::string_view tool);
-Violation lacking_grant(Violation violation, std::string_view tool, std::string_view capability,
-                        std::string_view subject);
+void name_missing_grant(Violation& violation, const std::string& tool);
 // Whether it is a tool's look at the system's settings, which most programs take and do without.
 bool is_tools_probe(const Violation& violation);
 

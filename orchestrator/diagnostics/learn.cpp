@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
 #include "orchestrator/policy/resolve/expand.hpp"
 #include "orchestrator/policy/resolve/protected_names.hpp"
 #include "proto/rules/glob.hpp"
@@ -53,23 +54,23 @@ public:
 
     void add(const Violation& violation) {
         const std::string folder(parent_of(violation.target));
-        const bool needs_folder =
-            violation.kind == "write" && violation.hint == hint_for_path("write", folder, home_);
-        const std::string path = violation.kind != "write"
+        const bool needs_folder = violation.kind == DenialKind::write &&
+                                  violation.remedy == remedy_for_path(DenialKind::write, folder, home_);
+        const std::string path = violation.kind != DenialKind::write
                                      ? violation.target
                                      : path_to_allow_writing(needs_folder ? folder : violation.target);
-        const std::string why =
-            violation.hint.starts_with("--allow-") || violation.hint.ends_with(" in syscalls.allow")
-                ? objection(violation, path)
-                : violation.rule;
+        const std::string why = violation.remedy.is_flag() || violation.remedy.kind == Remedy::allow_syscall
+                                    ? objection(violation, path)
+                                    : in_words(violation.reason);
         if (!why.empty()) {
-            return left_out_.push_back(concat(violation.kind, " ", violation.target, " (", why, ")"));
+            return left_out_.push_back(
+                concat(name_of(denial_kind_names, violation.kind), " ", violation.target, " (", why, ")"));
         }
-        if (violation.kind == "read") reads_.insert(path);
-        if (violation.kind == "write") writes_.insert(path);
-        if (violation.kind == "socket") sockets_.insert(path);
-        if (violation.kind == "syscall") syscalls_.insert(violation.target);
-        if (violation.kind == "network") hosts_.insert(host_rule_for(violation.target));
+        if (violation.kind == DenialKind::read) reads_.insert(path);
+        if (violation.kind == DenialKind::write) writes_.insert(path);
+        if (violation.kind == DenialKind::socket) sockets_.insert(path);
+        if (violation.kind == DenialKind::syscall) syscalls_.insert(violation.target);
+        if (violation.kind == DenialKind::network) hosts_.insert(host_rule_for(violation.target));
     }
 
     // Programs look at each folder on the way to a file, and allowing the file makes those appear.
@@ -175,22 +176,22 @@ private:
     }
 
     std::string objection(const Violation& violation, const std::string& path) const {
-        if (violation.kind == "syscall") return {};
-        if (violation.kind == "network") {
+        if (violation.kind == DenialKind::syscall) return {};
+        if (violation.kind == DenialKind::network) {
             const Result<Target> target = Target::parse(violation.target, 1);
             const bool is_special = !target || (target->host.address() &&
                                                 classify(*target->host.address()) != AddressClass::ordinary);
-            return is_special || violation.rule != "not in allowedDomains"
+            return is_special || violation.reason.code != Reason::host_unlisted
                        ? "such an address is yours to allow"
                        : "";
         }
-        if (violation.kind == "socket" && has_name_like(path, powerful_sockets)) {
+        if (violation.kind == DenialKind::socket && has_name_like(path, powerful_sockets)) {
             return "it may lead out of the sandbox";
         }
         if (passes_protected_name(violation.target)) {
             return "it is protected, or holds credentials";
         }
-        return objection_to_path(path, violation.kind == "write");
+        return objection_to_path(path, violation.kind == DenialKind::write);
     }
 
     Paths condensed(Paths paths, bool for_writing) const {
@@ -225,7 +226,7 @@ Lesson learn(const std::vector<Violation>& violations, const PolicyOptions& base
         const auto lies_beneath = [&](const Violation& other) {
             return is_beneath(other.target, violation.target);
         };
-        if (violation.kind == "read" && std::ranges::any_of(violations, lies_beneath)) {
+        if (violation.kind == DenialKind::read && std::ranges::any_of(violations, lies_beneath)) {
             on_the_way.push_back(violation);
         } else {
             learner.add(violation);

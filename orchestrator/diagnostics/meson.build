@@ -9,6 +9,7 @@ more_logic += files(
   'result.cpp',
   'summary.cpp',
   'violations.cpp',
+  'wording.cpp',
 )
 more_cli += files(
   'doctor/attempt.cpp',

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "orchestrator/diagnostics/wording.hpp"
 #include "orchestrator/support/platform.hpp"
 
 namespace cordon {
@@ -21,7 +22,7 @@ Json to_json(const Enforcement& enforcement) {
         .set("capDrop", Json::boolean(enforcement.capability_drop))
         .set("guard", Json::bytes(enforcement.guard))
         .set("limits", enforcement.limits.empty() ? Json() : Json::bytes(enforcement.limits))
-        .set("gaps", Json::list(enforcement.gaps));
+        .set("gaps", Json::list(in_words(enforcement.gaps)));
 }
 
 Json in_milliseconds(std::chrono::steady_clock::duration duration) {
@@ -37,10 +38,10 @@ std::string signal_name(int number) {
 
 Json to_json(const Violation& violation) {
     return Json::object()
-        .set("kind", Json::bytes(violation.kind))
+        .set("kind", Json::bytes(name_of(denial_kind_names, violation.kind)))
         .set("target", Json::bytes(violation.target))
-        .set("rule", Json::bytes(violation.rule))
-        .set("hint", Json::bytes(violation.hint))
+        .set("rule", Json::bytes(in_words(violation.reason)))
+        .set("hint", Json::bytes(in_words(violation.remedy)))
         .set("process", Json::bytes(violation.process))
         .set("count", Json::integer(static_cast<int64_t>(violation.count)));
 }
@@ -63,6 +64,39 @@ Json to_json(const RunResult& result) {
         .set("violations", std::move(violations))
         .set("observed", Json::list(result.observed))
         .set("warnings", Json::list(result.warnings));
+}
+
+Json typed_form(std::span<const Violation> violations) {
+    Json list = Json::array();
+    for (const Violation& each : violations) {
+        list.add(Json::object()
+                     .set("kind", Json::bytes(name_of(denial_kind_names, each.kind)))
+                     .set("target", Json::bytes(each.target))
+                     .set("reason", Json::integer(static_cast<int64_t>(each.reason.code)))
+                     .set("facts", Json::list(each.reason.facts))
+                     .set("resolvedTo", Json::bytes(each.reason.resolved_to))
+                     .set("remedy", Json::integer(static_cast<int64_t>(each.remedy.kind)))
+                     .set("subject", Json::bytes(each.remedy.subject))
+                     .set("mustBeCreated", Json::boolean(each.remedy.must_be_created)));
+    }
+    return list;
+}
+
+std::vector<Violation> read_typed_violations(const Field& list) {
+    const auto choice = [](const Field& number, auto last) {
+        return static_cast<decltype(last)>(number.integer(0, static_cast<uint64_t>(last)));
+    };
+    std::vector<Violation> violations;
+    for (const Field& each : list.elements()) {
+        Reason reason{choice(each["reason"], Reason::last_code), {}, each["resolvedTo"].bytes()};
+        for (const Field& fact : each["facts"].elements()) reason.facts.push_back(fact.bytes());
+        violations.push_back({each["kind"].choice(denial_kind_names),
+                              each["target"].bytes(),
+                              std::move(reason),
+                              {choice(each["remedy"], Remedy::last_kind), each["subject"].bytes(),
+                               each["mustBeCreated"].boolean()}});
+    }
+    return violations;
 }
 
 }  // namespace cordon

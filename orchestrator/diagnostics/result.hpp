@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "orchestrator/backends/enforcement.hpp"
-#include "proto/json/value.hpp"
+#include "orchestrator/policy/remedy.hpp"
+#include "proto/rules/reason.hpp"
 
 namespace cordon {
 
@@ -20,10 +21,10 @@ inline constexpr int signalled = 128;
 enum class KillReason : uint8_t { timeout, oom, signal, cancelled };
 
 struct Violation {
-    std::string kind;
+    DenialKind kind = DenialKind::write;
     std::string target;
-    std::string rule;
-    std::string hint;  // the flag or key that would allow it
+    Reason reason;
+    Remedy remedy;
     size_t count = 1;
     std::string process;  // if it is known
 };
@@ -45,5 +46,9 @@ struct RunResult {
 std::string signal_name(int number);
 Json to_json(const Violation& violation);
 Json to_json(const RunResult& result);
+
+// With nothing put into words, for cordond to send to the cordon of its own release.
+Json typed_form(std::span<const Violation> violations);
+std::vector<Violation> read_typed_violations(const Field& list);
 
 }  // namespace cordon

@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
 
 namespace cordon {
 namespace {
@@ -10,17 +11,12 @@ namespace {
 constexpr size_t most_lines = 8;
 
 std::string describe(const Violation& violation) {
-    constexpr std::array<Named<std::string_view>, 6> actions{{{"network", "connect to "},
-                                                              {"socket", "connect to "},
-                                                              {"read", "read "},
-                                                              {"write", "write "},
-                                                              {"syscall", "call "},
-                                                              {"command", "run "}}};
-    const auto* action = std::ranges::find(actions, violation.kind, &Named<std::string_view>::name);
-    return concat("denied: ", action != actions.end() ? action->value : "", violation.target,
-                  violation.process.empty() ? "" : " by ", violation.process, " (", violation.rule, ")",
-                  violation.count > 1 ? concat(", ", violation.count, " times") : "",
-                  violation.hint.empty() ? "" : "; allow with ", violation.hint);
+    constexpr std::array<std::string_view, denial_kind_names.size()> actions{
+        "read ", "write ", "connect to ", "connect to ", "call ", "run ", ""};
+    return concat(
+        "denied: ", actions.at(static_cast<size_t>(violation.kind)), violation.target,
+        violation.process.empty() ? "" : " by ", violation.process, " (", in_words(violation.reason), ")",
+        violation.count > 1 ? concat(", ", violation.count, " times") : "", offer(violation.remedy));
 }
 
 }  // namespace
@@ -66,7 +62,7 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
     const size_t shown = std::min(denials.size(), most_lines);
     for (const Violation& violation : std::span(denials).first(shown)) {
         // A blocked command has printed nothing of its own.
-        if (!quiet || violation.kind == "command") lines.push_back(describe(violation));
+        if (!quiet || violation.kind == DenialKind::command) lines.push_back(describe(violation));
     }
     if (shown < denials.size() && !quiet) {
         lines.push_back(

@@ -28,7 +28,7 @@ void ViolationLog::add(Violation violation) {
     name_missing_grant(violation, tool_);
     const auto known = std::ranges::find_if(violations_, [&](const Violation& other) {
         return other.target == violation.target && other.kind == violation.kind &&
-               other.rule == violation.rule && other.hint == violation.hint;
+               other.reason == violation.reason && other.remedy == violation.remedy;
     });
     if (known != violations_.end()) {
         known->count += violation.count;
@@ -47,8 +47,11 @@ void ViolationLog::warn(const std::string& message) {
 void ViolationLog::report(RunResult& result) const {
     result.violations.insert(result.violations.end(), violations_.begin(), violations_.end());
     if (dropped_ > 0) {
-        result.violations.push_back(
-            {"limit", "further targets", concat("only ", most_violations, " are recorded"), {}, dropped_});
+        result.violations.push_back({DenialKind::limit,
+                                     "further targets",
+                                     {Reason::engine_keeps_only, {concat(most_violations)}},
+                                     {},
+                                     dropped_});
     }
     result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
 }

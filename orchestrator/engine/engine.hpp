@@ -10,6 +10,8 @@ namespace cordon {
 // What a child of this process would inherit from it, as the start of a Request.
 control::Request inheritance_of_this_process();
 
+using Trace = std::function<void(std::string_view)>;
+
 class Engine {
 public:
     enum class Serving : uint8_t { one_run, many_runs };

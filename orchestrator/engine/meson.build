@@ -2,9 +2,14 @@ more_logic += files(
   'run_limits.cpp',
 )
 more_engine += files(
+  'admit.cpp',
+  'attend.cpp',
   'engine.cpp',
   'execution.cpp',
+  'explainer.cpp',
+  'launch.cpp',
   'network.cpp',
+  'record.cpp',
   'run.cpp',
   'sandbox.cpp',
   'streams.cpp',

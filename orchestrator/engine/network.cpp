@@ -1,6 +1,7 @@
 #include "orchestrator/engine/network.hpp"
 
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
 #include "orchestrator/proxy/server.hpp"
 #include "orchestrator/support/random.hpp"
@@ -10,16 +11,17 @@ namespace {
 
 proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
                              const std::string& tool) {
-    const auto reword = [tool](const std::string& target, const proxy::Denial& denial) {
-        Violation violation{"network", target, denial.rule, denial.hint};
+    const auto explain = [tool](const std::string& target, const proxy::Denial& denial) {
+        Violation violation{DenialKind::network, target, denial.reason, denial.remedy};
         name_missing_grant(violation, tool);
-        return proxy::Denial{violation.rule, violation.hint};
+        return concat("denied: connect to ", target, " (", in_words(violation.reason), ")",
+                      offer(violation.remedy));
     };
-    return {[audience, trace](std::string_view kind, const std::string& target, const proxy::Denial& denial) {
-                trace(concat("denied: ", target, " (", denial.rule, ")"));
-                audience->add({std::string(kind), target, denial.rule, denial.hint, 1, denial.process});
+    return {[audience, trace](DenialKind kind, const std::string& target, const proxy::Denial& denial) {
+                trace(concat("denied: ", target, " (", in_words(denial.reason), ")"));
+                audience->add({kind, target, denial.reason, denial.remedy, 1, denial.process});
             },
-            [audience](const std::string& message) { audience->warn(message); }, trace, ask, reword};
+            [audience](const std::string& message) { audience->warn(message); }, trace, ask, explain};
 }
 
 Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
@@ -30,15 +32,15 @@ Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
 
 }  // namespace
 
-Network::Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
-                 const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
-                 std::shared_ptr<proxy::Inspection> inspection)
-    : policy_(policy.network),
-      is_brokered_(policy.backend == BackendKind::landlock),
-      is_on_host_(policy.backend == BackendKind::seatbelt),
+Network::Network(asio::io_context& loop, const std::shared_ptr<const Policy>& policy,
+                 const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
+                 const Trace& trace, const Asker& ask, std::shared_ptr<proxy::Inspection> inspection)
+    : policy_(policy, &policy->network),
+      is_brokered_(policy->backend == BackendKind::landlock),
+      is_on_host_(policy->backend == BackendKind::seatbelt),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(
-          loop, policy.network, observer_for(audience, trace, ask, policy.tool), std::move(inspection))) {}
+      server_(std::make_shared<proxy::Server>(loop, policy_, observer_for(audience, trace, ask, policy->tool),
+                                              std::move(inspection))) {}
 
 Network::~Network() {
     cut_connections();
@@ -52,14 +54,14 @@ void Network::cut_connections() {
 bool Network::is_needed(const Policy& policy) {
     const NetworkPolicy& network = policy.network;
     return network.mode == NetworkMode::filtered ||
-           (network.mode == NetworkMode::none && (policy.broker.guards || !network.published.empty()));
+           (network.mode == NetworkMode::none && (policy.broker.mode.guards() || !network.published.empty()));
 }
 
 Task<> Network::serve_lookups() {
     if (is_brokered_) co_return server_->resolve_streams({{}, proxy::dns::port});
     Fd socket = or_throw(co_await enclosure_->make_socket(AF_INET, SOCK_DGRAM));
     or_throw(proxy::bind_to(socket.get(), Address::loopback_v4(), proxy::dns::port));
-    if (policy_.mode == NetworkMode::filtered) {
+    if (policy_->mode == NetworkMode::filtered) {
         or_throw(proxy::add_loopback_address(socket.get(), Address::v4(sandbox_address)));
     }
     server_->resolve_datagrams(std::move(socket));
@@ -108,23 +110,17 @@ Task<proxy::Door> Network::door(uint16_t port) {
 
 // Any local process can connect there, so the proxies ask for a password. The user's own are used directly.
 void Network::listen_on_host() {
-    if (policy_.mode != NetworkMode::filtered) return;
-    policy_.proxy_login = "cordon:" + random_hex(16);
+    if (policy_->mode != NetworkMode::filtered) return;
+    ProxiesOnHost& proxies = on_host_.emplace(
+        ProxiesOnHost{policy_->own_http_proxy, policy_->own_socks_proxy, "cordon:" + random_hex(16)});
     const auto on_free_port = [&](uint16_t& port) {
         Fd socket = or_throw(proxy::new_socket(AF_INET));
         or_throw(proxy::listen_on(socket.get(), Address::loopback_v4(), 0));
         port = or_throw(proxy::port_of(socket.get()));
-        return proxy::Door{std::move(socket), port, policy_.proxy_login};
+        return proxy::Door{std::move(socket), port, proxies.login};
     };
-    policy_.http_port = policy_.own_http_proxy;
-    policy_.socks_port = policy_.own_socks_proxy;
-    if (policy_.http_port == 0) server_->proxy_http(on_free_port(policy_.http_port));
-    if (policy_.socks_port == 0) server_->proxy_socks(on_free_port(policy_.socks_port));
-}
-
-bool Network::say_where_it_listens(NetworkPolicy& policy) const {
-    if (is_on_host_) policy = policy_;
-    return is_on_host_;
+    if (proxies.http_port == 0) server_->proxy_http(on_free_port(proxies.http_port));
+    if (proxies.socks_port == 0) server_->proxy_socks(on_free_port(proxies.socks_port));
 }
 
 Task<> Network::listen() {
@@ -132,23 +128,23 @@ Task<> Network::listen() {
     const proxy::SocketSource inside = [place = std::weak_ptr(enclosure_)](int family) {
         return socket_inside(place, family);
     };
-    for (const uint16_t port : policy_.published) {
+    for (const uint16_t port : policy_->published) {
         if (is_brokered_) break;
         std::vector<Fd> sockets = co_await listeners(port, false, true);
         for (Fd& socket : sockets) server_->publish(std::move(socket), port, inside);
     }
-    if (policy_.mode != NetworkMode::filtered) co_return;
+    if (policy_->mode != NetworkMode::filtered) co_return;
 
-    co_await forward_local_ports(policy_.forwarded());
-    proxy::Door http = co_await door(policy_.http_port);
-    proxy::Door socks = co_await door(policy_.socks_port);
-    if (policy_.own_http_proxy != 0) {
-        server_->forward_to_own_proxy(std::move(http), policy_.own_http_proxy, "HTTP");
+    co_await forward_local_ports(policy_->forwarded());
+    proxy::Door http = co_await door(policy_->http_port);
+    proxy::Door socks = co_await door(policy_->socks_port);
+    if (policy_->own_http_proxy != 0) {
+        server_->forward_to_own_proxy(std::move(http), policy_->own_http_proxy, "HTTP");
     } else {
         server_->proxy_http(std::move(http));
     }
-    if (policy_.own_socks_proxy != 0) {
-        server_->forward_to_own_proxy(std::move(socks), policy_.own_socks_proxy, "SOCKS");
+    if (policy_->own_socks_proxy != 0) {
+        server_->forward_to_own_proxy(std::move(socks), policy_->own_socks_proxy, "SOCKS");
     } else {
         server_->proxy_socks(std::move(socks));
     }
@@ -167,23 +163,22 @@ Task<> Network::forward_local_ports(std::vector<Target> wanted) {
     forwarded_ = std::move(wanted);
 }
 
-Task<> Network::set_rules(NetworkPolicy policy) {
-    co_await forward_local_ports(policy.forwarded());
-    policy_ = std::move(policy);
-    server_->set_rules(policy_);
+Task<> Network::set_rules(HostRules hosts) {
+    co_await forward_local_ports(hosts.forwarded());
+    server_->set_rules(hosts);
 }
 
 Task<> Network::drain(std::chrono::seconds limit) {
     return server_->drain(limit);
 }
 
-std::vector<std::string> network_gaps(const NetworkPolicy& policy) {
-    std::vector<std::string> gaps;
+std::vector<Gap> network_gaps(const NetworkPolicy& policy) {
+    std::vector<Gap> gaps;
     if (policy.own_http_proxy != 0) {
-        gaps.emplace_back("HTTP traffic is filtered by the proxy on httpProxyPort, not by the host rules");
+        gaps.push_back({Gap::own_http_proxy});
     }
     if (policy.own_socks_proxy != 0) {
-        gaps.emplace_back("SOCKS traffic is filtered by the proxy on socksProxyPort, not by the host rules");
+        gaps.push_back({Gap::own_socks_proxy});
     }
     const auto names_addresses = [](const HostRule& rule) {
         return rule.pattern.kind == HostPattern::Kind::addresses;
@@ -191,8 +186,7 @@ std::vector<std::string> network_gaps(const NetworkPolicy& policy) {
     const bool denies_addresses =
         !policy.denied_addresses.empty() || std::ranges::any_of(policy.denied, names_addresses);
     if (policy.parents && (policy.parents->http || policy.parents->https)) {
-        gaps.push_back(concat("the parent proxy resolves names itself, so where they lead is not vetted",
-                              denies_addresses ? ", even against denied addresses" : ""));
+        gaps.push_back({denies_addresses ? Gap::parent_passes_denied_addresses : Gap::parent_resolves});
     }
     return gaps;
 }

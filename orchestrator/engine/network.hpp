@@ -3,6 +3,7 @@
 
 #include "orchestrator/backends/backend.hpp"
 #include "orchestrator/diagnostics/violations.hpp"
+#include "orchestrator/engine/engine.hpp"
 
 namespace cordon {
 
@@ -12,16 +13,20 @@ struct Door;
 struct Inspection;
 }  // namespace proxy
 
-using Trace = std::function<void(std::string_view)>;
-
 // Whether an unlisted HOST:PORT may be reached; nothing if no answer came. It does not throw.
 using Asker = std::function<Task<std::optional<bool>>(std::string target)>;
 
+struct ProxiesOnHost {
+    uint16_t http_port = 0;
+    uint16_t socks_port = 0;
+    std::string login;
+};
+
 class Network {
 public:
-    Network(asio::io_context& loop, const Policy& policy, const std::shared_ptr<Enclosure>& enclosure,
-            const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
-            std::shared_ptr<proxy::Inspection> inspection);
+    Network(asio::io_context& loop, const std::shared_ptr<const Policy>& policy,
+            const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
+            const Trace& trace, const Asker& ask, std::shared_ptr<proxy::Inspection> inspection);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
@@ -30,15 +35,15 @@ public:
 
     // Throws if a port cannot be had.
     Task<> listen();
-    // Where the proxies are on the host's loopback, gives `policy` their ports and login, and returns true.
-    bool say_where_it_listens(NetworkPolicy& policy) const;
+    // Where the proxies are on the host's loopback, they have ports and a login that no policy could know.
+    const std::optional<ProxiesOnHost>& proxies_on_host() const { return on_host_; }
     // For a sandbox with the broker.
     Task<> serve_lookups();
     decltype(BrokerEvents::dial) dialler() const;
     // HOST:PORT. If not, that is a denial like any other.
     Task<bool> may_reach(std::string target);
     // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
-    Task<> set_rules(NetworkPolicy policy);
+    Task<> set_rules(HostRules hosts);
     // For once the commands are gone: what they sent last is still passed on.
     Task<> drain(std::chrono::seconds limit);
 
@@ -51,7 +56,8 @@ private:
     Task<proxy::Door> door(uint16_t port);
     void listen_on_host();
 
-    NetworkPolicy policy_;
+    std::shared_ptr<const NetworkPolicy> policy_;  // that it opened with, which the gate shares
+    std::optional<ProxiesOnHost> on_host_;
     bool is_brokered_;  // the sandbox shares our network, so nothing listens and its broker hands all over
     bool is_on_host_;   // it shares our network, and may connect to some ports of the loopback
     std::shared_ptr<Enclosure> enclosure_;
@@ -60,6 +66,6 @@ private:
 };
 
 // What the user's own proxies leave to them.
-std::vector<std::string> network_gaps(const NetworkPolicy& policy);
+std::vector<Gap> network_gaps(const NetworkPolicy& policy);
 
 }  // namespace cordon

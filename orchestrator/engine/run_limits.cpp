@@ -7,6 +7,14 @@
 namespace cordon {
 namespace {
 
+Violation limit_reached(const char* wanted, const char* key, uint64_t value, size_t count = 1) {
+    return {DenialKind::limit,
+            wanted,
+            {Reason::limit, {key, concat(value)}},
+            {Remedy::raise_limit, concat("limits.", key)},
+            count};
+}
+
 // 0 stands for none.
 uint64_t tighter(uint64_t one, uint64_t other) {
     return one == 0 || other == 0 ? one + other : std::min(one, other);
@@ -60,25 +68,19 @@ void RunLimits::account(RunResult& result) const {
     const Limits& left = limits_.left_to_rlimits;
     result.enforcement.limits =
         !own_ || left.memory_bytes || left.processes || left.cpu_percent ? "rlimit" : "cgroup";
-    std::vector<std::string>& gaps = result.enforcement.gaps;
+    std::vector<Gap>& gaps = result.enforcement.gaps;
     if (left.memory_bytes) {
-        gaps.emplace_back(
-            "no cgroup: limits.memoryBytes holds for each process alone, and not for shared memory "
-            "or private folders");
+        gaps.push_back({Gap::memory_by_rlimit});
     }
-    if (left.processes) gaps.emplace_back(unreported_forks);
+    if (left.processes) gaps.push_back({Gap::forks_unreported});
     if (left.cpu_percent) {
-        gaps.push_back(concat("no cgroup: limits.cpuPercent slows nothing, but kills a process after ",
-                              cpu_seconds_, " s of CPU time"));
+        gaps.push_back({Gap::cpu_by_rlimit, {concat(cpu_seconds_)}});
         if (ran_out_of_cpu(result, cpu_seconds_)) {
-            result.violations.push_back({"limit", "more CPU time",
-                                         concat("limits.cpuPercent is ", *left.cpu_percent),
-                                         "a higher limits.cpuPercent"});
+            result.violations.push_back(limit_reached("more CPU time", "cpuPercent", *left.cpu_percent));
         }
     }
     if (const auto most = limits_.wanted.process_cpu_seconds; most && ran_out_of_cpu(result, *most)) {
-        result.violations.push_back({"limit", "more CPU time", concat("limits.processCpuSeconds is ", *most),
-                                     "a higher limits.processCpuSeconds"});
+        result.violations.push_back(limit_reached("more CPU time", "processCpuSeconds", *most));
     }
     if (own_) account_for_cgroup(result);
 }
@@ -90,17 +92,15 @@ void RunLimits::account_for_cgroup(RunResult& result) const {
     if (own_->get("memory.events", "oom_kill") > 0) {
         if (!result.kill_reason) result.kill_reason = KillReason::oom;
         if (const std::optional<uint64_t> most = limits_.wanted.memory_bytes) {
-            result.violations.push_back({"limit", "more memory", concat("limits.memoryBytes is ", *most),
-                                         "a higher limits.memoryBytes"});
+            result.violations.push_back(limit_reached("more memory", "memoryBytes", *most));
         }
     }
     // Older kernels count where the fork was tried, newer ones where the limit is.
     const uint64_t refused = std::max(own_->get("pids.events", "max"),
                                       limits_.group->get("pids.events", "max") - forks_refused_before_);
     if (refused > 0 && limits_.wanted.processes) {
-        result.violations.push_back({"limit", "another process",
-                                     concat("limits.processes is ", *limits_.wanted.processes),
-                                     "a higher limits.processes", refused});
+        result.violations.push_back(
+            limit_reached("another process", "processes", *limits_.wanted.processes, refused));
     }
 }
 

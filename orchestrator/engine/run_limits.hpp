@@ -7,10 +7,6 @@
 
 namespace cordon {
 
-// The one gap that leaves nothing unguarded.
-inline constexpr std::string_view unreported_forks =
-    "no cgroup: limits.processes is an rlimit, and a refused fork is not reported";
-
 struct SandboxLimits {
     Limits wanted;
     std::shared_ptr<cgroup::Group> group;  // may be null

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "orchestrator/audit/secret_uses.hpp"
-#include "orchestrator/diagnostics/hints.hpp"
 #include "orchestrator/policy/commands/command_environment.hpp"
 #include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/network/resolve_network.hpp"
@@ -52,9 +51,10 @@ auto blaming_the_policy(const Work& work) {
 
 // Makes the caller's workspace canonical too.
 Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
-    auto work = [load = blueprint->load, asking = blueprint->caller, audited_as = blueprint->audited_as] {
+    auto work = [load = blueprint->load, asking = blueprint->requester.user,
+                 owner = blueprint->requester.owner] {
         // Only what exists can be hidden. Trouble with the log is reported when it is written.
-        std::ignore = AuditLog::open(audited_as);
+        std::ignore = AuditLog::open(owner);
         const Location folder = locate(asking.workspace);
         if (folder.kind != FileKind::folder) {
             throw BadPolicy(R"("cwd" )", quote(asking.workspace), " is not a folder");
@@ -64,7 +64,7 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
         return std::pair(folder.path, blaming_the_policy([&] { return load(caller); }));
     };
     std::pair<std::string, PolicySpec> loaded = co_await engine->compute(std::move(work), std::move(scope));
-    blueprint->caller.workspace = std::move(loaded.first);
+    blueprint->requester.user.workspace = std::move(loaded.first);
     PolicySpec spec = std::move(loaded.second);
     spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
     if (blueprint->ask && !spec.tool.empty()) {
@@ -76,10 +76,9 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
 
 Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Blueprint& blueprint,
                           const Scope& scope) {
-    auto work = [spec, caller = blueprint.caller, vet = blueprint.vet] {
+    auto work = [spec, caller = blueprint.requester.user, hold_to_token = blueprint.requester.hold_to_token] {
         Policy policy = blaming_the_policy([&] { return resolve(spec, caller); });
-        if (vet) vet(policy);
-        return policy;
+        return hold_to_token ? hold_to_token(std::move(policy)) : policy;
     };
     return engine->compute(std::move(work), scope);
 }
@@ -88,30 +87,24 @@ Task<> linger(std::shared_ptr<Run> run) {
     co_await run->outlast_leftovers();
 }
 
-struct Prepared {
-    Policy policy;
-    SecretValues unlocked;
-    std::shared_ptr<proxy::Inspection> inspection;
-};
-
-// Puts placeholders into the policy. The blueprint keeps what was unlocked, for another attempt.
-Task<std::shared_ptr<proxy::Inspection>> prepare_secrets(Engine* engine, Blueprint* blueprint, Policy* policy,
-                                                         Scope scope) {
-    check_inspection_can_hold(policy->network, policy->backend);
-    auto work = [start = Prepared{*policy, blueprint->secrets}, caller = blueprint->caller,
-                 owner = blueprint->audited_as] {
-        Prepared made = start;
-        std::set<std::string> locked = vault_names(made.policy.network.secrets);
-        std::erase_if(locked, [&](const std::string& name) { return made.unlocked.contains(name); });
-        if (!locked.empty()) made.unlocked.merge(read_secrets(owner, locked, Prompting::never));
-        made.inspection = proxy::prepare_inspection(made.policy, caller, owner, made.unlocked);
-        made.inspection->record_use = SecretUses(owner);
-        return made;
+// The blueprint keeps what was unlocked, for another attempt.
+Task<proxy::InspectedPolicy> prepare_secrets(Engine* engine, Blueprint* blueprint, Policy policy,
+                                             Scope scope) {
+    check_inspection_can_hold(policy.network, policy.backend);
+    auto work = [plain = std::move(policy), known = blueprint->secrets, requester = blueprint->requester] {
+        SecretValues unlocked = known;
+        std::set<std::string> locked = vault_names(plain.network.secrets);
+        std::erase_if(locked, [&](const std::string& name) { return unlocked.contains(name); });
+        if (!locked.empty()) unlocked.merge(read_secrets(requester.owner, locked, Prompting::never));
+        proxy::InspectedPolicy made =
+            proxy::prepare_inspection(plain, requester.user, requester.owner, unlocked);
+        made.inspection->record_use = SecretUses(requester.owner);
+        return std::pair(std::move(made), std::move(unlocked));
     };
-    Prepared prepared = co_await engine->compute(std::move(work), std::move(scope));
-    *policy = std::move(prepared.policy);
-    blueprint->secrets = std::move(prepared.unlocked);
-    co_return prepared.inspection;
+    std::pair<proxy::InspectedPolicy, SecretValues> prepared =
+        co_await engine->compute(std::move(work), std::move(scope));
+    blueprint->secrets = std::move(prepared.second);
+    co_return std::move(prepared.first);
 }
 
 }  // namespace
@@ -122,6 +115,7 @@ Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
 }
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
+    ASSERT(blueprint.requester.holds_token() == static_cast<bool>(blueprint.requester.hold_to_token));
     PolicySpec spec = co_await load_spec(engine, &blueprint, scope);
     SandboxLimits limits{spec.limits, nullptr, spec.limits};
     if (const cgroup::Delegation* delegation =
@@ -147,28 +141,18 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
 Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blueprint,
                                                   const PolicySpec* spec, Scope scope) {
     asio::io_context& loop = engine->loop();
-    const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->caller);
+    const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->requester.user);
     for (int attempt = 1;; ++attempt) {
-        Policy policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
-        std::shared_ptr<proxy::Inspection> inspection;
-        if (needs_bundles(policy.network)) {
-            inspection = co_await prepare_secrets(engine, blueprint, &policy, scope);
+        proxy::InspectedPolicy resolved;
+        resolved.policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
+        if (needs_bundles(resolved.policy.network)) {
+            resolved = co_await prepare_secrets(engine, blueprint, std::move(resolved.policy), scope);
         }
-        auto sandbox = std::make_shared<Sandbox>(*engine, *blueprint, *spec, std::move(policy));
-        sandbox->inspection_ = inspection;
+        auto sandbox = std::make_shared<Sandbox>(*engine, *blueprint, *spec, std::move(resolved.policy));
+        sandbox->inspection_ = std::move(resolved.inspection);
         try {
-            sandbox->enclosure_ = co_await backend->open(&sandbox->policy_);
-            if (Network::is_needed(sandbox->policy_)) {
-                sandbox->network_ =
-                    std::make_unique<Network>(loop, sandbox->policy_, sandbox->enclosure_, sandbox->audience_,
-                                              blueprint->trace, blueprint->ask, inspection);
-                co_await sandbox->network_->listen();
-                if (sandbox->network_->say_where_it_listens(sandbox->policy_.network)) {
-                    sandbox->policy_.environment =
-                        co_await sandbox->environment_for(engine, &blueprint->caller);
-                }
-                if (sandbox->policy_.broker.guards) co_await sandbox->network_->serve_lookups();
-            }
+            sandbox->enclosure_ = co_await backend->open(sandbox->opened_with_.get());
+            if (Network::is_needed(sandbox->policy())) co_await sandbox->open_network();
             co_return sandbox;
         } catch (const StalePolicy&) {
             if (attempt == most_attempts) throw;
@@ -180,30 +164,53 @@ Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy po
     : engine_(&engine),
       blueprint_(std::move(blueprint)),
       spec_(std::move(spec)),
-      policy_(std::move(policy)),
-      digest_(policy_digest(policy_)) {}
+      opened_with_(std::make_shared<const Policy>(std::move(policy))),
+      policy_(opened_with_),
+      digest_(policy_digest(*policy_)),
+      explainer_(std::make_shared<Explainer>(engine, audience_, blueprint_.trace)) {}
 
-Task<Environment> Sandbox::environment_for(Engine* engine, const UserContext* caller) const {
-    if (!blueprint_.vet) co_return command_environment(spec_, policy_, *caller);
+Task<> Sandbox::open_network() {
+    network_ = std::make_unique<Network>(engine_->loop(), policy_, enclosure_, audience_, blueprint_.trace,
+                                         blueprint_.ask, inspection_);
+    co_await network_->listen();
+    if (const std::optional<ProxiesOnHost>& proxies = network_->proxies_on_host()) {
+        Policy told = *policy_;
+        told.network.http_port = proxies->http_port;
+        told.network.socks_port = proxies->socks_port;
+        told.network.proxy_login = proxies->login;
+        replace_policy(told);
+        told.environment = co_await environment_for(&blueprint_.requester.user);
+        replace_policy(std::move(told));
+    }
+    if (policy_->broker.mode.guards()) co_await network_->serve_lookups();
+}
+
+void Sandbox::replace_policy(Policy policy) {
+    policy_ = std::make_shared<const Policy>(std::move(policy));
+    enclosure_->adopt(policy_.get());
+}
+
+Task<Environment> Sandbox::environment_for(const UserContext* caller) const {
+    if (!blueprint_.requester.holds_token()) co_return command_environment(spec_, *policy_, *caller);
     // A holder chooses both the patterns and the names, and so how long this takes.
     auto work = [spec = spec_, policy = policy_, who = *caller] {
-        return command_environment(spec, policy, who);
+        return command_environment(spec, *policy, who);
     };
-    co_return co_await engine->compute(std::move(work));
+    co_return co_await engine_->compute(std::move(work));
 }
 
 Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,
                                           std::shared_ptr<ViolationLog> log) {
-    refuse_ways_out(command, policy_);
+    refuse_ways_out(command, *policy_);
     if (inspection_) {
         for (std::string& entry : command.request.environment)
             replace_values(inspection_->credentials, entry);
     }
     auto run_limits = std::make_unique<RunLimits>(limits_, timeout);
     run_limits->impose(command.request, command.fds);
-    if (!policy_.limits.processes) command.request.usual_most_processes = usual_limits().processes;
-    for (const PathRule& folder : policy_.private_folders) {
-        if (has_own_files(policy_) && names_writing(folder.access))
+    if (!policy_->limits.processes) command.request.usual_most_processes = usual_limits().processes;
+    for (const PathRule& folder : policy_->private_folders) {
+        if (has_own_files(policy_->backend) && names_writing(folder.access))
             command.request.private_folders.push_back(folder.path);
     }
     command.request.may_signal_other_runs = blueprint_.is_kept;
@@ -216,17 +223,8 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
     };
     command.events.denied = [place = weak_from_this(), own = std::weak_ptr(log)](
                                 const control::Denial& denial, size_t count) {
-        const std::shared_ptr<Sandbox> sandbox = place.lock();
-        std::optional<Violation> violation = sandbox ? violation_for(denial, sandbox->policy_) : std::nullopt;
-        if (!violation) return;
-        violation->count = count;
-        sandbox->blueprint_.trace(
-            concat("denied: ", violation->kind, " ", violation->target, " (", violation->rule, ")"));
-        // What a run has left behind is reported to the runs after it.
-        if (const std::shared_ptr<ViolationLog> running = own.lock()) {
-            return running->add(std::move(*violation));
-        }
-        sandbox->audience_->add(*violation);
+        if (const std::shared_ptr<Sandbox> sandbox = place.lock())
+            sandbox->explainer_->add({denial, count}, sandbox->policy_, own);
     };
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
     co_return std::make_shared<Run>(engine_->loop(), std::move(process), timeout, std::move(run_limits));
@@ -237,7 +235,7 @@ Task<> Sandbox::answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string p
     if (place.starts_with('/')) {
         // The sandbox has its own in that folder's place, and what the host has there is hidden.
         const auto holds_it = [&](const PathRule& folder) { return is_beneath(place, folder.path); };
-        may = place == normal_path(place) && std::ranges::any_of(sandbox->policy_.private_folders, holds_it);
+        may = place == normal_path(place) && std::ranges::any_of(sandbox->policy_->private_folders, holds_it);
         auto is_absent = [place] {
             const Location at = locate(place);
             return at.kind == FileKind::missing && at.links.empty() && !exists(place + ".git");
@@ -256,21 +254,23 @@ void Sandbox::adopt_leftovers(const std::shared_ptr<Run>& run) {
 }
 
 Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {
-    if (policy_.network.mode != NetworkMode::filtered) {
+    if (policy_->network.mode != NetworkMode::filtered) {
         throw BadPolicy("the sandbox's network is unrestricted, so it has no host rules");
     }
-    NetworkPolicy changed = policy_.network;
+    NetworkPolicy changed = policy_->network;
     changed.allowed = std::move(allowed);
     changed.denied = std::move(denied);
-    check_inspection_can_hold(changed, policy_.backend);
+    check_inspection_can_hold(changed, policy_->backend);
     NetworkPolicy trial = changed;
     // Their paths are resolved already.
     trial.secrets.clear();
     trial.tls = {};
-    blaming_the_policy([&] { resolve_network(trial, blueprint_.caller); });
+    blaming_the_policy([&] { resolve_network(trial, blueprint_.requester.user); });
     co_await network_->set_rules(changed);
-    policy_.network = std::move(changed);
-    digest_ = policy_digest(policy_);
+    Policy updated = *policy_;
+    updated.network = std::move(changed);
+    replace_policy(std::move(updated));
+    digest_ = policy_digest(*policy_);
 }
 
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
@@ -279,7 +279,7 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
         if (std::shared_ptr<Run> run = each.lock()) runs.push_back(std::move(run));
     }
     // A holder's sandbox may be closing because its token was revoked.
-    for (const std::shared_ptr<Run>& run : runs) run->wind_down(!blueprint_.vet);
+    for (const std::shared_ptr<Run>& run : runs) run->wind_down(!blueprint_.requester.holds_token());
     for (const std::shared_ptr<Run>& run : runs) co_await run->await_end_of_leftovers();
     if (!known_empty) co_await enclosure_->close();
     if (network_) co_await network_->drain(patience_with_peers);

@@ -1,8 +1,9 @@
 // A policy in force, in which commands can be run. A one-off run opens one, uses it once and closes it.
 #pragma once
 
-#include "orchestrator/engine/engine.hpp"
+#include "orchestrator/engine/explainer.hpp"
 #include "orchestrator/engine/network.hpp"
+#include "orchestrator/engine/requester.hpp"
 #include "orchestrator/engine/run.hpp"
 
 namespace cordon {
@@ -10,16 +11,11 @@ namespace cordon {
 // All that a sandbox is made from.
 struct Blueprint {
     std::function<PolicySpec(const UserContext&)> load;  // may block, and is called on any thread
-    UserContext caller;
-    UserContext audited_as;  // whose audit log gets its runs
+    Requester requester;
     Trace trace = [](std::string_view) {};
     Asker ask;  // may be null
     bool is_kept = false;
-    // Null for the owner. It is given each resolved policy, on any thread, before anything is set up or
-    // unlocked for it. It may narrow it, and throws to refuse it.
-    std::function<void(Policy&)> vet;
-    SecretValues
-        secrets;  // those that the front end has unlocked; the rest come from the vault of `audited_as`
+    SecretValues secrets;  // those that the front end has unlocked; the rest come from the owner's vault
 };
 
 // Without starting anything. Throws BadPolicy.
@@ -32,16 +28,20 @@ public:
 
     Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy policy);
 
-    const Policy& policy() const { return policy_; }
+    // New host rules replace it, so whoever waits while using it takes a share.
+    const Policy& policy() const { return *policy_; }
+    std::shared_ptr<const Policy> shared_policy() const { return policy_; }
     const std::string& digest() const { return digest_; }
     const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
     // What the policy lets through of a later caller's variables.
-    Task<Environment> environment_for(Engine* engine, const UserContext* caller) const;
+    Task<Environment> environment_for(const UserContext* caller) const;
 
     // `log` hears of denials for as long as it lives.
     Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,
                                      std::shared_ptr<ViolationLog> log);
+    // Returns once the denials so far have reached their logs.
+    Task<> await_explanations() { return explainer_->catch_up(); }
     // Keeps what a finished run has left running, until that ends or the sandbox closes.
     void adopt_leftovers(const std::shared_ptr<Run>& run);
     Task<> set_host_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
@@ -59,15 +59,20 @@ private:
     static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, Blueprint* blueprint,
                                                     const PolicySpec* spec, Scope scope);
 
+    Task<> open_network();
+    void replace_policy(Policy policy);
+
     static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
 
     Engine* engine_;
     Blueprint blueprint_;
     PolicySpec spec_;
-    Policy policy_;
+    std::shared_ptr<const Policy> opened_with_;  // which the enclosure points to
+    std::shared_ptr<const Policy> policy_;
     std::string digest_;
     SandboxLimits limits_;
     std::shared_ptr<Audience> audience_ = std::make_shared<Audience>();
+    std::shared_ptr<Explainer> explainer_;
     std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
     std::unique_ptr<Network> network_;

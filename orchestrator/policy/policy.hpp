@@ -1,4 +1,5 @@
 // A policy resolved against the file system. Backends work from this alone.
+// A sandbox holds it as a constant. What narrows or adds to one makes a new one.
 #pragma once
 
 #include "orchestrator/policy/resolve/walk.hpp"
@@ -7,18 +8,6 @@
 #include "proto/rules/links.hpp"
 
 namespace cordon {
-
-// Origins of the rules that cordon adds itself.
-namespace origins {
-inline constexpr std::string_view protection = built_in_protection;
-inline constexpr std::string_view private_folder = "private folder";
-inline constexpr std::string_view home = hidden_home;
-inline constexpr std::string_view toolchain = "toolchain on PATH";
-inline constexpr std::string_view git = "git";
-inline constexpr std::string_view cache = "package cache";
-inline constexpr std::string_view wasm = "WASI runtime";
-inline constexpr std::string_view authority = "the sandbox's certificate authority";
-}  // namespace origins
 
 // Every sandbox has these, and a /proc of its own.
 inline constexpr std::array<std::string_view, 6> standard_devices{"/dev/null",   "/dev/zero",    "/dev/full",
@@ -46,6 +35,8 @@ struct WasmRules {
     std::string runtime;   // canonical; empty if there is none
     bool is_wasmtime = false;
     std::set<std::string> folders;  // to open for the module
+
+    bool is_wasmer() const { return !runtime.empty() && !is_wasmtime; }
 };
 
 struct Policy {
@@ -73,8 +64,7 @@ struct Policy {
     std::vector<std::string> denied_globs;  // expanded once, into `rules`, unless the broker's alone
 
     BrokerPolicy broker;
-    bool has_listener = false;  // whether there is a broker at all, guarding or not
-    std::string broker_lock;    // empty if it cannot be shared with other sandboxes
+    std::string broker_lock;  // empty if it cannot be shared with other sandboxes
     std::string why_no_broker;
 
     size_t protected_depth = 0;

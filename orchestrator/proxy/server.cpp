@@ -54,20 +54,20 @@ void Server::forward_through_gate(Fd listener, const Target& target) {
     added.forwards_to = target;
 }
 
-void Server::set_rules(const NetworkPolicy& policy) {
+void Server::set_rules(const HostRules& hosts) {
     // Which addresses a session's name led to is not kept.
-    const bool denies_new_address = std::ranges::any_of(policy.denied, [&](const HostRule& rule) {
+    const bool denies_new_address = std::ranges::any_of(hosts.denied, [&](const HostRule& rule) {
         const auto is_same = [&](const HostRule& old) { return old.pattern.text() == rule.pattern.text(); };
         return rule.pattern.kind == HostPattern::Kind::addresses &&
-               std::ranges::none_of(gate_.policy().denied, is_same);
+               std::ranges::none_of(gate_.hosts().denied, is_same);
     });
-    gate_.set_rules(policy.allowed, policy.denied);
+    gate_.set_rules(hosts);
     for (const Session* session : sessions_) {
-        if (session->target && (denies_new_address || judge_target(policy, *session->target))) {
+        if (session->target && (denies_new_address || judge_target(hosts, *session->target))) {
             session->abort();
         }
     }
-    const std::vector<Target> forwarded = policy.forwarded();
+    const std::vector<Target> forwarded = hosts.forwarded();
     std::erase_if(listeners_, [&](const Listener& listener) {
         return listener.forwards_to && !contains(forwarded, *listener.forwards_to);
     });
@@ -142,8 +142,8 @@ void Server::accept_all(Listener& listener) {
 
 void Server::start_session(const Listener& listener, Fd accepted, const std::string& process) {
     if (!make_room()) {
-        gate_.observer().denied("limit", "another connection",
-                                {concat("a sandbox can have ", most_connections, " at once"), {}});
+        gate_.observer().denied(DenialKind::limit, "another connection",
+                                {{Reason::connections_at_once, {concat(most_connections)}}});
         ::send(accepted.get(), listener.answer_when_full.data(), listener.answer_when_full.size(),
                MSG_NOSIGNAL);
         ::shutdown(accepted.get(), SHUT_WR);

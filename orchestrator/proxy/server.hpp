@@ -20,7 +20,7 @@ struct Door {
 // Sessions keep it alive; `close` ends them.
 class Server : public std::enable_shared_from_this<Server> {
 public:
-    Server(asio::io_context& loop, NetworkPolicy policy, Observer observer,
+    Server(asio::io_context& loop, std::shared_ptr<const NetworkPolicy> policy, Observer observer,
            std::shared_ptr<Inspection> inspection)
         : loop_(&loop),
           gate_(loop, std::move(policy), std::move(observer), std::move(inspection)),
@@ -45,8 +45,8 @@ public:
     // For an address that git is about to be given. Nothing is looked up or dialled.
     Task<bool> may_reach(std::string target);
 
-    // Takes on the allowed and denied hosts of `policy`, and ends what they no longer allow.
-    void set_rules(const NetworkPolicy& policy);
+    // Ends what they no longer allow.
+    void set_rules(const HostRules& hosts);
 
     // For once the commands are gone: passes on what they sent last, as the kernel would have.
     Task<> drain(std::chrono::seconds limit);

@@ -73,9 +73,9 @@ bool could_be_http(std::string_view bytes) {
     });
 }
 
-void cut_off(Session* session, Gate* gate, const Target& target, std::string rule, std::string hint = {}) {
-    gate->observer().denied("network", target.text(),
-                            {std::move(rule), std::move(hint), false, session->process});
+void cut_off(Session* session, Gate* gate, const Target& target, std::string finding, Remedy remedy = {}) {
+    gate->observer().denied(DenialKind::network, target.text(),
+                            bad_traffic(std::move(finding), session->process, std::move(remedy)));
     session->client.reset();
 }
 
@@ -88,7 +88,8 @@ Task<> end_tls(Session* session, Gate* gate, Route route, std::unique_ptr<Stream
                           "it has request rules, and is in tlsTerminate.excludeDomains");
     }
     if (settings.most_tunnels != 0 && inspection.tunnels >= settings.most_tunnels) {
-        co_return cut_off(session, gate, target, "too many at once", "a higher tlsTerminate.maxTunnels");
+        co_return cut_off(session, gate, target, "too many at once",
+                          {Remedy::raise_limit, "tlsTerminate.maxTunnels"});
     }
     ++inspection.tunnels;
     const Deferred counted([&inspection] { --inspection.tunnels; });
@@ -118,7 +119,7 @@ Task<> serve_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<S
     const std::chrono::milliseconds limit = policy.tls.handshake_limit.value_or(handshake_limit);
     session->deadline.set(limit, [session, gate, limit, target = route.target] {
         cut_off(session, gate, target, concat("no handshake or request within ", limit.count(), " ms"),
-                "a higher tlsTerminate.handshakeTimeoutMs");
+                {Remedy::raise_limit, "tlsTerminate.handshakeTimeoutMs"});
         session->abort();
     });
     const bool has_begun = co_await await_first_words(session, server.get());
@@ -132,7 +133,7 @@ Task<> serve_tunnel(Session* session, Gate* gate, Route route, std::unique_ptr<S
         co_await serve_http_in_tunnel(session, gate, std::move(route), std::move(server));
     } else {
         cut_off(session, gate, route.target, "its requests must be read, and this is neither TLS nor HTTP",
-                "a port in the host of each secret and request rule");
+                {Remedy::advice, "a port in the host of each secret and request rule"});
     }
 }
 

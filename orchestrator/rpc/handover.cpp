@@ -75,7 +75,7 @@ void decode(const Field& field, Value& value) {
     } else if constexpr (std::same_as<Value, control::Request>) {
         const Result<control::Request> request = control::decode_request(field.bytes());
         if (!request) field.reject("is malformed");
-        value = *request;
+        value = request.or_empty();
     } else if constexpr (Optional<Value>) {
         if (!field.is(Json::Kind::null)) decode(field, value.emplace());
     } else if constexpr (Map<Value>) {

@@ -9,9 +9,9 @@ namespace cordon {
 
 class Failure : public std::runtime_error {
 public:
-    template <typename... Parts>
-    explicit Failure(std::string_view first, const Parts&... rest)
-        : std::runtime_error(concat(first, rest...)) {}
+    template <typename First, typename... Parts>
+        requires requires(std::string& text, const First& part) { append(text, part); }
+    explicit Failure(const First& first, const Parts&... rest) : std::runtime_error(concat(first, rest...)) {}
     explicit Failure(const Error& cause) : std::runtime_error(cause.message) {}
 };
 

@@ -7,7 +7,7 @@ namespace cordon {
 
 class Latch {
 public:
-    Latch() : pipe_(std::move(*make_pipe())) {}
+    Latch() : pipe_(make_pipe().or_empty()) {}
 
     // False if too many files are open.
     explicit operator bool() const { return static_cast<bool>(pipe_.reader); }

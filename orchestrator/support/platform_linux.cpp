@@ -20,7 +20,7 @@ namespace {
 
 bool is_zombie(pid_t pid) {
     const Fd file(::open(concat("/proc/", pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
-    const std::string line = *read_all(file.get(), 4096);
+    const std::string line = read_all(file.get(), 4096).or_empty();
     const size_t name_end = line.rfind(')');
     return name_end == std::string::npos || std::string_view(line).substr(name_end).starts_with(") Z");
 }
@@ -83,7 +83,7 @@ int close_rest_on_spawn(posix_spawn_file_actions_t& actions, short& /*flags*/, i
 std::vector<pid_t> processes_in_session(pid_t session) {
     std::vector<pid_t> members;
     const Result<std::vector<FolderEntry>> entries = list_folder("/proc");
-    for (const FolderEntry& entry : *entries) {
+    for (const FolderEntry& entry : entries.or_empty()) {
         pid_t pid = 0;
         std::from_chars(entry.name.data(), entry.name.data() + entry.name.size(), pid);
         if (pid > 0 && ::getsid(pid) == session && !is_zombie(pid)) members.push_back(pid);

@@ -8,16 +8,15 @@ namespace {
 
 // Only an absolute path of a preset's is a system folder.
 PathRule absolute(const WrittenRule& rule, std::string path) {
-    const bool would_pass_for_system_folder =
-        rule.origin.starts_with(preset_origin) && !rule.path.starts_with('/');
-    return {std::move(path), rule.access, would_pass_for_system_folder ? "the token" : rule.origin};
+    const bool would_pass_for_system_folder = rule.origin.is(Origin::preset) && !rule.path.starts_with('/');
+    return {std::move(path), rule.access, would_pass_for_system_folder ? Origin::token : rule.origin};
 }
 
 void add_allowances(const Policy& policy, const PolicySpec& spec, const UserContext& caller, Bounds& bounds) {
     for (const WrittenRule& rule : spec.allow) {
         const ExpandedPath path = expand_path(rule, caller);
         const PathRule granted{locate(path.literal).path, rule.access, rule.origin};
-        const bool means_the_image = !spec.image.empty() && rule.origin.starts_with(preset_origin);
+        const bool means_the_image = !spec.image.empty() && rule.origin.is(Origin::preset);
         if (means_the_image || contains(policy.rules.allow(), granted)) {
             bounds.written_allow.push_back(absolute(rule, path.literal));
         } else if (!path.pattern.empty()) {
@@ -47,11 +46,11 @@ void add_denials(const Policy& policy, const PolicySpec& spec, const UserContext
 // One that another rule opens counts only if it has a secret to hide.
 std::set<std::string> cleaned_files(const Policy& policy) {
     std::vector<PathRule> others = policy.rules.allow();
-    std::erase_if(others, [](const PathRule& rule) { return rule.origin == origins::git; });
+    std::erase_if(others, [](const PathRule& rule) { return rule.origin.is(Origin::git); });
     const PathRules without_git(std::move(others), policy.rules.deny());
     std::set<std::string> files;
     for (const PathRule& rule : policy.rules.allow()) {
-        if (rule.origin == origins::git && rule.access == Access::read &&
+        if (rule.origin.is(Origin::git) && rule.access == Access::read &&
             !without_git.decide(rule.path).read) {
             files.insert(rule.path);
         }

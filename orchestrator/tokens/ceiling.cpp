@@ -10,7 +10,6 @@
 namespace cordon {
 namespace {
 
-constexpr const char* own_origin = "the token";
 constexpr std::array unconfined_programs{"bwrap", "podman", "sandbox-helper", "secret-tool"};
 
 // These lists are gone through on the daemon's one loop.
@@ -53,9 +52,9 @@ PolicySpec Ceiling::whole() const {
     PolicySpec spec = bounds_.spec;
     for (const PathRule& rule : bounds_.written_allow) spec.allow.push_back(as_written(rule));
     for (const std::string& path : bounds_.sockets)
-        spec.sockets.push_back({path, Access::read, own_origin, true});
+        spec.sockets.push_back({path, Access::read, Origin::token, true});
     for (const std::string& path : bounds_.devices) {
-        spec.devices.push_back({path, Access::readwrite, own_origin, true});
+        spec.devices.push_back({path, Access::readwrite, Origin::token, true});
     }
     // These are imposed on every policy.
     spec.commands.blocked.clear();
@@ -107,7 +106,7 @@ PolicySpec Ceiling::impose_on(PolicySpec spec) const {
 void Ceiling::impose_denials_on(PolicySpec& spec) const {
     for (const PathRule& rule : bounds_.rules.deny()) {
         // Those two are worked out anew, and a policy that lacks them is refused.
-        if (rule.origin != origins::private_folder && rule.origin != origins::home) {
+        if (!rule.origin.is(Origin::private_folder) && !rule.origin.is(Origin::hidden_home)) {
             spec.deny.push_back(as_written(rule));
         }
     }
@@ -115,7 +114,7 @@ void Ceiling::impose_denials_on(PolicySpec& spec) const {
     for (const GlobRule& glob : bounds_.globs) spec.deny.push_back(as_written(glob));
     if (spec.discover.contains(Discovery::git)) return;
     for (const std::string& file : bounds_.cleaned)
-        spec.deny.push_back({file, Access::read, own_origin, true});
+        spec.deny.push_back({file, Access::read, Origin::token, true});
 }
 
 void Ceiling::impose_denied_hosts_on(NetworkPolicy& network) const {
@@ -153,11 +152,15 @@ void Ceiling::admit(const NetworkPolicy& network) const {
     refuse(excess_in_network(network, bounds_.spec.network));
 }
 
-Bounds Ceiling::admit(Policy& policy, const PolicySpec& spec, const UserContext& caller) const {
+Policy Ceiling::with_links_fixed(Policy policy) const {
     for (const std::string& link : bounds_.fixed_links) {
         const bool matters = policy.rules.decide(link).write && exists(link);
         if (matters && policy.fixed_links.insert(link).second) policy.broker.pinned_links.push_back(link);
     }
+    return policy;
+}
+
+Bounds Ceiling::admit(const Policy& policy, const PolicySpec& spec, const UserContext& caller) const {
     Bounds wanted = bounds_of(policy, spec, caller);
     if (wanted.sockets.erase(token_socket_) > 0) {
         std::vector<PathRule> allow = wanted.rules.allow();
@@ -191,7 +194,7 @@ void Ceiling::refuse_trees_that_git_obeys(const Policy& policy, const PolicySpec
             folder = std::string(parent_of(folder));
             if (is_git_folder(folder))
                 refuse(concat("writing only a part of the git folder ", quote(folder)));
-            above.push_back({folder, Access::readwrite, own_origin});
+            above.push_back({folder, Access::readwrite, Origin::token});
         }
     }
     if (above.empty()) return;

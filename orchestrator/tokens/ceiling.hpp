@@ -22,8 +22,10 @@ public:
     PolicySpec impose_on(PolicySpec spec) const;
     void impose_denied_hosts_on(NetworkPolicy& network) const;
 
-    // For a policy that was resolved from what `impose_on` returned. Returns what was judged.
-    Bounds admit(Policy& policy, const PolicySpec& spec, const UserContext& caller) const;
+    // For a policy that was resolved from what `impose_on` returned: first this, and then `admit`, which
+    // returns what was judged.
+    Policy with_links_fixed(Policy policy) const;
+    Bounds admit(const Policy& policy, const PolicySpec& spec, const UserContext& caller) const;
     void admit(const NetworkPolicy& network) const;
     bool allows(const HostPattern& host) const { return already_allows(bounds_.spec.network, host); }
 

@@ -70,7 +70,7 @@ ParentProxies read_parents(const Field& field) {
         if (url.text().empty()) return std::nullopt;
         const Result<ParentProxy> parent = ParentProxy::parse(url.text());
         if (!parent) url.reject(parent.failure().message);
-        return *parent;
+        return parent.or_empty();
     };
     return {read(field["http"]), read(field["https"]), field["noProxy"].text()};
 }

@@ -30,12 +30,12 @@ private:
 };
 
 BrokerPolicy as_the_broker_sees(const Bounds& bounds, const std::vector<GlobRule>& globs) {
-    BrokerPolicy policy{.guards = true, .rules = bounds.rules, .globs = globs};
+    BrokerPolicy policy{.mode = {.role = BrokerMode::Role::guards}, .rules = bounds.rules, .globs = globs};
     policy.protected_names = protected_names();
-    policy.allow_git_config = bounds.spec.allow_git_config;
+    if (bounds.spec.allow_git_config) policy.mode.git_settings = BrokerMode::GitSettings::any;
     for (const PathRule& rule : bounds.rules.allow()) {
         if (!names_writing(rule.access) || !bounds.rules.decide(rule.path).write) continue;
-        (rule.origin == origins::cache ? policy.caches : policy.tops).push_back(rule.path);
+        (rule.origin.is(Origin::cache) ? policy.caches : policy.tops).push_back(rule.path);
     }
     return policy;
 }
@@ -100,7 +100,7 @@ Excess excess_in_paths(const Bounds& inner, const Bounds& outer, const Files& wa
 // The guard knows a git folder by its content, so one that discovery vouches for loses nothing as a tree.
 bool is_found_repository(const std::string& top, const Bounds& inner, const Files& most) {
     const auto is_it = [&](const PathRule& rule) {
-        return rule.path == top && rule.origin == origins::git && names_writing(rule.access);
+        return rule.path == top && rule.origin.is(Origin::git) && names_writing(rule.access);
     };
     return base_name(top) == ".git" && std::ranges::any_of(inner.rules.allow(), is_it) &&
            (contains(most.policy().tops, parent_of(top)) || !most.protects(parent_of(top)));

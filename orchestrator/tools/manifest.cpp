@@ -122,7 +122,7 @@ Grant read_request(const Field& entry, const UserContext& owner) {
     read_list(constraints[key], owner, grant);
     if (!grant.subjects.empty()) return grant;
     if (key == "paths") grant.subjects = {"."};
-    if (key == "hosts") grant.subjects = {*host_with_port("*", grant.capability)};
+    if (key == "hosts") grant.subjects = {host_with_port("*", grant.capability).value()};
     if (key == "names" && grant.capability != Capability::env_read) {
         entry.reject(R"(must list its secrets in "constraints.names")");
     }

@@ -61,7 +61,7 @@ public:
     Builder(const Tool& tool, const UserContext& caller)
         : tool_(&tool),
           caller_(&caller),
-          origin_(concat(tool_origin, tool.id)),
+          origin_(Origin::tool_grant, tool.id),
           logins_(login_places(caller)) {}
 
     PolicySpec run() {
@@ -81,7 +81,7 @@ private:
         return load_policy(name, Format::native, *caller_, none);
     }
 
-    void allow(std::string path, Access access, std::string origin) {
+    void allow(std::string path, Access access, Origin origin) {
         spec_.allow.push_back({std::move(path), access, std::move(origin), true});
     }
 
@@ -106,9 +106,10 @@ private:
         for (const std::string folder : {"/lib", "/lib64"}) {
             const Result<std::vector<FolderEntry>> entries =
                 unless_shortage(list_folder(locate(folder).path));
-            for (const FolderEntry& entry : *entries) {
+            for (const FolderEntry& entry : entries.or_empty()) {
                 if (name_matches("ld*.so.[0-9]", entry.name)) {
-                    allow(join_path(folder, entry.name), Access::execute, "program loader");
+                    allow(join_path(folder, entry.name), Access::execute,
+                          {Origin::internal, "program loader"});
                 }
             }
         }
@@ -117,7 +118,8 @@ private:
     void add_program(const std::string& name) {
         for (const char* folder : program_folders) {
             const std::string path = join_path(folder, name);
-            if (locate(path).kind == FileKind::file) allow(path, Access::execute, "listed program");
+            if (locate(path).kind == FileKind::file)
+                allow(path, Access::execute, {Origin::internal, "listed program"});
         }
     }
 
@@ -188,11 +190,12 @@ private:
 
     void prepare_network() {
         NetworkPolicy& network = spec_.network;
-        for (const char* path : network_settings) allow(path, Access::read, "network settings");
-        // The user's own authorities. Each origin is $VARIABLE.
+        for (const char* path : network_settings)
+            allow(path, Access::read, {Origin::internal, "network settings"});
+        // The user's own authorities.
         for (const PathRule& rule : network_files(network, caller_->trusted())) {
             allow(rule.path, rule.access, rule.origin);
-            spec_.environment.inherit.push_back(rule.origin.substr(1));
+            spec_.environment.inherit.push_back(rule.origin.label());
         }
         // A wildcard leaves out this machine's addresses, but would match its name.
         for (const HostRule& rule : network.allowed) {
@@ -229,14 +232,16 @@ private:
             }
         }
         if (is_named ? is_opened_to_writing && !is_named_for_writing : is_opened) {
-            spec_.deny.push_back({login.written, is_named ? Access::write : Access::read,
-                                  "it holds logins, so a tool's manifest must name it", true});
+            spec_.deny.push_back({login.written,
+                                  is_named ? Access::write : Access::read,
+                                  {Origin::internal, "it holds logins, so a tool's manifest must name it"},
+                                  true});
         }
     }
 
     const Tool* tool_;
     const UserContext* caller_;
-    std::string origin_;
+    Origin origin_;
     std::vector<LoginPlace> logins_;
     PolicySpec spec_ = preset("minimal");
 };

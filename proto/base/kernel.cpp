@@ -81,7 +81,7 @@ bool restarts_brokered_calls() {
 
 std::string obstacle_to_broker() {
     const Fd yama(::open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC));
-    if (yama && trim(*read_all(yama.get(), 16)) > "1") {
+    if (yama && trim(read_all(yama.get(), 16).or_empty()) > "1") {
         return "kernel.yama.ptrace_scope is above 1, so a command's arguments cannot be read";
     }
     // Only success is remembered.

@@ -19,7 +19,7 @@ void empty(int folder, int top, int depth, size_t& moved) {
     const std::string path = concat("/proc/self/fd/", folder);
     ::chmod(path.c_str(), 0700);
     const Result<std::vector<FolderEntry>> entries = depth <= deepest ? list_folder(path) : error("");
-    for (const FolderEntry& entry : *entries) {
+    for (const FolderEntry& entry : entries.or_empty()) {
         const char* name = entry.name.c_str();
         if (::unlinkat(folder, name, 0) == 0) continue;
         const Fd inner(::openat(folder, name, folder_handle));

@@ -17,21 +17,21 @@ std::string_view up_to(std::string_view path, std::string_view name) {
     return path.substr(0, static_cast<size_t>(name.end() - path.begin()));
 }
 
-Ruling denied_by(std::string_view origin) {
-    return {Kind::forbidden, concat("denied by ", origin)};
+Ruling denied_by(const Origin& origin) {
+    return {Kind::forbidden, {Reason::denied_by, {origin.text()}}};
 }
 
-Ruling not_granted(const Decision& decision, std::string_view verb) {
-    if (decision.hidden_by == nullptr) return {Kind::unlisted, concat("no rule allows ", verb, " it")};
-    const std::string& origin = decision.hidden_by->origin;
-    return origin == hidden_home ? Ruling{Kind::unlisted, origin} : denied_by(origin);
+Ruling not_granted(const Decision& decision, Reason::Code if_unlisted) {
+    if (decision.hidden_by == nullptr) return {Kind::unlisted, {if_unlisted}};
+    const Origin& origin = decision.hidden_by->origin;
+    return origin.is(Origin::hidden_home) ? Ruling{Kind::unlisted, {Reason::hidden_home}} : denied_by(origin);
 }
 
 }  // namespace
 
-Ruling refuse_unseen_content(Operation operation, std::string rule) {
-    if (operation == Operation::put_link) return {Kind::forbidden, std::move(rule)};
-    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, std::move(rule)} : Ruling();
+Ruling refuse_unseen_content(Operation operation, Reason reason) {
+    if (operation == Operation::put_link) return {Kind::forbidden, std::move(reason)};
+    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, std::move(reason)} : Ruling();
 }
 
 bool takes_away(Operation operation) {
@@ -101,22 +101,24 @@ const GlobRule* Guard::matching_glob(std::string_view path, bool for_reading) co
 
 Ruling Guard::judge_reading(std::string_view path) const {
     const Decision decision = policy_->rules.decide(path);
-    if (!decision.read && !is_private(decision)) return not_granted(decision, "reading");
+    if (!decision.read && !is_private(decision)) return not_granted(decision, Reason::reading_unlisted);
     const GlobRule* glob = matching_glob(path, true);
     return glob != nullptr ? denied_by(glob->origin) : Ruling();
 }
 
 Ruling Guard::judge_socket(std::string_view path) const {
     Ruling visible = judge_reading(path);
-    if (visible.kind == Kind::forbidden || policy_->all_sockets || is_within_any(path, policy_->sockets)) {
+    if (visible.kind == Kind::forbidden || policy_->mode.opens_all_sockets() ||
+        is_within_any(path, policy_->sockets)) {
         return visible;
     }
-    return {Kind::unlisted, "not in allowUnixSockets"};
+    return {Kind::unlisted, {Reason::socket_unlisted}};
 }
 
 bool Guard::takes_harmless_hook(std::string_view path) const {
     const auto stands_against = [&](const PathRule& rule) {
-        return is_within(path, rule.path) && names_writing(rule.access) && rule.origin != built_in_protection;
+        return is_within(path, rule.path) && names_writing(rule.access) &&
+               !rule.origin.is(Origin::protection);
     };
     const PathRule* denial = policy_->rules.decide(path).write_denied_by;
     return policy_->rules.decide(path).read &&
@@ -129,8 +131,8 @@ Ruling Guard::judge(Operation operation, std::string_view path, const FileFacts&
     const Decision decision = policy_->rules.decide(path);
     if (decision.write_denied_by != nullptr) return denied_by(decision.write_denied_by->origin);
     if (const GlobRule* glob = matching_glob(path, false)) return denied_by(glob->origin);
-    if (!decision.write && !is_private(decision)) return not_granted(decision, "writing");
-    if (!policy_->guards) return {};
+    if (!decision.write && !is_private(decision)) return not_granted(decision, Reason::writing_unlisted);
+    if (!policy_->mode.guards()) return {};
     if (operation == Operation::probe_mode) {
         if (base_name(path) == "config" && is_git_folder(parent_of(path), facts, false)) {
             return judge_names(Operation::set_attributes, path, facts);
@@ -146,7 +148,7 @@ Ruling Guard::judge(Operation operation, std::string_view path, const FileFacts&
 }
 
 Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const {
-    if (contains(policy_->pinned_links, path)) return {Kind::forbidden, "it is a link to a denied path"};
+    if (contains(policy_->pinned_links, path)) return {Kind::forbidden, {Reason::link_to_denied}};
     if (operation != Operation::put_link && operation != Operation::put_folder &&
         operation != Operation::take_folder)
         return {};
@@ -154,14 +156,13 @@ Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, co
     const std::vector<PathRule>& denials = policy_->rules.deny();
     for (auto rule = std::ranges::upper_bound(denials, path, TreeOrder(), &PathRule::path);
          rule != denials.end() && is_beneath(rule->path, path); ++rule) {
-        std::string reason = concat("it leads to ", rule->path, ": ", rule->origin);
+        Reason reason{Reason::leads_to_denied, {rule->path, rule->origin.text()}};
         if (operation != Operation::take_folder) return refuse_unseen_content(operation, std::move(reason));
         if (facts.exists(rule->path).value_or(true)) return {Kind::forbidden, std::move(reason)};
     }
     if (std::ranges::any_of(policy_->tops, [&](const std::string& top) { return is_within(top, path); })) {
-        constexpr std::string_view reason = "it is, or leads to, a folder that the policy names";
-        return operation == Operation::put_link ? Ruling{Kind::forbidden, std::string(reason)}
-                                                : Ruling{Kind::only_by_copy, std::string(reason)};
+        return {operation == Operation::put_link ? Kind::forbidden : Kind::only_by_copy,
+                {Reason::leads_to_top}};
     }
     if (operation != Operation::put_link || root_state_.empty()) return {};
     // Only a name that a glob singles out: `**` leads through every folder, and links must stay possible.
@@ -170,7 +171,7 @@ Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, co
     const GlobSet::State for_any_name = globs_.step(around, "/");
     if (state == for_any_name) return {};
     return {Kind::forbidden,
-            concat("it leads to what a glob denies: ", policy_->globs[globs_.tags(state).back()].origin)};
+            {Reason::leads_to_glob, {policy_->globs[globs_.tags(state).back()].origin.text()}}};
 }
 
 Ruling Guard::judge_names(Operation operation, std::string_view path, const FileFacts& facts) const {
@@ -207,11 +208,10 @@ Ruling Guard::judge_name(Operation operation, std::span<const std::string_view> 
                                 facts.exists(join_path(here, pattern.second)) == false;
         if (holds_none) continue;
 
-        std::string rule =
-            concat(pattern.entry->pattern, " is a protected name, which ", pattern.entry->tool, " obeys");
+        Reason reason{Reason::protected_name, {pattern.entry->pattern, pattern.entry->tool}};
         if (is_whole || (operation == Operation::take_folder && !facts.is_own(here)))
-            return {Kind::forbidden, std::move(rule)};
-        return refuse_unseen_content(operation, std::move(rule));
+            return {Kind::forbidden, std::move(reason)};
+        return refuse_unseen_content(operation, std::move(reason));
     }
     return {};
 }

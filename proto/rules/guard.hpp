@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/rules/glob.hpp"
+#include "proto/rules/reason.hpp"
 #include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
@@ -64,22 +65,21 @@ struct Ruling {
         only_by_copy,     // a folder's content cannot come here unseen
         if_harmless,      // a file of git's, whose content decides
         edited_aside,     // a rebase's steps or an index, of which only a checked copy may have the name
-        if_same,          // a worktree's hook, which must equal the file that `rule` names
+        if_same,          // a worktree's hook, which must equal the file that `model` names
         fixed_content,    // a worktree's commondir
         if_safe_for_git,  // this may make a git folder
     };
     Kind kind = Kind::allowed;
-    std::string rule;
+    Reason reason;
+    std::string model;  // for if_same
 
     bool denies() const { return kind == Kind::unlisted || kind == Kind::forbidden; }
 };
 
 // Through a link or a whole folder, names could appear beneath that nobody has judged.
-Ruling refuse_unseen_content(Operation operation, std::string rule);
+Ruling refuse_unseen_content(Operation operation, Reason reason);
 bool takes_away(Operation operation);
 
-inline constexpr std::string_view hidden_home = "the home folder is hidden";
-inline constexpr std::string_view built_in_protection = "built-in protection";
 inline constexpr std::string_view commondir_content = "../..\n";
 
 class Guard {

@@ -9,10 +9,6 @@ namespace {
 
 using Kind = Ruling::Kind;
 
-constexpr std::string_view no_redirect = "git must not be pointed at other settings";
-
-constexpr std::string_view obeyed = "git's settings name it, for hooks or as an include";
-
 bool is_named(std::string_view path, std::string_view lower_name) {
     const std::string_view name = base_name(path);
     return name.size() == lower_name.size() && ascii_lower(name) == lower_name;
@@ -24,37 +20,37 @@ bool would_be_followed(std::string_view link, const FileFacts& facts) {
     return name && (!name->starts_with("modules/") || is_gits_own(base_name(link)));
 }
 
-Ruling forbid(std::string_view rule) {
-    return {Kind::forbidden, std::string(rule)};
+Ruling forbid(Reason::Code code) {
+    return {Kind::forbidden, {code}};
 }
 
 // `beneath` is what follows the hooks folder.
 Ruling judge_hook(Operation operation, std::string_view beneath) {
-    constexpr std::string_view rule = "git would run it as a hook";
     if (takes_away(operation)) return {};
-    if (beneath.empty() && operation == Operation::put_folder) return {Kind::only_by_copy, std::string(rule)};
+    if (beneath.empty() && operation == Operation::put_folder)
+        return {Kind::only_by_copy, {Reason::git_hook}};
     const bool is_harmless =
         beneath.empty() ? operation == Operation::make_folder || operation == Operation::set_attributes
                         : beneath.ends_with(".sample") && !contains(beneath, '/');
-    return is_harmless ? Ruling() : forbid(rule);
+    return is_harmless ? Ruling() : forbid(Reason::git_hook);
 }
 
 Ruling judge_obeyed(Operation operation, std::string_view changed, std::string_view named) {
-    if (is_within(changed, named)) return forbid(obeyed);
-    return is_beneath(named, changed) ? refuse_unseen_content(operation, std::string(obeyed)) : Ruling();
+    if (is_within(changed, named)) return forbid(Reason::git_obeys);
+    return is_beneath(named, changed) ? refuse_unseen_content(operation, {Reason::git_obeys}) : Ruling();
 }
 
 // A link or a pointer there could lead the user's fetch to a repository that the command cannot read.
 Ruling judge_way_to_remote(Operation operation, std::string_view changed, const std::string& remote) {
-    constexpr std::string_view rule = "git's settings name it, or what it leads to, as a remote";
     if (operation == Operation::make_folder || operation == Operation::set_attributes) return {};
-    if (is_beneath(remote, changed)) return refuse_unseen_content(operation, std::string(rule));
+    if (is_beneath(remote, changed)) return refuse_unseen_content(operation, {Reason::git_remote});
     if (is_named(changed, ".git") && changed != remote) changed = parent_of(changed);
     // git also tries the name with .git added.
     if (!changed.starts_with(remote) ||
         (changed != remote && ascii_lower(changed.substr(remote.size())) != ".git"))
         return {};
-    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, std::string(rule)} : forbid(rule);
+    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, {Reason::git_remote}}
+                                              : forbid(Reason::git_remote);
 }
 
 bool lists_worktrees(std::string_view folder, const FileFacts& facts) {
@@ -80,8 +76,7 @@ Ruling judge_checked_file(Operation operation, std::string_view path, const File
     if (!is_checked) return {};
     if ((kind == GitFile::rebase_steps || kind == GitFile::index) && operation != Operation::put_file)
         return {Kind::edited_aside};
-    return operation == Operation::write ? forbid("git obeys it when you continue")
-                                         : Ruling{Kind::if_harmless};
+    return operation == Operation::write ? forbid(Reason::git_continues) : Ruling{Kind::if_harmless};
 }
 
 // Whether a relative hooksPath would name something that is already in `folder`, were it a repository.
@@ -98,11 +93,11 @@ Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::s
     if (!is_repository && !facts.has_git_pointer(folder)) return {};
     if (operation == Operation::make_folder || (operation == Operation::set_attributes && facts.is_own(path)))
         return {};
-    if (!is_beneath(path, target)) return refuse_unseen_content(operation, std::string(obeyed));
+    if (!is_beneath(path, target)) return refuse_unseen_content(operation, {Reason::git_obeys});
     std::string model = join_path(hooks.tree, relative_to(path, folder));
     return operation == Operation::create && facts.exists(model) == true
-               ? Ruling{Kind::if_same, std::move(model)}
-               : forbid(obeyed);
+               ? Ruling{Kind::if_same, {}, std::move(model)}
+               : forbid(Reason::git_obeys);
 }
 
 }  // namespace
@@ -148,11 +143,12 @@ Ruling Guard::judge_what_git_obeys(Operation operation, std::string_view path, c
     }
     for (const std::string& file : found.conflicted) {
         Ruling ruling =
-            is_within(file, path) ? refuse_unseen_content(operation, "git rerere would follow it") : Ruling();
+            is_within(file, path) ? refuse_unseen_content(operation, {Reason::git_rerere_link}) : Ruling();
         if (ruling.kind != Kind::allowed) return ruling;
     }
     for (const std::string& remote : found.local_remotes) {
-        Ruling ruling = policy_->allow_git_config ? Ruling() : judge_way_to_remote(operation, path, remote);
+        Ruling ruling =
+            policy_->mode.allows_any_git_setting() ? Ruling() : judge_way_to_remote(operation, path, remote);
         if (ruling.kind != Kind::allowed) return ruling;
     }
     const std::vector<RelativeHooks> relative = relative_hooks(facts);
@@ -191,8 +187,8 @@ Ruling Guard::judge_loss_of_worktree(std::string_view path, const FileFacts& fac
         // Only a top repository's were looked for on the host.
         const bool may_be_earlier_runs =
             is_private(decision) && !contains(policy_->tops, parent_of(parent_of(entry)));
-        if (policy_->own_mounts ? !may_be_earlier_runs : facts.exists(pointer).value_or(true)) {
-            return forbid(concat("it belongs to the worktree ", parent_of(pointer), ", which is hidden"));
+        if (policy_->mode.has_own_mounts() ? !may_be_earlier_runs : facts.exists(pointer).value_or(true)) {
+            return {Kind::forbidden, {Reason::git_hidden_worktree, {std::string(parent_of(pointer))}}};
         }
     }
     return {};
@@ -201,19 +197,19 @@ Ruling Guard::judge_loss_of_worktree(std::string_view path, const FileFacts& fac
 Ruling Guard::judge_git_state(Operation operation, std::string_view path, const FileFacts& facts) {
     if (operation == Operation::make_folder) return {};
     if (operation == Operation::put_link && would_be_followed(path, facts)) {
-        return forbid("git would read or write through a link in its own folder");
+        return forbid(Reason::git_link);
     }
     const std::string_view folder = parent_of(path);
     const std::string_view above = parent_of(folder);
     if ((is_named(folder, "remotes") || is_named(folder, "branches")) && is_git_folder(above, facts)) {
-        return forbid("git would take it for a remote");
+        return forbid(Reason::git_old_remote);
     }
     const std::string_view other_half = is_named(path, "commondir") ? "HEAD"
                                         : base_name(path) == "HEAD" ? "commondir"
                                                                     : "";
     if (!other_half.empty() && operation != Operation::put_folder && !lists_worktrees(above, facts) &&
         facts.exists(join_path(folder, other_half)).value_or(true)) {
-        return forbid(no_redirect);
+        return forbid(Reason::git_redirect);
     }
     return operation == Operation::put_folder ? Ruling() : judge_checked_file(operation, path, facts);
 }
@@ -223,7 +219,7 @@ Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFa
         if (!is_named(at, "hooks") || !is_git_folder(parent_of(at), facts)) continue;
         Ruling ruling = judge_hook(operation, relative_to(path, at));
         if (ruling.kind == Kind::allowed) continue;
-        if (!is_named(parent_of(at), ".git")) ruling.rule += ", as objects and refs are beside its folder";
+        if (!is_named(parent_of(at), ".git")) ruling.reason = {Reason::git_hook_in_bare_folder};
         return ruling;
     }
     if (Ruling ruling = judge_what_git_obeys(operation, path, facts); ruling.kind != Kind::allowed)
@@ -237,7 +233,7 @@ Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFa
         return judge_git_settings(operation, folder, facts);
     }
     if (takes_away(operation) || operation == Operation::set_attributes) return {};
-    if (is_named(path, "commondir") && is_git_folder(folder, facts)) return forbid(no_redirect);
+    if (is_named(path, "commondir") && is_git_folder(folder, facts)) return forbid(Reason::git_redirect);
     if (Ruling ruling = judge_worktree_entry(operation, path, facts); ruling.kind != Kind::allowed)
         return ruling;
     if (Ruling ruling = judge_git_state(operation, path, facts); ruling.kind != Kind::allowed) return ruling;
@@ -247,7 +243,7 @@ Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFa
 }
 
 Ruling Guard::judge_git_settings(Operation operation, std::string_view folder, const FileFacts& facts) const {
-    if (policy_->allow_git_config) return {};
+    if (policy_->mode.allows_any_git_setting()) return {};
     if (operation == Operation::put_file) return {Kind::if_harmless};
     // So that its remotes are still known if it is being moved by copying, and comes back.
     if (takes_away(operation)) facts.git_targets(Search::near, *policy_);
@@ -257,17 +253,17 @@ Ruling Guard::judge_git_settings(Operation operation, std::string_view folder, c
                            (is_named(folder, ".git") && contains(policy_->tops, parent_of(folder)));
     if (takes_away(operation) ? is_own || !is_at_top : is_own && operation == Operation::set_attributes)
         return {};
-    return forbid("git's settings change only as git config changes them, in harmless keys");
+    return forbid(Reason::git_settings_written);
 }
 
 Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::string_view folder = parent_of(path);
     const bool is_at_top = contains(policy_->tops, folder);
     if (operation == Operation::take_folder && !facts.obeyed_by_git(folder, *policy_).empty()) {
-        return forbid("what its settings name would be unguarded meanwhile");
+        return forbid(Reason::git_settings_moved);
     }
     if (takes_away(operation)) {
-        return is_at_top && !facts.is_own(path) ? forbid("it is the workspace's repository") : Ruling();
+        return is_at_top && !facts.is_own(path) ? forbid(Reason::git_top_repository) : Ruling();
     }
     if (operation == Operation::set_attributes) return {};
     const bool is_pointer = operation != Operation::make_folder && operation != Operation::put_folder;
@@ -275,30 +271,30 @@ Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, cons
         return (is_pointer || hooks.is_global) && has_waiting_hooks(folder, hooks, facts);
     };
     if (!is_at_top && std::ranges::any_of(relative_hooks(facts), is_waiting)) {
-        return forbid("core.hooksPath would make hooks of files that are already there");
+        return forbid(Reason::git_waiting_hooks);
     }
     if (!is_pointer) return operation == Operation::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
-    if (is_at_top) return forbid(no_redirect);
+    if (is_at_top) return forbid(Reason::git_redirect);
     // A new worktree, or a submodule's empty folder.
-    return facts.is_own(folder) || facts.is_empty(folder) ? Ruling() : forbid(no_redirect);
+    return facts.is_own(folder) || facts.is_empty(folder) ? Ruling() : forbid(Reason::git_redirect);
 }
 
 Ruling Guard::judge_worktree_entry(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::string_view folder = parent_of(path);
     if (lists_worktrees(path, facts) || lists_worktrees(folder, facts)) {
-        if (operation == Operation::put_folder) return {Kind::only_by_copy, std::string(no_redirect)};
-        return operation == Operation::put_link ? forbid(no_redirect) : Ruling();
+        if (operation == Operation::put_folder) return {Kind::only_by_copy, {Reason::git_redirect}};
+        return operation == Operation::put_link ? forbid(Reason::git_redirect) : Ruling();
     }
     if (!lists_worktrees(parent_of(folder), facts)) return {};
     if (is_named(path, "commondir")) {
-        return operation == Operation::create ? Ruling{Kind::fixed_content} : forbid(no_redirect);
+        return operation == Operation::create ? Ruling{Kind::fixed_content} : forbid(Reason::git_redirect);
     }
     if (!is_named(path, "gitdir") || facts.is_own(folder)) return {};
     // `git worktree move` renames the folder first, and the entry would be pruned if it could not follow.
     const std::string pointer = facts.work_tree_of(folder);
     const bool has_moved =
         !pointer.empty() && policy_->rules.decide(pointer).write && facts.exists(pointer) == false;
-    return has_moved ? Ruling() : forbid(no_redirect);
+    return has_moved ? Ruling() : forbid(Reason::git_redirect);
 }
 
 }  // namespace cordon

@@ -1,7 +1,5 @@
 #include "proto/rules/path_rules.hpp"
 
-#include <tuple>
-
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -10,7 +8,8 @@ namespace {
 std::vector<PathRule> sorted(std::vector<PathRule> rules) {
     std::ranges::sort(rules, [](const PathRule& left, const PathRule& right) {
         if (left.path != right.path) return TreeOrder()(left.path, right.path);
-        return std::tie(left.access, left.origin) < std::tie(right.access, right.origin);
+        return left.access != right.access ? left.access < right.access
+                                           : left.origin.text() < right.origin.text();
     });
     const auto repeats = std::ranges::unique(rules);
     rules.erase(repeats.begin(), repeats.end());

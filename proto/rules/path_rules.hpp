@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "proto/rules/access.hpp"
+#include "proto/rules/origin.hpp"
 
 namespace cordon {
 
 struct PathRule {
     std::string path;
     Access access = Access::read;
-    std::string origin;  // where the rule came from, for explanations
+    Origin origin;
 
     bool operator==(const PathRule&) const = default;
 };

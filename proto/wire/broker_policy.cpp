@@ -5,21 +5,6 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<bool BrokerPolicy::*>, 12> switches{{
-    {"preloads", &BrokerPolicy::preloads},
-    {"guards", &BrokerPolicy::guards},
-    {"allowGitConfig", &BrokerPolicy::allow_git_config},
-    {"opensForReading", &BrokerPolicy::opens_for_reading},
-    {"traces", &BrokerPolicy::traces},
-    {"settlesForReading", &BrokerPolicy::settles_for_reading},
-    {"allSockets", &BrokerPolicy::all_sockets},
-    {"ownNetwork", &BrokerPolicy::own_network},
-    {"reachesHostLoopback", &BrokerPolicy::reaches_host_loopback},
-    {"ownMounts", &BrokerPolicy::own_mounts},
-    {"ownProcesses", &BrokerPolicy::own_processes},
-    {"confinesHostsNetwork", &BrokerPolicy::confines_hosts_network},
-}};
-
 constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
     {"pinnedLinks", &BrokerPolicy::pinned_links},
     {"private", &BrokerPolicy::private_folders},
@@ -34,7 +19,7 @@ constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
 
 Json to_json(const BrokerPolicy& policy) {
     Json json = Json::object();
-    for (const auto& [key, member] : switches) json.set(key, Json::boolean(policy.*member));
+    json.set("mode", to_json(policy.mode));
     for (const auto& [key, member] : lists) json.set(key, Json::list(policy.*member));
     Json hooks = Json::array();
     for (const RelativeHooks& each : policy.relative_hooks) {
@@ -70,7 +55,7 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
     Document document(TRY(parse_json(text, name)), name);
     const Field root = document.root();
     BrokerPolicy policy;
-    for (const auto& [key, member] : switches) policy.*member = root.required(key).boolean();
+    policy.mode = read_broker_mode(root.required("mode"));
     for (const auto& [key, member] : lists) policy.*member = root.required(key).texts();
     policy.rules =
         PathRules(read_resolved_rules(root.required("allow")), read_resolved_rules(root.required("deny")));

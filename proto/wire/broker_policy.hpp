@@ -3,6 +3,7 @@
 
 #include "proto/json/value.hpp"
 #include "proto/rules/path_rules.hpp"
+#include "proto/wire/broker_mode.hpp"
 
 namespace cordon {
 
@@ -10,7 +11,7 @@ struct GlobRule {
     std::string base;  // taken as it stands
     std::string pattern;
     Access access = Access::write;
-    std::string origin;
+    Origin origin;
     bool yields = false;  // to an allowance of the very path that it matches
 };
 
@@ -50,8 +51,7 @@ inline constexpr std::string_view inside_marker = "/dev/.cordon/only-inside";
 inline constexpr std::string_view preloaded_library = "/dev/.cordon/restart-calls-before-libasan.so";
 
 struct BrokerPolicy {
-    // Otherwise it only makes the renames and links across folders that Landlock ABI 1 forbids.
-    bool guards = false;
+    BrokerMode mode;
 
     PathRules rules;
     std::vector<GlobRule> globs;
@@ -66,27 +66,12 @@ struct BrokerPolicy {
     std::vector<RelativeHooks> relative_hooks;
     std::vector<std::string> abandoned_worktrees;  // entries whose folder is gone on the host too
     std::string home;                              // for ~ in git's settings
-    bool allow_git_config = false;
-    std::vector<LockRange> lock_ranges;  // sorted
-
-    bool preloads = false;  // commands get `preloaded_library`
-
-    bool opens_for_reading = false;  // since a mount alone could lose a denial
-    bool traces = false;
-    // wasmer asks for both, whatever its module does.
-    bool settles_for_reading = false;  // when a read-only file is opened for reading and writing
+    std::vector<LockRange> lock_ranges;            // sorted
 
     std::vector<std::string> sockets;  // the host's that may be reached, or folders of them
-    bool all_sockets = false;
-    bool own_network = true;
-    bool reaches_host_loopback = false;
 
-    // Where a namespace cannot be had, the broker does its work. Without either of these two it opens for
-    // reading.
-    bool own_mounts = true;
-    bool own_processes = true;
-    bool confines_hosts_network = false;
-    std::vector<PathRule> reach;         // what it needs for that, beyond the command's own rights
+    // For where a namespace cannot be had.
+    std::vector<PathRule> reach;  // what the broker needs to do its work, beyond the command's own rights
     std::vector<uint16_t> engine_ports;  // on the loopback; a connection to one is handed over
     std::vector<ShownInstead> shown_instead;
     std::string scratch;        // made with the folders in `scratch_folders`, and removed, by the supervisor

@@ -13,9 +13,16 @@ struct Header {
     int32_t number;
 };
 
+template <typename Type>
+concept Enumeration = std::is_enum_v<Type>;
+
 class Writer {
 public:
     void field(uint64_t number) { bytes_.append(reinterpret_cast<const char*>(&number), sizeof number); }
+    template <Enumeration Choice>
+    void field(Choice choice) {
+        field(static_cast<uint64_t>(choice));
+    }
     void field(const std::string& text) {
         field(text.size());
         bytes_.append(text);
@@ -35,7 +42,8 @@ class Reader {
 public:
     explicit Reader(std::string_view bytes) : rest_(bytes) {}
 
-    template <std::integral Number>
+    template <typename Number>
+        requires std::integral<Number> || Enumeration<Number>
     void field(Number& number) {
         uint64_t wide = 0;
         take(sizeof wide).copy(reinterpret_cast<char*>(&wide), sizeof wide);
@@ -95,7 +103,8 @@ void each_field(auto& codec, Some<Request> auto& request) {
 void each_field(auto& codec, Some<Denial> auto& denial) {
     codec.field(denial.kind);
     codec.field(denial.target);
-    codec.field(denial.rule);
+    codec.field(denial.reason.code);
+    codec.field(denial.reason.facts);
     codec.field(denial.process);
     codec.field(denial.can_be_allowed);
     codec.field(denial.is_absent);
@@ -159,7 +168,10 @@ std::string encode(const Denial& denial) {
 }
 
 Result<Denial> decode_denial(std::string_view bytes) {
-    return decode_fields<Denial>(bytes, "a denial");
+    Denial denial = TRY(decode_fields<Denial>(bytes, "a denial"));
+    if (denial.kind > DenialKind::limit || denial.reason.code > Reason::last_code)
+        return error("a denial is malformed");
+    return denial;
 }
 
 }  // namespace cordon::control

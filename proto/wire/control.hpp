@@ -10,11 +10,12 @@
 #include <vector>
 
 #include "proto/base/fd.hpp"
+#include "proto/rules/reason.hpp"
 
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "4";
+inline constexpr std::string_view protocol = "5";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -125,9 +126,9 @@ std::string encode(const Request& request);
 Result<Request> decode_request(std::string_view bytes);
 
 struct Denial {
-    std::string kind;
+    DenialKind kind = DenialKind::write;
     std::string target;
-    std::string rule;
+    Reason reason;
     std::string process;
     bool can_be_allowed = false;
     bool is_absent = false;     // inside; only the engine can tell whether it is hidden or missing

@@ -12,7 +12,8 @@ std::vector<PathRule> read_rules(const Field& list, bool is_denial) {
     for (const Field& entry : list.elements()) {
         entry.only({"path", "access", "literal"});
         const Field path = entry.required("path");
-        PathRule rule{path.text(), entry.required("access").choice(access_names), entry.place()};
+        PathRule rule{
+            path.text(), entry.required("access").choice(access_names), {Origin::file, entry.place()}};
         if (!rule.path.starts_with('/')) path.reject("must be an absolute path");
         // Taken as plain text, such a denial would silently deny nothing.
         const bool needs_expansion = has_wildcard(rule.path) || contains(rule.path, '$');

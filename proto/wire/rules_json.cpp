@@ -3,16 +3,16 @@
 namespace cordon {
 namespace {
 
-Json rule_json(std::string_view path, Access access, std::string_view origin) {
-    return Json::object()
-        .set("path", Json::bytes(path))
-        .set("access", Json::bytes(name_of(access_names, access)))
-        .set("origin", Json::bytes(origin));
+Json rule_json(std::string_view path, Access access, const Origin& origin) {
+    Json rule = Json::object();
+    rule.set("path", Json::bytes(path)).set("access", Json::bytes(name_of(access_names, access)));
+    origin.write_to(rule);
+    return rule;
 }
 
 PathRule read_rule(const Field& entry) {
     return {entry.required("path").text(), entry.required("access").choice(access_names),
-            entry["origin"].text()};
+            Origin::read_from(entry)};
 }
 
 }  // namespace

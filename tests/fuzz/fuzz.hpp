@@ -9,6 +9,7 @@
 
 namespace cordon::fuzz {
 
+void broker(std::string_view input);
 void policy(std::string_view input);
 void glob(std::string_view input);
 void git_config(std::string_view input);

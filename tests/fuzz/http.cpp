@@ -73,10 +73,11 @@ Head passed_on(Parser parser, const std::string& head, const Message& message, F
 void check_inspection(Head request, const Target& target) {
     const Result<Url> url = url_in_tunnel(request, target, true);
     if (!url) return;
-    require(is_same_host(Target::parse(url->authority)->host, target.host), "a request keeps to its tunnel");
+    require(is_same_host(Target::parse(url->authority).value().host, target.host),
+            "a request keeps to its tunnel");
     confine_request(request);
     const RequestFacts facts = facts_of(request, *url);
-    const HostPattern host = *HostPattern::parse(target.text());
+    const HostPattern host = HostPattern::parse(target.text()).value();
     const RequestRules rules{{{host, "/api/**"}, {host, "/*.json", {"read"}}}, {{{host, "/api/admin"}}}};
     if (const std::optional<RequestRefusal> refusal = judge_request(rules, target, facts)) {
         require_printable(refusal->rule + refusal->hint);
@@ -87,7 +88,7 @@ void check_inspection(Head request, const Target& target) {
     }
     const std::array credentials{
         Credential{"ours", "OURS", "value", {host}},
-        Credential{"theirs", "THEIRS", "value", {*HostPattern::parse("other.test")}}};
+        Credential{"theirs", "THEIRS", "value", {HostPattern::parse("other.test").value()}}};
     require(!inject(request, credentials, target, true).used.contains(&credentials[1]),
             "a secret goes only to its hosts");
     require(inject(request, credentials, target, false).used.empty(), "no secret goes in the clear");
@@ -106,11 +107,11 @@ void check_request(std::string_view input) {
                           *message, request.framing);
             const std::vector<std::string> named = sent.tokens("host");
             require(sent.method == request.method && named.size() == 1 &&
-                        *Target::parse(named.front(), url.default_port()) == *target,
+                        Target::parse(named.front(), url.default_port()).value() == *target,
                     "the server is told of the host that was judged, and no other");
         }
     }
-    check_inspection(request, *Target::parse("example.test:443"));
+    check_inspection(request, Target::parse("example.test:443").value());
 }
 
 void check_response(std::string_view input, const Head& request) {

@@ -12,7 +12,8 @@ namespace {
 using Target = void (*)(std::string_view);
 
 // Each has its seeds in seeds/NAME.txt.
-constexpr std::array<Named<Target>, 10> targets{{
+constexpr std::array<Named<Target>, 11> targets{{
+    {"broker", broker},
     {"control", control},
     {"dns", dns},
     {"git-config", git_config},

@@ -1,4 +1,4 @@
-targets = files('http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp')
+targets = files('../broker/rig.cpp', 'broker.cpp', 'http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp')
 
 if not get_option('fuzz')
   # Only so that clang-tidy knows how to read them.
@@ -8,7 +8,7 @@ endif
 
 # The parsers and what they call. The linker drops their other functions, so what those call is not needed.
 # If it misses a symbol, add that symbol's file here.
-parsers = []
+parsers = proto_sources + broker_sources + files('../../native-helper/confine/seccomp/program.cpp', '../../native-helper/confine/seccomp/rules.cpp')
 foreach folder, names : {
   'orchestrator/backends': ['supervisor_messages'],
   'orchestrator/policy': ['policy'],
@@ -20,22 +20,17 @@ foreach folder, names : {
   'orchestrator/policy/network': [
     'address', 'certificates', 'extraction', 'hosts', 'network', 'parent_proxy', 'requests',
   ],
-  'orchestrator/policy/resolve': ['files', 'mount_table', 'protected_names'],
+  'orchestrator/policy/resolve': ['files', 'mount_table', 'protected_names', 'special_paths'],
+  'orchestrator/policy/spec': ['user_context'],
   'orchestrator/proxy/dns': ['dns'],
   'orchestrator/proxy/http': ['messages', 'parser'],
   'orchestrator/proxy/inspect': ['injection', 'masker', 'websocket'],
   'orchestrator/proxy/socks': ['messages'],
   'orchestrator/rpc': ['handover', 'messages'],
-  'orchestrator/support': ['lines', 'shell_word'],
+  'orchestrator/support': ['lines', 'platform_linux', 'shell_word'],
   'orchestrator/tokens': ['stored_bounds', 'within', 'within_network'],
   'orchestrator/tools': ['canonical_json', 'manifest', 'tool'],
   'orchestrator/vault': ['vault'],
-  'proto/base': ['fd', 'passing', 'system_linux', 'text'],
-  'proto/json': ['field', 'parse', 'value'],
-  'proto/rules': ['glob', 'guard', 'guard_git', 'links', 'path_rules', 'paths'],
-  'proto/rules/git': ['address', 'config', 'files', 'index', 'keys', 'settings'],
-  'proto/syscalls': ['groups', 'table'],
-  'proto/wire': ['broker_policy', 'control', 'helper_policy', 'rules_json'],
 }
   foreach name : names
     parsers += meson.project_source_root() / folder / name + '.cpp'
@@ -44,7 +39,7 @@ endforeach
 
 sanitizers = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 executable(
-  'fuzz', targets, parsers, simdjson_source, policy_data, syscall_groups,
+  'fuzz', targets, parsers, simdjson_source, policy_data,
   cpp_pch: 'pch/standard.hpp',
   include_directories: [root, simdjson_include],
   dependencies: dependency('libidn2'),

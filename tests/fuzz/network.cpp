@@ -13,8 +13,8 @@ void check_host(const Host& host) {
     require(!text.empty() &&
                 text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.:") == std::string::npos,
             "a host cannot break out of a URL or a header", text);
-    require(*Host::parse(text) == host && *Host::parse(host.authority()) == host, "a host is canonical",
-            text);
+    require(Host::parse(text).value() == host && Host::parse(host.authority()).value() == host,
+            "a host is canonical", text);
     require(host.address() == Address::parse(text), "no name reads as an address", text);
     const Result<HostPattern> rule = HostPattern::parse(text);
     require(rule && rule->matches({host, 1}), "a host's own name matches it", text);
@@ -58,7 +58,7 @@ void hosts(std::string_view input) {
     const Result<Target> target = Target::parse(take_line(input), 443);
     if (!target) return require_printable(target.failure().message);
     check_host(target->host);
-    require(*Target::parse(target->text()) == *target, "a target is canonical", target->text());
+    require(Target::parse(target->text()).value() == *target, "a target is canonical", target->text());
     if (const std::optional<Address>& address = target->host.address()) {
         const std::optional<Address> inside = address->embedded_v4();
         require(!inside || classify(*inside) == classify(*address), "an address cannot hide in another");
@@ -75,7 +75,7 @@ void no_proxy(std::string_view input) {
     const std::string_view url = take_line(input);
     const Result<ParentProxy> parent = ParentProxy::parse(url);
     if (!parent) return require_printable(parent.failure().message);
-    const ParentProxy shown = *ParentProxy::parse(parent->text());
+    const ParentProxy shown = ParentProxy::parse(parent->text()).value();
     require(shown.server == parent->server && shown.uses_tls == parent->uses_tls && shown.login.empty(),
             "a parent is shown as itself, less its login", parent->text());
 

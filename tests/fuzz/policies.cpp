@@ -21,7 +21,7 @@ namespace cordon::fuzz {
 namespace {
 
 UserContext nobody() {
-    return {.workspace = "/nonexistent/project", .home = "/nonexistent", .reads_files = false};
+    return {.workspace = "/nonexistent/project", .home = "/nonexistent", .holds_token = false};
 }
 
 Bounds bounds_in(Json stored) {
@@ -56,7 +56,7 @@ void check_manifest(std::string_view text) {
     const Json manifest = or_throw(parse_json(text, "manifest"));
     require_round_trip(manifest);
     const std::string canonical = canonical_json(manifest);
-    require_same(canonical, canonical_json(*parse_json(canonical, "canonical")),
+    require_same(canonical, canonical_json(parse_json(canonical, "canonical").value()),
                  "what is signed is canonical");
 
     const Tool tool = read_manifest(manifest, "manifest", nobody());
@@ -116,9 +116,7 @@ bool is_portable(std::string_view pattern, std::string_view name) {
 }
 
 struct NowhereToReach final : SettingsContext {
-    Status reach(std::string_view /*address*/, bool /*for_sending*/) const override {
-        return error("is far");
-    }
+    Check reach(std::string_view /*address*/, bool /*for_sending*/) const override { return error("is far"); }
     bool is_commands_own(std::string_view /*remote*/, std::string_view /*address*/) const override {
         return false;
     }

@@ -3,9 +3,12 @@ catch2 = dependency('catch2', include_type: 'system')
 unit = executable(
   'unit',
   helper_logic,
+  broker_sources,
+  '../broker/rig.cpp',
   'main.cpp',
   'test_audit.cpp',
   'test_blocked.cpp',
+  'test_broker.cpp',
   'test_control.cpp',
   'test_dns.cpp',
   'test_doctor.cpp',
@@ -32,4 +35,5 @@ unit = executable(
   # Test bodies take far longer to optimise than to run.
   override_options: 'optimization=0',
 )
-test('unit', unit, workdir: meson.current_source_dir(), priority: 1, timeout: 300)
+test('unit', unit, workdir: meson.current_source_dir(), suite: 'unit', priority: 1, timeout: 300)
+alias_target('unit-tests', unit)

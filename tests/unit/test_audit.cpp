@@ -49,11 +49,13 @@ unsigned mode_of(const std::string& path) {
 }
 
 AuditRecord finished() {
-    const Json result = *parse_json(R"({"exitCode": 3, "signal": null, "killReason": null, "durationMs": 4.2,
+    const Json result = parse_json(R"({"exitCode": 3, "signal": null, "killReason": null, "durationMs": 4.2,
         "stdout": "output", "cpuMs": 1, "peakMemoryBytes": 2, "enforcement": {"backend": "bwrap"},
         "violations": [{"target": "correct-horse.example:443", "hint": "--allow-host correct-horse.example"}]})",
-                                    "");
-    return {"run", *parse_json(R"({"via": "cli"})", ""), {"echo", "a b"}, "/w", "", "sha256:0", result, ""};
+                                   "")
+                            .value();
+    return {"run", parse_json(R"({"via": "cli"})", "").value(), {"echo", "a b"}, "/w", "", "sha256:0", result,
+            ""};
 }
 
 }  // namespace
@@ -68,7 +70,7 @@ TEST_CASE("a record holds the result, but neither output nor secrets") {
           R"("durationMs":4.2,"usage":{"cpuMs":1,"peakMemoryBytes":2},"violations":[{)"
           R"("target":"[redacted].example:443","hint":"--allow-host [redacted].example"}]})"
           "\n");
-    CHECK(readable_record(*parse_audit_line(line)) ==
+    CHECK(readable_record(parse_audit_line(line).value()) ==
           "2024-02-29T03:04:05.006Z  cli  exit 3, 4.2 ms, 1 denied  /w $ echo 'a b'");
 }
 
@@ -218,16 +220,16 @@ TEST_CASE("concurrent writers lose nothing, also across rotations") {
 
 TEST_CASE("the digest follows what is enforced, and nothing else") {
     Policy base;
-    base.rules = {{{"/a", Access::read, "here"}}, {}};
+    base.rules = {{{"/a", Access::read, {Origin::file, "here"}}}, {}};
     base.syscalls.allow = {"read", "write"};
     base.environment = {{"A", "1"}};
-    base.network.parents = ParentProxies{*ParentProxy::parse("http://me:one@proxy:1")};
+    base.network.parents = ParentProxies{ParentProxy::parse("http://me:one@proxy:1").value()};
 
     Policy same = base;
-    same.rules = {{{"/a", Access::read, "there"}}, {}};
+    same.rules = {{{"/a", Access::read, {Origin::file, "there"}}}, {}};
     same.syscalls.allow = {"write", "read", "read"};
     same.environment = {{"A", "2"}};
-    same.network.parents = ParentProxies{*ParentProxy::parse("http://me:two@proxy:1")};
+    same.network.parents = ParentProxies{ParentProxy::parse("http://me:two@proxy:1").value()};
     CHECK(policy_digest(same) == policy_digest(base));
     CHECK(policy_digest(base).starts_with("sha256:"));
 
@@ -239,8 +241,8 @@ TEST_CASE("the digest follows what is enforced, and nothing else") {
         [](Policy& p) { p.denied_globs = {"/*"}; },
         [](Policy& p) { p.syscalls.default_deny = false; },
         [](Policy& p) { p.network.mode = NetworkMode::unrestricted; },
-        [](Policy& p) { p.network.allowed = {*parse_allowed_host("a.example")}; },
-        [](Policy& p) { p.network.denied = {*parse_allowed_host("a.example")}; },
+        [](Policy& p) { p.network.allowed = {parse_allowed_host("a.example").value()}; },
+        [](Policy& p) { p.network.denied = {parse_allowed_host("a.example").value()}; },
         [](Policy& p) { p.network.parents.reset(); },
         [](Policy& p) { p.limits.processes = 1; },
         [](Policy& p) { p.timeout = 1ms; },

@@ -23,7 +23,7 @@ TEST_CASE("a request survives encoding, and no part of one decodes") {
     const control::Request request{
         {"a", "", "\xff"}, {"A=b"}, "/w", 027, uint64_t{1} << 63U, {0, 9}, {1}, "m", "s"};
     const std::string bytes = control::encode(request);
-    CHECK(*control::decode_request(bytes) == request);
+    CHECK(control::decode_request(bytes).value() == request);
     for (size_t length = 0; length < bytes.size(); ++length) {
         CHECK_FALSE(control::decode_request(bytes.substr(0, length)));
     }
@@ -32,15 +32,15 @@ TEST_CASE("a request survives encoding, and no part of one decodes") {
 }
 
 TEST_CASE("a message carries its descriptors, and a closed channel reads as nothing") {
-    control::ChannelPair pair = std::move(*control::make_channel());
-    const Fd file = std::move(*memory_file("t", "content"));
+    control::ChannelPair pair = control::make_channel().value();
+    const Fd file = memory_file("t", "content").or_empty();
     REQUIRE(control::send(pair.far.get(), control::Type::started, 7, "text", std::array{file.get()}));
     REQUIRE(::send(pair.far.get(), "junk-junk", 9, 0) == 9);
     pair.far.reset();
 
-    const control::Message message = std::move(control::receive(pair.near.get())->value());
+    const control::Message message = std::move(control::receive(pair.near.get()).value().value());
     CHECK((message.type == control::Type::started && message.number == 7 && message.text == "text"));
-    CHECK(*read_all(message.fds.at(0).get(), 100) == "content");
+    CHECK(read_all(message.fds.at(0).get(), 100).or_empty() == "content");
     CHECK_FALSE(control::receive(pair.near.get()));
     const auto end = control::receive(pair.near.get());
     CHECK((end && !end->has_value()));
@@ -68,10 +68,10 @@ TEST_CASE("a supervisor's numbers are believed only within their ranges") {
 }
 
 TEST_CASE("a supervisor's descriptors must be of the kind that their message promises") {
-    const Fd file = std::move(*memory_file("t", ""));
+    const Fd file = memory_file("t", "").or_empty();
     const Fd terminal(::open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC));
     const Fd stream(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const Fd channel = std::move(control::make_channel()->far);
+    const Fd channel = std::move(control::make_channel().value().far);
 
     CHECK(is_believed(Stage::starting, Type::started, 0, {&terminal}));
     CHECK_FALSE(is_believed(Stage::starting, Type::started, 0, {&file}));

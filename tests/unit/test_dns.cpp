@@ -27,9 +27,9 @@ TEST_CASE("a query is answered with its own question, and no part of one parses"
 
 TEST_CASE("a stand-in leads back to its name, and any other address to itself") {
     dns::StandIns stand_ins;
-    const Address first = *stand_ins.address_for(*Host::parse("a.test"));
-    const Address second = *stand_ins.address_for(*Host::parse("b.test"));
-    CHECK(stand_ins.address_for(*Host::parse("A.test.")) == first);
+    const Address first = *stand_ins.address_for(Host::parse("a.test").value());
+    const Address second = *stand_ins.address_for(Host::parse("b.test").value());
+    CHECK(stand_ins.address_for(Host::parse("A.test.").value()) == first);
     CHECK(stand_ins.host_at(first).text() == "a.test");
     CHECK(stand_ins.host_at(second).text() == "b.test");
     for (const char* other : {"198.18.1.2", "198.18.0.1", "10.0.1.0"}) {

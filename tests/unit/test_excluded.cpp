@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Excluding, "allowUnsandboxed counts only from a file that no co
     REQUIRE(::mkfifo(at("pipe").c_str(), 0600) == 0);
     spec.commands.unsandboxed_allowed_by = at("pipe");
     CHECK_FALSE(leaves());
-    spec = load_policy(*parse_json(policy_text, "policy"), "policy", caller);
+    spec = load_policy(parse_json(policy_text, "policy").value(), "policy", caller);
     CHECK_FALSE(leaves());
     put("off.json", R"({"extends": "p.json", "commands": {"allowUnsandboxed": false}})");
     CHECK_FALSE(leaves_under("~/off.json"));

@@ -17,10 +17,10 @@ struct Settings : SettingsContext {
 
     Settings() { is_called_dot_git = true; }
 
-    Status reach(std::string_view address, bool for_sending) const override {
-        if (address == "/unknown") return Error{{}, EAGAIN};
+    Check reach(std::string_view address, bool for_sending) const override {
+        if (address == "/unknown") return Objection(Objection::Kind::undecided);
         return address.starts_with("/writable") || (address == "/readable" && !for_sending)
-                   ? Status()
+                   ? Check()
                    : error("is out of reach");
     }
     bool is_commands_own(std::string_view /*remote*/, std::string_view address) const override {
@@ -28,7 +28,7 @@ struct Settings : SettingsContext {
     }
 
     // "section.subsection.key=value" replaces that key, and without a value removes it.
-    Status change(std::initializer_list<std::string_view> lines) const {
+    Check change(std::initializer_list<std::string_view> lines) const {
         std::vector<GitSetting> settings = parse_git_config(before).settings;
         for (const std::string_view line : lines) {
             const std::vector<std::string_view> parts = split(line.substr(0, line.find('=')), '.');
@@ -105,7 +105,7 @@ TEST_CASE_METHOD(Settings, "the user's remotes stay, and new ones lead only wher
          "submodule.s.url=/far", "remote.origin.fetch=+refs/heads/*:refs/heads/*",
          "remote.origin.push=+refs/*:refs/*", "remote.origin.mirror=true", "remote.added.promisor=true",
          "remote.origin.partialclonefilter=blob:none", "extensions.partialclone=origin"});
-    CHECK(change({"remote.new.url=/unknown"}).failure().number == EAGAIN);
+    CHECK(change({"remote.new.url=/unknown"}).failure().is_undecided());
     is_worktrees = true;
     allows_only({"core.sparsecheckout=true"}, {"remote.new.url=/writable", "branch.b.remote=origin"});
 }
@@ -142,7 +142,7 @@ TEST_CASE_METHOD(Settings, "settings that git could read otherwise are refused")
     CHECK_FALSE(accepts("", std::string_view("[branch \"a\0\"]\nrebase\n", 21)));
     CHECK_FALSE(accepts("[a]\nb = 1\nb = 2\n", "[a]\nb = 2\nb = 1\n"));
     CHECK_FALSE(accepts("[include]\npath = x\n[gc]\nauto = 0\n", "[gc]\nauto = 0\n[include]\npath = x\n"));
-    CHECK(*harmless_git_settings("[core]\npager = x\nbare\n", *this) ==
+    CHECK(harmless_git_settings("[core]\npager = x\nbare\n", *this).value() ==
           "[core]\n\tbare\n# cordon left these out, as they are not known to be harmless:\n# [core]\n# "
           "\tpager = \"x\"\n");
     CHECK(without_new_work_tree("", "[core]\n\tworktree = ../x\n\tbare\n") == "[core]\n\tbare\n");

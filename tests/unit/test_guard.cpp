@@ -18,13 +18,13 @@ struct Workspace : FileFacts {
     std::set<std::string, std::less<>> present{"/w/bare/objects", "/w/bare/refs", "/w/a/kept"};
 
     Workspace() {
-        policy.guards = true;
-        policy.rules = PathRules({{"/w", Access::readwrite, "."},
-                                  {"/c", Access::readwrite, "cache"},
-                                  {"/usr", Access::read, "usr"}},
-                                 {{"/w/a/kept", Access::write, "rule"},
-                                  {"/w/b/absent", Access::write, "rule"},
-                                  {"/tmp", Access::read, "private"}});
+        policy.mode.role = BrokerMode::Role::guards;
+        policy.rules = PathRules({{"/w", Access::readwrite, {Origin::file, "."}},
+                                  {"/c", Access::readwrite, {Origin::file, "cache"}},
+                                  {"/usr", Access::read, {Origin::file, "usr"}}},
+                                 {{"/w/a/kept", Access::write, {Origin::file, "rule"}},
+                                  {"/w/b/absent", Access::write, {Origin::file, "rule"}},
+                                  {"/tmp", Access::read, {Origin::file, "private"}}});
         policy.private_folders = {"/tmp"};
         policy.brokered = {"/w", "/c"};
         policy.tops = {"/w"};
@@ -50,7 +50,7 @@ struct Workspace : FileFacts {
 
     // Through JSON, as the broker gets it.
     Kind judge(Operation operation, std::string_view path) const {
-        const BrokerPolicy received = *parse_broker_policy(to_text(to_json(policy)));
+        const BrokerPolicy received = parse_broker_policy(to_text(to_json(policy))).value();
         return Guard(received).judge(operation, path, *this).kind;
     }
 };
@@ -82,7 +82,8 @@ TEST_CASE_METHOD(Workspace, "nothing unseen can be put on the way to a denial") 
 }
 
 TEST_CASE_METHOD(Workspace, "globs hold at any depth, and their base is no pattern") {
-    policy.globs = {{"/w", "**/*.lock", Access::write, "g"}, {"/w/[x]", "out/*.map", Access::read, "h"}};
+    policy.globs = {{"/w", "**/*.lock", Access::write, {Origin::file, "g"}},
+                    {"/w/[x]", "out/*.map", Access::read, {Origin::file, "h"}}};
     CHECK(judge(Operation::create, "/w/own/p/q.lock") == Kind::forbidden);
     CHECK(judge(Operation::remove, "/w/q.lock/inside") == Kind::forbidden);
     CHECK(judge(Operation::create, "/w/[x]/out/a.map") == Kind::forbidden);
@@ -147,8 +148,8 @@ TEST_CASE_METHOD(Workspace,
         INFO(each.pattern);
         const std::string path = "/w/x/" + replace_all(each.pattern, "*", "a");
         CHECK(each.pattern == ascii_lower(each.pattern));
-        CHECK(mentions(Guard(policy).judge(Operation::create, path, *this).rule,
-                       concat("which ", each.tool, " obeys")));
+        const Reason reason = Guard(policy).judge(Operation::create, path, *this).reason;
+        CHECK((reason.code == Reason::protected_name && contains(reason.facts, each.tool)));
         CHECK(ends_in_protected_name(path));
     }
     for (const char* path :

@@ -20,21 +20,21 @@ Target target(std::string_view text) {
 bool matches(std::string_view pattern, std::string_view text) {
     const Result<HostPattern> parsed = HostPattern::parse(pattern);
     REQUIRE(parsed);
-    REQUIRE(HostPattern::parse(parsed->text())->text() == parsed->text());
+    REQUIRE(HostPattern::parse(parsed->text()).value().text() == parsed->text());
     return parsed->matches(target(text));
 }
 
 bool may_lead_to(const char* address, const Lines& allowed = {}, const Lines& denied = {}) {
     NetworkPolicy policy;
-    for (const std::string& text : allowed) policy.allowed.push_back(*parse_allowed_host(text));
-    for (const std::string& text : denied) policy.denied.push_back(*parse_allowed_host(text));
+    for (const std::string& text : allowed) policy.allowed.push_back(parse_allowed_host(text).value());
+    for (const std::string& text : denied) policy.denied.push_back(parse_allowed_host(text).value());
     const std::array own{AddressRange::parse("10.1.1.0/24").value()};
     return !proxy::judge_address(policy, target("a.test"), Address::parse(address).value(), own);
 }
 
 bool goes_direct(const char* no_proxy, std::string_view text) {
-    return ParentProxies{*ParentProxy::parse("p.test"), {}, no_proxy}.route(target(text), Traffic::tunnel) ==
-           nullptr;
+    return ParentProxies{ParentProxy::parse("p.test").value(), {}, no_proxy}.route(
+               target(text), Traffic::tunnel) == nullptr;
 }
 
 }  // namespace
@@ -103,10 +103,10 @@ TEST_CASE("a name may lead to private ranges, but not to special addresses") {
 }
 
 TEST_CASE("parent proxy URLs") {
-    CHECK(ParentProxy::parse("p.test:3128")->text() == "http://p.test:3128");
-    CHECK(ParentProxy::parse("HTTPS://[::1]/")->text() == "https://[::1]:443");
-    CHECK(ParentProxy::parse("u:p@ss/w%3A@p.test")->login == "u:p@ss/w:");
-    CHECK(ParentProxy::parse("http://token@p.test")->login == "token:");
+    CHECK(ParentProxy::parse("p.test:3128").value().text() == "http://p.test:3128");
+    CHECK(ParentProxy::parse("HTTPS://[::1]/").value().text() == "https://[::1]:443");
+    CHECK(ParentProxy::parse("u:p@ss/w%3A@p.test").value().login == "u:p@ss/w:");
+    CHECK(ParentProxy::parse("http://token@p.test").value().login == "token:");
     for (const char* bad :
          {"socks5://u:hunter2@p.test", "http://u:hunter2@", "http://u:hunter2", "u:hunter2@p.test:x"}) {
         const Result<ParentProxy> parsed = ParentProxy::parse(bad);

@@ -13,7 +13,7 @@ using namespace cordon::proxy;
 namespace {
 
 const std::string key = "sk/Ab+9=Zq7Rm4xW";
-const Target api = *Target::parse("api.test:443");
+const Target api = Target::parse("api.test:443").value();
 
 Masker masker_for(std::string_view value) {
     Masker masker;
@@ -37,7 +37,7 @@ PolicySpec spec_of(std::string_view json) {
 bool passes(std::string_view network, std::string_view line, std::string_view headers = {}) {
     http::Head request = request_of(line, headers);
     http::confine_request(request);
-    const RequestFacts facts = http::facts_of(request, *http::url_in_tunnel(request, api, true));
+    const RequestFacts facts = http::facts_of(request, http::url_in_tunnel(request, api, true).value());
     return !judge_request(spec_of(concat(R"({"network": {)", network, "}}")).network.requests, api, facts);
 }
 
@@ -133,8 +133,9 @@ TEST_CASE("masking follows a WebSocket message across frames and reads") {
 }
 
 TEST_CASE("injection fills in headers and Basic logins for the secret's own hosts") {
-    const std::vector<Credential> credentials{{"mine", "P1", key, {*HostPattern::parse("api.test")}},
-                                              {"other", "P2", "theirs", {*HostPattern::parse("other.test")}}};
+    const std::vector<Credential> credentials{
+        {"mine", "P1", key, {HostPattern::parse("api.test").value()}},
+        {"other", "P2", "theirs", {HostPattern::parse("other.test").value()}}};
     const std::string headers =
         concat("X-Key: P1 P2 P1\r\nAuthorization: basic ", to_base64("me:P1"), "\r\n");
     http::Head request = request_of("GET /P1", headers);
@@ -257,7 +258,8 @@ TEST_CASE("requests: Seatbelt refuses rules for the loopback, which it reaches d
 }
 
 TEST_CASE("the authority is constrained in every kind of name") {
-    const std::vector hosts{*HostPattern::parse("10.0.0.0/8"), *HostPattern::parse("2001:db8::/32")};
+    const std::vector hosts{HostPattern::parse("10.0.0.0/8").value(),
+                            HostPattern::parse("2001:db8::/32").value()};
     CHECK(
         name_constraints(hosts) ==
         "critical,permitted;DNS:invalid,permitted;IP:10.0.0.0/255.0.0.0,permitted;IP:2001:db8::/ffff:ffff::");

@@ -52,10 +52,10 @@ TEST_CASE("any bytes but NUL survive being written and read") {
     std::string bytes;
     for (int code = 1; code < 256; ++code) {
         bytes += static_cast<char>(code);
-        Document document(*parse_json(to_text(Json::object().set("k", Json::bytes(bytes))), "f"), "f");
+        Document document(parse_json(to_text(Json::object().set("k", Json::bytes(bytes))), "f").value(), "f");
         REQUIRE(document.root()["k"].text() == bytes);
     }
-    Document with_nul(*parse_json(R"({"k": "a\u0000b"})", "f"), "f");
+    Document with_nul(parse_json(R"({"k": "a\u0000b"})", "f").value(), "f");
     with_nul.root()["k"].text();
     CHECK(mentions(with_nul.status().failure().message, "NUL"));
 }

@@ -68,7 +68,7 @@ TEST_CASE("a handover arrives whole") {
     sent.request.niceness = -3;
     sent.request.resource_limits = {UINT64_MAX, 1};
     sent.quiet = true;
-    Document document(*parse_json(to_text(to_json(sent)), "cli"), "cli");
+    Document document(parse_json(to_text(to_json(sent)), "cli").value(), "cli");
     const Handover got = read_handover(document.root());
     CHECK(static_cast<bool>(document.status()));
     CHECK(got.policy == sent.policy);

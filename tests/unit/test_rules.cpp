@@ -61,15 +61,15 @@ TEST_CASE("only ** crosses folders") {
 }
 
 TEST_CASE("the most specific read rule wins, a write denial beats all, and order never matters") {
-    std::vector<PathRule> allow{{"/", Access::execute, "1"},
-                                {"/h/w", Access::readwrite, "2"},
-                                {"/h/w/s/pub", Access::read, "3"},
-                                {"/h/w/ro/deep", Access::write, "4"},
-                                {"/tie", Access::write, "5"}};
-    std::vector<PathRule> deny{{"/h", Access::read, "6"},
-                               {"/h/w/s", Access::read, "7"},
-                               {"/h/w/ro", Access::write, "8"},
-                               {"/tie", Access::execute, "9"}};
+    std::vector<PathRule> allow{{"/", Access::execute, {Origin::file, "1"}},
+                                {"/h/w", Access::readwrite, {Origin::file, "2"}},
+                                {"/h/w/s/pub", Access::read, {Origin::file, "3"}},
+                                {"/h/w/ro/deep", Access::write, {Origin::file, "4"}},
+                                {"/tie", Access::write, {Origin::file, "5"}}};
+    std::vector<PathRule> deny{{"/h", Access::read, {Origin::file, "6"}},
+                               {"/h/w/s", Access::read, {Origin::file, "7"}},
+                               {"/h/w/ro", Access::write, {Origin::file, "8"}},
+                               {"/tie", Access::execute, {Origin::file, "9"}}};
     do {
         std::ranges::rotate(deny, deny.begin() + 1);
         const PathRules rules(allow, deny);
@@ -84,6 +84,7 @@ TEST_CASE("the most specific read rule wins, a write denial beats all, and order
 }
 
 TEST_CASE("a denial of reading and writing lets a deeper allowance read only") {
-    const PathRules rules({{"/h/w", Access::readwrite, ""}}, {{"/h", Access::readwrite, ""}});
+    const PathRules rules({{"/h/w", Access::readwrite, {Origin::file, ""}}},
+                          {{"/h", Access::readwrite, {Origin::file, ""}}});
     CHECK(rights(rules, "/h/w") == "r");
 }

@@ -92,7 +92,7 @@ TEST_CASE("seatbelt: profiles are as the golden files have them") {
     policy.network.mode = NetworkMode::filtered;
     policy.network.http_port = 50001;
     policy.network.socks_port = 50002;
-    policy.network.allowed = {*parse_allowed_host("localhost:5432")};
+    policy.network.allowed = {parse_allowed_host("localhost:5432").value()};
     policy.network.published = {3000};
     policy.broker.sockets = {"/private/var/run/agent.sock"};
     check_golden("project", policy);
@@ -100,7 +100,7 @@ TEST_CASE("seatbelt: profiles are as the golden files have them") {
     policy = policy_with({{"/", Access::execute}});
     policy.network.mode = NetworkMode::unrestricted;
     policy.network.mac = {.terminals = false, .apple_events = true, .services = {"com.example.*"}};
-    policy.broker.all_sockets = true;
+    policy.broker.mode.unix_sockets = BrokerMode::UnixSockets::all;
     check_golden("open", policy);
 }
 
@@ -126,7 +126,7 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
         Policy policy = policy_with(allow, deny, globs);
         policy.broker.tops.clear();
         policy.broker.sockets = {allow.back().path};
-        policy.broker.all_sockets = round % 5 == 0;
+        if (round % 5 == 0) policy.broker.mode.unix_sockets = BrokerMode::UnixSockets::all;
         const Guard guard(policy.broker);
         Sbpl profile = profile_of(policy);
         Lines differences;
@@ -188,7 +188,7 @@ TEST_CASE("seatbelt: a glob denies all that it matches, in any case") {
 
 TEST_CASE("seatbelt: what the broker forbids by name, the profile forbids") {
     Policy policy = project();
-    policy.broker.guards = true;
+    policy.broker.mode.role = BrokerMode::Role::guards;
     const Guard guard(policy.broker);
     Sbpl profile = profile_of(policy);
     const Lines names{
@@ -227,7 +227,7 @@ TEST_CASE("seatbelt: git and package managers can do their work") {
                       "/.claude/commands/node_modules/a.md",
                       "/node_modules/p/.git/hooks/h"};
     Sbpl strict = profile_of(policy);
-    policy.broker.allow_git_config = true;
+    policy.broker.mode.git_settings = BrokerMode::GitSettings::any;
     Sbpl lax = profile_of(policy);
     CHECK(permitted(strict, "file-write-create", work, "/Users/u/w") == work);
     CHECK(permitted(strict, "file-write-create", settings, "/Users/u/w").empty());
@@ -283,20 +283,21 @@ TEST_CASE("seatbelt: only the proxies and the ports that are named can be reache
     CHECK(reached(policy).empty());
     network.mode = NetworkMode::filtered;
     network.http_port = 50001;
-    network.allowed = {*parse_allowed_host("example.org:22"), *parse_allowed_host("localhost:5432")};
+    network.allowed = {parse_allowed_host("example.org:22").value(),
+                       parse_allowed_host("localhost:5432").value()};
     CHECK(reached(policy) == Lines{"localhost:50001", "localhost:5432"});
     CHECK(reached(policy, "network-bind").empty());
     network.published = {3000};
     CHECK(reached(policy, "network-inbound") == Lines{"localhost:3000"});
     network.mac.local_binding = true;
     CHECK(reached(policy, "network-bind").size() == 4);
-    network.denied = {{*HostPattern::parse("127.0.0.0/8:22")}};
+    network.denied = {{HostPattern::parse("127.0.0.0/8:22").value()}};
     CHECK(reached(policy) == Lines{"localhost:50001", "localhost:5432", "localhost:3000"});
-    network.denied = {{*HostPattern::parse("*")}};
+    network.denied = {{HostPattern::parse("*").value()}};
     CHECK(reached(policy) == Lines{"localhost:50001"});
-    network = {NetworkMode::filtered, {*parse_allowed_host("app.localhost:3000")}};
+    network = {{{parse_allowed_host("app.localhost:3000").value()}}, NetworkMode::filtered};
     CHECK(reached(policy) == Lines{"localhost:3000"});
-    network.denied = {{*HostPattern::parse("app.localhost")}};
+    network.denied = {{HostPattern::parse("app.localhost").value()}};
     CHECK(reached(policy).empty());
     network = {NetworkMode::unrestricted};
     CHECK(reached(policy) == places);

@@ -67,7 +67,7 @@ struct Filter {
 
 Filter filter_for(Architecture architecture, const Surroundings& surroundings = {},
                   const Lines& names = {"@development"}) {
-    return {architecture, *build_filter({names, true, OnViolation::kill}, surroundings, architecture)};
+    return {architecture, build_filter({names, true, OnViolation::kill}, surroundings, architecture).value()};
 }
 
 }  // namespace
@@ -240,8 +240,9 @@ TEST_CASE("a broker gets only what the policy allows, and can tell that from wha
     surroundings.diversions = {{"mkdirat", {}}, {"unlinkat", {}}, {"socket", {is(0, AF_UNIX)}}};
     surroundings.handover_key = high_bits + 7;
     const std::vector<Verdict> verdicts =
-        *decide_calls({{"execve", "mkdirat", "socket", "openat2"}, true, OnViolation::error}, surroundings,
-                      native_architecture);
+        decide_calls({{"execve", "mkdirat", "socket", "openat2"}, true, OnViolation::error}, surroundings,
+                     native_architecture)
+            .value();
     Filter filter{native_architecture, compile(verdicts, native_architecture)};
     const auto call = [](std::string_view name, uint64_t first = 0, uint64_t last = 0) {
         return seccomp_data{find_syscall(name)->number(native_architecture),

@@ -38,9 +38,9 @@ TEST_CASE("podman never pulls, grants nothing and is given no path of the host's
 }
 
 TEST_CASE("an image's description gives its id and variables") {
-    CHECK(podman::parse_inspection(R"({"id": "ab", "env": ["PATH=/a=b"]})")->environment.at("PATH") ==
+    CHECK(podman::parse_inspection(R"({"id": "ab", "env": ["PATH=/a=b"]})").value().environment.at("PATH") ==
           "/a=b");
-    CHECK(podman::parse_inspection(R"({"id": "ab", "env": null})")->environment.contains("PATH"));
+    CHECK(podman::parse_inspection(R"({"id": "ab", "env": null})").value().environment.contains("PATH"));
     CHECK_FALSE(podman::parse_inspection(R"({"id": "--privileged", "env": null})"));
     CHECK_FALSE(podman::parse_inspection(""));
     CHECK(podman::parse_inspection(R"({"id": "ab", "env": null, "annotations": {"org.example": "x"}})"));
@@ -54,10 +54,10 @@ TEST_CASE("executing the image does not make a readable folder of the host's exe
         return contains(podman::supervisor_policy(policy, image()).allow, PathRule{folder, Access::execute});
     };
     CHECK(executes("/"));
-    policy.rules = PathRules({{"/srv/data", Access::read, "policy.json:1"}}, {});
+    policy.rules = PathRules({{"/srv/data", Access::read, {Origin::file, "policy.json:1"}}}, {});
     CHECK((executes("/usr") && executes("/app/bin")));
     CHECK_FALSE((executes("/") || executes("/srv")));
-    policy.rules = PathRules({{"/app", Access::read, "policy.json:1"}}, {});
+    policy.rules = PathRules({{"/app", Access::read, {Origin::file, "policy.json:1"}}}, {});
     CHECK_FALSE(executes("/app/bin"));
 }
 

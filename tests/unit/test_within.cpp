@@ -58,7 +58,7 @@ public:
         NetworkPolicy& network = bounds.spec.network;
         network.mode = NetworkMode::filtered;
         const HostPattern pattern =
-            *HostPattern::parse(concat(one_of(host_patterns), below(3) == 0 ? ":80" : ""));
+            HostPattern::parse(concat(one_of(host_patterns), below(3) == 0 ? ":80" : "")).value();
         const size_t kind = below(6);
         if (kind == 0 && pattern.kind == HostPattern::Kind::addresses) {
             return add_or_drop(network.denied_addresses, pattern.range);
@@ -99,10 +99,10 @@ std::set<std::string> connections(const Bounds& bounds) {
     std::set<std::string> made;
     for (const char* host : hosts) {
         for (const uint16_t port : {80, 443}) {
-            const Target target = *Target::parse(host, port);
+            const Target target = Target::parse(host, port).value();
             if (proxy::judge_target(network, target)) continue;
             for (const char* resolved : hosts) {
-                const std::optional<Address> address = Host::parse(resolved)->address();
+                const std::optional<Address> address = Host::parse(resolved).value().address();
                 if (address && target.host.address().value_or(*address) == *address &&
                     !proxy::judge_address(network, target, *address, own)) {
                     made.insert(concat(target.text(), " at ", resolved));
@@ -137,7 +137,7 @@ std::pair<size_t, size_t> check_properties(void (Dice::*change)(Bounds&),
 }
 
 Bounds bounds_for(const Scratch& scratch, const std::string& policy) {
-    const PolicySpec spec = load_policy(*parse_json(policy, "policy"), "policy", scratch.caller);
+    const PolicySpec spec = load_policy(parse_json(policy, "policy").value(), "policy", scratch.caller);
     return bounds_of(resolve(spec, scratch.caller), spec, scratch.caller);
 }
 
@@ -177,7 +177,7 @@ TEST_CASE("each restriction of a ceiling survives being stored, and is imposed o
 
     const Ceiling ceiling(most, "");
     for (const PolicySpec& asked :
-         {load_policy(*parse_json(plain, ""), "policy", scratch.caller), ceiling.whole()}) {
+         {load_policy(parse_json(plain, "").value(), "policy", scratch.caller), ceiling.whole()}) {
         const PolicySpec spec = ceiling.impose_on(asked);
         Policy policy = resolve(spec, scratch.caller);
         CHECK_NOTHROW(ceiling.admit(policy, spec, scratch.caller));
@@ -185,7 +185,7 @@ TEST_CASE("each restriction of a ceiling survives being stored, and is imposed o
 }
 
 TEST_CASE("a secret is lent only for its hosts, and request rules only tighten") {
-    const auto host = [](const char* text) { return *HostPattern::parse(text); };
+    const auto host = [](const char* text) { return HostPattern::parse(text).value(); };
     NetworkPolicy most{.secrets = {{"key", "KEY", {host("*.a.b")}}}};
     most.requests = {{{host("x.a.b"), "/v1/*", {"GET", "POST"}}}, {{{host("y.a.b"), "", {"PUT"}}}}};
     const auto is_within = [&](const std::function<void(NetworkPolicy&)>& change) {

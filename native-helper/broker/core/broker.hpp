@@ -17,9 +17,7 @@ public:
 
     // A descriptor that the command is to start with.
     void note_handed(int fd);
-    // The calls that the command's filter must send here.
-    static std::vector<seccomp::Diversion> diversions(const BrokerPolicy& policy, bool signals_are_scoped);
-    // `verdicts` are that filter's.
+    // `verdicts` are those of the command's filter.
     void attach(Fd listener, std::vector<seccomp::Verdict> verdicts);
 
     // Adds what it waits for. After a wait, `serve` takes the same entries back.

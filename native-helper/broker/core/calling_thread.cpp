@@ -1,12 +1,13 @@
 #include "native-helper/broker/core/calling_thread.hpp"
 
 #include <fcntl.h>
-#include <linux/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <cstdlib>
+
+#include "native-helper/broker/core/listener.hpp"
 
 namespace cordon::helper::broker {
 namespace {
@@ -37,7 +38,7 @@ std::string_view read_status(pid_t thread) {
 
 std::string descriptor_details(pid_t thread, int fd) {
     const Fd file(::open(concat(thread, "/fdinfo/", fd).c_str(), O_RDONLY | O_CLOEXEC));
-    return *read_all(file.get(), 4096);
+    return read_all(file.get(), 4096).or_empty();
 }
 
 // `text` is NUL-terminated.
@@ -45,15 +46,6 @@ uint64_t number_after(std::string_view key, std::string_view text, int base) {
     const std::string label = concat("\n", key, ":\t");
     const size_t at = text.find(label);
     return at == std::string_view::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
-}
-
-// A waiting child's timer can interrupt its requests before they have an effect, and a lost answer hangs the
-// caller. Such a child never adds a descriptor and answers in one, which could not be repeated.
-long ask_listener(int listener, unsigned long request, const void* argument) {
-    long result = 0;
-    while ((result = ::syscall(SYS_ioctl, listener, request, argument)) < 0 && errno == EINTR) {
-    }
-    return result;
 }
 
 }  // namespace
@@ -80,7 +72,7 @@ void CallingThread::forget_open_files() {
 }
 
 bool CallingThread::is_waiting() const {
-    return ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) == 0;
+    return is_call_pending(listener_, id_);
 }
 
 Result<std::string> CallingThread::bytes(uint64_t address, size_t count) const {
@@ -133,7 +125,7 @@ uint64_t CallingThread::recent_status(std::string_view key) const {
 
 std::string CallingThread::name() const {
     const Fd file(::open(concat(status("Tgid"), "/comm").c_str(), O_RDONLY | O_CLOEXEC));
-    return std::string(trim(*read_all(file.get(), 64)));
+    return std::string(trim(read_all(file.get(), 64).or_empty()));
 }
 
 bool CallingThread::is_nonblocking(int fd) const {
@@ -174,7 +166,7 @@ Fd CallingThread::borrow(int fd) const {
 int CallingThread::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) const {
     const seccomp_notif_addfd order{id_, flags, static_cast<uint32_t>(fd), 0,
                                     closes_on_exec ? uint32_t{O_CLOEXEC} : 0U};
-    return static_cast<int>(ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+    return give_descriptor(listener_, order);
 }
 
 Reply CallingThread::deliver(Reply reply) const {
@@ -195,10 +187,10 @@ Reply CallingThread::deliver(Reply reply) const {
 void CallingThread::answer(Reply reply) const {
     if (reply.kind == Reply::Kind::given) return;
     const Reply last = deliver(std::move(reply));
-    seccomp_notif_resp response{
+    const seccomp_notif_resp response{
         id_, std::max(last.value, 0L), static_cast<int32_t>(std::min(last.value, 0L)),
         last.kind == Reply::Kind::proceed ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0U};
-    ask_listener(listener_, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    send_answer(listener_, response);
 }
 
 }  // namespace cordon::helper::broker

@@ -26,28 +26,32 @@ Result<Lock> Lock::over(Fd file, std::span<const LockRange> ranges) {
         ::lseek(file.get(), 0, SEEK_END) > 0 || ::pwrite(file.get(), &first, sizeof first, 0) == sizeof first;
     void* memory = has_room ? ::mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
                             : MAP_FAILED;
-    if (memory == MAP_FAILED || !set(file.get(), LockMode::nothing, F_SETLK)) {
+    if (memory == MAP_FAILED || !set(file.get(), LockMode::unlocked, F_SETLK)) {
         return os_error("cannot use the brokers' lock");
     }
     Lock lock;
     lock.file_ = std::move(file);
     lock.ranges_ = ranges;
-    lock.generation_ = static_cast<uint64_t*>(memory);
+    lock.generation_.reset(static_cast<uint64_t*>(memory));
     return lock;
+}
+
+void Lock::Unmap::operator()(uint64_t* memory) const {
+    ::munmap(memory, sizeof *memory);
 }
 
 const LockRange* Lock::try_all(LockMode wanted) {
     for (const LockRange& range : ranges_) {
         if (set(file_.get(), wanted, F_SETLK, range)) continue;
         // Whoever waits holds nothing, so a broker that is stopped holds up only those that it overlaps.
-        set(file_.get(), LockMode::nothing, F_SETLK);
+        set(file_.get(), LockMode::unlocked, F_SETLK);
         return &range;
     }
     return nullptr;
 }
 
 bool Lock::take(LockMode wanted) {
-    if (wanted == LockMode::nothing || wanted == held_ || is_held_alone()) return true;
+    if (wanted == LockMode::unlocked || wanted == held_ || is_held_alone()) return true;
     release();
     if (const LockRange* contested = try_all(wanted)) {
         const Ticking timer;
@@ -60,8 +64,8 @@ bool Lock::take(LockMode wanted) {
 
 void Lock::release() {
     if (is_held_alone()) ++std::atomic_ref(*generation_);
-    if (std::exchange(held_, LockMode::nothing) != LockMode::nothing)
-        set(file_.get(), LockMode::nothing, F_SETLK);
+    if (std::exchange(held_, LockMode::unlocked) != LockMode::unlocked)
+        set(file_.get(), LockMode::unlocked, F_SETLK);
 }
 
 uint64_t Lock::generation() const {

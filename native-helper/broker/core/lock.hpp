@@ -4,12 +4,14 @@
 
 #include <fcntl.h>
 
+#include <memory>
+
 #include "proto/base/fd.hpp"
 #include "proto/wire/broker_policy.hpp"
 
 namespace cordon::helper::broker {
 
-enum class LockMode : uint8_t { nothing = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
+enum class LockMode : uint8_t { unlocked = F_UNLCK, shared = F_RDLCK, alone = F_WRLCK };
 
 class Lock {
 public:
@@ -19,6 +21,7 @@ public:
     // Gives up after a short wait.
     bool take(LockMode wanted);
     void release();
+    bool is_held() const { return held_ != LockMode::unlocked; }
     bool is_held_alone() const { return held_ == LockMode::alone; }
     // Changes whenever a broker has held it alone, and so whenever a folder may have moved.
     uint64_t generation() const;
@@ -29,13 +32,17 @@ public:
     int file() const { return file_.get(); }
 
 private:
+    struct Unmap {
+        void operator()(uint64_t* memory) const;
+    };
+
     // The first that another broker has, or null if all are now ours.
     const LockRange* try_all(LockMode wanted);
 
     Fd file_;
     std::span<const LockRange> ranges_;
-    uint64_t* generation_ = nullptr;  // that of the settings is its upper half
-    LockMode held_ = LockMode::nothing;
+    std::unique_ptr<uint64_t, Unmap> generation_;  // that of the settings is its upper half
+    LockMode held_ = LockMode::unlocked;
 };
 
 }  // namespace cordon::helper::broker

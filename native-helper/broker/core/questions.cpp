@@ -29,7 +29,8 @@ void Questions::wait_a_moment() {
     pollfd news{answer_.get(), POLLIN, 0};
     if (answer_ && ::poll(&news, 1, patience_ms) <= 0) return;
     const Result<std::optional<control::Message>> message = control::receive(answer_.get());
-    answered_.emplace_back(std::exchange(open_, {}), *message && (*message)->type == control::Type::ready);
+    answered_.emplace_back(std::exchange(open_, {}),
+                           message.or_empty() && (*message)->type == control::Type::ready);
     answer_.reset();
 }
 

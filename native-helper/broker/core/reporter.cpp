@@ -17,10 +17,11 @@ void count(int32_t& number) {
 
 void Reporter::report(control::Denial denial, const CallingThread* caller) {
     denial.target.resize(std::min(denial.target.size(), longest_text));
-    denial.rule.resize(std::min(denial.rule.size(), longest_text));
+    std::vector<std::string>& facts = denial.reason.facts;
+    for (std::string& fact : facts) fact.resize(std::min(fact.size(), longest_text / facts.size()));
     const auto same = std::ranges::find_if(known_, [&](const Known& other) {
         return other.denial.target == denial.target && other.denial.kind == denial.kind &&
-               other.denial.rule == denial.rule && other.denial.needs_folder == denial.needs_folder;
+               other.denial.reason == denial.reason && other.denial.needs_folder == denial.needs_folder;
     });
     if (same != known_.end()) return count(same->unsent);
     if (denial.is_absent && ++absent_ > most_absent) return;
@@ -56,12 +57,13 @@ void Reporter::flush() {
                             control::encode(each.denial));
     }
     for (const Refused& each : std::exchange(refused_, {})) {
-        const control::Denial denial{"network", concat("localhost:", each.port), {}, each.process, true,
-                                     true};
+        const control::Denial denial{
+            DenialKind::network, concat("localhost:", each.port), {}, each.process, true, true};
         (void)control::send(channel_, control::Type::denied, each.unsent, control::encode(denial));
     }
     if (dropped_ == 0) return;
-    const control::Denial rest{"limit", "further targets", concat("the broker keeps only ", most_known)};
+    const control::Denial rest{
+        DenialKind::limit, "further targets", {Reason::broker_keeps_only, {concat(most_known)}}};
     (void)control::send(channel_, control::Type::denied, std::exchange(dropped_, 0), control::encode(rest));
 }
 

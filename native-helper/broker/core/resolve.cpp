@@ -69,7 +69,7 @@ bool is_on_own_mount(const std::string& path, uint64_t mount) {
     for (std::string_view at = path; at.starts_with('/'); at = parent_of(at)) {
         const Result<Fd> same_name = open_exact(AT_FDCWD, std::string(at));
         if (!same_name && at != "/") continue;
-        if (FileStatus::of(same_name->get()).mount != mount) break;
+        if (FileStatus::of(same_name.or_empty().get()).mount != mount) break;
         known.push_back(mount);
         return true;
     }
@@ -98,9 +98,8 @@ public:
                 return arrive(resolve_handle(TRY(open_handle(at_.get(), name.empty() ? "." : name, 0))),
                               has_slash);
             }
-            const FileStatus status =
-                last_ == LastName::unexamined ? FileStatus() : FileStatus::of(at_.get(), name);
-            if (last_ != LastName::unexamined && status.type == 0 && errno != ENOENT) return from_errno();
+            const FileStatus status = FileStatus::of(at_.get(), name);
+            if (status.type == 0 && errno != ENOENT) return from_errno();
             if (!S_ISLNK(status.type) || !follows) {
                 std::string found =
                     join_path(links_ == 0 && !shortcut_.empty() ? shortcut_ : TRY(path_of(at_)), name);
@@ -113,10 +112,10 @@ public:
 
 private:
     Result<ResolvedPath> arrive(Result<ResolvedPath> place, bool has_slash) const {
+        if (!place) return place;
         place->has_slash = has_slash;
-
-        if (place && has_slash && last_ != LastName::entry && last_ != LastName::creatable &&
-            place->exists() && !S_ISDIR(place->status.type)) {
+        if (has_slash && last_ != LastName::entry && last_ != LastName::creatable && place->exists() &&
+            !S_ISDIR(place->status.type)) {
             return Error{{}, ENOTDIR};
         }
         return place;
@@ -129,7 +128,7 @@ private:
         if (slash == std::string::npos || slash + 1 == rest_.size()) return false;
         const std::string folders = concat("/", std::string_view(rest_).substr(0, slash));
         Fd folder = open_quickly(AT_FDCWD, caller_->descriptor_path(start) + folders, O_PATH | O_DIRECTORY);
-        std::string path = folder ? std::move(*path_of(folder)) : "";
+        std::string path = folder ? path_of(folder).or_empty() : "";
         if (!path.ends_with(folders) || path.starts_with("/proc/")) return false;
         at_ = std::move(folder);
         shortcut_ = std::move(path);
@@ -162,7 +161,8 @@ private:
             // It has changed since we looked.
             if (rest_.find_first_not_of('/', name.size()) == std::string::npos) return {};
             Result<Fd> next = open_handle(at_.get(), name, O_NOFOLLOW);
-            if (!next) return Error{normal_path(join_path(*path_of(at_), rest_)), next.failure().number};
+            if (!next)
+                return Error{normal_path(join_path(path_of(at_).or_empty(), rest_)), next.failure().number};
             if (S_ISLNK(FileStatus::of(next->get()).type)) {
                 if (TRY(follow(name))) rest_.erase(0, rest_.find_first_not_of('/'));
                 return {};

@@ -38,8 +38,7 @@ struct ResolvedPath {
 };
 
 enum class LastName : uint8_t {
-    entry,       // the name itself, even before a slash
-    unexamined,  // the same, and taken to be absent
+    entry,  // the name itself, even before a slash
     unfollowed,
     followed,
     creatable,  // followed, but not before a slash

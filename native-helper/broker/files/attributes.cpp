@@ -12,44 +12,26 @@
 
 #include <csignal>
 
-#include "native-helper/broker/core/context.hpp"
+#include "native-helper/broker/core/calls.hpp"
+#include "native-helper/broker/core/gate.hpp"
 
 namespace cordon::helper::broker {
 namespace {
 
 using Times = std::array<timespec, 2>;
 
-// Pipes, memory files and the like; and a file from outside only if the caller was given it to write.
-bool may_change_foreign(const Request& request, const ResolvedPath& place) {
-    if (!place.path.starts_with('/') || place.status.names == 0) return true;
-    return request.first.is_descriptor && S_ISREG(place.status.type) &&
-           (request.caller.is_open_for_writing(request.first.folder, place.status.mount, place.status.inode));
-}
-
-// Whoever can write a file's content gains nothing by its details, so no path needs judging.
-Fd borrow_if_being_written(const Request& request) {
-    Fd file = request.first.is_descriptor && !request.context->socket_access.makes_sockets()
-                  ? request.caller.borrow(request.first.folder)
-                  : Fd();
-    const int access = file ? ::fcntl(file.get(), F_GETFL) & 3 : O_RDONLY;
-    struct stat status{};
-    const bool is_written = (access == O_WRONLY || access == O_RDWR) &&
-                            ::syscall(SYS_fstat, file.get(), &status) == 0 && S_ISREG(status.st_mode);
-    return is_written ? std::move(file) : Fd();
-}
-
-// `change` gets a path that leads to exactly the file that was judged.
-template <typename Change>
-Reply change_details(const Request& request, Operation operation, Change change,
+// `apply` gets a path that leads to exactly the file that was judged.
+template <typename Apply>
+Reply change_by_path(const Request& request, Operation operation, Apply apply,
                      std::optional<mode_t> new_mode = {}) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
     if (!request.context->lock.take(LockMode::shared)) return {Reply::Kind::try_later};
     Result<ResolvedPath> place =
-        request.find(request.first,
-                     (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? LastName::unfollowed : LastName::followed);
+        request.resolve(request.first, (request.flags & AT_SYMLINK_NOFOLLOW) != 0 ? LastName::unfollowed
+                                                                                  : LastName::followed);
     if (!place || !place->exists()) {
         // The kernel looks at the other arguments first.
-        Reply without_path = Reply::of(change(""));
+        Reply without_path = Reply::of(apply(""));
         return without_path.value != -ENOENT || place ? std::move(without_path)
                                                       : Reply::failure(place.failure().number);
     }
@@ -59,12 +41,19 @@ Reply change_details(const Request& request, Operation operation, Change change,
     if (new_mode && ((*new_mode ^ place->status.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
         operation = Operation::probe_mode;
     }
-    if (!place->is_foreign || !may_change_foreign(request, *place)) {
-        if (auto reply = vet(request, operation, *place, false)) return std::move(*reply);
-    }
-    const Result<Fd> handle = place->object ? Result<Fd>(std::move(place->object)) : place->handle();
-    if (!handle) return Reply::failure(handle.failure().number);
-    return Reply::of(change(own_descriptor(handle->get()).c_str()));
+    const Permit permit = TRY(authorize(request, {{operation, &*place}}, Elsewhere::judged_unless_own));
+    const Result<Fd> named = place->object ? Fd() : place->handle();
+    if (!named) return Reply::failure(named.failure().number);
+    const std::string path = own_descriptor((place->object ? place->object : *named).get());
+    return permit.perform([&] { return Reply::of(apply(path.c_str())); });
+}
+
+// `apply` gets the descriptor. Nothing if the call does not name a file that the caller is writing.
+template <typename Apply>
+std::optional<Reply> change_open_file(const Request& request, Apply apply) {
+    const std::optional<FileBeingWritten> file = FileBeingWritten::of(request);
+    if (!file) return std::nullopt;
+    return authorize(request, *file).perform([&] { return Reply::of(apply(file->get())); });
 }
 
 template <typename Written, typename Convert>
@@ -79,11 +68,11 @@ Reply set_times(const Request& request, Convert convert) {
     Request meant = request;
     meant.first.is_descriptor =
         request.first.is_descriptor || (request.first.path == 0 && request.first.folder != AT_FDCWD);
-    if (const Fd file =
-            request.first.path == 0 && request.flags == 0 ? borrow_if_being_written(meant) : Fd()) {
-        return Reply::of(::futimens(file.get(), address != 0 ? times->data() : nullptr));
+    if (request.first.path == 0 && request.flags == 0) {
+        const auto apply = [&](int file) { return ::futimens(file, address != 0 ? times->data() : nullptr); };
+        if (auto reply = change_open_file(meant, apply)) return std::move(*reply);
     }
-    return change_details(meant, Operation::set_attributes, [&](const char* path) {
+    return change_by_path(meant, Operation::set_attributes, [&](const char* path) {
         return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
     });
 }
@@ -100,7 +89,7 @@ Reply set_length(const Request& request) {
     const auto length = static_cast<off_t>(request.rest[0]);
     if (length < 0) return Reply::failure(EINVAL);
     // It is opened first, since truncate(2) would wait for a lease to be given up.
-    return change_details(request, Operation::write, [&](const char* path) {
+    return change_by_path(request, Operation::write, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return ::truncate(path, length);
         const Fd file(::open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC));
@@ -117,10 +106,9 @@ Reply set_length(const Request& request) {
 }
 
 Reply set_mode(const Request& request) {
-    if (const Fd file = borrow_if_being_written(request)) {
-        return Reply::of(::fchmod(file.get(), static_cast<mode_t>(request.rest[0])));
-    }
-    return change_details(
+    const auto apply = [&](int file) { return ::fchmod(file, static_cast<mode_t>(request.rest[0])); };
+    if (auto reply = change_open_file(request, apply)) return std::move(*reply);
+    return change_by_path(
         request, Operation::set_attributes,
         [&](const char* path) {
             struct stat status{};
@@ -135,13 +123,13 @@ Reply set_mode(const Request& request) {
 }
 
 Reply set_owner(const Request& request) {
-    if (const Fd file = borrow_if_being_written(request)) {
-        return Reply::of(
-            ::fchown(file.get(), static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1])));
+    const auto user = static_cast<uid_t>(request.rest[0]);
+    const auto group = static_cast<gid_t>(request.rest[1]);
+    if (auto reply = change_open_file(request, [&](int file) { return ::fchown(file, user, group); })) {
+        return std::move(*reply);
     }
-    return change_details(request, Operation::set_attributes, [&](const char* path) {
-        return ::chown(path, static_cast<uid_t>(request.rest[0]), static_cast<gid_t>(request.rest[1]));
-    });
+    return change_by_path(request, Operation::set_attributes,
+                          [&](const char* path) { return ::chown(path, user, group); });
 }
 
 Reply set_seconds(const Request& request) {
@@ -171,7 +159,7 @@ Reply set_inode_flags(const Request& request) {
     Result<std::string> flags =
         request.caller.bytes(request.rest[1], kind == FS_IOC_SETFLAGS ? sizeof(int) : sizeof(fsxattr));
     if (!flags) return Reply::failure(flags.failure().number);
-    return change_details(request, Operation::set_attributes, [&](const char* path) {
+    return change_by_path(request, Operation::set_attributes, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0) return -1L;
         errno = ENOTTY;
@@ -191,7 +179,7 @@ Reply set_attribute(const Request& request) {
     if (request.rest[2] > XATTR_SIZE_MAX) return Reply::failure(E2BIG);
     const Result<std::string> value = request.caller.bytes(request.rest[1], request.rest[2]);
     if (!value) return Reply::failure(value.failure().number);
-    return change_details(request, Operation::set_attributes, [&](const char* path) {
+    return change_by_path(request, Operation::set_attributes, [&](const char* path) {
         return ::setxattr(path, name->c_str(), value->data(), value->size(),
                           static_cast<int>(request.rest[3]));
     });
@@ -200,7 +188,7 @@ Reply set_attribute(const Request& request) {
 Reply remove_attribute(const Request& request) {
     const Result<std::string> name = attribute_name(request);
     if (!name) return Reply::failure(name.failure().number);
-    return change_details(request, Operation::set_attributes,
+    return change_by_path(request, Operation::set_attributes,
                           [&](const char* path) { return ::removexattr(path, name->c_str()); });
 }
 

@@ -6,8 +6,8 @@
 #include <cstdlib>
 
 #include "native-helper/broker/core/blocking_calls.hpp"
-#include "native-helper/broker/core/context.hpp"
-#include "native-helper/broker/no_namespaces/processes.hpp"
+#include "native-helper/broker/core/calls.hpp"
+#include "native-helper/broker/core/gate.hpp"
 #include "proto/rules/git/files.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -71,21 +71,20 @@ Reply open_existing(const Request& request, const ResolvedPath& place, Opening h
 // For a checked file of git's that has just been opened for writing.
 Reply set_aside(const Request& request, const std::string& path, Reply opened) {
     if (opened.kind != Reply::Kind::descriptor) return opened;
-    const Status begun = request.context->edits_in_place.begin(opened.descriptor.get(), path);
+    const Check begun = request.context->edits_in_place.begin(opened.descriptor.get(), path);
     return begun ? std::move(opened) : refuse(request, path, begun.failure());
 }
 
-Reply make_file(const Request& request, ResolvedPath place, Opening how, Ruling ruling) {
+Reply make_file(const Request& request, ResolvedPath& place, Opening how, const Ruling& ruling) {
     request.adopt_umask();
-    // Nothing can be written through a descriptor that is only for reading.
-    if (!how.writes() && ruling.kind != Kind::fixed_content) ruling = {};
     Fd file = open_place(place, how.flags | O_EXCL, how.mode);
     if (!file) return Reply::failure(errno);
     if (ruling.kind == Kind::if_harmless || ruling.kind == Kind::if_same) {
-        file = request.context->drafts.begin(std::move(file), place.path, ruling.rule, request.caller.name());
+        file =
+            request.context->drafts.begin(std::move(file), place.path, ruling.model, request.caller.name());
     } else if (ruling.kind == Kind::fixed_content) {
         // git always writes the same, so what the command writes can go nowhere.
-        file = write_all(file.get(), commondir_content) ? std::move(*memory_file("commondir", "")) : Fd();
+        file = write_all(file.get(), commondir_content) ? memory_file("commondir", "").or_empty() : Fd();
     }
     Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
     if (ruling.kind == Kind::edited_aside) return set_aside(request, place.path, std::move(reply));
@@ -95,35 +94,33 @@ Reply make_file(const Request& request, ResolvedPath place, Opening how, Ruling 
     return reply;
 }
 
-// Without its hooks, a push succeeds and uploads no large file. A process chooses its own name, so it is the
-// check of the content that makes this safe.
-bool installs_lfs_hook(const Request& request, const ResolvedPath& place, Opening how) {
-    const Guard& guard = request.context->guard;
-    return git_file_named(place.path) == GitFile::lfs_hook && how.writes() &&
-           request.caller.name() == "git-lfs" && !place.is_foreign && guard.is_brokered(place.path) &&
-           guard.takes_harmless_hook(place.path) && request.judge(Operation::create, place).denies() &&
-           request.caller.is_waiting();
+// Otherwise the kernel would check no more than the right to read, whatever the path had become.
+Elsewhere fallback_for(const Request& request, Opening how) {
+    const bool asks_to_write = (how.flags & 3) == O_WRONLY || (how.flags & 3) == O_RDWR;
+    const bool is_covered =
+        !how.truncates_without_writing() && (asks_to_write || !request.mode().opens_for_reading());
+    return is_covered ? Elsewhere::left_to_kernel : Elsewhere::judged;
 }
 
-Reply create(const Request& request, ResolvedPath place, Opening how, bool may_proceed) {
-    if (installs_lfs_hook(request, place, how))
-        return make_file(request, std::move(place), how, {Kind::if_harmless});
-    Ruling ruling;
-    if (auto reply = vet(request, Operation::create, place, may_proceed, ruling)) return std::move(*reply);
-    return make_file(request, std::move(place), how, std::move(ruling));
+Reply create(const Request& request, ResolvedPath& place, Opening how) {
+    const Change change{Operation::create, &place, how.writes() ? Content::checked : Content::stays_empty};
+    const Permit permit = TRY(authorize(request, {change}, fallback_for(request, how)));
+    return permit.perform([&] { return make_file(request, place, how, permit.condition()); });
 }
 
-Reply create_unnamed(const Request& request, const ResolvedPath& folder, Opening how, bool may_proceed) {
-    const ResolvedPath inside{{}, "#", {}, join_path(folder.path, "#")};
-    if (auto reply = vet(request, Operation::create, inside, may_proceed)) return std::move(*reply);
-    request.adopt_umask();
-    return Reply::with(open_place(folder, how.flags, how.mode), how.has(O_CLOEXEC));
+Reply create_unnamed(const Request& request, const ResolvedPath& folder, Opening how) {
+    const ResolvedPath inside{.name = "#", .path = join_path(folder.path, "#")};
+    const Permit permit = TRY(authorize(request, {{Operation::create, &inside}}, fallback_for(request, how)));
+    return permit.perform([&] {
+        request.adopt_umask();
+        return Reply::with(open_place(folder, how.flags, how.mode), how.has(O_CLOEXEC));
+    });
 }
 
 // In the broker's hands /dev/tty would be the broker's.
 Reply open_terminal(const Request& request, Opening how) {
     const Fd file(::open(concat(request.caller.thread(), "/stat").c_str(), O_RDONLY | O_CLOEXEC));
-    const std::string stat = *read_all(file.get(), 4096);
+    const std::string stat = read_all(file.get(), 4096).or_empty();
     const std::vector<std::string_view> fields =
         split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
     const auto device =
@@ -133,12 +130,11 @@ Reply open_terminal(const Request& request, Opening how) {
     return Reply::with(Fd(::open(path.c_str(), how.flags | O_CLOEXEC | O_NOCTTY)), how.has(O_CLOEXEC));
 }
 
-// One that has been judged.
 Reply open_allowed(const Request& request, ResolvedPath& place, Opening how) {
     Terminals& terminals = request.context->terminals;
     if (!S_ISCHR(place.status.type)) return open_existing(request, place, how);
     if (place.path == "/dev/tty") return open_terminal(request, how);
-    if (request.context->policy->own_mounts) return open_existing(request, place, how);
+    if (request.context->policy->mode.has_own_mounts()) return open_existing(request, place, how);
     if (const int held = terminals.find(place.status); held >= 0) {
         place.object.reset(::fcntl(held, F_DUPFD_CLOEXEC, 0));
         if (!place.object) return Reply::failure(errno);
@@ -150,61 +146,9 @@ Reply open_allowed(const Request& request, ResolvedPath& place, Opening how) {
     return reply;
 }
 
-// With the errno that mounts would give, where that is not at odds with the path's being in use.
-Reply refuse_unmounted(const Request& request, const ResolvedPath& place, const Ruling& ruling) {
-    const BrokerPolicy& policy = *request.context->policy;
-    const bool is_on_the_way = policy.rules.allows_beneath(place.path);
-    const bool would_show = place.exists() && policy.rules.decide(parent_of(place.path)).read;
-    if (!is_on_the_way && (policy.traces || (would_show && ruling.kind == Kind::forbidden))) {
-        request.report("read", place.path, ruling, !place.exists());
-    }
-    return Reply::failure(is_on_the_way || would_show ? EACCES : ENOENT);
-}
-
-std::optional<Reply> show_instead(const Request& request, const std::string& path, Opening how) {
-    const std::vector<ShownInstead>& copies = request.context->policy->shown_instead;
-    const auto shown = std::ranges::find(copies, path, &ShownInstead::path);
-    if (shown == copies.end()) return std::nullopt;
-    return Reply::with(std::move(*memory_file("cordon", shown->content)), how.has(O_CLOEXEC));
-}
-
-Reply open_for_reading(const Request& request, ResolvedPath& place, Opening how) {
-    const BrokerPolicy& policy = *request.context->policy;
-    const bool is_judged = !place.is_foreign && (policy.traces || policy.opens_for_reading);
-    const Ruling ruling = is_judged ? request.judge_reading(place) : Ruling();
-    if (auto shown = place.is_foreign ? std::nullopt : show_instead(request, place.path, how))
-        return std::move(*shown);
-    if (!policy.own_mounts && ruling.denies()) return refuse_unmounted(request, place, ruling);
-    // The folders on the way to what is allowed can be listed, and show only that.
-    const bool is_on_the_way = S_ISDIR(place.status.type) && ruling.kind == Kind::unlisted;
-    const bool is_wanted = policy.traces || (ruling.kind == Kind::forbidden && place.exists());
-    if (ruling.denies() && !is_on_the_way && is_wanted) {
-        request.report("read", place.path, ruling, !place.exists());
-    }
-    if (!policy.opens_for_reading) return Reply::proceed();
-
-    if (!place.exists()) return Reply::failure(ENOENT);
-    // Where a mount hides a folder, that mount is all that can be seen.
-    const bool is_masked =
-        S_ISDIR(place.status.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
-    if (ruling.kind == Kind::forbidden && !is_masked) return Reply::failure(EACCES);
-    if (ruling.rule == outside_process) {
-        return Reply::failure(EACCES);
-    }
-    if (!request.caller.is_waiting()) return {Reply::Kind::given};
-    return open_allowed(request, place, how);
-}
-
-// The usual call of an unpacker. Where nothing forbids the name, the kernel can find out whether it is free.
-std::optional<Reply> create_plainly(const Request& request, Opening how) {
-    Result<ResolvedPath> place = request.find(request.first, LastName::unexamined);
-    const Context& context = *request.context;
-    if (!place || !place->folder || place->has_slash || !context.guard.is_brokered(place->path) ||
-        context.guard.judge(Operation::create, place->path, *context.created).kind != Kind::allowed ||
-        !request.caller.is_waiting()) {
-        return std::nullopt;
-    }
-    return make_file(request, std::move(*place), how, {});
+Reply open_for_reading(const Request& request, ResolvedPath& place, Opening how, Elsewhere elsewhere) {
+    const Permit permit = TRY(authorize(request, Reading{&place, how.flags, elsewhere}));
+    return permit.perform([&] { return open_allowed(request, place, how); });
 }
 
 // The errno, if the flags do not suit what is there.
@@ -216,52 +160,42 @@ int mismatch(const ResolvedPath& place, Opening how) {
     return S_ISLNK(place.status.type) ? ELOOP : 0;
 }
 
-bool is_settled_by_reading(const Request& request, const ResolvedPath& place, Opening how) {
-    return request.context->policy->settles_for_reading && (how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR &&
-           S_ISREG(place.status.type) && !place.is_foreign && !is_kernel_path(place.path) &&
-           !request.judge_reading(place).denies() && request.judge(Operation::write, place).denies();
-}
-
-// Otherwise the kernel would check no more than the right to read, whatever the path had become.
-bool may_proceed_with(const Request& request, Opening how) {
-    const bool asks_to_write = (how.flags & 3) == O_WRONLY || (how.flags & 3) == O_RDWR;
-    return !how.truncates_without_writing() && (asks_to_write || !request.context->policy->opens_for_reading);
-}
-
 Reply open_nothing(const Request& request, Opening how, const Error& cause) {
     const bool changes = how.writes() || how.has(O_CREAT);
-    if (auto shown = changes ? std::nullopt : show_instead(request, cause.message, how))
+    if (auto shown = changes ? std::nullopt : show_instead(request, cause.message, how.flags))
         return std::move(*shown);
-    if (changes || request.context->policy->traces) request.report_absent(changes, cause);
-    return may_proceed_with(request, how) ? dead_end(cause.number) : Reply::failure(cause.number);
+    if (changes || request.mode().traces())
+        report_absent(request, changes ? DenialKind::write : DenialKind::read, cause);
+    return fallback_for(request, how) == Elsewhere::left_to_kernel ? dead_end(cause.number)
+                                                                   : Reply::failure(cause.number);
 }
 
 Reply open_for_writing(const Request& request, ResolvedPath& place, Opening how) {
     if (S_ISDIR(place.status.type)) return Reply::failure(EISDIR);
-    if (is_settled_by_reading(request, place, how) && request.caller.is_waiting()) {
-        return open_existing(request, place, {how.flags & ~O_RDWR, how.mode});
+    if ((how.flags & (3 | O_TRUNC | O_CREAT)) == O_RDWR && settles_for_reading(request, place)) {
+        return open_for_reading(request, place, {how.flags & ~O_RDWR, how.mode}, Elsewhere::judged);
     }
-    Ruling ruling;
-    if (auto reply = vet(request, Operation::write, place, may_proceed_with(request, how), ruling))
-        return std::move(*reply);
-    if (ruling.kind == Kind::allowed) return open_allowed(request, place, how);
-    if (ruling.kind != Kind::edited_aside || !S_ISREG(place.status.type)) {
+    const Permit permit =
+        TRY(authorize(request, {{Operation::write, &place, Content::checked}}, fallback_for(request, how)));
+    const Kind condition = permit.condition().kind;
+    if (condition == Kind::allowed) return permit.perform([&] { return open_allowed(request, place, how); });
+    if (condition != Kind::edited_aside || !S_ISREG(place.status.type)) {
         return refuse(request, place.path, error(cannot_be_checked));
     }
-    // Never by a child that waits, which would hand the file over as it is.
-    Reply opened = open_existing(request, place, {how.flags | O_NONBLOCK, how.mode});
-    return set_aside(request, place.path, std::move(opened));
+    return permit.perform([&] {
+        // Never by a child that waits, which would hand the file over as it is.
+        return set_aside(request, place.path,
+                         open_existing(request, place, {how.flags | O_NONBLOCK, how.mode}));
+    });
 }
 
-Reply open_found(const Request& request, ResolvedPath place, Opening how) {
-    const bool may_proceed = may_proceed_with(request, how);
+Reply open_found(const Request& request, ResolvedPath& place, Opening how) {
     if (request.context->handed.has(place.status, how.flags)) place.is_foreign = true;
     if (const int number = mismatch(place, how); number != 0) return Reply::failure(number);
-    if (how.has(O_TMPFILE)) {
-        return place.exists() ? create_unnamed(request, place, how, may_proceed) : Reply::failure(ENOENT);
-    }
-    if (!place.exists() && how.has(O_CREAT)) return create(request, std::move(place), how, may_proceed);
-    if (!how.writes()) return open_for_reading(request, place, how);
+    if (how.has(O_TMPFILE))
+        return place.exists() ? create_unnamed(request, place, how) : Reply::failure(ENOENT);
+    if (!place.exists() && how.has(O_CREAT)) return create(request, place, how);
+    if (!how.writes()) return open_for_reading(request, place, how, Elsewhere::left_to_kernel);
     return place.exists() ? open_for_writing(request, place, how)
                           : open_nothing(request, how, {place.path, ENOENT});
 }
@@ -274,15 +208,11 @@ Reply open_file(const Request& request) {
     if (how.has(O_DIRECTORY) && !open_quickly(-1, "", how.flags) && errno == EINVAL) {
         return Reply::failure(EINVAL);
     }
-    if (auto reply = how.has(O_CREAT | O_EXCL) && !how.has(O_DIRECTORY) ? create_plainly(request, how)
-                                                                        : std::nullopt) {
-        return std::move(*reply);
-    }
     // The name can come, go or become a link between our look and our call.
     for (int attempt = 1;; ++attempt) {
-        Result<ResolvedPath> place = request.find(request.first, how.last());
+        Result<ResolvedPath> place = request.resolve(request.first, how.last());
         if (!place) return open_nothing(request, how, place.failure());
-        Reply reply = open_found(request, std::move(*place), how);
+        Reply reply = open_found(request, *place, how);
         const bool may_have_changed = (reply.value == -EEXIST && !how.has(O_EXCL)) ||
                                       (reply.value == -ENOENT && how.has(O_CREAT)) ||
                                       (reply.value == -ELOOP && !how.has(O_NOFOLLOW));
@@ -294,9 +224,9 @@ Reply open_file(const Request& request) {
 Reply look_at(const Request& request) {
     const bool follows = (request.flags & AT_SYMLINK_NOFOLLOW) == 0;
     const Result<ResolvedPath> place =
-        request.find(request.first, follows ? LastName::followed : LastName::unfollowed);
+        request.resolve(request.first, follows ? LastName::followed : LastName::unfollowed);
     if (!place || !place->exists()) {
-        request.report_absent(false, place ? Error{place->path} : place.failure());
+        report_absent(request, DenialKind::read, place ? Error{place->path} : place.failure());
     }
     return Reply::proceed();
 }

@@ -16,7 +16,7 @@
 namespace cordon::helper::broker {
 namespace {
 
-Status check_content_until(int64_t deadline, const std::string& folder, std::string_view name) {
+Check check_content_until(int64_t deadline, const std::string& folder, std::string_view name) {
     const Result<std::vector<FolderEntry>> entries = list_folder(folder);
     if (!entries || milliseconds_now() > deadline)
         return error("it would be part of a git folder, and cannot be searched");
@@ -36,8 +36,8 @@ Status check_content_until(int64_t deadline, const std::string& folder, std::str
     return {};
 }
 
-Status install_settings(Context& context, const std::string& target, FileContent wanted,
-                        const std::string& cwd) {
+Check install_settings(Context& context, const std::string& target, FileContent wanted,
+                       const std::string& cwd) {
     const std::string before = TRY(read_git_file(target)).text;
     const Remotes remotes(context, target);
     wanted.text = remotes.as_stored(before, wanted.text, cwd);
@@ -47,7 +47,7 @@ Status install_settings(Context& context, const std::string& target, FileContent
     return {};
 }
 
-Status secure_indexes(const std::string& folder) {
+Check secure_indexes(const std::string& folder) {
     for (const FolderEntry& entry : TRY(list_folder(folder))) {
         const std::string path = join_path(folder, entry.name);
         if (entry.is_folder || git_file_named(path) != GitFile::index) continue;
@@ -87,14 +87,14 @@ Status replace_git_file(const std::string& target, const FileContent& content) {
     return cause;
 }
 
-Status install_git_file(Context& context, const std::string& source, const std::string& target,
-                        const std::string& cwd) {
+Check install_git_file(Context& context, const std::string& source, const std::string& target,
+                       const std::string& cwd) {
     FileContent wanted = TRY(read_git_file(source));
     if (wanted.mode == 0) return Error{{}, ENOENT};
     const GitFile kind = git_file_named(target);
     if (kind == GitFile::settings) return install_settings(context, target, std::move(wanted), cwd);
     if (kind == GitFile::rebase_steps) {
-        wanted.text = with_exec_lines_guarded(read_git_file(target)->text, wanted.text);
+        wanted.text = with_exec_lines_guarded(read_git_file(target).or_empty().text, wanted.text);
     } else if (kind == GitFile::conflict_list) {
         if (!keeps_conflict_list(context, target, wanted.text)) return {};
     } else if (kind == GitFile::index) {
@@ -102,17 +102,19 @@ Status install_git_file(Context& context, const std::string& source, const std::
     } else {
         TRY(check_git_file(target, wanted.text));
     }
-    return replace_git_file(target, wanted);
+    TRY(replace_git_file(target, wanted));
+    return {};
 }
 
-Status check_index_at(std::string_view path, std::string_view text) {
+Check check_index_at(std::string_view path, std::string_view text) {
     std::string_view folder = parent_of(path);
     if (FileStatus::of(AT_FDCWD, join_path(folder, "commondir")).type != 0)
         folder = parent_of(parent_of(folder));
-    const std::string settings = read_git_file(join_path(folder, "config"))->text;
+    const std::string settings = read_git_file(join_path(folder, "config")).or_empty().text;
     // A copy can bring the index before the settings that name its hash.
-    if (settings.empty() && check_git_index(text, sha256_name_size)) return {};
-    return check_git_index(text, object_name_size(settings));
+    if (!settings.empty() || !check_git_index(text, sha256_name_size))
+        TRY(check_git_index(text, object_name_size(settings)));
+    return {};
 }
 
 bool keeps_conflict_list(Context& context, const std::string& target, std::string_view list) {
@@ -131,19 +133,17 @@ bool keeps_conflict_list(Context& context, const std::string& target, std::strin
     context.lock.note_new_settings();
     if (list.size() <= git_settings_limit && std::ranges::all_of(split(list, '\0'), is_commands)) return true;
     ::unlink(target.c_str());
-    context.reporter.report({"write", target,
-                             "git rerere could copy in a file that the command cannot read, so it records "
-                             "none of these conflicts"});
+    context.reporter.report({DenialKind::write, target, {Reason::git_rerere_list}});
     return false;
 }
 
-Status check_git_content(const std::string& folder, std::string_view name) {
+Check check_git_content(const std::string& folder, std::string_view name) {
     // The brokers of this tree wait meanwhile.
     constexpr int64_t longest_search_ms = 2000;
     return check_content_until(milliseconds_now() + longest_search_ms, folder, name);
 }
 
-Status secure_git_folder(Context& context, const std::string& folder, const std::string& destination) {
+Check secure_git_folder(Context& context, const std::string& folder, const std::string& destination) {
     const auto is_there = [&](std::string_view name, mode_t& type) {
         type = FileStatus::of(AT_FDCWD, join_path(folder, name)).type;
         return type != 0 || errno != ENOENT;
@@ -167,14 +167,14 @@ Status secure_git_folder(Context& context, const std::string& folder, const std:
     TRY(check_git_content(folder, ""));
     TRY(secure_indexes(folder));
     // A folder of that name is no settings file to git.
-    if (context.policy->allow_git_config || !is_there("config", type) || S_ISDIR(type)) return {};
+    if (context.policy->mode.allows_any_git_setting() || !is_there("config", type) || S_ISDIR(type))
+        return {};
     const std::string path = join_path(folder, "config");
     FileContent settings = TRY(read_git_file(path));
     const Remotes remotes(context, join_path(destination, "config"), folder);
     settings.text = remotes.as_stored("", settings.text);
-    if (const Status harmless = check_git_settings("", settings.text, remotes); !harmless) {
-        return Error{concat("it would make a git folder, in whose config ", harmless.failure().message),
-                     harmless.failure().number};
+    if (const Check harmless = check_git_settings("", settings.text, remotes); !harmless) {
+        return harmless.failure().after("it would make a git folder, in whose config ");
     }
     TRY(replace_git_file(path, settings));
     remotes.note_added("", settings.text);

@@ -1,14 +1,14 @@
 // Puts the files that git obeys in place. Always as the broker's own copy, since the command may hold the
 // original open.
 //
-// No other broker may be acting meanwhile. An error without a number is a denial, and says why. EAGAIN says
-// that the engine has a question to answer first.
+// No other broker may be acting meanwhile.
 #pragma once
 
 #include <sys/stat.h>
 
 #include "native-helper/broker/core/resolve.hpp"
 #include "proto/rules/guard.hpp"
+#include "proto/rules/objection.hpp"
 
 namespace cordon::helper::broker {
 
@@ -25,16 +25,16 @@ Result<FileContent> read_git_file(const std::string& path);
 Status replace_git_file(const std::string& target, const FileContent& content);
 
 // `cwd` is the caller's.
-Status install_git_file(Context& context, const std::string& source, const std::string& target,
-                        const std::string& cwd);
-Status check_index_at(std::string_view path, std::string_view text);
+Check install_git_file(Context& context, const std::string& source, const std::string& target,
+                       const std::string& cwd);
+Check check_index_at(std::string_view path, std::string_view text);
 // git rerere copies the files on this list into the repository, so the command must have them all. If not,
 // the list is removed: git does without one, but takes a shorter one to mean that the rest are resolved.
 bool keeps_conflict_list(Context& context, const std::string& target, std::string_view list);
 // For a folder that is about to become a git folder, at `destination`.
-Status secure_git_folder(Context& context, const std::string& folder, const std::string& destination);
+Check secure_git_folder(Context& context, const std::string& folder, const std::string& destination);
 // For a folder that is to be `name` in a git folder; with an empty name, that folder itself.
-Status check_git_content(const std::string& folder, std::string_view name);
+Check check_git_content(const std::string& folder, std::string_view name);
 
 bool is_submodule(std::string_view git_folder, const FileFacts& facts);
 

@@ -11,19 +11,23 @@ namespace {
 
 constexpr size_t most_drafts = 64;
 
-Status check_same(std::string_view text, const std::string& model) {
+Check check_text(const std::string& path, std::string_view text, const std::string& model) {
+    if (model.empty()) {
+        if (git_file_named(path) != GitFile::conflict_list) TRY(check_git_file(path, text));
+        return {};
+    }
     const Result<FileContent> wanted = read_git_file(model);
     if (wanted && wanted->mode != 0 && wanted->text == text) return {};
     return error("git would run it as a hook, and it differs from ", model);
 }
 
 // The writer has gone on, and what it does next may need the file. So the broker waits, but not for ever.
-template <typename Check>
-auto once_answered(Questions& questions, Check check) {
+template <typename Attempt>
+auto once_answered(Questions& questions, Attempt check) {
     constexpr int64_t patience_ms = 2000;
     const int64_t deadline = milliseconds_now() + patience_ms;
     auto result = check();
-    while (result.failure().number == EAGAIN && milliseconds_now() < deadline) {
+    while (result.failure().is_undecided() && milliseconds_now() < deadline) {
         questions.wait_a_moment();
         result = check();
     }
@@ -31,13 +35,14 @@ auto once_answered(Questions& questions, Check check) {
 }
 
 // Leaves in `text` what may be written.
-Status screen_settings(Context& context, const std::string& path, std::string& text) {
+Check screen_settings(Context& context, const std::string& path, std::string& text) {
     const Remotes remotes(context, path);
     text = remotes.as_stored("", text);
-    const Status harmless =
+    const Check harmless =
         once_answered(context.questions, [&] { return check_git_settings("", text, remotes); });
     if (!harmless)
-        text = *once_answered(context.questions, [&] { return harmless_git_settings(text, remotes); });
+        text =
+            once_answered(context.questions, [&] { return harmless_git_settings(text, remotes); }).or_empty();
     remotes.note_added("", text);
     return harmless;
 }
@@ -75,18 +80,15 @@ void Drafts::advance(Context& context) {
 }
 
 void Drafts::finish(Context& context, Draft& draft) {
+    const GitFile kind = draft.model.empty() ? git_file_named(draft.path) : GitFile::other;
+    if (kind == GitFile::conflict_list && !keeps_conflict_list(context, draft.path, draft.text)) return;
     const bool is_whole = draft.text.size() <= git_settings_limit;
-    const bool is_settings =
-        is_whole && draft.model.empty() && git_file_named(draft.path) == GitFile::settings;
-    const bool lists_conflicts = draft.model.empty() && git_file_named(draft.path) == GitFile::conflict_list;
-    if (lists_conflicts && !keeps_conflict_list(context, draft.path, draft.text)) return;
-    Status done = lists_conflicts       ? Status()
-                  : !is_whole           ? Status(error("it is too large to check"))
-                  : is_settings         ? screen_settings(context, draft.path, draft.text)
-                  : draft.model.empty() ? check_git_file(draft.path, draft.text)
-                                        : check_same(draft.text, draft.model);
+    const bool is_settings = is_whole && kind == GitFile::settings;
+    Check done = !is_whole     ? error("it is too large to check")
+                 : is_settings ? screen_settings(context, draft.path, draft.text)
+                               : check_text(draft.path, draft.text, draft.model);
     const Status written = done || is_settings ? write_all(draft.file.get(), draft.text) : Status();
-    if (!written) done = written;
+    if (!written) done = written.failure();
     // cp sets the mode last, on what it takes for the file.
     struct stat pipe{};
     if (::fstat(draft.pipe.get(), &pipe) == 0 && (pipe.st_mode & 0777) != 0600) {
@@ -99,7 +101,8 @@ void Drafts::finish(Context& context, Draft& draft) {
     if (done) return;
     const std::string_view outcome =
         is_settings && written ? ", so such settings are commented out" : ", so it is left empty";
-    context.reporter.report({"write", draft.path, concat(done.failure().message, outcome), draft.process});
+    context.reporter.report(
+        {DenialKind::write, draft.path, reason_for(done.failure(), outcome), draft.process});
 }
 
 }  // namespace cordon::helper::broker

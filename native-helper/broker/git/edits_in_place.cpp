@@ -23,7 +23,7 @@ void give_up_lease(const Fd& file) {
 
 }  // namespace
 
-Status EditsInPlace::begin(int opened, const std::string& path) {
+Check EditsInPlace::begin(int opened, const std::string& path) {
     if (edits_.size() >= most_edits) return Error{{}, EMFILE};
     Edit edit{open_quickly(AT_FDCWD, own_descriptor(opened), O_RDONLY | O_NONBLOCK), {}, path};
     const FileContent present = TRY(read_git_file(path));
@@ -56,8 +56,8 @@ void EditsInPlace::advance(Reporter& reporter) {
         const bool is_wanted = ::fcntl(edit.copy.get(), F_GETLEASE) != F_WRLCK;
         update_copy(edit);
         if (is_closed && !edit.verdict) {
-            reporter.report(
-                {"write", edit.path, concat(edit.verdict.failure().message, ", so it stays as it was")});
+            reporter.report({DenialKind::write, edit.path,
+                             reason_for(edit.verdict.failure(), ", so it stays as it was")});
         }
         if (is_closed) give_up_lease(edit.edited);
         if (is_closed || is_wanted) give_up_lease(edit.copy);

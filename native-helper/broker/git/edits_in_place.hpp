@@ -7,13 +7,14 @@
 
 #include "native-helper/broker/core/reporter.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/rules/objection.hpp"
 
 namespace cordon::helper::broker {
 
 class EditsInPlace {
 public:
     // `opened` is what the editor is about to be given. No other broker may be acting.
-    Status begin(int opened, const std::string& path);
+    Check begin(int opened, const std::string& path);
     // For before each call, and after each SIGCHLD, which is how the kernel asks for a lease back.
     void advance(Reporter& reporter);
 
@@ -21,7 +22,7 @@ private:
     struct Edit {
         Fd edited, copy;
         std::string path, before, seen;
-        Status verdict;  // on what was seen
+        Check verdict;  // on what was seen
     };
     static void update_copy(Edit& edit);
 

@@ -29,13 +29,13 @@ std::string Remotes::path_of(std::string_view written) const {
     return is_steady || written.starts_with('/') ? path : "";
 }
 
-Status Remotes::ask(const std::string& place, std::string_view refusal) const {
+Check Remotes::ask(const std::string& place, std::string_view refusal) const {
     const std::optional<bool> may = context_->questions.may_reach(place);
-    if (!may) return Error{{}, EAGAIN};
-    return *may ? Status() : error("names ", place, refusal);
+    if (!may) return Objection(Objection::Kind::undecided);
+    return *may ? Check() : error("names ", place, refusal);
 }
 
-Status Remotes::reach_path(const std::string& path, bool for_sending) const {
+Check Remotes::reach_path(const std::string& path, bool for_sending) const {
     const BrokerPolicy& policy = *context_->policy;
     const Location at = locate(path);
     const Decision decision = policy.rules.decide(at.path);
@@ -61,9 +61,10 @@ Status Remotes::reach_path(const std::string& path, bool for_sending) const {
     return {};
 }
 
-Status Remotes::reach(std::string_view address, bool for_sending) const {
+Check Remotes::reach(std::string_view address, bool for_sending) const {
     const std::optional<GitAddress> parsed = parse_git_address(address);
-    if (!parsed) return error("has an address that may name a program, and is not known to be harmless");
+    if (!parsed)
+        return not_harmless("has an address that may name a program, and is not known to be harmless");
     if (parsed->path.empty()) return ask(parsed->host_and_port, ", which the command may not reach");
     const std::string path = path_of(parsed->path);
     if (path.empty()) return error("has a relative path whose meaning can change; give the full path");
@@ -107,7 +108,7 @@ bool Remotes::is_included(std::string_view remote, const std::string& file, int 
     // git's own limit.
     constexpr int deepest = 10;
     const std::vector<GitSetting> settings =
-        parse_git_config(read_git_file(locate(file).path)->text).settings;
+        parse_git_config(read_git_file(locate(file).path).or_empty().text).settings;
     return std::ranges::any_of(settings, [&](const GitSetting& each) {
         if (!each.is_include()) return depth > 0 && each.section == "remote" && each.subsection == remote;
         return depth == deepest ||

@@ -12,7 +12,7 @@ public:
     // `file` is the settings file. `folder` is its git folder, if that has yet to be moved there.
     Remotes(Context& context, const std::string& file, const std::string& folder = {});
 
-    Status reach(std::string_view address, bool for_sending) const override;
+    Check reach(std::string_view address, bool for_sending) const override;
     bool is_commands_own(std::string_view remote, std::string_view address) const override;
     bool is_users_address(std::string_view address) const override;
 
@@ -26,8 +26,8 @@ public:
 private:
     // Empty if it cannot be told.
     std::string path_of(std::string_view written) const;
-    Status reach_path(const std::string& path, bool for_sending) const;
-    Status ask(const std::string& place, std::string_view refusal) const;
+    Check reach_path(const std::string& path, bool for_sending) const;
+    Check ask(const std::string& place, std::string_view refusal) const;
     bool is_included(std::string_view remote, const std::string& file, int depth) const;
     FileStatus record_of(std::string_view remote, std::string_view address) const;
 

@@ -138,7 +138,7 @@ int await_gate(const CallingThread& caller, int verdicts, bool can_wait, const S
             continue;
         }
         const Result<std::optional<control::Message>> message = control::receive(verdicts);
-        if (!*message) return ECONNREFUSED;
+        if (!message.or_empty()) return ECONNREFUSED;
         if ((*message)->type != Type::ready) return (*message)->number;
         ticks_left = patience_with_dial + 1;
     }
@@ -154,7 +154,8 @@ Reply connect_through_gate(const Request& request, int socket, const Endpoint& w
         Result<control::ChannelPair> verdicts = control::make_channel();
         if (!far) return Reply::failure(far.failure().number);
         int failure = ENETUNREACH;
-        if (control::send(channel, Type::dial, wanted.port, wanted.address + request.caller.name(),
+        if (verdicts &&
+            control::send(channel, Type::dial, wanted.port, wanted.address + request.caller.name(),
                           std::array{far->get(), verdicts->far.get()})) {
             far->reset();
             verdicts->far.reset();
@@ -228,16 +229,16 @@ Reply connect_plainly(const Request& request, int socket, const std::string& add
 Reply connect_to_internet(const Request& request, int socket, const std::string& address) {
     const BrokerPolicy& policy = *request.context->policy;
     const std::optional<Endpoint> wanted = endpoint_of(address);
-    if (wanted && policy.confines_hosts_network) {
+    if (wanted && policy.mode.confines_hosts_network()) {
         return connect_on_hosts_network(request, socket, address, *wanted);
     }
-    if (!wanted || !policy.own_network || socket_option(socket, SO_TYPE) != SOCK_STREAM ||
+    if (!wanted || !policy.mode.has_own_network() || socket_option(socket, SO_TYPE) != SOCK_STREAM ||
         wanted->is_sandboxs_own() || family_of(address) != socket_option(socket, SO_DOMAIN) ||
         wanted->port == 0) {
         return connect_plainly(request, socket, address, -1);
     }
     if (wanted->is_loopback()) {
-        if (!policy.reaches_host_loopback)
+        if (policy.mode.network != BrokerMode::Network::own_and_hosts_loopback)
             return connect_to_own_loopback(request, socket, address, wanted->port);
         // A server inside comes first.
         Reply inside = connect_without_waiting(socket, address, true);

@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "native-helper/broker/core/context.hpp"
+#include "native-helper/broker/core/request.hpp"
 
 namespace cordon::helper::broker {
 

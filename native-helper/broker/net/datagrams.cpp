@@ -27,10 +27,10 @@ Flow pass_on(int from, int to) {
         std::vector<Fd> descriptors;
         const Result<size_t> size = receive_passed(from, packet, descriptors, MSG_PEEK);
         if (size.failure().number == EAGAIN) break;
-        if (*size == 0 && has_hung_up(from)) return Flow::ended;
+        if (size.or_empty() == 0 && has_hung_up(from)) return Flow::ended;
         std::vector<int> passed(descriptors.size());
         std::ranges::transform(descriptors, passed.begin(), &Fd::get);
-        if (size && send_passing(to, {packet.data(), *size}, passed).failure().number == EAGAIN) {
+        if (size && send_passing(to, {packet.data(), size.or_empty()}, passed).failure().number == EAGAIN) {
             return Flow::blocked;
         }
         ::recv(from, nullptr, 0, 0);

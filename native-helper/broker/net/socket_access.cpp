@@ -79,10 +79,10 @@ void SocketAccess::drop_closed() {
     std::vector<uint64_t> open;
     const Result<std::vector<FolderEntry>> processes =
         copies_.empty() ? std::vector<FolderEntry>() : list_folder(".");
-    for (const FolderEntry& process : *processes) {
+    for (const FolderEntry& process : processes.or_empty()) {
         if (process.name.front() > '9' || process.name == concat(::getpid())) continue;
         const Result<std::vector<FolderEntry>> descriptors = list_folder(process.name + "/fd");
-        for (const FolderEntry& fd : *descriptors) {
+        for (const FolderEntry& fd : descriptors.or_empty()) {
             open.push_back(socket_at(concat(process.name, "/fd/", fd.name)));
         }
     }

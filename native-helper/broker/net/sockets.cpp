@@ -11,35 +11,21 @@
 #include <ctime>
 
 #include "native-helper/broker/core/blocking_calls.hpp"
+#include "native-helper/broker/core/calls.hpp"
+#include "native-helper/broker/core/gate.hpp"
 #include "native-helper/broker/net/connect.hpp"
 #include "native-helper/broker/net/listeners.hpp"
-#include "native-helper/broker/no_namespaces/processes.hpp"
+#include "native-helper/broker/net/unix_destination.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
 namespace {
 
-constexpr size_t name_offset = offsetof(sockaddr_un, sun_path);
 constexpr int type_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 Result<std::string> read_address(const Request& request, uint64_t address, uint64_t length) {
     if (static_cast<uint32_t>(length) > sizeof(sockaddr_storage)) return Error{{}, EINVAL};
     return request.caller.bytes(address, static_cast<uint32_t>(length));
-}
-
-// A path, or an abstract name with its leading NUL; nothing for an address that names neither.
-std::optional<std::string> unix_name(const std::string& address) {
-    if (address.size() <= name_offset || address.size() > sizeof(sockaddr_un) ||
-        family_of(address) != AF_UNIX) {
-        return {};
-    }
-    const std::string name = address.substr(name_offset);
-    return name.front() == '\0' ? name : name.substr(0, name.find('\0'));
-}
-
-std::string unix_address(std::string_view path) {
-    const sa_family_t family = AF_UNIX;
-    return concat(std::string_view(reinterpret_cast<const char*>(&family), sizeof family), path);
 }
 
 // Link-local or multicast.
@@ -51,88 +37,7 @@ bool names_a_link(const std::string& address) {
 bool is_unix_datagram(const Request& request) {
     const int type = static_cast<int>(request.rest[1]) & ~type_flags;
     return static_cast<int>(request.rest[0]) == AF_UNIX && (type == SOCK_DGRAM || type == SOCK_RAW) &&
-           !request.context->policy->all_sockets;
-}
-
-bool was_made_inside(const Context& context, const FileStatus& socket) {
-    const auto holds_it = [&](const std::string& folder) {
-        return FileStatus::of(AT_FDCWD, folder).device == socket.device;
-    };
-    return context.created->has(socket) || std::ranges::any_of(context.policy->private_folders, holds_it);
-}
-
-std::string holding(const std::string& name, int socket) {
-    return concat(socket_option(socket, SO_TYPE), name);
-}
-
-// Of an abstract name on the host's network. The kernel's list can skip rows, and blurs names, so it shows
-// only that a socket which we bound to this very name is still there.
-Standing holder_of(const Context& context, const std::string& name, int socket) {
-    const std::string fact = holding(name, socket);
-    FileStatus holder = FileStatus::of(socket);
-    std::string shown = " " + name;
-    std::ranges::replace(shown, '\0', '@');
-    const Fd list(::open("self/net/unix", O_RDONLY | O_CLOEXEC));
-    const std::string text = *read_all(list.get(), size_t{64} << 20U);
-    Standing found = Standing::absent;
-    for (const std::string_view line : split(text, '\n')) {
-        // Address, references, protocol, flags, type, state, inode, name.
-        const std::vector<std::string_view> fields = split(line.ends_with(shown) ? line : "", ' ');
-        if (fields.size() < 8 || (socket_option(socket, SO_TYPE) != SOCK_DGRAM && fields[3] == "00000000"))
-            continue;
-        holder.inode = std::strtoull(std::string(fields[6]).c_str(), nullptr, 10);
-        if (context.created->has(context.created->with_fact(holder, fact))) return Standing::inside;
-        found = Standing::outside;
-    }
-    return found;
-}
-
-// As one that an earlier run left. A datagram socket's connect reaches no server: it sends nothing, at most
-// changes the state that `ss` shows, and fails in another way if the name is any other kind's.
-bool is_abandoned(const Fd& socket_file) {
-    const Fd probe(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    const std::string address = unix_address(own_descriptor(socket_file.get()));
-    return probe &&
-           ::connect(probe.get(), as_sockaddr(address), static_cast<socklen_t>(address.size())) != 0 &&
-           errno == ECONNREFUSED;
-}
-
-struct Destination {
-    std::string address;
-    Fd handle;  // that the address leads through
-};
-
-Result<Destination> vet_destination(const Request& request, std::string address, int socket) {
-    const Context& context = *request.context;
-    const std::optional<std::string> name = unix_name(address);
-    if (!name) return Destination{std::move(address), {}};
-    if (name->front() == '\0') {
-        const bool is_open = context.policy->own_network || context.policy->all_sockets;
-        const Standing holder = is_open ? Standing::inside : holder_of(context, *name, socket);
-        if (holder == Standing::inside) return Destination{std::move(address), {}};
-        if (holder == Standing::absent) return Error{{}, ECONNREFUSED};
-        request.report("socket", "@" + name->substr(1),
-                       {Ruling::Kind::forbidden, "it is on the host's network"});
-        return Error{{}, EACCES};
-    }
-    const Result<ResolvedPath> place = resolve_path(request.caller, AT_FDCWD, *name, LastName::followed);
-    Result<Fd> handle = place ? place->handle() : place.failure();
-    const FileStatus status = FileStatus::of(handle->get());
-    if (handle && was_made_inside(context, status)) {
-        return Destination{unix_address(own_descriptor(handle->get())), std::move(*handle)};
-    }
-
-    const std::string path = place ? place->path : place.failure().message;
-    const Ruling ruling = path.starts_with('/') ? context.guard.judge_socket(path) : Ruling();
-    const bool is_socket = handle && S_ISSOCK(status.type);
-    const bool may_be_hidden = ruling.denies() && context.guard.judge_reading(path).denies();
-    // Programs clear such a socket away only on this error.
-    if (is_socket && ruling.denies() && !may_be_hidden && is_abandoned(*handle))
-        return Error{{}, ECONNREFUSED};
-    if (is_socket ? ruling.denies() : may_be_hidden) request.report("socket", path, ruling, !is_socket);
-    if (!is_socket) return Error{{}, handle ? ECONNREFUSED : handle.failure().number};
-    if (ruling.denies() || place->is_foreign) return Error{{}, EACCES};
-    return Destination{unix_address(own_descriptor(handle->get())), std::move(*handle)};
+           !request.context->policy->mode.opens_all_sockets();
 }
 
 // The real socket behind a stand-in, or else the caller's own.
@@ -190,18 +95,19 @@ Reply bind_to_file(const Request& request, const std::string& name, bool may_pro
     const Result<ResolvedPath> place = resolve_path(request.caller, AT_FDCWD, name, LastName::entry);
     if (!place) return Reply::failure(place.failure().number);
     if (place->exists() || place->has_slash) return Reply::failure(place->exists() ? EADDRINUSE : ENOENT);
-    if (auto reply = vet(request, Operation::create, *place, may_proceed)) return std::move(*reply);
+    const Permit permit = TRY(authorize(request, {{Operation::create, &*place}},
+                                        may_proceed ? Elsewhere::left_to_kernel : Elsewhere::judged));
     const Result<Fd> socket = socket_to_bind(request);
     if (!socket) return Reply::failure(socket.failure().number);
     if (socket_option(socket->get(), SO_DOMAIN) != AF_UNIX) {
         return may_proceed ? Reply::proceed() : Reply::failure(EAFNOSUPPORT);
     }
-    return bind_to_path(request, socket->get(), name, *place);
+    return permit.perform([&] { return bind_to_path(request, socket->get(), name, *place); });
 }
 
 Reply send_datagram(const Request& request, int real, std::string address, const std::string& packet,
                     uint64_t flags) {
-    const Result<Destination> destination = vet_destination(request, std::move(address), real);
+    const Result<UnixDestination> destination = authorize_destination(request, std::move(address), real);
     if (!destination) return Reply::failure(destination.failure().number);
     const auto send = [&] {
         return Reply::of(::sendto(real, packet.data(), packet.size(), MSG_NOSIGNAL,
@@ -232,11 +138,11 @@ Reply make_socket(const Request& request) {
     const auto family = static_cast<int>(request.rest[0]);
     const auto protocol = static_cast<int>(request.rest[2]);
     const bool is_confined =
-        request.context->policy->confines_hosts_network && (family == AF_INET || family == AF_INET6);
+        request.context->policy->mode.confines_hosts_network() && (family == AF_INET || family == AF_INET6);
     // Any other kind can send without connecting. libc asks for UDP as a matter of course.
     if (is_confined && ((type & ~type_flags) != SOCK_STREAM || (protocol != 0 && protocol != IPPROTO_TCP))) {
-        if (request.context->policy->traces) {
-            request.context->reporter.report({"syscall", "socket (not TCP)", "only TCP can be confined here"},
+        if (request.context->policy->mode.traces()) {
+            request.context->reporter.report({DenialKind::syscall, "socket (not TCP)", {Reason::only_tcp}},
                                              &request.caller);
         }
         return Reply::failure(EPROTONOSUPPORT);
@@ -272,16 +178,16 @@ Reply bind_socket(const Request& request) {
     const BrokerPolicy& policy = *context.policy;
     if (context.socket_access.makes_sockets()) context.socket_access.drop_closed();
     // On the host's network, a bind to a link's own address would move a socket off the loopback device.
-    const bool may_proceed =
-        !policy.confines_hosts_network && context.datagrams.behind(request.caller, request.first.folder) < 0;
+    const bool may_proceed = !policy.mode.confines_hosts_network() &&
+                             context.datagrams.behind(request.caller, request.first.folder) < 0;
     const Result<std::string> address = read_address(request, request.rest[0], request.rest[1]);
     if (!address) return may_proceed ? Reply::proceed() : Reply::failure(address.failure().number);
     const std::optional<std::string> name = unix_name(*address);
     if (name && name->front() != '\0') return bind_to_file(request, *name, may_proceed);
-    if (may_proceed && (!name || policy.own_network)) return Reply::proceed();
+    if (may_proceed && (!name || policy.mode.has_own_network())) return Reply::proceed();
     if (names_a_link(*address)) return Reply::failure(EADDRNOTAVAIL);
     // It could fake a row of the kernel's list.
-    if (name && !policy.own_network && contains(*name, '\n')) return Reply::failure(EINVAL);
+    if (name && !policy.mode.has_own_network() && contains(*name, '\n')) return Reply::failure(EINVAL);
 
     const Result<Fd> socket = socket_to_bind(request);
     if (!socket) return Reply::failure(socket.failure().number);
@@ -295,12 +201,12 @@ Reply bind_socket(const Request& request) {
 
 Reply listen_on_socket(const Request& request) {
     Context& context = *request.context;
-    const Result<Fd> socket = context.policy->confines_hosts_network
+    const Result<Fd> socket = context.policy->mode.confines_hosts_network()
                                   ? context.socket_access.borrow(request.caller, request.first.folder)
                                   : Fd();
     context.socket_access.drop_copy(socket_number(request.caller, request.first.folder));
     // A server that is left to the kernel is only taken for the host's.
-    if (socket_option(socket->get(), SO_PROTOCOL) != IPPROTO_TCP) return Reply::proceed();
+    if (!socket || socket_option(socket->get(), SO_PROTOCOL) != IPPROTO_TCP) return Reply::proceed();
     if (::listen(socket->get(), static_cast<int>(request.rest[0])) != 0) return Reply::failure(errno);
     note_listener(*context.created, socket->get());
     return {};
@@ -316,7 +222,8 @@ Reply connect_socket(const Request& request) {
 
     Reply reply;
     if (family == AF_UNIX) {
-        const Result<Destination> destination = vet_destination(request, std::move(*address), socket->get());
+        const Result<UnixDestination> destination =
+            authorize_destination(request, std::move(*address), socket->get());
         if (!destination) return Reply::failure(destination.failure().number);
         reply = connect_plainly(request, socket->get(), destination->address, destination->handle.get());
     } else {
@@ -349,7 +256,7 @@ Reply send_message(const Request& request) {
     const int real = request.context->datagrams.behind(request.caller, request.first.folder);
     if (real < 0) return Reply::proceed();
     const Result<msghdr> header = request.caller.value<msghdr>(request.rest[0]);
-    if (header->msg_name == nullptr || header->msg_namelen == 0) return Reply::proceed();
+    if (!header || header->msg_name == nullptr || header->msg_namelen == 0) return Reply::proceed();
     if (header->msg_controllen != 0) return Reply::failure(EOPNOTSUPP);
     Result<std::string> address =
         read_address(request, reinterpret_cast<uint64_t>(header->msg_name), header->msg_namelen);
@@ -358,10 +265,12 @@ Reply send_message(const Request& request) {
     for (size_t i = 0; i < static_cast<size_t>(header->msg_iovlen); ++i) {
         const Result<iovec> part =
             request.caller.value<iovec>(reinterpret_cast<uint64_t>(header->msg_iov) + i * sizeof(iovec));
-        if (i >= IOV_MAX || part->iov_len > largest_datagram - packet.size()) return Reply::failure(EMSGSIZE);
+        if (i >= IOV_MAX || part.or_empty().iov_len > largest_datagram - packet.size())
+            return Reply::failure(EMSGSIZE);
+        if (!part) return Reply::failure(EFAULT);
         const Result<std::string> bytes =
             request.caller.bytes(reinterpret_cast<uint64_t>(part->iov_base), part->iov_len);
-        if (!part || !bytes) return Reply::failure(EFAULT);
+        if (!bytes) return Reply::failure(EFAULT);
         packet += *bytes;
     }
     return send_datagram(request, real, std::move(*address), packet, request.rest[1]);

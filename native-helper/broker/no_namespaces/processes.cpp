@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "native-helper/broker/core/calls.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "proto/base/folders.hpp"
 
@@ -22,8 +23,8 @@ pid_t number_in(std::string_view name) {
 Reply let_through(const Request& request, Standing standing, bool is_probe) {
     if (standing == Standing::inside) return Reply::proceed();
     if (standing == Standing::outside && !is_probe) {
-        request.context->reporter.report({"syscall", std::string(request.name), std::string(outside_process)},
-                                         &request.caller);
+        request.context->reporter.report(
+            {DenialKind::syscall, std::string(request.name), {Reason::outside_process}}, &request.caller);
     }
     return Reply::failure(standing == Standing::outside ? EPERM : ESRCH);
 }
@@ -50,7 +51,7 @@ Standing standing_of(const Request& request, pid_t pid) {
 Standing standing_of_group(const Request& request, pid_t group) {
     if (::getpgid(group) == group) return standing_of(request, group);
     const Result<std::vector<FolderEntry>> processes = list_folder(".");
-    for (const FolderEntry& process : *processes) {
+    for (const FolderEntry& process : processes.or_empty()) {
         const pid_t pid = number_in(process.name);
         if (pid <= 0 || ::getpgid(pid) != group) continue;
         if (const Standing standing = standing_of(request, pid); standing != Standing::absent)

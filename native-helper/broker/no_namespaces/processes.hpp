@@ -1,13 +1,11 @@
 // Which processes are the sandbox's, where no pid namespace hides the others.
 #pragma once
 
-#include "native-helper/broker/core/context.hpp"
+#include "native-helper/broker/core/request.hpp"
 
 namespace cordon::helper::broker {
 
 enum class Standing : uint8_t { inside, outside, absent };
-
-inline constexpr std::string_view outside_process = "that process is outside the sandbox";
 
 // Of a process or a thread. Everything that descends from the supervisor is inside: it adopts all orphans.
 Standing standing_of(const Request& request, pid_t pid);

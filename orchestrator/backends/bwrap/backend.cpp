@@ -11,8 +11,7 @@ namespace {
 // No two sandboxes with an authority of their own are alike. And spares are the owner's alone: a token's
 // holder could tell from one's age what others have run, and crowd theirs out.
 bool may_have_spare(const PolicySpec& spec, const UserContext& caller) {
-    const bool holds_token = !caller.reads_files;
-    return !spec.network.reads_requests() && !holds_token;
+    return !spec.network.reads_requests() && !caller.holds_token;
 }
 
 class BwrapBackend final : public Backend {
@@ -31,7 +30,7 @@ public:
             co_return co_await open_with(policy, true);
         } catch (const bwrap::ProcRefused&) {
             const bool broker_can_make_up =
-                policy->broker.guards && usable_landlock_abi(policy->landlock_abi_cap) >= 2;
+                policy->broker.mode.guards() && usable_landlock_abi(policy->landlock_abi_cap) >= 2;
             if (needs_own_processes_ || !broker_can_make_up) throw;
         }
         co_return co_await open_with(policy, false);
@@ -47,7 +46,7 @@ private:
         design.recipe.own_network = design.plan.own_network;
 
         HelperPolicy helper = bwrap::supervisor_policy(policy);
-        const BrokerPolicy* broker = policy.has_listener ? &policy.broker : nullptr;
+        const BrokerPolicy* broker = policy.broker.mode.is_present() ? &policy.broker : nullptr;
         BrokerPolicy sharing;
         if (!own_processes) {
             std::erase_if(helper.allow, [](const PathRule& rule) { return rule.path == "/proc"; });

@@ -64,7 +64,7 @@ bool Box::is_alive() const {
 }
 
 void Box::put_to_use(const Policy& policy, std::function<void(const Design&)> after_one_off) {
-    guard_ = policy.broker.guards ? "broker" : "mounts";
+    guard_ = policy.broker.mode.guards() ? "broker" : "mounts";
     lock_ = open_brokers_lock(policy);
     after_one_off_ = std::move(after_one_off);
 }

@@ -38,7 +38,7 @@ public:
 private:
     asio::io_context* loop_;
     Design design_;
-    std::vector<std::string> gaps_;
+    std::vector<Gap> gaps_;
     std::string guard_;
     Fd lock_;
     std::function<void(const Design&)> after_one_off_;

@@ -85,7 +85,7 @@ void Launch::release(std::string_view supervisors_input) {
 void Launch::throw_why_it_ended(int status) const {
     constexpr size_t limit = size_t{64} * 1024;
     ::lseek(complaints_.get(), 0, SEEK_SET);
-    const std::string said(trim(*read_all(complaints_.get(), limit)));
+    const std::string said(trim(read_all(complaints_.get(), limit).or_empty()));
     constexpr std::string_view start = "cannot start the sandbox: ";
     // Neither says that this machine lacks bwrap, so neither may lead to a weaker backend.
     if ((WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) == SIGKILL) {

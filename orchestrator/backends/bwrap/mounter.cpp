@@ -28,15 +28,14 @@ MounterProcess::MounterProcess(asio::io_context& loop, const Work& work) {
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
 }
 
-Task<PopulatedRoot> MounterProcess::populate(int mount_namespace, std::vector<std::string>* gaps) {
+Task<PopulatedRoot> MounterProcess::populate(int mount_namespace, std::vector<Gap>* gaps) {
     const std::array passed{mount_namespace};
     or_throw(control::send(channel_->get(), Type::run, 0, "", passed));
     std::optional<control::Message> answer = co_await receive(channel_.get());
     child_->reap_when_done();
     channel_.reset();
     if (answer && answer->type == Type::ready) {
-        if (!answer->text.empty())
-            gaps->push_back("vanished during start-up, so not guarded: " + answer->text);
+        if (!answer->text.empty()) gaps->push_back({Gap::vanished, {answer->text}});
         PopulatedRoot populated{.has_bash = answer->number != 0, .handles = std::move(answer->fds)};
         co_return populated;
     }

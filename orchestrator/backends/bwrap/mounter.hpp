@@ -13,7 +13,7 @@ public:
 
     // Throws StalePolicy if a link has appeared on a planned path.
     // Adds to `gaps` what vanished before it could be guarded, and returns the rest.
-    Task<PopulatedRoot> populate(int mount_namespace, std::vector<std::string>* gaps);
+    Task<PopulatedRoot> populate(int mount_namespace, std::vector<Gap>* gaps);
 
 private:
     std::unique_ptr<Child> child_;

@@ -45,8 +45,8 @@ public:
         plan_.own_network = policy_->network.mode != NetworkMode::unrestricted;
         plan_.root = wanted_at("/");
         add(Kind::terminals, "/dev/pts");
-        if (policy_->broker.guards) add(Kind::file, inside_marker);
-        if (policy_->broker.preloads) {
+        if (policy_->broker.mode.guards()) add(Kind::file, inside_marker);
+        if (policy_->broker.mode.preloads()) {
             add(Kind::file, library_file, restart_calls_library());
             add(Kind::link, preloaded_library, library_file);
         }
@@ -56,7 +56,7 @@ public:
             enclosing.emplace_back(path, visit(path, point, enclosing.back().second));
         }
         pin();
-        if (policy_->broker.guards) {
+        if (policy_->broker.mode.guards()) {
             list_brokers_gaps();
         } else {
             list_gaps();
@@ -173,40 +173,34 @@ private:
     }
 
     void list_gaps() {
-        std::vector<std::string>& gaps = plan_.gaps;
+        std::vector<Gap>& gaps = plan_.gaps;
         const auto is_writable = [&](const PathRule& rule) {
-            return rule.origin != origins::cache && rules_.decide(rule.path).write;
+            return !rule.origin.is(Origin::cache) && rules_.decide(rule.path).write;
         };
         if (std::ranges::any_of(rules_.allow(), is_writable)) {
-            gaps.push_back(concat("protected names are guarded only if they existed at the start, within ",
-                                  policy_->protected_depth,
-                                  " levels and outside node_modules; new ones can be made"));
+            gaps.push_back({Gap::new_protected_names, {concat(policy_->protected_depth)}});
         }
         if (policy_->has_writable_repository) {
-            gaps.emplace_back(
-                "git's existing hooks and config are read-only, but a new file such as .git/commondir can "
-                "point git at others");
+            gaps.push_back({Gap::git_can_be_redirected});
         }
         const auto takes_away = [](const Step& step) {
             return (step.kind == Kind::hide || step.kind == Kind::freeze) && !is_kernel_path(step.path);
         };
         if (std::ranges::any_of(plan_.steps, takes_away) ||
             std::ranges::any_of(policy_->substitutes, &Substitute::hides_secret)) {
-            gaps.emplace_back(
-                "a denied or protected file that is replaced from outside during the run loses its guard");
+            gaps.push_back({Gap::replaced_file});
         }
         for (const std::string& glob : policy_->denied_globs) {
-            gaps.push_back(concat("the denial of ", quote(glob), " covers only what matched at the start"));
+            gaps.push_back({Gap::glob_matched_once, {quote(glob)}});
         }
         for (const std::string& path : policy_->missing) {
             // If the parent is out of reach, so is whatever appears in it.
             const Decision around = rules_.decide(parent_of(path));
             if (around.write || (around.read && rules_.decide(path).hidden_by != nullptr)) {
-                gaps.push_back(concat(quote(path), " is denied but does not exist, so it is not guarded"));
+                gaps.push_back({Gap::missing_path, {quote(path)}});
             }
         }
-        gaps.push_back(
-            concat("no broker, as ", policy_->why_no_broker, ": denied files and sockets are not reported"));
+        gaps.push_back({Gap::no_broker, {policy_->why_no_broker}});
     }
 
     // Unless the broker opens files for reading, all that is hidden in a readable tree is cordon's own
@@ -216,9 +210,9 @@ private:
             return step.kind == Kind::hide && !is_kernel_path(step.path) &&
                    rules_.decide(parent_of(step.path)).read;
         };
-        if (!policy_->broker.opens_for_reading && std::ranges::any_of(plan_.steps, is_in_hosts_folder)) {
-            plan_.gaps.emplace_back(
-                "a folder of cordon's own that is replaced from outside during the run can be read");
+        if (!policy_->broker.mode.opens_for_reading() &&
+            std::ranges::any_of(plan_.steps, is_in_hosts_folder)) {
+            plan_.gaps.push_back({Gap::replaced_own_folder});
         }
     }
 
@@ -238,8 +232,8 @@ HelperPolicy supervisor_policy(const Policy& policy) {
     helper.allow = provided_allowances(policy);
     helper.allow.push_back({"/dev/pts", Access::readwrite, {}});
     helper.allow.push_back({std::string(helper_inside), Access::execute, {}});
-    if (policy.broker.guards) helper.allow.push_back({std::string(inside_marker), Access::read, {}});
-    if (policy.broker.preloads) helper.allow.push_back({std::string(library_file), Access::read, {}});
+    if (policy.broker.mode.guards()) helper.allow.push_back({std::string(inside_marker), Access::read, {}});
+    if (policy.broker.mode.preloads()) helper.allow.push_back({std::string(library_file), Access::read, {}});
     // Threads are named, and debuggers work, by writing here. Root also owns the kernel's own files.
     if (!policy.is_root_inside()) helper.allow.push_back({"/proc", Access::readwrite, {}});
     for (const PathRule& rule : policy.rules.allow()) {

@@ -5,6 +5,7 @@
 // mounts go by path and can do both, and each costs it a pass over the mount table.
 #pragma once
 
+#include "orchestrator/backends/gap.hpp"
 #include "orchestrator/policy/policy.hpp"
 
 namespace cordon::bwrap {
@@ -42,7 +43,7 @@ struct Plan {
     // Cannot be renamed or removed. Unlike a visible mount, a pin does not stop renames across it.
     std::vector<std::string> pins;
     bool own_network = true;
-    std::vector<std::string> gaps;
+    std::vector<Gap> gaps;
 
     bool operator==(const Plan&) const = default;
 };

@@ -93,7 +93,8 @@ public:
         }
         const Fd place = TRY(open_beneath(second_view_.get(), path));
         // Links are pinned too, under a file.
-        return bind(*is_folder(place.get()) ? empty_folder_.get() : closed_file_.get(), place.get());
+        return bind(is_folder(place.get()).or_empty() ? empty_folder_.get() : closed_file_.get(),
+                    place.get());
     }
 
     Status finish(const Plan& plan) {

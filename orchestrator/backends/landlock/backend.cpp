@@ -72,8 +72,7 @@ public:
         landlock_backend::adapt_environment(plan_, environment);
         request.environment = entries_of(environment);
         if (request.most_processes != 0) {
-            outer.gaps.emplace_back(
-                "no user namespace: limits.processes moves with the number of your other processes");
+            outer.gaps.push_back({Gap::no_user_namespace});
         }
         request.has_lock = true;
         command.fds.emplace_back(::fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
@@ -110,7 +109,7 @@ public:
     LandlockBackend(asio::io_context& loop, UserContext caller) : loop_(&loop), caller_(std::move(caller)) {}
 
     Task<std::unique_ptr<Enclosure>> open(const Policy* policy) override {
-        if (!policy->broker.guards) {
+        if (!policy->broker.mode.guards()) {
             throw Unavailable("the landlock backend needs the broker, but ", policy->why_no_broker);
         }
         if (usable_landlock_abi(policy->landlock_abi_cap) < 2) {

@@ -25,26 +25,26 @@ public:
 
     Plan run(const std::string& scratch) {
         for (PathRule rule : policy_->rules.deny()) {
-            if (rule.origin == origins::private_folder) {
-                rule.origin =
-                    concat("the landlock backend, which has no private ", rule.path, "; use $TMPDIR");
+            if (rule.origin.is(Origin::private_folder)) {
+                rule.origin = {Origin::internal, concat("the landlock backend, which has no private ",
+                                                        rule.path, "; use $TMPDIR")};
             }
             deny_.push_back(std::move(rule));
         }
         replace_private_folders(scratch);
         replace_devices();
         plan_.broker.shown_instead = {{std::string(inside_marker), {}}};
-        if (plan_.broker.preloads) {
+        if (plan_.broker.mode.preloads()) {
             plan_.broker.shown_instead.push_back(
                 {std::string(preloaded_library), std::string(restart_calls_library())});
         }
         for (const Substitute& each : policy_->substitutes) {
             plan_.broker.shown_instead.push_back({each.path, each.content});
-            deny_.push_back({each.path, Access::write, std::string(origins::protection)});
+            deny_.push_back({each.path, Access::write, Origin::protection});
         }
         replace_network();
         BrokerPolicy& broker = plan_.broker;
-        broker.own_mounts = false;
+        broker.mode.namespaces = BrokerMode::Namespaces::none;
         share_processes(*policy_, broker, plan_.gaps);
         allow_.push_back(broker.reach.back());
         broker.rules = PathRules(allow_, deny_);
@@ -73,9 +73,9 @@ private:
             broker.scratch = scratch;
             broker.brokered.push_back(own);
             broker.caches.push_back(own);
-            allow_.push_back({own, Access::readwriteexecute, std::string(origins::private_folder)});
+            allow_.push_back({own, Access::readwriteexecute, Origin::private_folder});
         }
-        if (!broker.scratch.empty()) broker.lock_ranges = lock_ranges_of(*policy_, scratch);
+        if (!broker.scratch.empty()) broker.lock_ranges = lock_ranges_of(policy_->broker, *policy_, scratch);
     }
 
     void replace_devices() {
@@ -83,7 +83,8 @@ private:
         for (const std::string_view path : standard_devices) {
             devices.push_back({std::string(path), Access::readwrite, {}});
         }
-        deny_.push_back({"/dev", Access::read, "the sandbox, which has only harmless devices"});
+        deny_.push_back(
+            {"/dev", Access::read, {Origin::internal, "the sandbox, which has only harmless devices"}});
         allow_.insert(allow_.end(), devices.begin(), devices.end());
         plan_.helper.allow = devices;
         for (const char* path : {"/dev/ptmx", "/dev/pts"})
@@ -93,12 +94,12 @@ private:
     void replace_network() {
         const NetworkPolicy& network = policy_->network;
         BrokerPolicy& broker = plan_.broker;
-        broker.confines_hosts_network = std::exchange(broker.own_network, false);
-        if (!broker.confines_hosts_network) return;
+        if (!broker.mode.has_own_network()) return;
+        broker.mode.network = BrokerMode::Network::hosts_confined;
         broker.engine_ports = {dns_port, network.http_port, network.socks_port};
         std::erase(broker.engine_ports, 0);
         // Even where the policy hides them, as no resolver would try TCP by itself.
-        for (Substitute& each : resolver_settings(*policy_)) {
+        for (Substitute& each : resolver_settings(network, policy_->backend)) {
             const bool is_shown =
                 std::ranges::count(broker.shown_instead, each.path, &ShownInstead::path) > 0;
             if (is_shown || base_name(each.path) == "hosts") continue;
@@ -124,27 +125,21 @@ private:
             return plan_.helper.allow.push_back({path, Access::execute, {}});
         }
         const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(path));
-        for (const FolderEntry& entry : *entries) {
+        for (const FolderEntry& entry : entries.or_empty()) {
             if (!entry.is_link) let_run(join_path(path, entry.name));
         }
     }
 
     void list_gaps() {
-        std::vector<std::string>& gaps = plan_.gaps;
-        gaps.emplace_back(
-            "no mount namespace: a hidden file's name can be confirmed or watched for, and its size, times "
-            "and "
-            "attributes seen; where a file system ignores case, another spelling gets round a denial");
+        std::vector<Gap>& gaps = plan_.gaps;
+        gaps.push_back({Gap::no_mount_namespace});
         if (policy_->limits.temporary_bytes && !plan_.broker.scratch.empty()) {
-            gaps.emplace_back("no mount namespace: limits.temporaryBytes does not bound $TMPDIR");
+            gaps.push_back({Gap::temporary_folder_unbounded});
         }
-        if (hidden_can_run_) gaps.emplace_back("a hidden program in a writable tree can be run");
-        gaps.emplace_back("no IPC namespace: System V IPC and message queues are refused");
-        if (plan_.broker.confines_hosts_network) {
-            gaps.emplace_back(
-                "no network namespace: a server inside takes its port or abstract name on the host, where "
-                "any "
-                "local process can reach it; the host's addresses can be listed; UDP is refused");
+        if (hidden_can_run_) gaps.push_back({Gap::hidden_program});
+        gaps.push_back({Gap::no_ipc_namespace});
+        if (plan_.broker.mode.confines_hosts_network()) {
+            gaps.push_back({Gap::no_network_namespace});
         }
         std::ranges::move(gaps_of_any_broker(*policy_), std::back_inserter(gaps));
     }

@@ -1,6 +1,7 @@
 // From a Policy to what the supervisor and its brokers enforce with no namespace at all.
 #pragma once
 
+#include "orchestrator/backends/gap.hpp"
 #include "orchestrator/policy/policy.hpp"
 
 namespace cordon::landlock_backend {
@@ -9,7 +10,7 @@ struct Plan {
     HelperPolicy helper;  // the command's own rights: to run programs and use devices
     BrokerPolicy broker;
     std::string temporary_folder;  // in place of a private /tmp; empty if the policy has none
-    std::vector<std::string> gaps;
+    std::vector<Gap> gaps;
 };
 
 // `scratch` is a canonical path that does not exist yet. It lists the folders around hidden ones.

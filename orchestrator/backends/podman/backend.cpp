@@ -85,7 +85,7 @@ public:
     // original.
     void launch(std::vector<std::string> command, std::string_view helper) {
         static_assert(control::policy_fd == 3 && control::channel_fd == 4 && podman::helper_fd == 5);
-        const BrokerPolicy* broker = policy_->has_listener ? &policy_->broker : nullptr;
+        const BrokerPolicy* broker = policy_->broker.mode.is_present() ? &policy_->broker : nullptr;
         const Fd rules = or_throw(memory_file(
             "cordon-policy", supervisors_input(podman::supervisor_policy(*policy_, image_), broker)));
         const Fd program = or_throw(memory_file("sandbox-helper", helper));
@@ -117,12 +117,11 @@ public:
                           .namespaces = true,
                           .pivot_root = true,
                           .bind_mounts = true,
-                          .guard = policy_->broker.guards ? "broker" : "mounts",
+                          .guard = policy_->broker.mode.guards() ? "broker" : "mounts",
                           .gaps = plan_.gaps};
         control::Request& request = command.request;
         if (request.most_processes != 0) {
-            outer.gaps.emplace_back(
-                "no cgroup: limits.processes also counts podman and the user's other containers");
+            outer.gaps.push_back({Gap::podman_is_counted});
         }
         podman::adapt_to_image(request.argv, request.environment, image_, has_bash_);
         request.has_lock = static_cast<bool>(lock_);

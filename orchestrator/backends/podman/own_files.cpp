@@ -48,12 +48,13 @@ private:
         if (depth == 0 || path.ends_with(".conf")) {
             const Result<Json> settings = parse_toml(read_small_file(path).value_or(""), path);
             for (const char* table : {"engine", "storage"}) {
-                if (const Json* values = settings->find(table)) add_paths_in(*values);
+                if (const Json* values = settings.or_empty().find(table)) add_paths_in(*values);
             }
         }
         const Result<std::vector<FolderEntry>> entries =
             depth < settings_depth ? unless_shortage(list_folder(path)) : error("");
-        for (const FolderEntry& entry : *entries) add_settings(join_path(path, entry.name), depth + 1);
+        for (const FolderEntry& entry : entries.or_empty())
+            add_settings(join_path(path, entry.name), depth + 1);
     }
 
     // Runtimes, hooks and stores.

@@ -104,8 +104,8 @@ HelperPolicy supervisor_policy(const Policy& policy, const Image& image) {
     for (const std::string& folder : folders) {
         const auto would_gain = [&](const PathRule& rule) {
             return (is_within(rule.path, folder) || is_within(folder, rule.path)) &&
-                   !policy.rules.decide(rule.path).execute && rule.origin != origins::git &&
-                   !rule.origin.starts_with(preset_origin) && !rule.origin.starts_with('$');
+                   !policy.rules.decide(rule.path).execute && !rule.origin.is(Origin::git) &&
+                   !rule.origin.is(Origin::preset) && !rule.origin.is(Origin::variable);
         };
         if (contains(policy.image.system_folders, folder) ||
             std::ranges::none_of(policy.rules.allow(), would_gain)) {

@@ -34,13 +34,14 @@ public:
 
     Task<> await_ready() { return log_->await_ready(); }
 
+    void adopt(const Policy* policy) override { policy_ = policy; }
+
     // Each run gets a profile of its own, for its terminal, its tag and the host rules of the moment.
     Task<std::unique_ptr<Process>> start(Command command) override {
-        const auto listener =
-            std::make_shared<SystemLog::Listener>([policy = policy_, alive = std::weak_ptr(alive_),
-                                                   denied = command.events.denied](const Report& report) {
-                if (alive.expired() || !denied) return;
-                if (const auto denial = denial_for(report, *policy)) denied(*denial, report.count);
+        const auto listener = std::make_shared<SystemLog::Listener>(
+            [mode = policy_->broker.mode, denied = command.events.denied](const Report& report) {
+                if (!denied) return;
+                if (const auto denial = denial_for(report, mode)) denied(*denial, report.count);
             });
         Launch plan{
             {sandbox_exec_}, open_terminal(command.request), {.backend = "seatbelt", .guard = "profile"}};
@@ -53,7 +54,7 @@ public:
         plan.settle = [log = log_, listener] { return log->catch_up(); };
         plan.enforcement.gaps = gaps_of(*policy_);
         if (!log_->trouble().empty()) {
-            plan.enforcement.gaps.push_back("denied paths are not reported: " + printable(log_->trouble()));
+            plan.enforcement.gaps.push_back({Gap::no_system_log, {printable(log_->trouble())}});
         }
 
         Environment environment;
@@ -74,7 +75,6 @@ public:
 
 private:
     const Policy* policy_;
-    std::shared_ptr<bool> alive_ = std::make_shared<bool>();  // a process can outlast the policy
     std::string sandbox_exec_;
     PrivateFolder temporary_;
     std::shared_ptr<SystemLog> log_;

@@ -12,7 +12,7 @@ public:
     Task<std::unique_ptr<Process>> start(Command command) override {
         seatbelt::Launch plan{{helper(), "--enter-excluded", CORDON_VERSION},
                               seatbelt::open_terminal(command.request),
-                              {.backend = "none", .gaps = {"the command ran outside the sandbox"}}};
+                              {.backend = "none", .gaps = {{Gap::ran_outside}}}};
         return launch(std::move(command), std::move(plan));
     }
 

@@ -79,7 +79,7 @@ private:
         const std::string link =
             concat("(require-all (vnode-type SYMLINK) ", writer_->regex(dot_git + "/"), ")");
         writer_->deny("file-write-create", {Writer::except(link, probe)});
-        if (policy_->allow_git_config) {
+        if (policy_->mode.allows_any_git_setting()) {
             // Then git init works, and it copies the samples.
             deny(writing, hooks + "/", {writer_->regex(hooks + R"(/[^/]+\.sample$)")});
             deny("file-write-data file-link", dot_git + "$");

@@ -32,7 +32,7 @@ Writer::Filters loopbacks(std::string_view end, const Ports& ports) {
 bool names_loopback(const HostPattern& pattern) {
     return std::ranges::any_of(std::array{"localhost", "127.0.0.1", "::1"}, [&](const char* name) {
         const std::optional<Address> address = Address::parse(name);
-        return pattern.matches({address ? Host(*address) : *Host::parse(name), pattern.port});
+        return pattern.matches({address ? Host(*address) : Host::parse(name).or_empty(), pattern.port});
     });
 }
 

@@ -106,37 +106,31 @@ Profile make_profile(const Policy& policy, const Setting& setting) {
     return writer.take();
 }
 
-std::vector<std::string> gaps_of(const Policy& policy) {
-    std::vector<std::string> gaps{
-        "Seatbelt: a process that calls setsid stays confined, but outlives the run",
-        "Seatbelt: the syscall rules are Linux's, and are not applied",
-        "Seatbelt: POSIX shared memory and semaphores are the host's",
-        "Seatbelt: a denial must spell its path as the disk does, in case and accents too",
+std::vector<Gap> gaps_of(const Policy& policy) {
+    std::vector<Gap> gaps{
+        {Gap::seatbelt_setsid},
+        {Gap::seatbelt_syscalls},
+        {Gap::seatbelt_shared_memory},
+        {Gap::seatbelt_spelling},
     };
     if (!policy.broker.tops.empty()) {
-        gaps.emplace_back(
-            "Seatbelt: below the top of a writable tree, a folder that is renamed into place is not looked "
-            "into, a new git folder is known only by the name .git, node_modules has no protected names, and "
-            "a socket of the host's can be reached by moving it into $TMPDIR");
+        gaps.push_back({Gap::seatbelt_deep_names});
     }
     const MacSettings& mac = policy.network.mac;
     if (policy.network.mode != NetworkMode::unrestricted) {
         if (mac.local_binding) {
-            gaps.emplace_back(
-                "allowLocalBinding: the loopback is the host's, so its servers can be reached too");
+            gaps.push_back({Gap::local_binding});
         }
         if (mac.local_binding || !policy.network.published.empty()) {
-            gaps.emplace_back("Seatbelt: a server inside may be reachable from other machines");
+            gaps.push_back({Gap::seatbelt_server});
         }
     }
-    if (mac.apple_events) gaps.emplace_back("allowAppleEvents: programs that are opened run unconfined");
+    if (mac.apple_events) gaps.push_back({Gap::apple_events});
     for (const std::string& name : mac.services) {
-        gaps.push_back(name == trust_service
-                           ? "trustd fetches the URLs in a certificate, whatever the host rules say"
-                           : concat("the Mach service ", quote(name), " acts outside the sandbox"));
+        gaps.push_back(name == trust_service ? Gap{Gap::trustd} : Gap{Gap::mach_service, {quote(name)}});
     }
     for (const std::string& path : policy.hard_linked) {
-        gaps.push_back(concat(quote(path), " has other names, which are not guarded"));
+        gaps.push_back({Gap::seatbelt_hard_links, {quote(path)}});
     }
     return gaps;
 }

@@ -1,6 +1,7 @@
 // From a resolved Policy to a Seatbelt profile. Pure.
 #pragma once
 
+#include "orchestrator/backends/gap.hpp"
 #include "orchestrator/backends/seatbelt/sbpl.hpp"
 #include "orchestrator/policy/policy.hpp"
 
@@ -17,7 +18,7 @@ struct Setting {
 Profile make_profile(const Policy& policy, const Setting& setting);
 
 // What the policy asks for and the profile does not give.
-std::vector<std::string> gaps_of(const Policy& policy);
+std::vector<Gap> gaps_of(const Policy& policy);
 
 // Why Seatbelt cannot meet `spec` at all; empty if it can.
 std::string obstacle_to(const PolicySpec& spec);

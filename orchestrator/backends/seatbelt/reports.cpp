@@ -46,22 +46,21 @@ public:
     bool is_own(std::string_view /*folder*/) const override { return false; }
 };
 
-Ruling ruling_for(std::string_view kind, const Report& report, const Policy& policy) {
+Ruling ruling_for(DenialKind kind, const std::string& path, const Policy& policy) {
     // The host's /tmp is hidden here, not replaced.
     BrokerPolicy rules = policy.broker;
     rules.private_folders.clear();
     const Guard guard(rules);
-    Ruling ruling = kind == "socket"  ? guard.judge_socket(report.target)
-                    : kind == "write" ? guard.judge(Operation::write, report.target, HostFiles())
-                                      : guard.judge_reading(report.target);
-    const PathRule* cover = policy.rules.decide(report.target).hidden_by;
-    if (cover != nullptr && cover->origin == origins::private_folder) {
-        return {Ruling::Kind::forbidden, "the host's temporary folders are closed; use $TMPDIR"};
+    Ruling ruling = kind == DenialKind::socket  ? guard.judge_socket(path)
+                    : kind == DenialKind::write ? guard.judge(Operation::write, path, HostFiles())
+                                                : guard.judge_reading(path);
+    const PathRule* cover = policy.rules.decide(path).hidden_by;
+    if (cover != nullptr && cover->origin.is(Origin::private_folder)) {
+        return {Ruling::Kind::forbidden, {Reason::hosts_temporary_folder}};
     }
     if (ruling.denies()) return ruling;
-    if (kind != "write") return {Ruling::Kind::unlisted, "no rule allows it"};
-    return {Ruling::Kind::forbidden,
-            "a protected name, part of git's settings, or on the way to a denied path"};
+    if (kind != DenialKind::write) return {Ruling::Kind::unlisted, {Reason::unlisted}};
+    return {Ruling::Kind::forbidden, {Reason::protected_or_git}};
 }
 
 }  // namespace
@@ -78,32 +77,36 @@ std::optional<Report> parse_report(std::string_view line) {
     return parse_message(text_at(*entry, "eventMessage"));
 }
 
-std::optional<control::Denial> denial_for(const Report& report, const Policy& policy) {
+std::optional<control::Denial> denial_for(const Report& report, const BrokerMode& mode) {
     const std::string_view operation = report.operation;
     const bool is_network = operation.starts_with("network-");
-    std::string kind = is_network ? "socket" : "read";
-    if (operation.starts_with("file-write") || operation == "file-link") kind = "write";
+    DenialKind kind = is_network ? DenialKind::socket : DenialKind::read;
+    if (operation.starts_with("file-write") || operation == "file-link") kind = DenialKind::write;
     // Every program asks for files and services that it can do without.
-    if (kind == "read" && !policy.broker.traces) return std::nullopt;
+    if (kind == DenialKind::read && !mode.traces()) return std::nullopt;
 
     if (report.target.starts_with('/')) {
-        Report canonical = report;
-        canonical.target = normal_path(report.target);
-        const Ruling ruling = ruling_for(kind, canonical, policy);
         return control::Denial{.kind = kind,
-                               .target = canonical.target,
-                               .rule = ruling.rule,
+                               .target = normal_path(report.target),
+                               .reason = {Reason::unexplained},
                                .process = report.process,
-                               .can_be_allowed = ruling.kind == Ruling::Kind::unlisted,
                                .needs_folder = operation == "file-write-unlink"};
     }
-    const std::string_view rule = operation == "network-outbound" ? "only the proxies can be reached"
-                                  : is_network ? "listening needs allowLocalBinding or --publish"
-                                  : operation == "mach-lookup" ? "not in allowMachLookup"
-                                                               : "the profile does not allow it";
-    return control::Denial{is_network ? "socket" : "syscall",
-                           std::string(trim(concat(operation, " ", report.target))), std::string(rule),
+    const Reason::Code reason = operation == "network-outbound" ? Reason::only_proxies
+                                : is_network                    ? Reason::listening
+                                : operation == "mach-lookup"    ? Reason::mach_service
+                                                                : Reason::profile;
+    return control::Denial{is_network ? DenialKind::socket : DenialKind::syscall,
+                           std::string(trim(concat(operation, " ", report.target))),
+                           {reason},
                            report.process};
+}
+
+control::Denial explained(control::Denial denial, const Policy& policy) {
+    Ruling ruling = ruling_for(denial.kind, denial.target, policy);
+    denial.reason = std::move(ruling.reason);
+    denial.can_be_allowed = ruling.kind == Ruling::Kind::unlisted;
+    return denial;
 }
 
 }  // namespace cordon::seatbelt

@@ -23,6 +23,8 @@ std::vector<std::string> log_arguments(std::string_view mark);
 std::optional<Report> parse_report(std::string_view line);
 
 // Nothing for what the user did not ask to hear of.
-std::optional<control::Denial> denial_for(const Report& report, const Policy& policy);
+std::optional<control::Denial> denial_for(const Report& report, const BrokerMode& mode);
+// With the reason for one whose path is all that the log gave. It looks at the path, and so can block.
+control::Denial explained(control::Denial denial, const Policy& policy);
 
 }  // namespace cordon::seatbelt

@@ -108,22 +108,24 @@ void add_wasmer_options(const Policy& policy, const WasmCall& call, std::vector<
 
 // Those that were granted on purpose, and not only so that the runtime can start. WASI knows no single
 // files, so one of those opens its folder, in which the sandbox still shows nothing else.
-void open_folders_for_module(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
+WasmRules with_modules_folders(WasmRules wasm, const PolicySpec& spec, const UserContext& caller,
+                               const PathRules& rules) {
     for (const WrittenRule& rule : spec.allow) {
         const Location at = locate(expand_path(rule, caller).literal);
         if (is_system_folder(rule) || is_kernel_path(at.path) || at.kind == FileKind::missing ||
-            !policy.rules.decide(at.path).read) {
+            !rules.decide(at.path).read) {
             continue;
         }
-        policy.wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
+        wasm.folders.emplace(at.kind == FileKind::folder ? at.path : parent_of(at.path));
     }
-    if (policy.wasm.runtime.empty() || policy.wasm.is_wasmtime) return;
-    policy.broker.settles_for_reading = true;
-    if (policy.rules.decide(policy.workspace).write) {
-        policy.notices.emplace_back(
-            "wasmer discards what a module makes by a relative path at the top of the workspace; give it "
-            "an absolute path or a subfolder");
-    }
+    return wasm;
+}
+
+std::vector<std::string> wasm_notices(const Policy& policy) {
+    if (!policy.wasm.is_wasmer() || !policy.rules.decide(policy.workspace).write) return {};
+    return {
+        "wasmer discards what a module makes by a relative path at the top of the workspace; give it "
+        "an absolute path or a subfolder"};
 }
 
 bool is_wasm_module(const std::string& path) {
@@ -161,7 +163,7 @@ std::pair<std::vector<std::string>, int> prepare_module(const Policy& policy, Wa
     if (Guard(policy.broker).judge_reading(module.path).denies()) return {{}, EACCES};
     call.argv.front() = module.path;
     const Result<std::vector<FolderEntry>> entries = list_folder(call.folder);
-    for (const FolderEntry& entry : *entries) {
+    for (const FolderEntry& entry : entries.or_empty()) {
         if (entry.is_folder && policy.rules.decide(join_path(call.folder, entry.name)).read) {
             call.subfolders.push_back(entry.name);
         }

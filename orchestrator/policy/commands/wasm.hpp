@@ -6,7 +6,9 @@
 namespace cordon {
 
 // For once the rules are final.
-void open_folders_for_module(const PolicySpec& spec, const UserContext& caller, Policy& policy);
+WasmRules with_modules_folders(WasmRules wasm, const PolicySpec& spec, const UserContext& caller,
+                               const PathRules& rules);
+std::vector<std::string> wasm_notices(const Policy& policy);
 
 // By its first bytes. A runtime would take anything else for a package, or for native code that it has
 // compiled.

@@ -77,7 +77,7 @@ void read_claude(const Field& root, const std::string& file, const UserContext& 
         if (secret.source == SecretSource::file) apply_prefix(secret.name, start);
     }
     for (std::string& path : spec.network.tls.extra_roots) apply_prefix(path, start);
-    spec.allow.push_back({".", Access::readwriteexecute, std::string(claudes_default_origin)});
+    spec.allow.push_back({".", Access::readwriteexecute, Origin::claudes_default});
     spec.opens_main_repository = true;
     const ClaudeScope scope = claude_scope_of(file, caller);
     const std::string_view folder = is_kernel_path(file) ? caller.workspace : parent_of(file);

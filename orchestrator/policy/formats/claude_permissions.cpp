@@ -53,7 +53,7 @@ public:
 
     // These are plain paths.
     void add_folder(const Field& entry) {
-        WrittenRule rule{entry.text(), Access::readwriteexecute, entry.place(), true};
+        WrittenRule rule{entry.text(), Access::readwriteexecute, origin_of(entry), true};
         if (scope_ == ClaudeScope::project) rule.folder = root_;
         spec_->allow.push_back(std::move(rule));
     }
@@ -72,7 +72,7 @@ private:
 
     // They are written as in a .gitignore, which has no variables or braces.
     WrittenRule rule_for(const Field& entry, std::string_view path, Access access) const {
-        WrittenRule rule{"", access, entry.place()};
+        WrittenRule rule{"", access, origin_of(entry)};
         if (path.starts_with("//")) {
             rule.path = path.substr(1);
         } else if (path.starts_with('/')) {

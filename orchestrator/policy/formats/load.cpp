@@ -27,11 +27,14 @@ constexpr std::array<Named<std::string_view>, 7> presets{{
     {"hardened", embedded::hardened_json},
 }};
 
+constexpr std::string_view preset_label = "preset ";
+
 struct Source {
     std::string label;  // for messages
     std::string path;   // empty for a preset
     Json root;
     bool is_toml = false;
+    bool is_preset = false;
 };
 
 enum class Dialect : uint8_t { unknown, srt, claude, clawdius };
@@ -46,15 +49,15 @@ Source read_source(const std::string& name, std::string_view folder, bool may_be
                    const std::string& wanted_by, const UserContext& caller, PolicyFiles& files) {
     const auto* preset = std::ranges::find(presets, name, &Named<std::string_view>::name);
     if (may_be_preset && preset != presets.end()) {
-        const std::string label = concat(preset_origin, name);
-        return {label, "", or_throw(parse_json(preset->value, label))};
+        const std::string label = concat(preset_label, name);
+        return {.label = label, .root = or_throw(parse_json(preset->value, label)), .is_preset = true};
     }
     const bool in_home = name.starts_with("~/") && !caller.home.empty();
     const std::string path = in_home ? join_path(caller.home, name.substr(2)) : join_path(folder, name);
-    // So that no file's rules can pass for a preset's.
-    const std::string label = printable(name.starts_with(preset_origin) ? path : name);
+    // So that no file's rules look like a preset's.
+    const std::string label = printable(name.starts_with(preset_label) ? path : name);
     if (!files.contains(path)) {
-        if (!caller.reads_files) {
+        if (caller.holds_token) {
             throw Failure("cordond reads no file for a token's holder; send the policy itself in place of ",
                           quote(name), may_be_preset ? preset_hint(name) : "");
         }
@@ -99,6 +102,16 @@ void note_file(const Source& source, PolicySpec& spec) {
     }
 }
 
+// A preset extends only presets, so all the rules so far are from those.
+void mark_as_presets(PolicySpec& spec) {
+    for (std::vector<WrittenRule>* rules : {&spec.allow, &spec.deny, &spec.devices, &spec.sockets}) {
+        for (WrittenRule& rule : *rules) {
+            if (rule.origin.is(Origin::file))
+                rule.origin = {Origin::preset, rule.origin.label().substr(preset_label.size())};
+        }
+    }
+}
+
 void apply_native(Source source, const UserContext& caller, PolicyFiles& files, PolicySpec& spec) {
     if (source.is_toml) throw Failure(source.label, ":1: is not a JSON object");
     note_file(source, spec);
@@ -116,6 +129,7 @@ void apply_native(Source source, const UserContext& caller, PolicyFiles& files, 
         apply_native(read_source(name, folder, true, extends.place(), caller, files), caller, files, spec);
     }
     read_native(root, source.path, spec);
+    if (source.is_preset) mark_as_presets(spec);
     or_throw(document.status());
 }
 

@@ -9,7 +9,7 @@ void read_rules(const Field& list, std::vector<WrittenRule>& rules) {
         // `origin` is what `cordon policy show` prints; it means nothing when read back.
         entry.only({"path", "access", "literal", "origin"});
         rules.push_back({entry.required("path").text(), entry.required("access").choice(access_names),
-                         entry.place(), entry["literal"].boolean()});
+                         origin_of(entry), entry["literal"].boolean()});
     }
 }
 
@@ -106,7 +106,7 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     read_namespaces(root["namespaces"], spec.required_namespaces);
     read_environment(root["env"], spec.environment);
     for (const Field& device : root["devices"].elements()) {
-        spec.devices.push_back({device.text(), Access::readwrite, device.place()});
+        spec.devices.push_back({device.text(), Access::readwrite, origin_of(device)});
     }
     if (const Field timeout = root["timeoutMs"]; timeout.is(Json::Kind::null)) {
         spec.timeout.reset();

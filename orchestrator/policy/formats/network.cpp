@@ -76,7 +76,7 @@ void read_shared_keys(const Field& field, PolicySpec& spec) {
     if (const Field port = field["socksProxyPort"]) network.own_socks_proxy = read_port(port);
     if (const Field all = field["allowAllUnixSockets"]) network.all_unix_sockets = all.boolean();
     for (const Field& entry : field["allowUnixSockets"].elements()) {
-        spec.sockets.push_back({entry.text(), Access::read, entry.place()});
+        spec.sockets.push_back({entry.text(), Access::read, origin_of(entry)});
     }
 }
 
@@ -100,15 +100,17 @@ void read_native_network(const Field& field, PolicySpec& spec) {
                                                        {"localhost", NetworkMode::filtered},
                                                        {"unrestricted", NetworkMode::unrestricted}}};
     // What was allowed is replaced, but no denial is ever lost.
-    network = {.mode = field.choice(modes),
-               .denied = std::move(network.denied),
-               .denied_addresses = std::move(network.denied_addresses),
-               .secrets = std::move(network.secrets),
-               .requests = std::move(network.requests),
-               .tls = std::move(network.tls)};
+    NetworkPolicy fresh;
+    fresh.mode = field.choice(modes);
+    fresh.denied = std::move(network.denied);
+    fresh.denied_addresses = std::move(network.denied_addresses);
+    fresh.secrets = std::move(network.secrets);
+    fresh.requests = std::move(network.requests);
+    fresh.tls = std::move(network.tls);
+    network = std::move(fresh);
     spec.sockets.clear();
     network.is_hosts_loopback = network.mode == NetworkMode::filtered;
-    if (network.is_hosts_loopback) network.allowed.push_back(*parse_allowed_host("localhost"));
+    if (network.is_hosts_loopback) network.allowed.push_back(parse_allowed_host("localhost").value());
 }
 
 void read_srt_network(const Field& field, PolicySpec& spec) {

@@ -5,6 +5,10 @@
 
 namespace cordon {
 
+inline Origin origin_of(const Field& entry) {
+    return {Origin::file, entry.place()};
+}
+
 // Adds to `spec`, which already holds what the policy extends. `file` is empty if it is from none.
 void read_native(const Field& root, const std::string& file, PolicySpec& spec);
 

@@ -40,7 +40,7 @@ Extraction read_extraction(const Field& entry, Extraction::IfNone usually) {
 }
 
 void add_secret(const Field& entry, SecretBinding secret, PolicySpec& spec) {
-    secret.origin = entry.place();
+    secret.origin = origin_of(entry);
     const bool is_file = secret.source == SecretSource::file;
     for (const SecretBinding& other : spec.network.secrets) {
         if (other.variable != secret.variable || (is_file && other.name != secret.name)) continue;

@@ -17,7 +17,7 @@ Json to_json(const PathRule& rule) {
     if (rule.path.find_first_of("*?[{$") != std::string::npos || trim(rule.path) != rule.path) {
         entry.set("literal", Json::boolean(true));
     }
-    return entry.set("origin", Json::bytes(rule.origin));
+    return entry.set("origin", Json::bytes(rule.origin.text()));
 }
 
 // Names before the first wildcard are read as they stand, and so need no escapes.
@@ -34,7 +34,8 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     for (const PathRule& rule : policy.rules.allow()) allow.add(to_json(rule));
     for (const Link& link : policy.links) {
         const Decision decision = policy.rules.decide(locate(link.path).path);
-        const Json entry = to_json({link.path, Access::read, concat("link to ", link.target)});
+        const Json entry =
+            to_json({link.path, Access::read, {Origin::internal, concat("link to ", link.target)}});
         const bool listed = std::ranges::any_of(
             allow.items, [&](const Json& other) { return to_text(other) == to_text(entry); });
         if (decision.read && !listed && !policy.rules.decide(link.path).read) allow.add(entry);
@@ -42,13 +43,13 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
     for (const PathRule& rule : policy.devices) allow.add(to_json(rule));
     Json deny = Json::array();
     for (const PathRule& rule : policy.rules.deny()) {
-        if (rule.origin != origins::private_folder) deny.add(to_json(rule));
+        if (!rule.origin.is(Origin::private_folder)) deny.add(to_json(rule));
     }
     for (const GlobRule& glob : policy.broker.globs) {
         deny.add(Json::object()
                      .set("path", Json::bytes(written_form(glob)))
                      .set("access", Json::bytes(name_of(access_names, glob.access)))
-                     .set("origin", Json::bytes(glob.origin)));
+                     .set("origin", Json::bytes(glob.origin.text())));
     }
     Json private_folders = Json::array();
     for (const PathRule& folder : policy.private_folders) private_folders.add(Json::bytes(folder.path));

@@ -6,7 +6,7 @@ namespace cordon {
 namespace {
 
 WrittenRule read_path(const Field& entry, Access access) {
-    WrittenRule rule{"", access, entry.place()};
+    WrittenRule rule{"", access, origin_of(entry)};
     if (entry.is(Json::Kind::object) && !entry["base64"]) {
         entry.only({"path", "literal"});
         rule.path = entry.required("path").text();
@@ -26,7 +26,8 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
         spec.deny.emplace_back(read_path(entry, Access::read)).yields = true;
     }
     for (const Field& entry : field["allowRead"].elements()) {
-        spec.allow.emplace_back(read_path(entry, Access::execute)).origin += allow_read_origin;
+        spec.allow.emplace_back(read_path(entry, Access::execute)).origin = {Origin::srt_allow_read,
+                                                                             entry.place()};
     }
     for (const Field& entry : field["allowWrite"].elements()) {
         spec.allow.push_back(read_path(entry, Access::readwriteexecute));
@@ -71,7 +72,7 @@ void read_credentials(const Field& root, PolicySpec& spec) {
 
 PolicySpec srt_defaults() {
     PolicySpec spec;
-    spec.allow.push_back({"/", Access::execute, "srt's default"});
+    spec.allow.push_back({"/", Access::execute, {Origin::internal, "srt's default"}});
     spec.private_folders = {"/tmp", "/dev/shm"};
     spec.network.mac.terminals = false;
     spec.environment.inherit = {"*"};

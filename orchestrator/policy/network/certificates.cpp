@@ -59,9 +59,9 @@ std::string extra_roots(Policy& policy) {
 PathRules with_own_file(const PathRules& rules, const std::string& path) {
     std::vector<PathRule> allow = rules.allow();
     std::vector<PathRule> deny = rules.deny();
-    allow.push_back({path, Access::read, std::string(origins::authority)});
+    allow.push_back({path, Access::read, Origin::authority});
     if (rules.decide(path).write && !is_kernel_path(path)) {
-        deny.push_back({path, Access::write, std::string(origins::authority)});
+        deny.push_back({path, Access::write, Origin::authority});
     }
     return {std::move(allow), std::move(deny)};
 }
@@ -140,7 +140,7 @@ void Bundles::provide(const std::string& authority, const UserContext& caller, P
 std::string Bundles::place(std::string_view name, std::string content, const UserContext& caller,
                            Policy& policy) {
     std::string path;
-    if (has_own_files(policy)) {
+    if (has_own_files(policy.backend)) {
         path = join_path(parent_of(helper_inside), name);
         policy.substitutes.push_back({path, std::move(content)});
     } else {

@@ -42,7 +42,7 @@ std::vector<ParentProxy> parents_with_logins(const NetworkPolicy& network, const
     std::vector<ParentProxy> all;
     if (network.mode == NetworkMode::unrestricted) return all;
     for (const char* name : {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"}) {
-        if (const auto url = caller.variable(name)) all.push_back(*ParentProxy::parse(*url));
+        if (const auto url = caller.variable(name)) all.push_back(ParentProxy::parse(*url).or_empty());
     }
     if (network.parents) {
         all.push_back(network.parents->http.value_or(ParentProxy()));
@@ -91,8 +91,8 @@ bool is_proxy_setting(std::string_view lower_name) {
 
 }  // namespace
 
-bool has_own_files(const Policy& policy) {
-    return policy.backend != BackendKind::landlock && policy.backend != BackendKind::seatbelt;
+bool has_own_files(BackendKind backend) {
+    return backend != BackendKind::landlock && backend != BackendKind::seatbelt;
 }
 
 void set_proxy_variables(const Policy& policy, const UserContext& caller, Environment& environment) {
@@ -128,16 +128,16 @@ void set_proxy_variables(const Policy& policy, const UserContext& caller, Enviro
 
     // With -F, ssh skips the system's settings.
     const auto ssh = environment.find("GIT_SSH_COMMAND");
-    if (has_own_files(policy) && ssh != environment.end() && ssh->second.find(" -F") != std::string::npos) {
+    if (has_own_files(policy.backend) && ssh != environment.end() &&
+        ssh->second.find(" -F") != std::string::npos) {
         ssh->second += concat(" -o 'ProxyCommand=", ssh_proxy_command(network), "'");
     }
 }
 
 // Inside, root's files seem to be nobody's, and ssh refuses to include those. The copies are the user's.
-std::vector<Substitute> ssh_settings(const Policy& policy) {
-    const NetworkPolicy& network = policy.network;
+std::vector<Substitute> ssh_settings(const NetworkPolicy& network, BackendKind backend) {
     std::vector<Substitute> copies;
-    if (network.mode == NetworkMode::none || !has_own_files(policy)) return copies;
+    if (network.mode == NetworkMode::none || !has_own_files(backend)) return copies;
     add_ssh_file(exists("/etc/ssh/ssh_config") ? "/etc/ssh/ssh_config" : "/usr/etc/ssh/ssh_config", copies);
     // Last, so that a ProxyJump or ProxyCommand of the user's or the system's still wins.
     if (!copies.empty() && network.mode == NetworkMode::filtered) {
@@ -147,8 +147,7 @@ std::vector<Substitute> ssh_settings(const Policy& policy) {
     return copies;
 }
 
-std::vector<Substitute> resolver_settings(const Policy& policy) {
-    const NetworkPolicy& network = policy.network;
+std::vector<Substitute> resolver_settings(const NetworkPolicy& network, BackendKind backend) {
     std::vector<Substitute> copies;
     if (network.mode == NetworkMode::unrestricted) return copies;
     // Where it is absent or hidden, every resolver tries the loopback by itself.
@@ -156,7 +155,7 @@ std::vector<Substitute> resolver_settings(const Policy& policy) {
         // A dot in the machine's name would have a refused name tried again in that domain.
         utsname system{};
         const bool has_domain = ::uname(&system) == 0 && contains(std::string_view(system.nodename), '.');
-        const bool has_udp = policy.backend != BackendKind::landlock;
+        const bool has_udp = backend != BackendKind::landlock;
         copies.push_back({file.path, concat("nameserver 127.0.0.1\n", has_udp ? "" : "options use-vc\n",
                                             has_domain ? "search .\noptions ndots:0\n" : "")});
     }
@@ -197,7 +196,7 @@ std::vector<PathRule> files_with_proxy_logins(const NetworkPolicy& network, cons
         const std::string text = read_small_file(match.path).value_or("");
         const auto is_in_text = [&](const ParentProxy& parent) { return spells_out_login(text, parent); };
         if (std::ranges::any_of(parents, is_in_text)) {
-            files.push_back({match.path, Access::read, std::string(origins::protection)});
+            files.push_back({match.path, Access::read, Origin::protection});
         }
     }
     return files;
@@ -208,17 +207,17 @@ std::vector<PathRule> network_files(const NetworkPolicy& network, const UserCont
     if (network.mode == NetworkMode::none) return files;
     // Often a link into /run.
     if (network.mode == NetworkMode::unrestricted) {
-        files.push_back({"/etc/resolv.conf", Access::read, "unrestricted network"});
+        files.push_back({"/etc/resolv.conf", Access::read, {Origin::internal, "unrestricted network"}});
     }
     for (const std::string_view name : certificate_variables) {
         const std::string path = caller.variable(name).value_or("");
         if (!path.starts_with('/')) continue;
         const Location file = locate(path);
         // An offered variable could name any file. A holder's is kept within its token instead.
-        const bool is_suspect = caller.reads_files && caller.trusted().variable(name) != path;
+        const bool is_suspect = !caller.holds_token && caller.trusted().variable(name) != path;
         if (file.kind == FileKind::file &&
             (!is_suspect || holds_only_certificates(read_located_file(file.path).value_or("")))) {
-            files.push_back({path, Access::read, concat("$", name)});
+            files.push_back({path, Access::read, {Origin::variable, std::string(name)}});
         }
     }
     return files;

@@ -2,14 +2,14 @@
 
 namespace cordon {
 
-std::vector<Target> NetworkPolicy::forwarded() const {
+std::vector<Target> HostRules::forwarded() const {
     std::vector<Target> targets;
     for (const HostRule& rule : allowed) {
         const HostPattern& pattern = rule.pattern;
         // A connection to a port does not say which name was meant, so one that the rule matches stands in.
         const std::string name =
             pattern.kind == HostPattern::Kind::subdomains ? "any." + pattern.name : pattern.name;
-        const Host host = *Host::parse(pattern.is_local() ? "localhost" : name);
+        const Host host = Host::parse(pattern.is_local() ? "localhost" : name).or_empty();
         if (pattern.port == 0 || !host.is_localhost() ||
             std::ranges::count(targets, pattern.port, &Target::port) > 0) {
             continue;

@@ -25,12 +25,19 @@ struct MacSettings {
 
 inline constexpr std::string_view trust_service = "com.apple.trustd.agent";
 
-struct NetworkPolicy {
-    NetworkMode mode = NetworkMode::none;
+// Which hosts may be reached. Of a network policy, only these can change while a sandbox is open.
+struct HostRules {
     std::vector<HostRule> allowed;
     std::vector<HostRule> denied;
     std::vector<AddressRange> denied_addresses;  // for what a name resolves to
-    std::optional<ParentProxies> parents;        // the caller's, unless the policy names some
+
+    // The host's loopback ports that appear on the sandbox's.
+    std::vector<Target> forwarded() const;
+};
+
+struct NetworkPolicy : HostRules {
+    NetworkMode mode = NetworkMode::none;
+    std::optional<ParentProxies> parents;  // the caller's, unless the policy names some
     // The user's own filtering proxies on the host's loopback, which then replace cordon's.
     uint16_t own_http_proxy = 0;
     uint16_t own_socks_proxy = 0;
@@ -50,8 +57,6 @@ struct NetworkPolicy {
     // USER:PASSWORD, where they listen on the host's loopback. Then all three are set once they do.
     std::string proxy_login;
 
-    // The host's loopback ports that appear on the sandbox's.
-    std::vector<Target> forwarded() const;
     // Whether the proxy has to read the requests to some host.
     bool reads_requests() const { return !secrets.empty() || !requests.empty(); }
 };

@@ -49,9 +49,8 @@ void resolve_inspection(NetworkPolicy& network, const UserContext& caller) {
 
 void resolve_extra_roots(TlsSettings& tls, const UserContext& caller) {
     for (std::string& path : tls.extra_roots) {
-        if (!caller.reads_files)
-            throw Failure("extraCaCertPaths would read files, which this caller may not");
-        path = expand_path({path, Access::read, "extraCaCertPaths"}, caller).literal;
+        if (caller.holds_token) throw Failure("extraCaCertPaths would read files, which this caller may not");
+        path = expand_path({path, Access::read, {Origin::internal, "extraCaCertPaths"}}, caller).literal;
     }
 }
 
@@ -69,7 +68,7 @@ void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend
     for (const HostPattern& host : inspected_hosts(network)) {
         for (const HostRule& rule : network.allowed) {
             const auto is_like = [&](const char* local) {
-                return overlap(rule.pattern, *HostPattern::parse(local));
+                return overlap(rule.pattern, HostPattern::parse(local).value());
             };
             if (!overlap(host, rule.pattern) || !(is_like("localhost") || is_like("*.localhost"))) continue;
             throw BadPolicy("under Seatbelt a command reaches ", rule.pattern.text(),
@@ -78,7 +77,7 @@ void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend
     }
 }
 
-void resolve_network(NetworkPolicy& network, const UserContext& caller) {
+NetworkPolicy resolve_network(NetworkPolicy network, const UserContext& caller) {
     if (network.reads_requests()) resolve_inspection(network, caller);
     resolve_extra_roots(network.tls, caller);
     if (network.mode == NetworkMode::unrestricted &&
@@ -94,7 +93,7 @@ void resolve_network(NetworkPolicy& network, const UserContext& caller) {
                       " cannot be both published and allowed on localhost: each would lead to the other");
     }
     if (network.can_grow && network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
-    if (network.mode != NetworkMode::filtered) return;
+    if (network.mode != NetworkMode::filtered) return network;
     uint16_t port = first_proxy_port;
     for (uint16_t* chosen : {&network.http_port, &network.socks_port}) {
         while (taken.contains(port)) ++port;
@@ -103,6 +102,7 @@ void resolve_network(NetworkPolicy& network, const UserContext& caller) {
     if (!network.parents && (!network.allowed.empty() || network.can_grow)) {
         network.parents = ParentProxies::of(caller);
     }
+    return network;
 }
 
 std::vector<std::string> network_notices(const NetworkPolicy& network, const UserContext& caller,
@@ -112,9 +112,8 @@ std::vector<std::string> network_notices(const NetworkPolicy& network, const Use
         if (can_be_sent(secret, network)) continue;
         notices.push_back(concat(secret.origin, ": the secret ", quote(secret.name),
                                  " can go nowhere, as none of its hosts is allowed; ",
-                                 secret.origin.starts_with(tool_origin)
-                                     ? "its manifest needs net:https for one"
-                                     : "use --allow-host"));
+                                 secret.origin.is(Origin::tool_grant) ? "its manifest needs net:https for one"
+                                                                      : "use --allow-host"));
     }
     if (network.mode != NetworkMode::unrestricted) return notices;
     if (!network.allowed.empty()) {

@@ -9,7 +9,7 @@ namespace cordon {
 void check_inspection_can_hold(const NetworkPolicy& network, BackendKind backend);
 
 // Chooses the proxies' ports and the parent proxies. Throws on settings that contradict each other.
-void resolve_network(NetworkPolicy& network, const UserContext& caller);
+NetworkPolicy resolve_network(NetworkPolicy network, const UserContext& caller);
 
 // Settings that will not do what the user may expect.
 std::vector<std::string> network_notices(const NetworkPolicy& network, const UserContext& caller,

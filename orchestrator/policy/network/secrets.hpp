@@ -6,6 +6,7 @@
 #include <set>
 
 #include "orchestrator/policy/network/hosts.hpp"
+#include "proto/rules/origin.hpp"
 
 namespace cordon {
 
@@ -24,7 +25,7 @@ struct SecretBinding {
     std::string name;      // in the vault, or the caller's variable, or a file (canonical once resolved)
     std::string variable;  // holds the placeholder; empty for a file, which holds it itself
     std::vector<HostPattern> hosts;  // it does not make them reachable
-    std::string origin;
+    Origin origin;
     SecretSource source = SecretSource::vault;
     bool allows_plain_http = false;
     Extraction extraction;

@@ -33,9 +33,8 @@ std::string lock_path(const UserContext& caller) {
 }
 
 bool is_cordons_own(const PathRule& denial) {
-    return contains(std::array{origins::protection, origins::private_folder, origins::home,
-                               origins::toolchain, origins::git},
-                    denial.origin);
+    return denial.origin.is_any_of(
+        {Origin::protection, Origin::private_folder, Origin::hidden_home, Origin::toolchain, Origin::git});
 }
 
 // Whether a denial of writing that the user wrote lies in `tree`, or may come to.
@@ -50,8 +49,7 @@ bool has_write_denial_in(std::string_view tree, const BrokerPolicy& broker) {
 }
 
 // A mount hides the file that had the name at the start, and an editor's save puts another there.
-bool could_lose_a_mask(const Policy& policy) {
-    const PathRules& rules = policy.rules;
+bool could_lose_a_mask(const PathRules& rules, const std::vector<GlobRule>& globs) {
     const auto is_exposed = [&](const PathRule& rule) {
         if (!hides(rule.access) || is_kernel_path(rule.path) || !rules.decide(parent_of(rule.path)).read)
             return false;
@@ -61,8 +59,7 @@ bool could_lose_a_mask(const Policy& policy) {
     const auto may_match = [&](const GlobRule& glob) {
         return hides(glob.access) && (rules.decide(glob.base).read || rules.allows_beneath(glob.base));
     };
-    return std::ranges::any_of(rules.deny(), is_exposed) ||
-           std::ranges::any_of(policy.broker.globs, may_match);
+    return std::ranges::any_of(rules.deny(), is_exposed) || std::ranges::any_of(globs, may_match);
 }
 
 bool lets_library_work(const SyscallPolicy& syscalls) {
@@ -71,61 +68,73 @@ bool lets_library_work(const SyscallPolicy& syscalls) {
            (names("ppoll") && names("newfstatat") && names("getsockopt") && names("fcntl"));
 }
 
+BrokerMode mode_for(const PolicySpec& spec, const Policy& policy, const BrokerPolicy& broker) {
+    BrokerMode mode = broker.mode;
+    const auto opens_loopback = [](const HostRule& rule) {
+        return rule.pattern.is_local() && rule.pattern.port == 0;
+    };
+    if (policy.network.mode == NetworkMode::unrestricted) {
+        mode.network = BrokerMode::Network::hosts_open;
+    } else if (std::ranges::any_of(policy.network.allowed, opens_loopback)) {
+        mode.network = BrokerMode::Network::own_and_hosts_loopback;
+    }
+    if (policy.network.all_unix_sockets) mode.unix_sockets = BrokerMode::UnixSockets::all;
+    if (policy.wasm.is_wasmer()) mode.read_only_files = BrokerMode::ReadOnlyFiles::opened_for_reading;
+    if (!mode.guards() && policy.backend != BackendKind::seatbelt) return mode;
+
+    // A module's variables are its own, and its runtime restarts calls itself.
+    if (mode.guards() && !spec.runs_wasm && lets_library_work(policy.syscalls) &&
+        !restarts_brokered_calls()) {
+        mode.restarts = BrokerMode::Restarts::preloaded_library;
+    }
+    if (could_lose_a_mask(policy.rules, broker.globs)) mode.reads = BrokerMode::Reads::by_broker;
+    if (spec.allow_git_config) mode.git_settings = BrokerMode::GitSettings::any;
+    if (spec.trace) mode.reports = BrokerMode::Reports::changes_and_reads;
+    return mode;
+}
+
+// Or the broker would report each read of the image.
+PathRules with_image_readable(const PathRules& rules) {
+    std::vector<PathRule> readable = rules.allow();
+    readable.push_back({"/", Access::read, {Origin::internal, "the image"}});
+    return {std::move(readable), rules.deny()};
+}
+
 }  // namespace
 
-void choose_guard(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
-    if (policy.backend == BackendKind::seatbelt) {
-        policy.why_no_broker = "Seatbelt judges each path itself";
-        return;
-    }
+GuardChoice choose_guard(const PolicySpec& spec, BackendKind backend, const UserContext& caller) {
+    using Role = BrokerMode::Role;
+    if (backend == BackendKind::seatbelt) return {.why_not = "Seatbelt judges each path itself"};
     const int abi = usable_landlock_abi(spec.landlock_abi_cap);
     const std::string obstacle =
         abi > 0 ? obstacle_to_broker() : "there is no Landlock, or landlock_create_ruleset is refused";
     if (obstacle.starts_with(broker_untried)) throw Shortage(obstacle);
-    const bool is_possible = obstacle.empty();
-    policy.broker.guards = is_possible && spec.guard != GuardKind::mounts;
-    policy.has_listener = policy.broker.guards || (is_possible && abi == 1);
-    if (policy.broker.guards) {
-        policy.broker_lock = lock_path(caller);
-        return;
-    }
-    const std::string cause =
-        spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")" : obstacle;
+    if (obstacle.empty() && spec.guard != GuardKind::mounts) return {Role::guards, lock_path(caller)};
+
+    std::string cause = spec.guard == GuardKind::mounts ? R"(the policy says "guard": "mounts")" : obstacle;
     if (const std::string_view wish = what_needs_broker(spec); !wish.empty()) {
         throw Failure(wish, " needs the broker, but ", cause);
     }
-    policy.why_no_broker = cause;
+    return {obstacle.empty() && abi == 1 ? Role::only_moves : Role::absent, {}, std::move(cause)};
 }
 
-void brief_broker(const PolicySpec& spec, Policy& policy) {
-    BrokerPolicy& broker = policy.broker;
-    broker.rules = policy.rules;
+BrokerPolicy broker_policy_for(const PolicySpec& spec, const Policy& policy, BrokerPolicy broker) {
+    broker.mode = mode_for(spec, policy, broker);
+    broker.rules = policy.backend == BackendKind::podman ? with_image_readable(policy.rules) : policy.rules;
     for (const PathRule& folder : policy.private_folders) {
         if (names_writing(folder.access)) broker.private_folders.push_back(folder.path);
     }
-    broker.all_sockets = policy.network.all_unix_sockets;
-    broker.own_network = policy.network.mode != NetworkMode::unrestricted;
-    if (!broker.guards && policy.backend != BackendKind::seatbelt) return;
+    if (!broker.mode.guards() && policy.backend != BackendKind::seatbelt) return broker;
 
     broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
     broker.protected_names = protected_names();
     broker.home = policy.home;
-    // A module's variables are its own, and its runtime restarts calls itself.
-    broker.preloads =
-        broker.guards && !spec.runs_wasm && lets_library_work(policy.syscalls) && !restarts_brokered_calls();
-    broker.opens_for_reading = could_lose_a_mask(policy);
-    guard_copies(policy);
-    broker.allow_git_config = spec.allow_git_config;
-    broker.traces = spec.trace;
-    broker.reaches_host_loopback = std::ranges::any_of(policy.network.allowed, [](const HostRule& rule) {
-        return rule.pattern.is_local() && rule.pattern.port == 0;
-    });
     for (const PathRule& rule : policy.rules.allow()) {
         if (!names_writing(rule.access) || !policy.rules.decide(rule.path).write) continue;
         broker.brokered.push_back(rule.path);
-        (rule.origin == origins::cache ? broker.caches : broker.tops).push_back(rule.path);
+        (rule.origin.is(Origin::cache) ? broker.caches : broker.tops).push_back(rule.path);
     }
-    if (broker.guards) broker.lock_ranges = lock_ranges_of(policy);
+    if (broker.mode.guards()) broker.lock_ranges = lock_ranges_of(broker, policy);
     // A right on a folder reaches through every mount beneath it.
     for (const std::string& folder : broker.private_folders) {
         const auto is_inside = [&](const std::string& tree) { return is_within(tree, folder); };
@@ -133,33 +142,36 @@ void brief_broker(const PolicySpec& spec, Policy& policy) {
             broker.brokered.push_back(folder);
         }
     }
+    return showing_copies(std::move(broker), policy);
 }
 
-void guard_copies(Policy& policy) {
-    BrokerPolicy& broker = policy.broker;
+BrokerPolicy showing_copies(BrokerPolicy broker, const Policy& policy) {
     broker.shown_instead.clear();
     for (const Substitute& copy : policy.substitutes) {
-        if (!broker.guards || !copy.hides_secret || !policy.rules.decide(parent_of(copy.path)).read) continue;
+        if (!broker.mode.guards() || !copy.hides_secret || !policy.rules.decide(parent_of(copy.path)).read)
+            continue;
         broker.shown_instead.push_back({copy.path, copy.content});
-        broker.opens_for_reading = true;
+        broker.mode.reads = BrokerMode::Reads::by_broker;
     }
+    return broker;
 }
 
-std::vector<LockRange> lock_ranges_of(const Policy& policy, const std::string& scratch) {
-    std::vector<std::string> trees = policy.broker.tops;
+std::vector<LockRange> lock_ranges_of(const BrokerPolicy& broker, const Policy& policy,
+                                      const std::string& scratch) {
+    std::vector<std::string> trees = broker.tops;
     if (!scratch.empty()) trees.push_back(scratch);
-    std::vector<std::string> caches = policy.broker.caches;
+    std::vector<std::string> caches = broker.caches;
     // The runs of a kept sandbox still share its private folders.
     if (trees.empty() && caches.empty()) caches.push_back(policy.workspace);
     return lock_ranges(trees, caches, MountTable(policy.mount_table));
 }
 
 PathRules rules_for_mounts(const Policy& policy) {
-    if (!policy.broker.guards) return policy.rules;
+    if (!policy.broker.mode.guards()) return policy.rules;
     std::vector<PathRule> deny = policy.rules.deny();
     // But where a whole tree is protected, nothing is brokered.
     std::erase_if(deny, [&](const PathRule& rule) {
-        return rule.origin == origins::protection && !hides(rule.access) &&
+        return rule.origin.is(Origin::protection) && !hides(rule.access) &&
                policy.rules.decide(parent_of(rule.path)).write &&
                std::ranges::none_of(policy.rules.allow(), [&](const PathRule& allowance) {
                    return is_within(allowance.path, rule.path);

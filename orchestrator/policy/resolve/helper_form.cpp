@@ -81,7 +81,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
     for (const PathRule& rule : policy.rules.allow()) {
         const Decision decision = policy.rules.decide(rule.path);
         // The caches are found through variables, which the helper does not set.
-        if (!decision.read || rule.origin == origins::cache) continue;
+        if (!decision.read || rule.origin.is(Origin::cache)) continue;
         const auto substitute = std::ranges::find(policy.substitutes, rule.path, &Substitute::path);
         if (substitute != policy.substitutes.end() && substitute->hides_secret) {
             throw Failure("the helper alone cannot hide the credentials in ", quote(rule.path),
@@ -95,7 +95,7 @@ HelperForm helper_form(const Policy& policy, const PolicySpec& spec) {
         helper.allow.push_back(rule);
     }
     for (const PathRule& rule : policy.rules.deny()) {
-        if (rule.origin != origins::protection && rule.origin != origins::private_folder) {
+        if (!rule.origin.is(Origin::protection) && !rule.origin.is(Origin::private_folder)) {
             helper.deny.push_back(rule);
         }
     }

@@ -14,22 +14,21 @@ constexpr std::array host_variables{"PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD
 
 }  // namespace
 
-void describe_image(const PolicySpec& spec, const UserContext& caller, Policy& policy) {
+ImageRules image_rules(const PolicySpec& spec, const UserContext& caller,
+                       std::vector<std::string> system_folders) {
+    ImageRules image{spec.image, std::move(system_folders)};
     for (const WrittenRule& rule : spec.deny) {
         const ExpandedPath path = expand_path(rule, caller);
         if (is_from_preset(rule) || !hides(rule.access) || is_kernel_path(path.base)) continue;
-        policy.image.hidden.push_back({path.literal, {}});
-        if (!path.pattern.empty()) policy.image.hidden.push_back({path.base, path.pattern});
+        image.hidden.push_back({path.literal, {}});
+        if (!path.pattern.empty()) image.hidden.push_back({path.base, path.pattern});
     }
     for (const char* name : host_variables) {
         if (!contains(spec.environment.inherit, name) && !spec.environment.set.contains(name)) {
-            policy.image.host_variables.insert(name);
+            image.host_variables.insert(name);
         }
     }
-    // Or the broker would report each read of the image.
-    std::vector<PathRule> readable = policy.rules.allow();
-    readable.push_back({"/", Access::read, "the image"});
-    policy.broker.rules = PathRules(std::move(readable), policy.rules.deny());
+    return image;
 }
 
 }  // namespace cordon

@@ -5,7 +5,7 @@
 
 namespace cordon {
 
-// For once the rules are final, and the broker has been told them.
-void describe_image(const PolicySpec& spec, const UserContext& caller, Policy& policy);
+ImageRules image_rules(const PolicySpec& spec, const UserContext& caller,
+                       std::vector<std::string> system_folders);
 
 }  // namespace cordon

@@ -68,7 +68,8 @@ private:
         const auto [listed, is_new] = folders_.try_emplace(folder);
         if (!is_new) return listed->second;
         const Result<std::vector<FolderEntry>> entries = list_folder(folder);
-        for (const FolderEntry& entry : *entries) listed->second.emplace(folded(entry.name), entry.name);
+        for (const FolderEntry& entry : entries.or_empty())
+            listed->second.emplace(folded(entry.name), entry.name);
         return listed->second;
     }
 
@@ -80,11 +81,11 @@ private:
 std::vector<std::string> lookalike_notices(const PolicySpec& spec, const UserContext& caller) {
     std::vector<std::string> notices;
     // They would tell a token's holder of names that it may not see.
-    if (!caller.reads_files) return notices;
+    if (caller.holds_token) return notices;
     Finder finder;
     for (const std::vector<WrittenRule>* rules : {&spec.deny, &spec.allow}) {
         for (const WrittenRule& rule : *rules) {
-            if (rule.origin.starts_with(preset_origin)) continue;
+            if (rule.origin.is(Origin::preset)) continue;
             if (const std::optional<std::string> meant = meant_elsewhere(rule, caller)) {
                 notices.push_back(concat(rule.origin, ": ", quote(rule.path), " does not apply to ",
                                          quote(*meant),

@@ -100,12 +100,12 @@ public:
         std::string_view last;
         for (const PathRule& rule : rules_->allow()) {
             // Nothing outside the sandbox reads the caches.
-            if (!names_writing(rule.access) || rule.origin == origins::cache || rule.path == last) continue;
+            if (!names_writing(rule.access) || rule.origin.is(Origin::cache) || rule.path == last) continue;
             last = rule.path;
             if (!rules_->decide(rule.path).write) continue;
             protect_parts_of(rule.path);
             if (rule.path != caller_->workspace) protect_global_git_settings(rule.path);
-            if (rule.origin.starts_with(tool_origin)) protect_way_to(rule.path);
+            if (rule.origin.is(Origin::tool_grant)) protect_way_to(rule.path);
             if (has_broker_) {
                 look_at_top(rule.path);
             } else {
@@ -236,7 +236,7 @@ private:
             status.st_uid == ::geteuid()) {
             found_.read_only.push_back(folder);
         }
-        return std::move(*entries);
+        return std::move(entries).or_empty();
     }
 
     // Names of two parts, such as .claude/commands.

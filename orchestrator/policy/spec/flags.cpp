@@ -9,7 +9,7 @@ namespace {
 
 void add_rules(std::vector<WrittenRule>& rules, const std::vector<std::string>& paths, Access access,
                const char* flag) {
-    for (const std::string& path : paths) rules.push_back({path, access, flag});
+    for (const std::string& path : paths) rules.push_back({path, access, {Origin::flag, flag}});
 }
 
 void add_network_flags(const PolicyOptions& options, NetworkPolicy& network) {
@@ -60,12 +60,12 @@ std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view
 }
 
 void add_flags(const PolicyOptions& options, PolicySpec& spec) {
-    add_rules(spec.allow, options.allow_read, Access::execute, "--allow-read");
-    add_rules(spec.allow, options.allow_write, Access::readwriteexecute, "--allow-write");
-    add_rules(spec.deny, options.deny_read, Access::read, "--deny-read");
-    add_rules(spec.deny, options.deny_write, Access::write, "--deny-write");
+    add_rules(spec.allow, options.allow_read, Access::execute, "allow-read");
+    add_rules(spec.allow, options.allow_write, Access::readwriteexecute, "allow-write");
+    add_rules(spec.deny, options.deny_read, Access::read, "deny-read");
+    add_rules(spec.deny, options.deny_write, Access::write, "deny-write");
     for (const std::string& assignment : options.variables) add_variable(spec.environment, assignment);
-    add_rules(spec.sockets, options.sockets, Access::read, "--allow-socket");
+    add_rules(spec.sockets, options.sockets, Access::read, "allow-socket");
     add_network_flags(options, spec.network);
     spec.trace = spec.trace || options.trace;
     if (options.timeout) spec.timeout = parse_duration("--timeout", *options.timeout);

@@ -6,7 +6,7 @@
 namespace cordon {
 
 inline bool is_from_preset(const WrittenRule& rule) {
-    return rule.origin.starts_with(preset_origin);
+    return rule.origin.is(Origin::preset);
 }
 
 inline bool is_system_folder(const WrittenRule& rule) {

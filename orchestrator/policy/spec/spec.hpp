@@ -13,7 +13,7 @@ namespace cordon {
 struct WrittenRule {
     std::string path;  // may be relative, and hold ~, $VAR or a glob
     Access access = Access::read;
-    std::string origin;
+    Origin origin;
     bool literal = false;
     bool glob_allowed = false;  // an allowance that may be a glob, as srt's may
     bool yields = false;        // srt's denyRead, which loses to an allowRead of the same path
@@ -80,11 +80,6 @@ struct CommandRules {
     std::optional<std::string> unsandboxed_allowed_by;
     bool auto_allow = false;
 };
-
-// How the origin of a preset's rule starts, and how that of an srt allowRead entry ends.
-inline constexpr std::string_view preset_origin = "preset ";
-inline constexpr std::string_view claudes_default_origin = "Claude Code's default";
-inline constexpr std::string_view allow_read_origin = " (allowRead)";
 
 inline constexpr std::chrono::milliseconds longest_timeout = std::chrono::hours(24 * 365);
 

@@ -27,8 +27,8 @@ struct UserContext {
     std::shared_ptr<const UserContext> before_offers;
     // A daemon has no use for a policy on a pipe, and would wait on one for ever.
     bool reads_pipes = true;
-    // Not for a token's holder, since a mistake in a file is reported with some of its content.
-    bool reads_files = true;
+    // Then no file is read on its word, since a mistake in a file is reported with some of its content.
+    bool holds_token = false;
 
     static UserContext of_this_process();
 

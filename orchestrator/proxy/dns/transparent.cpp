@@ -53,9 +53,9 @@ void Server::dial_for(Fd connection, const Address& address, uint16_t port, cons
         std::ignore = control::send(verdicts.get(), Type::socket);
         return start_session(*door, std::move(connection), process);
     }
-    Target target{is_localhost ? *Host::parse("localhost") : stand_ins_.host_at(address), port};
+    Target target{is_localhost ? Host::parse("localhost").value() : stand_ins_.host_at(address), port};
     // It may be allowed under a name beneath localhost.
-    for (const Target& allowed : is_localhost ? gate_.policy().forwarded() : std::vector<Target>()) {
+    for (const Target& allowed : is_localhost ? gate_.hosts().forwarded() : std::vector<Target>()) {
         if (allowed.port == port) target = allowed;
     }
     Listener handed_over;
@@ -124,11 +124,11 @@ std::string Server::answer_query(std::string_view query, const std::string& proc
         return dns::answer(query, *question, dns::Outcome::found, Address::loopback_v4());
     }
 
-    std::optional<Denial> denial = judge_name(gate_.policy(), *host);
+    std::optional<Denial> denial = judge_name(gate_.hosts(), *host);
     // The question is put when it connects, and the port is known.
-    if (denial && !(denial->is_unlisted && gate_.observer().ask)) {
+    if (denial && !(denial->is_unlisted() && gate_.observer().ask)) {
         denial->process = process;
-        if (question->wants_ipv4) gate_.observer().denied("network", host->text(), *denial);
+        if (question->wants_ipv4) gate_.observer().denied(DenialKind::network, host->text(), *denial);
         return dns::answer(query, *question, dns::Outcome::no_such_name, {});
     }
     const std::optional<Address> address = stand_ins_.address_for(*host);

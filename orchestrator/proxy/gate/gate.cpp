@@ -39,15 +39,12 @@ Task<http::Head> negotiate(Stream* parent, std::string request) {
 }  // namespace
 
 void Gate::deny(const std::string& target, const Denial& denial) const {
-    observer_.denied("network", target, denial);
-    const Denial told = observer_.reword ? observer_.reword(target, denial) : denial;
-    throw Refusal(Cause::denied, "denied: connect to ", target, " (", told.rule, ")",
-                  told.hint.empty() ? "" : "; allow with ", told.hint);
+    observer_.denied(DenialKind::network, target, denial);
+    throw Refusal(Cause::denied, observer_.explain(target, denial));
 }
 
-void Gate::set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied) {
-    policy_.allowed = std::move(allowed);
-    policy_.denied = std::move(denied);
+void Gate::set_rules(HostRules hosts) {
+    hosts_ = std::move(hosts);
     declined_.clear();
 }
 
@@ -64,29 +61,29 @@ Task<> Gate::consult(Target target) {
     const std::optional<bool> answer = co_await observer_.ask(name);
     being_asked_.erase(name);
     answered_.announce();
-    if (answer == true) policy_.allowed.push_back(*rule);
+    if (answer == true) hosts_.allowed.push_back(*rule);
     if (answer == false && declined_.size() < most_declined) declined_.insert(name);
 }
 
 Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process) {
-    if (!parsed) deny(quote(asked), {concat("not a valid host: ", parsed.failure().message), {}});
+    if (!parsed) deny(quote(asked), {{Reason::host_invalid, {parsed.failure().message}}});
     const Target& target = *parsed;
-    std::optional<Denial> denial = judge_target(policy_, target);
-    if (denial && denial->is_unlisted && observer_.ask) {
+    std::optional<Denial> denial = judge_target(hosts_, target);
+    if (denial && denial->is_unlisted() && observer_.ask) {
         co_await consult(target);
-        denial = judge_target(policy_, target);
+        denial = judge_target(hosts_, target);
     }
     // A parent would dial an address on our behalf, so it is vetted whichever way it goes.
     if (!denial && target.host.address()) {
         const Address& address = *target.host.address();
-        denial = judge_address(policy_, target, address, own_addresses_for({&address, 1}));
+        denial = judge_address(hosts_, target, address, own_addresses_for({&address, 1}));
     }
     if (denial) {
         denial->process = std::move(process);
         deny(target.text(), *denial);
     }
 
-    const ParentProxy* parent = policy_.parents ? policy_.parents->route(target, traffic) : nullptr;
+    const ParentProxy* parent = policy_->parents ? policy_->parents->route(target, traffic) : nullptr;
     observer_.trace(
         concat("allowed: connect to ", target.text(), parent != nullptr ? " through " + parent->text() : ""));
     co_return Route{target, parent};
@@ -97,7 +94,7 @@ Task<std::unique_ptr<Stream>> Gate::connect_directly(Target target, Scope scope)
     const std::vector<AddressRange> own = own_addresses_for(addresses);
     std::optional<Denial> denial;
     std::erase_if(addresses, [&](const Address& address) {
-        std::optional<Denial> verdict = judge_address(policy_, target, address, own);
+        std::optional<Denial> verdict = judge_address(hosts_, target, address, own);
         if (!denial) denial = verdict;
         return verdict.has_value();
     });

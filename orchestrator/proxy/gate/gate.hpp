@@ -10,14 +10,14 @@ namespace cordon::proxy {
 struct Inspection;
 
 struct Observer {
-    std::function<void(std::string_view kind, const std::string& target, const Denial&)> denied;
+    std::function<void(DenialKind kind, const std::string& target, const Denial&)> denied;
     // Trouble that only the user can mend, and that most clients would hide.
     std::function<void(const std::string&)> warn;
     std::function<void(const std::string&)> trace;
     // If set, decides on hosts that no rule names. Nothing if no answer came.
     std::function<Task<std::optional<bool>>(std::string target)> ask;
-    // If set, changes what the client is told of a denial.
-    std::function<Denial(const std::string& target, const Denial&)> reword;
+    // What the client is told of a denial.
+    std::function<std::string(const std::string& target, const Denial&)> explain;
 };
 
 struct Route {
@@ -29,10 +29,11 @@ struct Route {
 
 class Gate {
 public:
-    Gate(asio::io_context& loop, NetworkPolicy policy, Observer observer,
+    Gate(asio::io_context& loop, std::shared_ptr<const NetworkPolicy> policy, Observer observer,
          std::shared_ptr<Inspection> inspection)
         : loop_(&loop),
           policy_(std::move(policy)),
+          hosts_(*policy_),
           observer_(std::move(observer)),
           inspection_(std::move(inspection)),
           resolver_(loop),
@@ -53,8 +54,10 @@ public:
     void check_login_was_accepted(const ParentProxy& parent, const http::Head& response) const;
 
     // Forgets what was answered.
-    void set_rules(std::vector<HostRule> allowed, std::vector<HostRule> denied);
-    const NetworkPolicy& policy() const { return policy_; }
+    void set_rules(HostRules hosts);
+    // Those in force, with what the client has approved. `policy` has the ones that the sandbox opened with.
+    const HostRules& hosts() const { return hosts_; }
+    const NetworkPolicy& policy() const { return *policy_; }
     const Observer& observer() const { return observer_; }
     // Null unless the policy reads requests.
     Inspection* inspection() const { return inspection_.get(); }
@@ -65,7 +68,8 @@ private:
     Task<std::unique_ptr<Stream>> connect_to_parent(const ParentProxy* parent, Scope scope);
 
     asio::io_context* loop_;
-    NetworkPolicy policy_;
+    std::shared_ptr<const NetworkPolicy> policy_;
+    HostRules hosts_;
     Observer observer_;
     std::shared_ptr<Inspection> inspection_;
     Resolver resolver_;

@@ -3,12 +3,9 @@
 namespace cordon::proxy {
 namespace {
 
-std::string allow_flag(const Host& host, uint16_t port) {
-    if (host.is_localhost() || !host.address()) {
-        return concat("--allow-host ", host.text(), host.is_localhost() ? concat(":", port) : "");
-    }
-    const std::string target = Target{host, port}.text();
-    return host.address()->is_v4() ? "--allow-host " + target : concat("--allow-host '", target, "'");
+Remedy allowing(const Host& host, uint16_t port) {
+    if (host.is_localhost()) return {Remedy::allow_host, concat(host.text(), ":", port)};
+    return {Remedy::allow_host, host.address() ? Target{host, port}.text() : host.text()};
 }
 
 // The address, and the one inside it if it is a tunnel's.
@@ -18,25 +15,24 @@ std::vector<Address> meanings_of(const Address& address) {
     return all;
 }
 
-std::optional<Denial> denied_by_rule(const NetworkPolicy& policy, const Target& target) {
+std::optional<Denial> denied_by_rule(const HostRules& rules, const Target& target) {
     std::vector<Target> names{target};
     if (const std::optional<Address>& address = target.host.address()) {
         for (const Address& meaning : meanings_of(*address)) names.push_back({Host(meaning), target.port});
     }
-    for (const HostRule& rule : policy.denied) {
+    for (const HostRule& rule : rules.denied) {
         if (std::ranges::none_of(names, [&](const Target& name) { return rule.pattern.matches(name); })) {
             continue;
         }
-        return Denial{
-            concat(rule.pattern.text(), " is in deniedDomains", rule.reason.empty() ? "" : ": ", rule.reason),
-            {}};
+        if (rule.reason.empty()) return Denial{{Reason::host_denied, {rule.pattern.text()}}};
+        return Denial{{Reason::host_denied_because, {rule.pattern.text(), rule.reason}}};
     }
     return std::nullopt;
 }
 
 // A wide range such as 0.0.0.0/0 is not meant to open the addresses that names may not lead to.
-bool allowed_itself(const NetworkPolicy& policy, const Target& literal, AddressClass kind) {
-    return std::ranges::any_of(policy.allowed, [&](const HostRule& rule) {
+bool allowed_itself(const HostRules& rules, const Target& literal, AddressClass kind) {
+    return std::ranges::any_of(rules.allowed, [&](const HostRule& rule) {
         const HostPattern& pattern = rule.pattern;
         if (!pattern.matches(literal)) return false;
         // As narrow as 127.0.0.0/8.
@@ -55,45 +51,46 @@ std::string_view describe(AddressClass kind) {
 
 }  // namespace
 
-std::optional<Denial> judge_target(const NetworkPolicy& policy, const Target& target) {
-    if (std::optional<Denial> denial = denied_by_rule(policy, target)) return denial;
-    if (std::ranges::any_of(policy.allowed,
+std::optional<Denial> judge_target(const HostRules& rules, const Target& target) {
+    if (std::optional<Denial> denial = denied_by_rule(rules, target)) return denial;
+    if (std::ranges::any_of(rules.allowed,
                             [&](const HostRule& rule) { return rule.pattern.matches(target); })) {
         return std::nullopt;
     }
-    return Denial{"not in allowedDomains", allow_flag(target.host, target.port), true};
+    return Denial{{Reason::host_unlisted}, allowing(target.host, target.port)};
 }
 
-std::optional<Denial> judge_name(const NetworkPolicy& policy, const Host& name) {
-    const bool is_reachable = std::ranges::any_of(policy.allowed, [&](const HostRule& rule) {
+std::optional<Denial> judge_name(const HostRules& rules, const Host& name) {
+    const bool is_reachable = std::ranges::any_of(rules.allowed, [&](const HostRule& rule) {
         const Target target{name, rule.pattern.port};
-        return rule.pattern.matches(target) && !denied_by_rule(policy, target);
+        return rule.pattern.matches(target) && !denied_by_rule(rules, target);
     });
-    return is_reachable ? std::nullopt : judge_target(policy, {name, 0});
+    return is_reachable ? std::nullopt : judge_target(rules, {name, 0});
 }
 
-std::optional<Denial> judge_address(const NetworkPolicy& policy, const Target& target, const Address& address,
+std::optional<Denial> judge_address(const HostRules& rules, const Target& target, const Address& address,
                                     std::span<const AddressRange> own) {
     const Target literal{Host(address), target.port};
-    const std::string prefix = target.host.address() ? "" : concat("resolves to ", address.text(), ": ");
-    if (const std::optional<Denial> denial = denied_by_rule(policy, literal)) {
-        return Denial{prefix + denial->rule, {}};
+    const std::string resolved = target.host.address() ? "" : address.text();
+    if (std::optional<Denial> denial = denied_by_rule(rules, literal)) {
+        denial->reason.resolved_to = resolved;
+        return denial;
     }
 
     const AddressClass kind = classify(address);
-    if (allowed_itself(policy, literal, kind) ||
+    if (allowed_itself(rules, literal, kind) ||
         (target.host.is_localhost() && kind == AddressClass::loopback)) {
         return std::nullopt;
     }
-    const std::string hint = allow_flag(literal.host, target.port);
+    const Remedy remedy = allowing(literal.host, target.port);
     for (const Address& meaning : meanings_of(address)) {
         if (kind != AddressClass::ordinary ||
             std::ranges::any_of(own, [&](const AddressRange& range) { return range.holds(meaning); })) {
-            return Denial{concat(prefix, describe(kind), " addresses must be allowed one by one"), hint};
+            return Denial{{Reason::special_address, {std::string(describe(kind))}, resolved}, remedy};
         }
-        for (const AddressRange& range : policy.denied_addresses) {
+        for (const AddressRange& range : rules.denied_addresses) {
             if (!target.host.address() && range.holds(meaning)) {
-                return Denial{concat(prefix, range.text(), " is in deniedResolvedAddresses"), hint};
+                return Denial{{Reason::address_denied, {range.text()}, resolved}, remedy};
             }
         }
     }

@@ -167,7 +167,7 @@ private:
     Task<bool> forward_in_tunnel(Parser* parser) {
         const Result<http::Url> url =
             http::url_in_tunnel(request_, tunnel_->target, session_->decrypted != nullptr);
-        if (!url) gate_->deny(tunnel_->target.text(), {url.failure().message, {}, false, session_->process});
+        if (!url) gate_->deny(tunnel_->target.text(), bad_traffic(url.failure().message, session_->process));
         return forward(parser, *url, *tunnel_, Traffic::tunnel);
     }
 
@@ -187,7 +187,7 @@ private:
             exchange_.emplace(*gate_, route.target, session_->process, request_, url);
         }
         // In a tunnel to localhost it may be an address, and the server's certificate be for that alone.
-        const Target named = tunnel_ ? *Target::parse(url.authority) : route.target;
+        const Target named = tunnel_ ? Target::parse(url.authority).value() : route.target;
         std::optional<Host> tls_name;
         if (url.is_https) tls_name = named.host;
         is_reused_ = co_await reach(route, traffic, tls_name);

@@ -42,14 +42,16 @@ Exchange::Exchange(Gate& gate, Target target, std::string process, http::Head& r
     http::confine_request(request);
     const RequestFacts facts = http::facts_of(request, url);
     if (facts.methods.front() == "CONNECT") {
-        gate.deny(target_.text(), {"CONNECT would hide requests that must be read", {}, false, process_});
+        gate.deny(target_.text(), bad_traffic("CONNECT would hide requests that must be read", process_));
     }
     if (const std::optional<RequestRefusal> refusal = judge_request(gate.policy().requests, target_, facts)) {
-        gate.deny(target_.text(), {refusal->rule, refusal->hint, false, process_});
+        gate.deny(target_.text(),
+                  bad_traffic(refusal->rule, process_,
+                              {refusal->hint.empty() ? Remedy::none : Remedy::advice, refusal->hint}));
     }
     if (!takes_secrets(gate.policy(), target_)) return;
     if (contains(facts.methods, "TRACE") || contains(facts.methods, "TRACK")) {
-        gate.deny(target_.text(), {"TRACE would echo a secret", {}, false, process_});
+        gate.deny(target_.text(), bad_traffic("TRACE would echo a secret", process_));
     }
     http::ask_for_readable_answer(request);
     masker_ = gate.inspection()->masker;
@@ -63,10 +65,10 @@ void Exchange::inject() {
     for (const Credential* each : done.withheld) {
         const bool is_its_host = matches_any(each->hosts, target_);
         gate_->observer().denied(
-            "network", target_.text(),
-            {concat("it got only the placeholder, as the secret ", quote(each->name),
-                    is_its_host ? " does not go over plain HTTP" : " is not for this host"),
-             is_its_host ? R"(https://, or "allowPlainHttp")" : R"(this host in the secret's "hosts")", false,
+            DenialKind::network, target_.text(),
+            {{is_its_host ? Reason::secret_needs_tls : Reason::secret_for_other_hosts, {quote(each->name)}},
+             {Remedy::advice,
+              is_its_host ? R"(https://, or "allowPlainHttp")" : R"(this host in the secret's "hosts")"},
              process_});
     }
     for (const Credential* each : done.used) {
@@ -81,13 +83,13 @@ void Exchange::inject() {
 
 void Exchange::check(const http::Head& response) const {
     if (response.status == 101 && response.tokens("upgrade") != std::vector<std::string>{"websocket"}) {
-        gate_->deny(target_.text(), {"it switched to a protocol that cannot be read", {}, false, process_});
+        gate_->deny(target_.text(), bad_traffic("it switched to a protocol that cannot be read", process_));
     }
     const std::string_view obstacle = masker_ ? http::obstacle_to_masking(response) : "";
     if (obstacle.empty()) return;
     gate_->deny(
         target_.text(),
-        {concat("its answer ", obstacle, ", so it cannot be searched for secrets"), {}, false, process_});
+        bad_traffic(concat("its answer ", obstacle, ", so it cannot be searched for secrets"), process_));
 }
 
 std::unique_ptr<Stream> mask_frames(std::unique_ptr<Stream> server, Masker masker) {

@@ -140,7 +140,7 @@ Result<Url> url_in_tunnel(const Head& request, const Target& target, bool is_htt
         TRY(check_names(target, header.value));
         url.authority = header.value;
     }
-    url.authority = Target::parse(url.authority, target.port)->text();
+    url.authority = TRY(Target::parse(url.authority, target.port)).text();
     return url;
 }
 

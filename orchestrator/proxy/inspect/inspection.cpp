@@ -5,11 +5,11 @@
 
 namespace cordon::proxy {
 
-std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const UserContext& caller,
-                                               const UserContext& owner, const SecretValues& from_vault) {
+InspectedPolicy prepare_inspection(Policy policy, const UserContext& caller, const UserContext& owner,
+                                   const SecretValues& from_vault) {
     auto inspection = std::make_shared<Inspection>();
     inspection->credentials = make_credentials(policy, caller, from_vault);
-    guard_copies(policy);
+    policy.broker = showing_copies(policy.broker, policy);
     for (const Credential& each : inspection->credentials) inspection->masker.add(each.value);
     if (policy.network.mode != NetworkMode::none && !policy.network.reads_requests()) {
         inspection->bundles.provide({}, caller, policy);
@@ -19,7 +19,7 @@ std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const UserContext
         inspection->bundles.provide(inspection->authority->certificate(), caller, policy);
     }
     for (const auto& [name, value] : policy.stand_ins) policy.environment[name] = value;
-    return inspection;
+    return {std::move(policy), std::move(inspection)};
 }
 
 }  // namespace cordon::proxy

@@ -21,9 +21,13 @@ struct Inspection {
     size_t tunnels = 0;  // whose TLS is being ended now
 };
 
-// Puts placeholders and the certificate authority into `policy`, and returns what stays outside. Origins are
-// verified as `owner` would. It reads files, and throws.
-std::shared_ptr<Inspection> prepare_inspection(Policy& policy, const UserContext& caller,
-                                               const UserContext& owner, const SecretValues& from_vault);
+struct InspectedPolicy {
+    Policy policy;                           // with placeholders and the certificate authority
+    std::shared_ptr<Inspection> inspection;  // what stays outside
+};
+
+// Origins are verified as `owner` would. It reads files, and throws.
+InspectedPolicy prepare_inspection(Policy policy, const UserContext& caller, const UserContext& owner,
+                                   const SecretValues& from_vault);
 
 }  // namespace cordon::proxy

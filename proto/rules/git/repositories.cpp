@@ -49,7 +49,7 @@ void add_with_links(std::vector<std::string>& paths, const std::string& path) {
 // With its links as they are written.
 std::string pointer_in(const std::string& file, bool needs_prefix = true) {
     constexpr std::string_view prefix = "gitdir:";
-    const std::string content = *read_all(open_to_read(file).get(), PATH_MAX);
+    const std::string content = read_all(open_to_read(file).get(), PATH_MAX).or_empty();
     if (needs_prefix && !content.starts_with(prefix)) return {};
     const std::string_view path =
         trim(std::string_view(content).substr(content.starts_with(prefix) ? prefix.size() : 0));
@@ -58,7 +58,7 @@ std::string pointer_in(const std::string& file, bool needs_prefix = true) {
 
 void add_conflicts(const Repository& repository, GitTargets& targets) {
     const std::string list =
-        *read_all(open_to_read(join_path(repository.folder, "MERGE_RR")).get(), git_settings_limit);
+        read_all(open_to_read(join_path(repository.folder, "MERGE_RR")).get(), git_settings_limit).or_empty();
     for (const std::string_view record : split(list, '\0')) {
         const std::string_view path = conflicted_path(record);
         if (!path.empty()) targets.conflicted.push_back(normal_path(join_path(repository.tree, path)));
@@ -74,7 +74,7 @@ public:
         const Fd opened = open_to_read(file);
         if (!opened) return errno == ENOENT || errno == ENOTDIR;
         const Result<std::string> text = read_all(opened.get(), git_settings_limit);
-        const std::vector<GitSetting> settings = parse_git_config(*text).settings;
+        const std::vector<GitSetting> settings = parse_git_config(text.or_empty()).settings;
         for (const GitSetting& setting : settings) {
             if (setting.is("remote", "url")) remotes_.push_back(setting.subsection.value_or(""));
             if (repository_.tree.empty() && setting.is("core", "worktree")) {
@@ -179,7 +179,7 @@ private:
     // A submodule's name may hold slashes, so its git folder can lie some way down.
     void add_submodules(const std::string& folder) {
         const Result<std::vector<FolderEntry>> entries = list_folder(folder);
-        for (const FolderEntry& entry : *entries) {
+        for (const FolderEntry& entry : entries.or_empty()) {
             if (!entry.is_folder) continue;
             const std::string path = join_path(folder, entry.name);
             const bool is_submodule = type_of(join_path(path, "config")) == S_IFREG;
@@ -194,7 +194,7 @@ private:
         if (::stat(folder.c_str(), &status) != 0 || status.st_nlink == 2) return;
         if (is_near_ && (status.st_size > largest_near_listing || seen_ >= most_near_folders)) return;
         const Result<std::vector<FolderEntry>> entries = list_folder(folder);
-        for (const FolderEntry& entry : *entries) {
+        for (const FolderEntry& entry : entries.or_empty()) {
             if (!entry.is_folder || entry.name == ".git" || entry.name == "node_modules") continue;
             if (!is_near_ || ++seen_ <= most_near_folders) folders.push_back(join_path(folder, entry.name));
         }

@@ -112,7 +112,7 @@ public:
     Comparison(GitConfig before, GitConfig after, const SettingsContext& context)
         : before_(std::move(before.settings)), after_(std::move(after.settings)), context_(&context) {}
 
-    Status check() const {
+    Check check() const {
         // The last value of a key counts, and an include may hold one. So what does not change keeps its
         // order.
         std::array<std::vector<GitSetting>, 2> kept;
@@ -129,8 +129,9 @@ public:
         }
         TRY(check_dangling_names());
         const auto moved = std::ranges::mismatch(kept[0], kept[1]).in1;
-        return moved == kept[0].end() ? Status()
-                                      : error("moving ", name_of(*moved), " is not known to be harmless");
+        return moved == kept[0].end()
+                   ? Check()
+                   : not_harmless("moving ", name_of(*moved), " is not known to be harmless");
     }
 
 private:
@@ -152,15 +153,16 @@ private:
         bool all_values(Test test) const {
             return std::ranges::all_of(before, test) && std::ranges::all_of(after, test);
         }
-        Status only_if(bool is_harmless) const {
-            return is_harmless ? Status()
-                               : error("this change of ", name_of(*key), " is not known to be harmless");
+        Check only_if(bool is_harmless) const {
+            return is_harmless
+                       ? Check()
+                       : not_harmless("this change of ", name_of(*key), " is not known to be harmless");
         }
     };
 
-    Status check(const Change& change) const {
+    Check check(const Change& change) const {
         if (change.rule == nullptr) {
-            return error(name_of(*change.key), " is not a git setting that is known to be harmless");
+            return not_harmless(name_of(*change.key), " is not a git setting that is known to be harmless");
         }
         const bool has_listed_values =
             change.all_values([&](const std::string& value) { return is_listed(*change.rule, value); });
@@ -195,7 +197,7 @@ private:
     }
 
     // A name whose remote has gone is a path to git. That is a step of each `git remote rename`.
-    Status check_dangling_names() const {
+    Check check_dangling_names() const {
         for (const GitSetting& each : after_.settings()) {
             const std::string name = each.value.value_or("");
             if (!refers_to_a_remote(each) || is_defined(name) || before_.addresses_of(name).empty()) continue;
@@ -266,24 +268,23 @@ private:
                                 (is_own || std::ranges::all_of(change.before, stays)));
     }
 
-    Status reach_all(const Change& change, const Values& addresses, bool for_sending) const {
+    Check reach_all(const Change& change, const Values& addresses, bool for_sending) const {
         const bool mirrors = after_.has([](const GitSetting& each) { return each.is("remote", "mirror"); });
         for (const std::string& address : addresses) {
             if (!mirrors && context_->is_users_address(address)) continue;
-            const Status reached = context_->reach(address, for_sending);
-            if (!reached)
-                return Error{concat(name_of(*change.key), " ", reached.failure().message),
-                             reached.failure().number};
+            const Check reached = context_->reach(address, for_sending);
+            if (!reached) return reached.failure().after(name_of(*change.key) + " ");
         }
         return {};
     }
 
     // Nor can one of the user's be removed, or it could be added again.
-    Status check_remote_address(const Change& change) const {
+    Check check_remote_address(const Change& change) const {
         if (!is_commands_own(change.subject())) {
-            return error(name_of(*change.key),
-                         " is older than this sandbox, and says where your git fetches and pushes, so no "
-                         "change of it is harmless");
+            return not_harmless(
+                name_of(*change.key),
+                " is older than this sandbox, and says where your git fetches and pushes, so no "
+                "change of it is harmless");
         }
         TRY(change.only_if(change.after.empty() || is_plain_remote_name(change.subject())));
         if (std::ranges::any_of(change.added(), is_relative_path)) {
@@ -297,7 +298,7 @@ private:
     }
 
     // A remote, an address, or "." for the repository itself.
-    Status reach_target(const Change& change, const std::string& target, bool for_sending) const {
+    Check reach_target(const Change& change, const std::string& target, bool for_sending) const {
         if (target == ".") return {};
         return reach_all(change, is_defined(target) ? after_.addresses_of(target) : Values{target},
                          for_sending);
@@ -312,7 +313,7 @@ private:
     }
 
     // A branch gets its first upstream at checkout, with no connection made, so any of the remotes will do.
-    Status check_upstream(const Change& change) const {
+    Check check_upstream(const Change& change) const {
         const bool leaves_users_remote = !std::ranges::all_of(
             change.before, [&](const std::string& remote) { return is_commands_own(remote); });
         if (!leaves_users_remote && change.after.size() == 1 && is_defined(change.after.front())) return {};
@@ -323,7 +324,7 @@ private:
         return {};
     }
 
-    Status check_push_target(const Change& change) const {
+    Check check_push_target(const Change& change) const {
         const Values upstream = after_.values(sibling(*change.key, "remote"));
         const auto is_in_its_section = [&](const GitSetting& each) { return change.is_in_section(each); };
         const bool goes_with_its_branch = change.key->section == "branch" && !after_.has(is_in_its_section);
@@ -354,7 +355,7 @@ std::string without_new_work_tree(std::string_view before, std::string after) {
     return after;
 }
 
-Status check_git_settings(std::string_view before, std::string_view after, const SettingsContext& context) {
+Check check_git_settings(std::string_view before, std::string_view after, const SettingsContext& context) {
     // Each is compared with all that share its key.
     constexpr size_t most_values = 500;
     if (after.size() > git_settings_limit) return error("it is too large to check");
@@ -368,17 +369,17 @@ Status check_git_settings(std::string_view before, std::string_view after, const
     return Comparison(parse_git_config(before), std::move(wanted), context).check();
 }
 
-Result<std::string> harmless_git_settings(std::string_view text, const SettingsContext& context) {
+Result<std::string, Objection> harmless_git_settings(std::string_view text, const SettingsContext& context) {
     // Each is checked together with those before it.
     constexpr size_t most_settings = 200;
     std::vector<GitSetting> kept;
     std::vector<GitSetting> left_out;
     for (GitSetting& each : parse_git_config(text).settings) {
         kept.push_back(std::move(each));
-        const Status harmless = kept.size() + left_out.size() <= most_settings
-                                    ? check_git_settings("", format_git_config(kept), context)
-                                    : Status(error("there are too many"));
-        if (harmless.failure().number == EAGAIN) return harmless.failure();
+        const Check harmless = kept.size() + left_out.size() <= most_settings
+                                   ? check_git_settings("", format_git_config(kept), context)
+                                   : Check(error("there are too many"));
+        if (harmless.failure().is_undecided()) return harmless.failure();
         if (harmless) continue;
         left_out.push_back(std::move(kept.back()));
         kept.pop_back();

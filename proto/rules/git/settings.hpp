@@ -1,7 +1,7 @@
-// Whether a new version of a repository's settings may reach the host. git_keys.hpp has the principle.
+// Whether a new version of a repository's settings may reach the host. keys.hpp has the principle.
 #pragma once
 
-#include "proto/base/result.hpp"
+#include "proto/rules/objection.hpp"
 
 namespace cordon {
 
@@ -15,8 +15,8 @@ public:
     bool is_in_cache = false;
     bool is_worktrees = false;  // config.worktree, which adds to settings that are not at hand
 
-    // Whether the command could itself fetch from there, or send there. EAGAIN says that it is not known yet.
-    virtual Status reach(std::string_view address, bool for_sending) const = 0;
+    // Whether the command could itself fetch from there, or send there.
+    virtual Check reach(std::string_view address, bool for_sending) const = 0;
     // Whether no push of the user's can have been meant for there. With no address: whether the name is free.
     virtual bool is_commands_own(std::string_view remote, std::string_view address) const = 0;
     // Whether this is a copy of a repository that had that address, which it may then keep.
@@ -27,10 +27,11 @@ protected:
 };
 
 // The error names the first key that may not change.
-Status check_git_settings(std::string_view before, std::string_view after, const SettingsContext& context);
+Check check_git_settings(std::string_view before, std::string_view after, const SettingsContext& context);
 
-// For new settings that do not pass: those of them that do, and the rest as comments. Fails only with EAGAIN.
-Result<std::string> harmless_git_settings(std::string_view text, const SettingsContext& context);
+// For new settings that do not pass: those of them that do, and the rest as comments. Fails only if
+// undecided.
+Result<std::string, Objection> harmless_git_settings(std::string_view text, const SettingsContext& context);
 
 using SpellOut = std::string (*)(std::string_view tree, const std::string& written);
 // Puts each new address that is a relative path, or passes .., through `spell_out`.

@@ -58,7 +58,7 @@ void discover_caches(const Survey& survey, const std::string& workspace, const E
     const Result<std::string> prepared = prepare_folder(survey, workspace);
     const std::string folder = prepared ? *prepared : temporary_caches;
     if (prepared) {
-        findings.allow.push_back({folder, Access::readwriteexecute, std::string(origins::cache)});
+        findings.allow.push_back({folder, Access::readwriteexecute, Origin::cache});
     } else {
         findings.notices.push_back(
             concat("package caches last for this run only: ", prepared.failure().message));

@@ -39,7 +39,7 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
     if (survey.ceiling != nullptr && !survey.ceiling->decide(location.path).read) return;
     const std::optional<std::string> text = read_located_file(location.path);
     if (!text) return;
-    const std::string origin(origins::git);
+    const Origin origin(Origin::git);
     findings.allow.push_back({path, Access::read, origin});
 
     std::vector<GitSetting> settings = parse_git_config(*text).settings;
@@ -80,8 +80,7 @@ void discover_git_settings(const Survey& survey, Findings& findings) {
     }
     if (survey.caller->home.empty()) return;
     for (const char* name : {"git/ignore", "git/attributes"}) {
-        findings.allow.push_back(
-            {join_path(survey.caller->config_home(), name), Access::read, std::string(origins::git)});
+        findings.allow.push_back({join_path(survey.caller->config_home(), name), Access::read, Origin::git});
     }
 }
 

@@ -76,7 +76,7 @@ std::optional<Found> find_repository(const Survey& survey) {
         if (!git_folder && exists(join_path(tree, ".git")) && !is_submodule(tree)) break;
         if (!git_folder) continue;
         const Access access = in_workspace.write ? Access::readwriteexecute : Access::execute;
-        return Found{tree, {*git_folder, access, std::string(origins::git)}};
+        return Found{tree, {*git_folder, access, Origin::git}};
     }
     return std::nullopt;
 }
@@ -92,7 +92,7 @@ void discover_repository(const Survey& survey, Findings& findings) {
     const std::optional<Found> found = find_repository(survey);
     if (!found) return;
     findings.repository = found->tree;
-    findings.allow.push_back({found->tree, Access::execute, std::string(origins::git)});
+    findings.allow.push_back({found->tree, Access::execute, Origin::git});
     findings.allow.push_back(found->git_folder);
 }
 
@@ -105,14 +105,14 @@ void discover_main_repository(const Survey& survey, Findings& findings) {
 void discover_worktrees(const PathRules& rules, Findings& findings) {
     std::set<std::string> lists;
     for (const PathRule& rule : rules.allow()) {
-        if (!names_writing(rule.access) || rule.origin == origins::cache) continue;
+        if (!names_writing(rule.access) || rule.origin.is(Origin::cache)) continue;
         lists.insert(
             join_path(rule.path, base_name(rule.path).ends_with(".git") ? "worktrees" : ".git/worktrees"));
         lists.insert(join_path(rule.path, "worktrees"));
     }
     for (const std::string& list : lists) {
         const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(list));
-        for (const FolderEntry& each : *entries) {
+        for (const FolderEntry& each : entries.or_empty()) {
             const std::string entry = join_path(list, each.name);
             const std::optional<Location> pointer = pointed_at(join_path(entry, "gitdir"), "");
             if (!pointer || base_name(pointer->path) != ".git" || rules.decide(pointer->path).read) continue;

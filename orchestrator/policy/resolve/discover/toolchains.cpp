@@ -34,7 +34,7 @@ private:
         if (location.kind == FileKind::missing || survey_->holds_home(location.path)) return false;
         if (survey_->in_writable_tree(location) && survey_->granted.decide(location.path).read) return false;
         // Granted even if visible, since the links that lead there may not be.
-        findings_->allow.push_back({path, Access::execute, std::string(origins::toolchain)});
+        findings_->allow.push_back({path, Access::execute, Origin::toolchain});
         return !survey_->granted.decide(location.path).read || is_within(location.path, survey_->home);
     }
 
@@ -120,7 +120,7 @@ private:
             for (const std::string& installation : installations) {
                 const std::string path = join_path(installation, name);
                 if (exists(path)) {
-                    findings_->deny.push_back({path, Access::read, std::string(origins::toolchain)});
+                    findings_->deny.push_back({path, Access::read, Origin::toolchain});
                 }
             }
         }

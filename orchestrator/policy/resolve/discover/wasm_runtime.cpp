@@ -21,7 +21,7 @@ void discover_wasm_runtime(const Survey& survey, const std::string& project, Fin
             wasm.is_wasmtime = name == "wasmtime";
             // It would try to make a folder of its own, though it needs none.
             if (!wasm.is_wasmtime) findings.environment["WASMER_DIR"] = std::string("/");
-            const std::string origin(origins::wasm);
+            const Origin origin(Origin::wasm);
             findings.allow.push_back({at.path, Access::execute, origin});
             const std::string_view prefix = parent_of(parent_of(at.path));
             const std::string libraries = join_path(prefix, "lib");

@@ -1,0 +1,252 @@
+#include "native-helper/broker/core/gate.hpp"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+
+#include "native-helper/broker/files/moved_folders.hpp"
+#include "native-helper/broker/no_namespaces/processes.hpp"
+#include "proto/rules/git/files.hpp"
+#include "proto/rules/paths.hpp"
+
+namespace cordon::helper::broker {
+namespace {
+
+using Kind = Ruling::Kind;
+
+// Mounted a second time, it would show every process.
+bool is_in_procfs(const ResolvedPath& place) {
+    static std::vector<uint64_t> other_mounts;
+    if (!place.exists() || contains(other_mounts, place.status.mount)) return false;
+    struct statfs system{};
+    if (::fstatfs(place.handle().or_empty().get(), &system) != 0) return false;
+    if (system.f_type != PROC_SUPER_MAGIC) other_mounts.push_back(place.status.mount);
+    return system.f_type == PROC_SUPER_MAGIC;
+}
+
+// The place's handle was had first, and dies with its process. So a number that is used again does no harm.
+bool is_strangers(const Request& request, const ResolvedPath& place) {
+    if (request.context->policy->mode.has_own_processes()) return false;
+    if (!is_within(place.path, "/proc") && is_in_procfs(place)) return true;
+    const pid_t process = process_named_by(place.path);
+    return process != 0 && standing_of(request, process) != Standing::inside;
+}
+
+bool is_own_terminal(const Context& context, const ResolvedPath& place) {
+    return place.path.starts_with("/dev/") &&
+           (makes_terminals(place.path) || context.terminals.find(place.status) >= 0);
+}
+
+// The command has no rights of its own on these, as Landlock cannot tell them from the host's.
+bool is_brokers_to_open(const Context& context, const ResolvedPath& place) {
+    return (!context.policy->mode.has_own_processes() && process_named_by(place.path) != 0) ||
+           (!context.policy->mode.has_own_mounts() && is_own_terminal(context, place));
+}
+
+// As Guard's, with the sandbox's processes and terminals known.
+Ruling judge(const Request& request, Operation operation, const ResolvedPath& place) {
+    const Context& context = *request.context;
+    if (is_strangers(request, place)) return {Kind::unlisted, {Reason::outside_process}};
+    if (!is_kernel_path(place.path)) return context.guard.judge(operation, place.path, *context.created);
+    // Landlock and the mounts decide on the sandbox's own /dev and /proc.
+    if (request.mode().has_own_mounts()) return {};
+    const bool is_own_process = process_named_by(place.path) != 0 && !contains(split(place.path, '/'), "net");
+    if (is_own_process || context.terminals.find(place.status) >= 0) return {};
+    if (operation != Operation::write) return {Kind::unlisted, {Reason::hosts_file}};
+    return makes_terminals(place.path) ? Ruling()
+                                       : context.guard.judge(operation, place.path, *context.created);
+}
+
+Ruling judge_reading(const Request& request, const ResolvedPath& place) {
+    if (is_strangers(request, place)) return {Kind::unlisted, {Reason::outside_process}};
+    if (is_own_terminal(*request.context, place)) return {};
+    Ruling ruling = request.context->guard.judge_reading(place.path);
+    return ruling.kind == Kind::unlisted && process_named_by(place.path) != 0 ? Ruling() : ruling;
+}
+
+// Pipes, memory files and the like; and a file from outside only if the caller was given it to write.
+bool is_callers_own(const Request& request, const ResolvedPath& place) {
+    if (!place.path.starts_with('/') || place.status.names == 0) return true;
+    return request.first.is_descriptor && S_ISREG(place.status.type) &&
+           request.caller.is_open_for_writing(request.first.folder, place.status.mount, place.status.inode);
+}
+
+// Without its hooks, a push succeeds and uploads no large file. A process chooses its own name, so it is the
+// check of the content that makes this safe.
+bool installs_lfs_hook(const Request& request, const Change& change) {
+    const Guard& guard = request.context->guard;
+    const std::string& path = change.place->path;
+    return change.operation == Operation::create && change.content == Content::checked &&
+           git_file_named(path) == GitFile::lfs_hook && request.caller.name() == "git-lfs" &&
+           guard.is_brokered(path) && guard.takes_harmless_hook(path);
+}
+
+// A folder becomes a git folder when it gets the second of `objects` and `refs`, or is renamed to .git.
+Check check_new_git_folder(Context& context, const Change& change, Ruling& ruling) {
+    const ResolvedPath& place = *change.place;
+    const std::string name = ascii_lower(place.name);
+    if (ruling.kind != Kind::if_safe_for_git || name == ".git") return {};
+    const std::string folder(parent_of(place.path));
+    const bool completes =
+        context.created->exists(join_path(folder, name == "refs" ? "objects" : "refs")).value_or(true);
+    // A folder's content is still to be checked.
+    if (!completes || change.operation != Operation::put_folder) ruling = {};
+    if (!completes) return {};
+    if (change.operation == Operation::put_link) return error("it would make a git folder with a link in it");
+    return secure_git_folder(context, folder, folder);
+}
+
+// Gives the condition that is left for the handler to meet.
+Result<Ruling, Reply> authorize_one(const Request& request, const Change& change, Elsewhere elsewhere) {
+    Context& context = *request.context;
+    const ResolvedPath& place = *change.place;
+    const bool may_proceed = elsewhere == Elsewhere::left_to_kernel;
+    if (place.is_foreign) {
+        if (elsewhere == Elsewhere::judged_unless_own && is_callers_own(request, place)) return Ruling();
+        return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
+    }
+
+    Ruling ruling = judge(request, change.operation, place);
+    if (ruling.denies() && installs_lfs_hook(request, change)) ruling = {Kind::if_harmless};
+    if (ruling.denies()) {
+        constexpr std::array to_a_file{Operation::write, Operation::set_attributes, Operation::probe_mode};
+        report(request, {.target = place.path, .needs_folder = !contains(to_a_file, change.operation)},
+               ruling);
+    }
+    if (may_proceed && !context.guard.is_brokered(place.path) && !is_brokers_to_open(context, place)) {
+        return Reply::proceed();
+    }
+    if (ruling.denies()) return Reply::failure(EACCES);
+    // mv then copies, and each name is judged.
+    if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);
+    if ((ruling.kind == Kind::if_safe_for_git || ruling.kind == Kind::edited_aside) &&
+        !context.lock.is_held_alone()) {
+        return Reply{Reply::Kind::try_alone};
+    }
+    if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
+
+    Check content = check_new_git_folder(context, change, ruling);
+    if (content && change.source != nullptr) {
+        content = check_moved_folder(context, *change.source, place, std::exchange(ruling, {}));
+    }
+    if (!content) return refuse(request, place.path, content.failure());
+    if (change.content == Content::stays_empty && ruling.kind != Kind::fixed_content) return Ruling();
+    if (change.content == Content::unchecked && ruling.kind != Kind::allowed) {
+        return refuse(request, place.path, error(cannot_be_checked));
+    }
+    return ruling;
+}
+
+// With the errno that mounts would give, where that is not at odds with the path's being in use.
+Reply refuse_unmounted(const Request& request, const ResolvedPath& place, const Ruling& ruling) {
+    const PathRules& rules = request.context->policy->rules;
+    const bool is_on_the_way = rules.allows_beneath(place.path);
+    const bool would_show = place.exists() && rules.decide(parent_of(place.path)).read;
+    if (!is_on_the_way && (request.mode().traces() || (would_show && ruling.kind == Kind::forbidden))) {
+        report(request, {.kind = DenialKind::read, .target = place.path, .is_absent = !place.exists()},
+               ruling);
+    }
+    return Reply::failure(is_on_the_way || would_show ? EACCES : ENOENT);
+}
+
+}  // namespace
+
+Authorization authorize(const Request& request, std::vector<Change> changes, Elsewhere elsewhere) {
+    Permit permit(request);
+    for (const Change& change : changes) {
+        Ruling condition = TRY(authorize_one(request, change, elsewhere));
+        if (condition.kind != Kind::allowed) permit.condition_ = std::move(condition);
+    }
+    permit.changes_ = std::move(changes);
+    return permit;
+}
+
+std::optional<FileBeingWritten> FileBeingWritten::of(const Request& request) {
+    if (!request.first.is_descriptor || request.context->socket_access.makes_sockets()) return std::nullopt;
+    Fd file = request.caller.borrow(request.first.folder);
+    const int access = file ? ::fcntl(file.get(), F_GETFL) & 3 : O_RDONLY;
+    struct stat status{};
+    const bool is_written = (access == O_WRONLY || access == O_RDWR) &&
+                            ::syscall(SYS_fstat, file.get(), &status) == 0 && S_ISREG(status.st_mode);
+    return is_written ? std::optional(FileBeingWritten(std::move(file))) : std::nullopt;
+}
+
+// Opening it was the change that was judged.
+Permit authorize(const Request& request, const FileBeingWritten& /*file*/) {
+    return Permit(request);
+}
+
+Authorization authorize(const Request& request, const Reading& reading) {
+    const BrokerMode& mode = request.mode();
+    const ResolvedPath& place = *reading.place;
+    const bool is_ours = mode.opens_for_reading() || reading.elsewhere != Elsewhere::left_to_kernel;
+    const Ruling ruling =
+        !place.is_foreign && (is_ours || mode.traces()) ? judge_reading(request, place) : Ruling();
+    if (auto shown = place.is_foreign ? std::nullopt : show_instead(request, place.path, reading.flags)) {
+        return std::move(*shown);
+    }
+    if (!mode.has_own_mounts() && ruling.denies()) return refuse_unmounted(request, place, ruling);
+    // The folders on the way to what is allowed can be listed, and show only that.
+    const bool is_on_the_way = S_ISDIR(place.status.type) && ruling.kind == Kind::unlisted;
+    const bool is_wanted = mode.traces() || (ruling.kind == Kind::forbidden && place.exists());
+    if (ruling.denies() && !is_on_the_way && is_wanted) {
+        report(request, {.kind = DenialKind::read, .target = place.path, .is_absent = !place.exists()},
+               ruling);
+    }
+    if (!is_ours) return Reply::proceed();
+
+    if (!place.exists()) return Reply::failure(ENOENT);
+    // Where a mount hides a folder, that mount is all that can be seen.
+    const bool is_masked =
+        S_ISDIR(place.status.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
+    if ((ruling.kind == Kind::forbidden && !is_masked) || ruling.reason.code == Reason::outside_process) {
+        return Reply::failure(EACCES);
+    }
+    if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
+    return Permit(request);
+}
+
+void Permit::about_to_perform() const {
+    // Or another broker could have renamed a folder on the way since it was judged.
+    ASSERT(changes_.empty() || request_->context->lock.is_held());
+}
+
+bool settles_for_reading(const Request& request, const ResolvedPath& place) {
+    return request.mode().read_only_files == BrokerMode::ReadOnlyFiles::opened_for_reading &&
+           S_ISREG(place.status.type) && !place.is_foreign && !is_kernel_path(place.path) &&
+           !judge_reading(request, place).denies() && judge(request, Operation::write, place).denies();
+}
+
+std::optional<Reply> show_instead(const Request& request, const std::string& path, int flags) {
+    const std::vector<ShownInstead>& copies = request.context->policy->shown_instead;
+    const auto shown = std::ranges::find(copies, path, &ShownInstead::path);
+    if (shown == copies.end()) return std::nullopt;
+    return Reply::with(memory_file("cordon", shown->content).or_empty(), (flags & O_CLOEXEC) != 0);
+}
+
+void report(const Request& request, control::Denial denial, const Ruling& ruling) {
+    if (!request.mode().guards() || (is_kernel_path(denial.target) && ruling.kind != Kind::forbidden)) return;
+    denial.reason = ruling.reason;
+    denial.can_be_allowed = ruling.kind == Kind::unlisted;
+    request.context->reporter.report(std::move(denial), &request.caller);
+}
+
+void report_absent(const Request& request, DenialKind kind, const Error& failure) {
+    const std::string& path = failure.message;
+    if (!path.starts_with('/')) return;
+    const Context& context = *request.context;
+    const Ruling ruling = kind == DenialKind::write
+                              ? context.guard.judge(Operation::write, path, *context.created)
+                              : context.guard.judge_reading(path);
+    if (ruling.denies()) report(request, {.kind = kind, .target = path, .is_absent = true}, ruling);
+}
+
+Reply refuse(const Request& request, const std::string& path, const Objection& objection) {
+    if (objection.is_undecided()) return {Reply::Kind::try_later};
+    if (objection.kind == Objection::Kind::failed) return Reply::failure(objection.number);
+    report(request, {.target = path}, {Kind::forbidden, reason_for(objection)});
+    return Reply::failure(EACCES);
+}
+
+}  // namespace cordon::helper::broker

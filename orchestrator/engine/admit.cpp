@@ -1,0 +1,75 @@
+// The first stage: whether a command may run, and under which policy.
+#include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/engine/stages.hpp"
+#include "orchestrator/policy/commands/wasm.hpp"
+#include "orchestrator/tools/tool_run.hpp"
+
+namespace cordon {
+namespace {
+
+Task<std::shared_ptr<Sandbox>> open_sandbox(Assignment* assignment) {
+    Blueprint blueprint = assignment->order.blueprint;
+    blueprint.load = [load = blueprint.load,
+                      first = module_and_arguments(assignment->argv).front()](const UserContext& caller) {
+        PolicySpec spec = load(caller);
+        if (spec.runs_wasm) spec.wasm_module = first;
+        return spec;
+    };
+    return Sandbox::open(assignment->engine, std::move(blueprint), assignment->preparing);
+}
+
+Task<std::shared_ptr<ToolRun>> admit_tool(const Assignment* assignment, const Admission* admission) {
+    const Requester& opener = admission->sandbox->blueprint().requester;
+    ToolRun::Setting setting{admission->policy->tool, admission->policy->environment};
+    setting.owner = opener.user;
+    setting.vault_owner = opener.owner;
+    setting.requester = assignment->order.blueprint.requester.description;
+    // No token lets its holder change the vault.
+    setting.may_store = !opener.holds_token();
+    if (assignment->engine->serves_one_run()) setting.prompting = Prompting::on_the_terminal;
+    auto work = [setting] { return std::make_shared<ToolRun>(setting); };
+    co_return co_await assignment->engine->compute(std::move(work), assignment->preparing);
+}
+
+std::optional<std::chrono::milliseconds> timeout_for(const Order& order, const Policy& policy) {
+    if (order.timeout) return std::min(*order.timeout, policy.timeout.value_or(*order.timeout));
+    return !policy.timeout && order.is_unattended ? unattended_timeout : policy.timeout;
+}
+
+}  // namespace
+
+Task<CommandVerdict> judge(Engine* engine, std::vector<std::string> argv, const Policy* policy,
+                           const UserContext* caller) {
+    constexpr size_t quickly_parsed = size_t{16} * 1024;
+    size_t length = 0;
+    for (const std::string& word : argv) length += word.size();
+    if (policy->commands.excluded.empty() && length <= quickly_parsed) {
+        co_return judge_command(argv, *policy, *caller);
+    }
+    auto work = [words = std::move(argv), rules = *policy, who = *caller] {
+        return judge_command(words, rules, who);
+    };
+    co_return co_await engine->compute(std::move(work));
+}
+
+Task<> admit(Assignment* assignment, Admission* admission) {
+    if (!admission->sandbox) {
+        admission->sandbox = co_await open_sandbox(assignment);
+        for (const std::string& notice : admission->sandbox->policy().notices) assignment->notify(notice);
+    }
+    admission->policy = admission->sandbox->shared_policy();
+    const Policy& policy = *admission->policy;
+    const RunObserver& observer = assignment->observer;
+    if (observer.debug) {
+        for (const std::string& line : describe_plan(policy, admission->sandbox->describe()))
+            observer.debug(line);
+    }
+    admission->log = std::make_shared<ViolationLog>(policy.ignored_violations, join(assignment->argv, " "),
+                                                    observer.violation, policy.tool);
+    if (!policy.tool.empty()) admission->tool = co_await admit_tool(assignment, admission);
+    admission->timeout = timeout_for(assignment->order, policy);
+    admission->verdict = co_await judge(assignment->engine, assignment->argv, &policy,
+                                        &admission->sandbox->blueprint().requester.user);
+}
+
+}  // namespace cordon

@@ -1,0 +1,99 @@
+// The third stage: waiting for the command, and clearing up after it.
+#include <csignal>
+
+#include "orchestrator/diagnostics/explain.hpp"
+#include "orchestrator/diagnostics/summary.hpp"
+#include "orchestrator/diagnostics/wording.hpp"
+#include "orchestrator/engine/stages.hpp"
+#include "orchestrator/tools/tool_run.hpp"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+Task<> dismantle(std::shared_ptr<Sandbox> sandbox) {
+    co_await sandbox->close(false, 0s);
+}
+
+Task<> store_tools_secrets(Engine* engine, const Admission* admission) {
+    auto work = [tool = admission->tool] { return tool->store_secrets(); };
+    const ToolRun::Outcome outcome = co_await engine->compute(std::move(work));
+    for (const std::string& warning : outcome.warnings) admission->log->warn(warning);
+    for (const std::string& name : outcome.not_granted) {
+        admission->log->add({DenialKind::write,
+                             "the secret " + name,
+                             {Reason::not_granted, {admission->policy->tool}},
+                             {Remedy::grant_secret, name}});
+    }
+}
+
+// After a failed exec this looks for the program, by a path that may be a command's.
+Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Admission* admission,
+                                          const RunResult* result) {
+    const UserContext& user = assignment->order.blueprint.requester.user;
+    if (result->exec_errno == 0)
+        co_return explain_failure(*result, assignment->argv.front(), *admission->policy, user);
+    auto work = [ended = *result, program = assignment->argv.front(), policy = admission->policy, user] {
+        return explain_failure(ended, program, *policy, user);
+    };
+    co_return co_await assignment->engine->compute(std::move(work));
+}
+
+}  // namespace
+
+Task<> attend(Assignment* assignment, const Admission* admission, const Launched* launched,
+              RunResult* result) {
+    Run& run = *launched->run;
+    *result = co_await run.finish(assignment->observer.stopped);
+    result->timeout = admission->timeout;
+    if (!assignment->order.kept || launched->outside) {
+        run.wind_down(true);
+        co_await run.outlast_leftovers();
+        if (std::optional<std::string> notice = run.cut_off())
+            assignment->notices.push_back(std::move(*notice));
+    }
+    co_await admission->sandbox->await_explanations();
+    if (assignment->observer.exited) assignment->observer.exited();
+    if (launched->outside) co_return;
+    if (admission->tool) co_await store_tools_secrets(assignment->engine, admission);
+
+    result->observed = observed_kinds(*admission->policy);
+    if (result->enforcement.limits == "cgroup") result->observed.emplace_back("limit");
+    complete_gaps(*admission->policy, result->enforcement);
+    std::optional<Violation> cause = co_await find_cause(assignment, admission, result);
+    if (cause) admission->log->add(std::move(*cause));
+}
+
+Task<> wind_up(Assignment* assignment, Admission* admission, const Launched* launched, RunResult* result) {
+    if (launched->outside) co_await launched->outside->close();
+    if (admission->sandbox && !assignment->order.kept) {
+        // A container is more than its processes, and podman removes it. Of other backends, a daemon's
+        // client could see a folder linger.
+        const BackendKind backend = admission->sandbox->policy().backend;
+        const bool is_empty = launched->run && launched->run->left_nothing() &&
+                              (assignment->engine->serves_one_run() ? backend != BackendKind::podman
+                                                                    : backend == BackendKind::bwrap);
+        const std::chrono::seconds patience = result->kill_reason || result->signal != 0 ? 1s : 15s;
+        co_await admission->sandbox->close(is_empty, patience);
+        if (is_empty && !assignment->engine->serves_one_run())
+            detach(assignment->engine->loop(), dismantle(admission->sandbox));
+    } else if (launched->run && launched->run->is_out_of_hand()) {
+        assignment->notices.emplace_back(
+            "the sandbox was closed, since this run's processes could not be ended otherwise");
+        co_await admission->sandbox->close(false, 1s);
+    } else if (launched->run) {
+        admission->sandbox->adopt_leftovers(launched->run);
+    }
+    if (result->exec_errno != 0)
+        assignment->notices.push_back(describe_exec_failure(assignment->argv.front(), result->exec_errno));
+    if (admission->sandbox) co_await admission->sandbox->await_explanations();
+    result->warnings = std::move(assignment->notices);
+    if (admission->log) std::exchange(admission->log, nullptr)->report(*result);
+    if (assignment->observer.debug) {
+        for (const std::string& gap : in_words(result->enforcement.gaps))
+            assignment->observer.debug(concat("gap: ", gap));
+    }
+}
+
+}  // namespace cordon
