@@ -26,7 +26,7 @@ run_sanitized_tests() {
     mkdir -m 1777 "$reports"
     build_sanitized "$build/sanitize" "$reports"
     # Without /proc, ASan cannot find the stack, and blames each exception.
-    local -x PYTEST_ADDOPTS=--deselect=test_doctor.py::test_a_missing_proc_is_named
+    local -x PYTEST_ADDOPTS=--deselect=diagnostics/test_doctor.py::test_a_missing_proc_is_named
     # Only the unit tests inherit this.
     ASAN_OPTIONS=detect_leaks=1 run_suites "$build/sanitize" "$@" || status=1
     if [[ -n $(ls -A "$reports") ]]; then

@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from daemon import Daemon  # noqa: E402
 from machine import SCRIPTS, Machine  # noqa: E402
 from network import Network  # noqa: E402
 from probe import Probe  # noqa: E402
+
+TEST_FILES = {file.name: file for file in sorted(Path(__file__).parent.glob("*/test_*.py"))}
+# Some files borrow from one in another folder.
+sys.path += sorted({str(file.parent) for file in TEST_FILES.values()})
 
 THROUGH_DAEMON = ("daemon", None)  # as a user
 WITH_LANDLOCK = [("user", None, "landlock"), ("root", 2, "landlock")]
@@ -75,7 +80,14 @@ def make_machine(request, who, abi, variant=None):
     return machine
 
 
+def with_folder(argument):
+    """A test file can go by its bare name, as it does in the manual."""
+    name = argument.partition("::")[0]
+    return str(TEST_FILES[name].parent / argument) if name in TEST_FILES else argument
+
+
 def pytest_configure(config):
+    config.args = [with_folder(each) for each in config.args]
     # In a background job, or under nohup, every program that the tests start would ignore these.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -10,9 +10,9 @@ import subprocess
 from pathlib import Path
 
 from jsonschema import Draft7Validator
-from machine import eventually
+from machine import CHECKOUT, eventually
 
-SPEC = json.loads((Path(__file__).parents[2] / "proto/openrpc.json").read_text())
+SPEC = json.loads((CHECKOUT / "proto/openrpc.json").read_text())
 PATIENCE = 60
 
 NOT_JSON, BAD_REQUEST, NO_METHOD, BAD_PARAMETER = -32700, -32600, -32601, -32602

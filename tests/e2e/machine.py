@@ -12,6 +12,7 @@ from pathlib import Path
 
 NOBODY = 65534
 STARTED = "@started\n"
+CHECKOUT = Path(__file__).resolve().parents[2]
 SCRIPTS = Path(__file__).with_name("scripts")
 NEW_REPOSITORY = "git init -q -b main . && echo a > a && git add a && git commit -qm first"
 

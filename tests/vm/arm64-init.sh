@@ -35,11 +35,11 @@ mapfile -d '' arguments </share/arguments
 if ((${#arguments[@]} == 0)); then
     # The broker is put to work too, since its system calls have other numbers and structures here.
     arguments=(
-        test_helper.py
+        helper/test_helper.py
         ../vm/kernel_settings.py
-        'test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi'{2,-landlock}']'
-        'test_git_guard.py::test_everyday_git_works[user-abi]'
-        test_unix_sockets.py::test_datagrams_wait_for_a_slow_reader_and_keep_their_order
+        'broker/test_guard.py::test_no_way_'{changes_a_protected_or_denied_file,creates_a_protected_or_denied_name}'[user-abi'{2,-landlock}']'
+        'broker/test_git_guard.py::test_everyday_git_works[user-abi]'
+        broker/test_unix_sockets.py::test_datagrams_wait_for_a_slow_reader_and_keep_their_order
     )
 fi
 

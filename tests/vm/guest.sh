@@ -17,7 +17,7 @@ mapfile -d '' arguments <"$share/arguments"
 # A test file can go by its bare name, as it does without --vm.
 for index in "${!arguments[@]}"; do
     word=${arguments[index]}
-    for folder in tests/vm tests/e2e; do
+    for folder in tests/vm tests/e2e tests/e2e/*; do
         if [[ -f $folder/${word%%::*} ]]; then arguments[index]=$folder/$word; fi
     done
 done

@@ -2,13 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import jsonschema
 import pytest
-from machine import rule
+from machine import CHECKOUT, rule
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 SCHEMA = jsonschema.Draft202012Validator(json.loads((CHECKOUT / "policies/policy.schema.json").read_text()))
 
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 from daemon import RESULTS
-from machine import Sleepers, eventually
+from machine import CHECKOUT, SCRIPTS, Sleepers, eventually
 
-NODE = Path(os.environ.get("CORDON_TEST_NODE", Path(__file__).parents[2] / "build/node"))
+NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node"))
 
 
 @pytest.fixture(scope="session")
 def sdk(scratch):
     """The scripts, and the packages that are not just for linting, where the unprivileged user can reach them."""
-    folder = shutil.copytree(Path(__file__).with_name("scripts"), scratch / "mcp")
+    folder = shutil.copytree(SCRIPTS, scratch / "mcp")
     packages = json.loads((NODE / "package-lock.json").read_text())["packages"]
     wanted = [path for path, package in packages.items() if path.count("node_modules/") == 1 and not package.get("dev")]
     subprocess.run(["cp", "-r", "--parents", *wanted, folder], cwd=NODE, check=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from daemon import LIMIT, NOT_OWNER
+from machine import CHECKOUT, SCRIPTS
 
-CHECKOUT = Path(__file__).parents[2]
 NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node"))
 GONE = "Disconnected - cordond has gone away"
 
@@ -18,7 +18,7 @@ GONE = "Disconnected - cordond has gone away"
 @pytest.fixture(scope="session")
 def scripts(scratch):
     """Copies, since the unprivileged user may not be able to reach the checkout."""
-    folder = shutil.copytree(Path(__file__).with_name("scripts"), scratch / "clients")
+    folder = shutil.copytree(SCRIPTS, scratch / "clients")
     shutil.copy(CHECKOUT / "proto/clients/cordon.py", folder)
     (folder / "package.json").write_text('{"type": "module"}')
     subprocess.run([NODE / "node_modules/.bin/tsc", "--noCheck", "--noResolve", "--target", "es2022", "--outDir",

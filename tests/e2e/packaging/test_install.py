@@ -9,10 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from machine import NEW_REPOSITORY
+from machine import CHECKOUT, NEW_REPOSITORY
 from usage import examples, help_texts, options
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 HELPER = Path(os.environ["CORDON_PROGRAMS"].split(":")[2])
 BUILD = HELPER.parents[1]
 MAN_PAGES = ["cordon", "cordond", "sandbox-helper", "cordon-policy"]

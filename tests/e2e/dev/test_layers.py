@@ -1,11 +1,11 @@
 """The check that ./dev lint makes of the direction of includes."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
+from machine import CHECKOUT
 
-LAYERS = Path(__file__).parents[2] / "tools/layers.awk"
+LAYERS = CHECKOUT / "tools/layers.awk"
 
 
 def check(folder, source, header):
@@ -20,7 +20,13 @@ def check(folder, source, header):
     ("orchestrator/backends/seatbelt/helper/b.cpp", '"native-helper/executable.hpp"', '"native-helper/c.hpp"'),
     ("orchestrator/cli/b.cpp", '"orchestrator/backends/c.hpp"', '"orchestrator/backends/seatbelt/helper/c.hpp"'),
     ("orchestrator/cli/b.cpp", '"orchestrator/rpc/c.hpp"', '"orchestrator/daemon/c.hpp"'),
-    ("orchestrator/policy/b.cpp", '"orchestrator/policy/c.hpp"', '"orchestrator/policy/../trust/c.hpp"'),
+    ("orchestrator/policy/b.cpp", '"orchestrator/policy/c.hpp"', '"orchestrator/policy/../vault/c.hpp"'),
+    ("orchestrator/state/b.cpp", '"orchestrator/policy/c.hpp"', '"orchestrator/audit/c.hpp"'),
+    ("orchestrator/audit/b.cpp", '"orchestrator/state/c.hpp"', '"orchestrator/vault/c.hpp"'),
+    ("orchestrator/vault/b.cpp", '"orchestrator/audit/c.hpp"', '"orchestrator/tools/c.hpp"'),
+    ("orchestrator/tokens/b.cpp", '"orchestrator/audit/c.hpp"', '"orchestrator/vault/c.hpp"'),
+    ("orchestrator/tools/b.cpp", '"orchestrator/vault/c.hpp"', '"orchestrator/tokens/c.hpp"'),
+    ("orchestrator/diagnostics/b.cpp", '"orchestrator/proxy/c.hpp"', '"orchestrator/engine/c.hpp"'),
     ("orchestrator/unlisted/b.cpp", '"orchestrator/unlisted/c.hpp"', '"proto/c.hpp"'),
     ("native-helper/b.cpp", '"proto/c.hpp"', "<orchestrator/support/c.hpp>"),
 ])

@@ -4,13 +4,12 @@ import fcntl
 import os
 import re
 import termios
-from pathlib import Path
 
 import pytest
+from machine import CHECKOUT
 from test_terminal import Screen
 from usage import examples, help_texts, options, subcommands
 
-CHECKOUT = Path(__file__).parents[2]
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], ". /usr/share/bash-completion/bash_completion; . ~/completions/cordon.bash"),
     "zsh": (["zsh", "-f", "-i"], "bindkey -e; fpath+=(~/completions); autoload -Uz compinit; compinit -u -D"),
