@@ -16,12 +16,19 @@ TEMPLATES = sorted(HERE.glob("*.md"))
 FENCED = r"(?ms)(^```.*?^```$)"
 
 
+def from_the_docs_folder(page: str, text: str) -> str:
+    """A link is relative to its page, and a man page's reader knows only where the manual is."""
+    def moved(link: re.Match[str]) -> str:
+        return "](" + os.path.relpath(os.path.join(os.path.dirname(page), link[1]), "docs")
+    return re.sub(r"\]\((?!https://)([^)#\s]+)", moved, text)
+
+
 def included(line: str, cordon: list[str]) -> str:
     if line == "reference":
         return subprocess.run([*cordon, "--reference"], check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
     path, _, heading = line.partition(" from ")
     text = (HERE.parent.parent / path).read_text(encoding="utf-8")
-    return text[text.index(f"\n## {heading}\n" if heading else "\n"):]
+    return from_the_docs_folder(path, text[text.index(f"\n## {heading}\n" if heading else "\n"):])
 
 
 def as_text(link: re.Match[str]) -> str:

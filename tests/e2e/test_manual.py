@@ -22,18 +22,18 @@ from usage import examples, help_texts, subcommands
 NOT_RUN = {
     ("README.md", "./dev run"): "builds the checkout and runs these tests; test_install.py has the installing",
     ("CONTRIBUTING.md", "./dev test"): "runs these tests",
-    ("docs/architecture.md", "cordon ── engine"): "a diagram",
-    ("docs/containers.md", "FROM debian"): "needs Docker",
-    ("docs/containers.md", "docker build"): "needs Docker",
-    ("docs/containers.md", "runs-on:"): "needs GitHub Actions",
-    ("docs/containers.md", "apiVersion:"): "needs Kubernetes",
-    ("docs/doctor.md", "ok       bwrap"): "output on a machine with another sysctl, which tests/vm has",
-    ("docs/doctor.md", "cordon doctor --apparmor-profile"): "needs root and AppArmor 4",
-    ("docs/install.md", "./dev install"): "builds the checkout; test_install.py runs what follows the build",
-    ("docs/install.md", "meson setup build"): "builds the checkout; test_install.py runs what follows the build",
-    ("docs/install.md", "meson setup /var/tmp/second"): "a second build takes minutes",
-    ("docs/macos.md", "cordon ──►"): "a diagram",
-    ("docs/recipes.md", "cordon run -c 'node"): "needs Chromium; ./dev soak browser runs it",
+    ("docs/design/architecture.md", "cordon ── engine"): "a diagram",
+    ("docs/how-to/containers.md", "FROM debian"): "needs Docker",
+    ("docs/how-to/containers.md", "docker build"): "needs Docker",
+    ("docs/how-to/containers.md", "runs-on:"): "needs GitHub Actions",
+    ("docs/how-to/containers.md", "apiVersion:"): "needs Kubernetes",
+    ("docs/reference/doctor.md", "ok       bwrap"): "output on a machine with another sysctl, which tests/vm has",
+    ("docs/reference/doctor.md", "cordon doctor --apparmor-profile"): "needs root and AppArmor 4",
+    ("docs/how-to/install.md", "./dev install"): "builds the checkout; test_install.py runs what follows the build",
+    ("docs/how-to/install.md", "meson setup build"): "builds the checkout; test_install.py runs what follows the build",
+    ("docs/how-to/install.md", "meson setup /var/tmp/second"): "a second build takes minutes",
+    ("docs/reference/macos.md", "cordon ──►"): "a diagram",
+    ("docs/how-to/recipes.md", "cordon run -c 'node"): "needs Chromium; ./dev soak browser runs it",
 }
 NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node")) / "node_modules"
 # What the reader types, when asked.
@@ -180,7 +180,7 @@ def test_the_examples_of_help_work(reader):
     # The others repeat their subcommands'.
     lines = [line for words, text in texts.items() if not words or not subcommands(text) for line in examples(text)]
     script = "\n".join(lines).replace('"$id"', "$(cordon token list --json | grep -oE '\\b[0-9a-f]{12}\\b')")
-    save_as_named(reader, "docs/tools.md")
+    save_as_named(reader, "docs/reference/tools.md")
     reader.prepare_for(script)
     reader.user.host("gh | cordon secret set GITHUB_TOKEN")
     succeeds(reader.user, "bash", "-exo", "pipefail", "-c", script)

@@ -36,7 +36,7 @@ def test_cited_tests_exist(page):
     source = ""
     for name in re.findall(r"\btest_\w+(?:\.py|\.cpp)?", prose(page)):
         if "." in name:
-            files = list(CHECKOUT.glob(f"tests/*/{name}"))
+            files = list(CHECKOUT.glob(f"tests/**/{name}"))
             assert files, name
             source = "".join(file.read_text() for file in files)
         else:
@@ -44,7 +44,7 @@ def test_cited_tests_exist(page):
 
 
 def test_each_guarantee_cites_a_test():
-    section = prose("docs/security.md").partition("\n## Guarantees\n")[2].partition("\n## ")[0]
+    section = prose("docs/design/security.md").partition("\n## Guarantees\n")[2].partition("\n## ")[0]
     rows = [row for row in re.findall(r"(?m)^\| .*", section) if not row.startswith("| Guarantee |")]
     assert rows and [row for row in rows if not re.search(r"`test_\w+`", row)] == []
 
@@ -67,4 +67,5 @@ def test_cited_commands_and_flags_exist(scratch, page):
 
 def test_the_table_of_options_is_complete(scratch):
     run = help_texts(str(scratch / "bin/cordon"))["run", ]
-    assert {flag for flag in options(run) if f"`{flag}" not in prose("docs/running.md")} <= {"-c", "-h", "--help"}
+    page = prose("docs/reference/running.md")
+    assert {flag for flag in options(run) if f"`{flag}" not in page} <= {"-c", "-h", "--help"}
