@@ -30,6 +30,7 @@ FILES = {
     "data/words.txt": "a word\n",
     "docs/changelog.py": "open('docs/CHANGES', 'w').write('new')\n",
     "policy.json": {"extends": "development"},
+    "../Documents/notes.txt": "a note\n",
     "../.srt-settings.json": {"filesystem": {"allowWrite": ["."]}},
     "../.local/state/cordon/passphrase": "open sesame\n",
 }
