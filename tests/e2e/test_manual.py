@@ -1,7 +1,8 @@
 """Every code block of the manual, and every example of --help, is run here or is listed in NOT_RUN.
 
 A page's blocks run in order, in one home folder; see reader.py. Each line of shell must succeed, unless a comment such
-as `# cordon: …` or `# denied: …` follows it. Then it must fail, and print that.
+as `# cordon: …` or `# denied: …` follows it. Then it must fail, and print that. If `# prints: …` follows it,
+that must be its whole output.
 """
 
 import json
@@ -39,11 +40,17 @@ NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node")) / "node
 # What the reader types, when asked.
 ANSWERS = {"cordon secret set": b"a-typed-secret\n", "cordon tool install": b"y\n"}
 FAILING = re.compile(r"(?m)^(\w.*)\n# ((?:cordon|denied): .*)\n")
-FAILS_WITH = """fails_with() {
+PRINTING = re.compile(r"(?m)^(\w.*)\n# prints: (.*)\n")
+CHECKS = """fails_with() {
     if said=$(eval "$1" 2>&1); then echo "succeeded: $1" >&2; return 1; fi
     [[ $said == *"${2//\\/home\\/me/$HOME}"* ]] || { echo "$1 said: $said" >&2; return 1; }
 }
+prints() {
+    said=$(eval "$1")
+    [[ $said == "$2" ]] || { echo "$1 printed: $said" >&2; return 1; }
+}
 """
+TUTORIAL = "docs/tutorial.md"
 
 
 def is_listed(block, entry):
@@ -74,8 +81,9 @@ def run_shell(reader, text):
     if "$CORDON_SECRET_FD" in text:
         return run_as_a_tool(reader, text)
     script = FAILING.sub(lambda found: f"fails_with {shlex.quote(found[1])} {shlex.quote(found[2])}\n", text)
+    script = PRINTING.sub(lambda found: f"prints {shlex.quote(found[1])} {shlex.quote(found[2])}\n", script)
     answers = b"".join(answer for question, answer in ANSWERS.items() if f"\n{question}" in f"\n{text}")
-    succeeds(reader.user, "bash", "-c", f"{FAILS_WITH}set -exo pipefail\n{script}", feed=answers)
+    succeeds(reader.user, "bash", "-c", f"{CHECKS}set -exo pipefail\n{script}", feed=answers)
 
 
 def compare_log(reader, text):
@@ -166,13 +174,18 @@ def reader(request, user, net):
     return Reader(request, user, net)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page) and page != TUTORIAL])
 def test_the_examples_work(reader, page):
     save_as_named(reader, page)
     reader.prepare_for("".join(block.text for block in runnable(page)))
     for block in runnable(page):
         assert block.language in WAYS, f"give this block a language that can be run, or list it:\n{block.text}"
         WAYS[block.language](reader, block.text)
+
+
+def test_the_tutorial_works_when_typed_into_one_shell(reader):
+    assert {block.language for block in blocks(TUTORIAL)} == {"sh"}
+    run_shell(reader, "".join(block.text for block in blocks(TUTORIAL)))
 
 
 def test_the_examples_of_help_work(reader):
@@ -192,7 +205,7 @@ def test_each_exception_is_for_one_block(entry):
 
 
 @pytest.mark.parametrize("text", ["make nothing\nmake\n", "make nothing | cat\n", "make\n# cordon: built\n",
-                                  "make nothing\n# cordon: other words\n"])
+                                  "make nothing\n# cordon: other words\n", "make\n# prints: other words\n"])
 def test_a_wrong_example_is_noticed(reader, text):
     with pytest.raises(AssertionError):
         run_shell(reader, text)

@@ -30,6 +30,11 @@ def test_the_readme_leads_to_every_page():
     assert [page for page in PAGES if f"]({page})" not in prose("README.md")] == ["README.md"]
 
 
+def test_the_index_leads_to_every_page_of_the_manual():
+    names = [page.removeprefix("docs/") for page in PAGES if page.startswith("docs/")]
+    assert [name for name in names if f"]({name})" not in prose("docs/README.md")] == ["README.md"]
+
+
 @each_page
 def test_cited_tests_exist(page):
     """A test's name follows its file's."""
