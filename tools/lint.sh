@@ -6,6 +6,30 @@ project_files() {
         -o -type f -print | sort
 }
 
+# What differs from HEAD or is untracked, or else what the last commit touched. Names end in NUL.
+changed_names() {
+    local names
+    mapfile -d '' names < <(
+        git -C "$checkout" diff -z --name-only HEAD --
+        git -C "$checkout" ls-files -z --others --exclude-standard
+    )
+    if ((${#names[@]})); then
+        printf '%s\0' "${names[@]}"
+    else
+        git -C "$checkout" show -z --name-only --format= -m --first-parent HEAD --
+    fi
+}
+
+# Those that still exist. clang-tidy sees a header only through a file that includes it, so its own comes along.
+changed_files() {
+    local name file
+    changed_names | while IFS= read -r -d '' name; do
+        for file in "$checkout/$name" "$checkout/${name/%.hpp/.cpp}"; do
+            if [[ -f $checkout/$name && -f $file ]]; then printf '%s\0' "$file"; fi
+        done
+    done | sort -zu
+}
+
 # clang cannot read gcc's precompiled headers or some of its flags, and a file that is built against
 # both C libraries needs checking only once.
 write_tidy_database() {
@@ -62,4 +86,12 @@ lint() {
     fi
     if ((status == 0)); then say "lint is clean (${#files[@]} files)"; fi
     return "$status"
+}
+
+lint_changed() {
+    local files
+    quietly git -C "$checkout" rev-parse --verify HEAD
+    mapfile -d '' files < <(changed_files)
+    # Given no file, lint would take them all.
+    if ((${#files[@]})); then lint "${files[@]}"; else say "no changed file is left to lint"; fi
 }
