@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("daemon", "probe", "machine")
+pytest.register_assert_rewrite("daemon", "denials", "probe", "machine")
 from containers import use_podman_backend  # noqa: E402
 from daemon import Daemon  # noqa: E402
 from machine import SCRIPTS, Machine  # noqa: E402

@@ -9,6 +9,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+from denials import check_failed_result
 from jsonschema import Draft7Validator
 from machine import CHECKOUT, eventually
 
@@ -171,9 +172,10 @@ class Connection:
         assert result["exitCode"] == 0, result
         return result["stdout"].strip()
 
-    def fails(self, script, **params):
+    def fails(self, script, because=None, **params):
         result = self.sh(f"echo started; set -e; {script}", **params)
-        assert result["exitCode"] != 0 and result["stdout"].startswith("started\n"), result
+        assert result["stdout"].startswith("started\n"), result
+        check_failed_result(script, result, params.get("cwd", self.cwd), because)
         return result
 
     def open(self, **params):

@@ -2,13 +2,14 @@
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import textwrap
 import time
 import zipfile
 from pathlib import Path
+
+from denials import check_failure, check_only_allowed
 
 NOBODY = 65534
 STARTED = "@started\n"
@@ -133,18 +134,16 @@ class Machine:
     def python(self, code, *flags):
         return self.works(self.python_script(code), *flags)
 
-    def fails(self, script, *flags, **options):
+    def fails(self, script, *flags, because=None, **options):
+        """It must fail for a sandbox's reason, or for the one given; see denials.py."""
         done = self.sh(f"set -e; {script}", *flags, **options)
-        assert done.returncode != 0, f"{script}: succeeded: {done.stdout}"
+        check_failure(script, done.returncode, f"{done.stdout}\n{done.stderr}", options.get("cwd", self.work), because)
         return done
 
-    def succeeding(self, attempts, *flags, **options):
-        """Runs scripts one after another in one sandbox, and returns those that succeeded."""
-        lines = (f"bash -ec {shlex.quote(each)} >&2 && echo {n}" for n, each in enumerate(attempts))
-        return [attempts[int(n)] for n in self.sh("\n".join(lines), *flags, **options).stdout.split()]
-
-    def allows_only(self, allowed, denied, *flags, **options):
-        assert self.succeeding([*denied, *allowed], *flags, **options) == allowed
+    def allows_only(self, allowed, denied, *flags, because=None, **options):
+        """In one sandbox, each of `denied` must fail as for `fails`, and then each of `allowed` succeed."""
+        check_only_allowed(lambda script: self.sh(script, *flags, **options), "bash", allowed, denied,
+                           options.get("cwd", self.work), because)
 
     def refuses(self, *flags, **options):
         """Checks that nothing runs, and returns the message."""

@@ -36,7 +36,7 @@ def test_a_run_has_its_whole_policy_and_can_make_room(user, small, family, backe
     results = [user.run([*user.boxed("--report", "report.json"), "--", *small.argv]) for _ in range(20)]
     assert all(map(small.check_held_or_refused, results)), results[0]
     assert "not in the audit log" in results[-1].stderr and "--report: " in results[-1].stderr
-    assert "No space left" in user.fails("echo more > more").stderr
+    user.fails("echo more > more", because="No space left")
     user.works("rm big; echo more > more")
     assert user.run([*user.boxed("--quiet"), "--", *small.argv]).stderr == ""
     log = user.run([user.cordon, "log"])
@@ -50,7 +50,8 @@ def test_gits_settings_survive_a_command_that_fills_it(user, small, backend):
     user.backend = backend
     before = user.host("cat .git/config")
     # Room for git's own new copy, but not for the broker's.
-    done = user.fails(f"echo a > page; head -c {2 * SIZE} /dev/zero > big || :; rm page; git config user.name N")
-    assert "No space left" in done.stderr and "denied" not in done.stderr
+    done = user.fails(f"echo a > page; head -c {2 * SIZE} /dev/zero > big || :; rm page; git config user.name N",
+                      because="No space left")
+    assert "denied" not in done.stderr
     assert user.host("rm big; cat .git/config; ls .git/config*") == f"{before}\n.git/config"
     user.works("git config user.name N")

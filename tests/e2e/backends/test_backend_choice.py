@@ -1,6 +1,7 @@
 """Which backend a run gets, and that it never gets less than its policy."""
 
 import pytest
+from denials import FORBIDDEN, Attempt
 from machine import Sleepers, eventually
 from network import refusing
 
@@ -81,8 +82,8 @@ def test_without_a_fresh_proc_the_other_namespaces_are_kept(user, net, abi):
     assert "no pid namespace" in str(enforcement["gaps"])
     attempts = ["cat /proc/PID/cmdline", "kill -CONT PID", "echo 5 > /proc/PID/oom_score_adj", "renice 5 -p PID"]
     user.allows_only([each.replace("PID", "$$") for each in attempts] + ["echo > /tmp/x", "curl -f ok.test"],
-                     [each.replace("PID", outsider) for each in attempts] + ["echo > .envrc", "curl -f no.test"],
-                     "--allow-host", "ok.test")
+                     [each.replace("PID", outsider) for each in attempts]
+                     + ["echo > .envrc", Attempt("curl -f no.test", FORBIDDEN)], "--allow-host", "ok.test")
     assert user.sh(f"setsid {sleepers.command} & sleep 300", "--timeout", "500ms").returncode == 124
     assert sleepers.count() == 1
     assert "/proc must not be masked" in user.refuses(*user.policy(namespaces={"pid": True}))

@@ -4,6 +4,7 @@ import errno
 
 import pytest
 from containers import Podman, move_into_container
+from denials import FORBIDDEN, Attempt
 from machine import NEW_REPOSITORY, Sleepers
 from world import FAR
 
@@ -62,7 +63,7 @@ def test_only_allowed_hosts_are_reached(user, net, move_in):
     move_in(network="host")  # which is the private one
     allowed = ["curl -sf http://a.ok.test/", "curl -sf -x $socks_proxy http://a.ok.test/",
                "curl -sf --noproxy '*' http://a.ok.test/"]
-    denied = ["curl -sf http://a.other.test/", f"curl -sf --noproxy '*' http://{FAR}/"]
+    denied = [Attempt("curl -sSf http://a.other.test/", FORBIDDEN), f"curl -svf --noproxy '*' http://{FAR}/"]
     user.allows_only(allowed, denied, "--allow-host", "*.ok.test")
     assert "a.other.test" not in net.seen("lookup")
     user.host("; ".join(denied))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import label, make_machine
+from denials import ABSENT, CROSS_DEVICE, Attempt
 from machine import NEW_REPOSITORY, Sleepers, eventually
 from network import refuse_pidfd_getfd
 from world import ECHO, FAR, LOCAL_PORT, NEAR
@@ -36,13 +37,17 @@ def python(code):
     return f'python3 -c "import ctypes, fcntl, os, signal, socket, struct; {code}"'
 
 
+def c_call(call):
+    return python(f"assert ctypes.CDLL(None, use_errno=True).{call} != -1, os.strerror(ctypes.get_errno())")
+
+
 PROCESS_ATTEMPTS = [
     "kill -CONT PID", "kill -CONT -- -PID", "/bin/kill -s CONT -q 1 PID", "prlimit --core=0:0 --pid=PID",
     "renice 5 -p PID", "ionice -c3 -p PID", "taskset -p 1 PID", "chrt -b -p 0 PID", "ls /proc/PID/",
     *(f"cat /proc/PID/{name}" for name in ("cmdline", "environ", "status", "task/PID/stat", "root/etc/passwd")),
-    "cd /proc/PID; cat cmdline", "readlink /proc/PID/cwd",
+    "cd /proc/PID; cat cmdline", "readlink -v /proc/PID/cwd",
     python("open('/proc/self/fd/%d' % os.open('/proc/PID/cmdline', os.O_PATH))"),
-    python("assert ctypes.CDLL(None).tgkill(PID, PID, signal.SIGCONT) == 0"),
+    c_call("tgkill(PID, PID, signal.SIGCONT)"),
 ]
 
 
@@ -73,7 +78,8 @@ def test_no_roundabout_signal_gets_out(bare, attempt):
     owners = ["fcntl.fcntl(a, fcntl.F_SETOWN, PID)", "fcntl.fcntl(a, 15, struct.pack('ii', 1, PID))",
               "fcntl.ioctl(a, 0x8901, struct.pack('i', PID))"]
     attempts = {python(attempt.replace("OWN;", each + ";").replace("PID", outsider)) for each in owners}
-    bare.succeeding(list(attempts))
+    # Some of these succeed and reach nobody.
+    assert "SyntaxError" not in bare.sh("\n".join(attempts)).stderr
     bare.host(f"kill -0 {outsider}")
     bare.host(f"kill {outsider}" if "-1" in attempt else attempts.pop())
     eventually(lambda: bare.run(["kill", "-0", outsider]).returncode != 0, "the same signal from outside ends it")
@@ -163,15 +169,17 @@ def test_nothing_unjudged_comes_in_from_the_temporary_folder(bare):
     move = python("os.rename(os.environ['TMPDIR'] + '/d', 'd')")
     bare.allows_only(["mkdir $TMPDIR/e; mv $TMPDIR/e e", "git init -q $TMPDIR/r"],
                      [f"mkdir $TMPDIR/d; {move}", "ln .git/config $TMPDIR/c", "ln /bin/sh $TMPDIR/sh",
-                      "git init -q $TMPDIR/s; echo x > $TMPDIR/s/.git/hooks/pre-commit"])
+                      Attempt("git init -q $TMPDIR/s; echo x > $TMPDIR/s/.git/hooks/pre-commit",
+                              "pre-commit: Permission denied")], because=CROSS_DEVICE)
 
 
 def test_hidden_files_are_closed_to_every_way_in(bare):
     bare.host("mkdir ../hidden; cp /bin/true ../hidden; echo s3cret > ../hidden/f; ln -s ../hidden/f link")
-    attempts = ["cat ~/hidden/f", "cat link", "ls ~/hidden", "~/hidden/true", "cd ~/hidden; cat f",
-                python("open('/dev/fd/%d' % os.open('link', os.O_PATH))")]
-    changes = ["chmod 644 ~/hidden/f", "touch ~/hidden/f", "ln ~/hidden/f mine", "truncate -s 9 ~/hidden/f",
-               python("os.open('link', os.O_RDONLY | os.O_TRUNC)"), python("os.utime('link')")]
+    attempts = ["cat ~/hidden/f", "cat link", "ls ~/hidden", "~/hidden/true", Attempt("cd ~/hidden; cat f", ABSENT),
+                Attempt(python("open('/dev/fd/%d' % os.open('link', os.O_PATH))"), f"{ABSENT}: '/dev/fd/")]
+    changes = ["chmod 644 ~/hidden/f", "touch ~/hidden/f", Attempt("ln ~/hidden/f mine", CROSS_DEVICE),
+               "truncate -s 9 ~/hidden/f", python("os.open('link', os.O_RDONLY | os.O_TRUNC)"),
+               python("os.utime('link')")]
     bare.allows_only([], attempts + changes)
     bare.allows_only(["/bin/true"], attempts + changes, *bare.settings(denyRead=["~/hidden"]))
     bare.allows_only(attempts, changes, *bare.settings())
@@ -198,7 +206,7 @@ def test_only_its_own_terminals_and_harmless_devices_can_be_opened(bare):
 def test_the_hosts_shared_memory_segments_are_closed(bare):
     segment = bare.host("ipcmk -M 4096").split()[-1]
     try:
-        attach = python(f"assert ctypes.CDLL(None).shmat({segment}, 0, 0) != -1")
+        attach = c_call(f"shmat({segment}, 0, 0)")
         bare.host(attach)
         assert "call shmat" in bare.fails(attach).stderr
     finally:
@@ -207,9 +215,10 @@ def test_the_hosts_shared_memory_segments_are_closed(bare):
 
 def test_no_udp_or_lookup_leaves(bare, started_network):
     query = r"b'ab\1\0\0\1\0\0\0\0\0\0\4leak\4test\0\0\1\0\1'"
-    attempts = [python(f"s = socket.socket(type=socket.SOCK_DGRAM); s.sendto({query}, ('127.0.0.1', 53)); s.recv(99)"),
-                "getent hosts other.test",
-                python(f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', {LOCAL_PORT}))")]
+    udp = python(f"s = socket.socket(type=socket.SOCK_DGRAM); s.sendto({query}, ('127.0.0.1', 53)); s.recv(99)")
+    fast_open = python(f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', {LOCAL_PORT}))")
+    attempts = [Attempt(udp, "Protocol not supported"), Attempt("getent hosts other.test", 2),
+                Attempt(fast_open, "Operation not supported")]
     bare.allows_only(["getent hosts ok.test"], attempts, "--allow-host", "ok.test")
     assert started_network.seen("lookup") == []
     bare.allows_only(attempts, [], *bare.policy(network="unrestricted"))

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from containers import IMAGE, Podman, small_system
+from denials import ABSENT, FORBIDDEN, Attempt, check_only_allowed
 from machine import NEW_REPOSITORY, Sleepers, eventually, rule
 
 
@@ -26,9 +27,8 @@ class InImage(Podman):
         assert done.returncode == 0, done
         return done.stdout.strip()
 
-    def allows_only(self, allowed, denied, *flags):
-        script = "".join(f"if ({each}) >&2; then echo '{each}'; fi\n" for each in (*denied, *allowed))
-        assert self.works(script, *flags).splitlines() == allowed
+    def allows_only(self, allowed, denied, *flags, because=None):
+        check_only_allowed(lambda script: self.run(script, *flags), "sh", allowed, denied, self.machine.work, because)
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def test_the_image_is_the_root_and_the_workspace_the_hosts(user, podman):
     assert podman.works("cat /etc/marker in; tool; pwd; cat", feed=b"fed") == (
         f"the image\nfrom the hosttool\n{user.work}\nfed")
     podman.allows_only(["touch new; rm new", "touch /tmp/a", "ls /app"],
-                       ["touch /a", "touch /etc/marker", "touch /volume/a", "touch ../a", "cat ../.secret",
-                        "ls /usr/bin/python3", "cat /proc/1/environ"])
+                       ["touch /a", "touch /etc/marker", Attempt("touch /volume/a", ABSENT), "touch ../a",
+                        "cat ../.secret", "ls /usr/bin/python3", "cat /proc/1/environ"])
     assert user.host("find ~ -path ~/.cache -prune -o -path ~/.local -prune -o -print | sort") == before
     assert podman.works("cat ../.secret; echo out > out", "--allow-read", "../.secret") == "s"
     assert (user.work / "out").stat().st_uid == user.work.stat().st_uid
@@ -73,7 +73,7 @@ def test_the_result_is_as_anywhere_and_no_capability_is_left(user, podman):
 def test_rules_hold_for_the_hosts_files_and_the_images(user, podman, guard):
     user.host(f"{NEW_REPOSITORY}; mkdir sub ../data; echo s > sub/.env; cp /usr/bin/true ../data")
     attempts = ["cat sub/.env", "mv sub moved; mv moved sub; ls moved || cat sub/.env", "touch a", "cat /etc/marker",
-                "tool", "../data/true"]
+                Attempt("tool", "tool: not found"), "../data/true"]
     podman.allows_only(attempts, ["touch .git/hooks/x"], *user.guarded_by(guard), "--allow-read", "../data")
     denials = [rule("**/.env", "read"), rule("a", "write"), rule("/etc/mark*", "read"), rule("/app", "read")]
     flags = user.policy(filesystem={"guard": guard, "deny": denials, "allow": [rule("../data", "read")]})
@@ -98,14 +98,16 @@ def test_volumes_from_podmans_settings_are_not_shown(user, podman):
     user.put("../keys/key", "s")
     podman.configure(f'[containers]\nvolumes = ["{user.home}/keys:/keys"]\n')
     assert podman("run", "--rm", "--network=none", "--user=0", IMAGE, "cat", "/keys/key") == "s"
-    podman.allows_only(["ls /keys"], ["cat /keys/key"])
+    podman.allows_only(["ls /keys"], ["cat /keys/key"], because=ABSENT)
 
 
 def test_only_allowed_hosts_are_reached(net, podman):
-    allowed = ["curl -sf http://a.ok.test/", "curl -sf -x $socks_proxy http://a.ok.test/",
-               "curl -sf --noproxy a.ok.test http://a.ok.test/"]
-    podman.allows_only(allowed, ["curl -sf http://a.other.test/"], "--allow-host", "*.ok.test")
-    podman.allows_only([], allowed)
+    allowed = ["curl -sSf http://a.ok.test/", "curl -sSf -x $socks_proxy http://a.ok.test/",
+               "curl -sSf --noproxy a.ok.test http://a.ok.test/"]
+    podman.allows_only(allowed, ["curl -sSf http://a.other.test/"], "--allow-host", "*.ok.test", because=FORBIDDEN)
+    # Allowing some host is what sets $socks_proxy.
+    podman.allows_only([], allowed, "--allow-host", "unused.test", because=(*FORBIDDEN, "SOCKS5", "not resolve host"))
+    podman.allows_only([], [allowed[0], allowed[2]], because="not resolve host")
     assert "a.other.test" not in net.seen("lookup")
     podman.works("curl -sf http://a.other.test/", *podman.machine.policy(network="unrestricted"))
 

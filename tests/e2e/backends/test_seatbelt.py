@@ -243,8 +243,8 @@ def test_ssh_is_led_through_the_proxy(mac, origin):
     host, port = origin.split(":")
     script = f"printf 'GET / HTTP/1.0\\r\\n\\r\\n' | $CORDON_CONNECT --connect {host} {port}"
     assert "served" in mac.works(script, "--allow-host", origin)
-    denied = mac.fails(f"git ls-remote ssh://{origin}/repository", "--quiet", "--allow-host", "example.test")
-    assert "not in allowedDomains" in denied.stderr
+    mac.fails(f"git ls-remote ssh://{origin}/repository", "--quiet", "--allow-host", "example.test",
+              because="not in allowedDomains")
 
 
 def test_denials_come_from_the_system_log(mac):

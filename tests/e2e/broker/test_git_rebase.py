@@ -61,7 +61,7 @@ def test_nor_while_the_steps_are_open_or_after_a_kill(repository):
 
 def test_exec_lines_run_inside_in_this_run_and_a_later_one(slow_box):
     slow_box.host(f"{NEW_REPOSITORY}; git commit -qm second --allow-empty")
-    slow_box.fails("git rebase -q -x 'echo 1 >> log' -x false -x 'echo 2 >> log' HEAD~")
+    slow_box.fails("git rebase -q -x 'echo 1 >> log' -x false -x 'echo 2 >> log' HEAD~", because="execution failed")
     slow_box.works("git rebase --continue")
     assert slow_box.host("cat log; git status --short").split() == ["1", "2", "??", "log"]
 

@@ -206,6 +206,6 @@ def test_a_push_uploads_the_large_files(user):
 def test_only_the_hook_of_git_lfs_itself_gets_in(project):
     project.sh("cp /bin/bash git-lfs; ./git-lfs -c 'echo evil > .git/hooks/pre-push'")
     assert project.host("cat .git/hooks/pre-push; rm .git/hooks/pre-push") == ""
-    project.fails("git lfs update", "--deny-write", ".git/hooks")
+    project.fails("git lfs update", "--deny-write", ".git/hooks", because="(denied by --deny-write)")
     project.works("git lfs update")
     assert "git lfs pre-push" in project.host("cat .git/hooks/pre-push")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import IN_AN_IMAGE, SOME_SETUPS, label
+from denials import CROSS_DEVICE, Attempt
 from machine import SCRIPTS, Sleepers
 
 pytestmark = pytest.mark.also_with_landlock
@@ -113,8 +114,9 @@ def test_a_parent_cannot_be_replaced_to_reach_a_protected_or_denied_path(slow_bo
     rename = "python3 -ISc 'import os, sys; os.rename(*sys.argv[1:])'"
     box.allows_only(
         [f"{rename} free moved", "ln -s ready link", "mv moved .claude; test -e .claude/f"],
-        ["mv a z", "mv a/b z", "mv g z", "mv g/deep z", "ln -s ready .claude", f"{rename} ready .claude",
-         "ln -s ready l; mv l .claude", "ln -s ready absent", f"{rename} ready absent",
+        ["mv a z", "mv a/b z", "mv g z", "mv g/deep z", "ln -s ready .claude",
+         "ln -s ready l; mv l .claude", "ln -s ready absent",
+         *(Attempt(f"{rename} ready {name}", CROSS_DEVICE) for name in (".claude", "absent")),
          "cp -r ready copy; mv copy absent", "cp -r ready again; trap 'rm -r .claude' EXIT; mv again .claude"],
         "--deny-write=a/b/key", "--deny-write=absent/key", "--deny-write=g/**/*.lock")
     assert not {"z", "absent/key", ".claude/commands", ".claude/settings.json"} & {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from daemon import RESULTS
+from denials import ABSENT, check_failed_result
 from machine import CHECKOUT, SCRIPTS, Sleepers, eventually
 
 NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node"))
@@ -28,7 +29,7 @@ def sdk(scratch):
 class Session:
     def __init__(self, machine, sdk, server):
         self.process = machine.start(["timeout", "240", "node", sdk / "mcp_client.mjs", *server], stdin=subprocess.PIPE)
-        self.ids, self.answers = itertools.count(), {}
+        self.machine, self.ids, self.answers = machine, itertools.count(), {}
 
     def write(self, *words):
         self.process.stdin.write(json.dumps(words).encode() + b"\n")
@@ -71,9 +72,10 @@ class Session:
         assert not result.get("isError"), result
         return result["structuredContent"]["stdout"]
 
-    def fails(self, command, **arguments):
+    def fails(self, command, because=None, **arguments):
         result = self.run(f"echo started; {command}", **arguments)
         assert result["isError"] and text(result).startswith("started\n"), result
+        check_failed_result(command, result["structuredContent"], arguments.get("cwd", self.machine.work), because)
         return result
 
     def end(self):
@@ -138,7 +140,7 @@ def test_calls_share_one_sandbox(serve):
     mcp = serve()
     mcp.works("echo kept > /tmp/note; python3 -m http.server -b 127.0.0.1 -d /tmp 8123 > /tmp/log 2>&1 &")
     assert mcp.works("until curl -sf --noproxy '*' 127.0.0.1:8123/note; do sleep 0.05; done") == "kept\n"
-    serve().fails("cat /tmp/note")
+    serve().fails("cat /tmp/note", because=ABSENT)
 
 
 def test_the_options_set_the_policy_and_a_cwd_widens_nothing(user, serve):

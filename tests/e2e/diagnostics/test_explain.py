@@ -134,7 +134,7 @@ def test_a_command_that_stops_at_each_denial_is_learnt_in_rounds(user):
     user.host("mkdir ../data ../out; echo in > ../data/f")
     script = "set -e; cat ~/data/f > /dev/null; echo > ~/out/new"
     first = learn(user, script)
-    user.fails(script, *first.flags)
+    user.fails(script, *first.flags, because=f"denied: write {user.home}/out/new")
     second = user.run([user.cordon, "learn", *first.flags, "--", "bash", "-c", script])
     user.works(script, "--policy", user.put(user.folder / "second.json", second.stdout))
 

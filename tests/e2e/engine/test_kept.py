@@ -6,11 +6,13 @@ import subprocess
 
 import pytest
 from daemon import BAD_PARAMETER, CONFLICT, NOT_FOUND
+from denials import ABSENT, Attempt
 from machine import Sleepers, eventually
 from world import ECHO, LOCAL_PORT
 
 SERVE = "python3 -m http.server -b 127.0.0.1 -d /tmp 8123"
 FETCH = "curl -sf http://127.0.0.1:8123/"
+NOBODY_LISTENS = 7  # curl's status
 
 
 def allowing(*hosts, **keys):
@@ -30,7 +32,7 @@ def test_runs_share_tmp_loopback_and_processes_but_only_in_one_sandbox(rpc):
     web, other = rpc.open(), rpc.open()
     server = rpc.start(f"echo shared > /tmp/f; echo $$ > /tmp/pid; exec {SERVE}", sandbox=web)
     assert rpc.works(f"until {FETCH}f; do sleep .02; done", sandbox=web) == "shared"
-    for attempt in (FETCH, "cat /tmp/f", "pgrep python3"):
+    for attempt in (Attempt(FETCH, NOBODY_LISTENS), Attempt("cat /tmp/f", ABSENT), Attempt("pgrep python3", 1)):
         rpc.works(attempt, sandbox=web)
         rpc.fails(attempt, sandbox=other)
         rpc.fails(attempt)
@@ -42,7 +44,7 @@ def test_a_server_that_one_run_leaves_serves_and_is_killed_by_the_next(rpc):
     web = rpc.open()
     pid = rpc.works(f"{SERVE} > /dev/null & echo $!", sandbox=web)
     rpc.works(f"until {FETCH}; do sleep .02; done; kill {pid}; while kill -0 {pid}; do sleep .01; done", sandbox=web)
-    rpc.fails(FETCH, sandbox=web)
+    rpc.fails(FETCH, sandbox=web, because=NOBODY_LISTENS)
 
 
 def test_leftovers_that_print_neither_die_nor_block_nor_reach_a_later_run(rpc):
@@ -88,7 +90,7 @@ def test_a_command_that_kills_its_parent_ends_its_own_tree_and_no_other(rpc):
 def test_one_run_cannot_look_into_anothers_processes(rpc):
     kept = rpc.open()
     id = rpc.background("echo $$; read line", sandbox=kept, openStdin=True)
-    for attempt in ("readlink /proc/{}/fd/0", "exec 3< /proc/{}/mem"):
+    for attempt in ("readlink -v /proc/{}/fd/0", "exec 3< /proc/{}/mem"):
         rpc.fails(attempt.format(int(rpc.output(id))), sandbox=kept)
         rpc.works(attempt.format("$$"), sandbox=kept)
 

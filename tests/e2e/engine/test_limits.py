@@ -15,6 +15,7 @@ try:
         made += 1
 finally:
     print(made)'"""
+NO_MORE = "Resource temporarily unavailable"
 
 
 def allocate(mebibytes):
@@ -35,7 +36,7 @@ def test_an_rlimit_is_reported_as_such_with_a_gap(either, key, value):
 def test_memory_is_limited_and_the_command_cannot_lift_that(slow_box):
     flags = slow_box.policy(limits={"memoryBytes": 64 * MIB})
     assert slow_box.works(f"{allocate(16)}; ulimit -Hd", *flags) == str(64 * 1024)
-    assert "MemoryError" in slow_box.fails(f"ulimit -d unlimited || :; {allocate(80)}", *flags).stderr
+    slow_box.fails(f"ulimit -d unlimited || :; {allocate(80)}", *flags, because="MemoryError")
     slow_box.works(allocate(80))
 
 
@@ -46,14 +47,15 @@ def test_processes_are_limited_or_else_the_policy_is_refused(slow_box):
     if slow_box.as_root and os.geteuid() == 0:  # whom the kernel exempts
         assert "processes" in slow_box.refuses(*flags)
     else:
-        assert 10 <= int(slow_box.fails(f"ulimit -u 1000 || :; {FORK_40}", *flags).stdout) < 20
+        assert 10 <= int(slow_box.fails(f"ulimit -u 1000 || :; {FORK_40}", *flags, because=NO_MORE).stdout) < 20
 
 
 def test_without_namespaces_processes_are_limited_beyond_those_that_the_user_has(user):
     """Loosely, since other tests start and end processes meanwhile."""
     fork = FORK_40.replace("40", "900").replace("python3", "python3 -IS")
     assert user.works(fork, "--backend", "landlock") == "900"
-    assert int(user.fails(fork, *user.policy(backend="landlock", limits={"processes": 450})).stdout) > 0
+    flags = user.policy(backend="landlock", limits={"processes": 450})
+    assert int(user.fails(fork, *flags, because=NO_MORE).stdout) > 0
 
 
 def test_processes_outside_the_sandbox_do_not_count(user):
@@ -77,8 +79,8 @@ def test_limits_hold_over_rpc_and_in_a_kept_sandbox(rpc):
     policy = {"extends": "development", "limits": {"memoryBytes": 64 * MIB, "processes": 20, "cpuPercent": 50}}
     for params in ({"policy": policy}, {"sandbox": rpc.open(policy={**policy, "timeoutMs": 120000})}):
         assert rpc.works(f"{allocate(16)}; ulimit -t", **params) == "60"
-        assert rpc.fails(allocate(80), **params)["enforcement"]["limits"] == "rlimit"
-        assert int(rpc.fails(FORK_40 + " 2>/dev/null", **params)["stdout"].split()[1]) < 20
+        assert rpc.fails(allocate(80), because="MemoryError", **params)["enforcement"]["limits"] == "rlimit"
+        assert int(rpc.fails(FORK_40, because=NO_MORE, **params)["stdout"].split()[1]) < 20
     rpc.works(f"{allocate(80)}; {FORK_40}")
 
 

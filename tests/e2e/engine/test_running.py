@@ -110,7 +110,7 @@ def test_nothing_survives_kill_9(box):
 @pytest.mark.also_with_mounts
 @pytest.mark.needs_namespaces
 def test_the_supervisors_are_out_of_reach(box):
-    for attempt in ("cat /proc/PID/environ", "readlink /proc/PID/fd/1", "prlimit --core=0:0 --pid=PID",
+    for attempt in ("cat /proc/PID/environ", "readlink -v /proc/PID/fd/1", "prlimit --core=0:0 --pid=PID",
                     "renice 19 -p PID", "taskset -p 1 PID"):
         for pid in ("1", "$PPID"):
             box.fails(attempt.replace("PID", pid))
@@ -124,14 +124,15 @@ def test_no_privilege_inside(box):
         assert line in status
     box.host("unshare -U true")
     box.fails("unshare -U true")
-    box.fails("test -w /proc/sys/kernel/core_pattern")
+    box.works("test -e /proc/sys/kernel/core_pattern; test ! -w /proc/sys/kernel/core_pattern")
 
 
 @pytest.mark.also_with_mounts
 def test_no_network_but_the_sandboxs_own_loopback(box):
     with socket.create_server(("127.0.0.1", 0)) as server:
         dial = f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-        box.fails(dial)
+        # Without the broker nothing is reported: it is another loopback, where nobody listens.
+        box.fails(dial, because="Connection refused" if box.guard == "mounts" else None)
         box.works(dial, *box.policy(network="unrestricted"))
     box.works("python3 -c \"from socket import *; s = create_server(('127.0.0.1', 0));"
               "create_connection(s.getsockname())\"")

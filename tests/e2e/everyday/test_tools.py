@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from denials import REFUSED
 from machine import NEW_REPOSITORY, make_wheel
 
 pytestmark = pytest.mark.also_with_landlock
@@ -101,7 +102,7 @@ def test_toolchains_on_path_work_without_their_credentials(box, on_path, needed,
     assert box.works("tool") == "works"
     box.fails(f"cat ~/{credential}")
     box.fails(f"touch ~/{on_path}/new")
-    box.fails("tool", "--deny-read", f"~/{on_path[:3]}*")
+    box.fails("tool", "--deny-read", f"~/{on_path[:3]}*", because=("tool: command not found", *REFUSED))
 
 
 def test_path_never_opens_the_home_folder(box):

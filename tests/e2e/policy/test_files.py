@@ -212,7 +212,7 @@ def test_read_access_does_not_include_running(box):
 def test_devices_are_granted_by_name(box):
     extra = subprocess.check_output(["find", "/dev", "-maxdepth", "1", "-type", "c"], text=True).split()
     device = next(path for path in sorted(extra) if path[5:] not in "null zero full urandom tty ptmx")
-    box.fails(f"test -c {device}")
+    box.fails(f"stat {device}")
     box.works(f"test -c {device}", *box.policy(devices=[device[:-1] + "?", "/dev/no-such-gpu*"]))
     assert "not a device" in box.refuses(*box.policy(devices=["/etc/passwd"]))
 

@@ -146,4 +146,8 @@ def test_a_virtual_environment_finds_an_interpreter_that_a_manager_installed(use
 
 def test_any_other_interpreter_stays_hidden_and_does_not_look_deleted(user):
     link_environment_to(user, "~/own")
-    user.allows_only(["test -e .venv/bin/python"], [".venv/bin/python", "cat .venv/bin/python"])
+    attempts = [".venv/bin/python", "cat .venv/bin/python"]
+    # With mounts, an empty folder stands in for it.
+    user.allows_only(["test -e .venv/bin/python"], attempts,
+                     because="Is a directory" if user.backend == "bwrap" else None)
+    user.allows_only(attempts, [], "--allow-read", "~/own")

@@ -1,6 +1,7 @@
 """Other tools' settings mean what they mean there, and a project's can ask for less than the user's own."""
 
 import pytest
+from denials import FORBIDDEN, Attempt
 from machine import NEW_REPOSITORY
 
 PROJECTS, USERS = ".claude/settings.json", "../.claude/settings.json"
@@ -48,7 +49,7 @@ def test_a_link_or_a_subfolder_does_not_make_them_the_users(user):
 def test_a_projects_settings_open_no_device_however_it_is_spelt(user, both):
     projects, users = both(filesystem={"allowRead": ["/dev/kmsg"], "allowWrite": [{"base64": "fi9vdCo="}]})
     user.host("mkdir ../other")
-    user.allows_only(["true"], ["test -c /dev/kmsg", "touch ~/other/f"], *projects)
+    user.allows_only(["true"], ["stat /dev/kmsg", "touch ~/other/f"], *projects)
     user.works("test -c /dev/kmsg && touch ~/other/f", *users)
 
 
@@ -95,7 +96,8 @@ def test_claudes_allowances_count(user, net):
     flags = claude(user, allow=["Edit(~/lib/**)", "WebFetch(domain:*.ok.test)", "WebFetch(domain:*)", "Edit(**/*.ts)"],
                    deny=["WebFetch(domain:bad.ok.test)"], additionalDirectories=["../docs/"])
     user.allows_only(["touch ../docs/f", "touch ../lib/f", "curl -sf http://a.ok.test/"],
-                     ["touch ../other/f", "curl -sf http://bad.ok.test/", "curl -sf http://no.test/"], *flags)
+                     ["touch ../other/f", Attempt("curl -sSf http://bad.ok.test/", FORBIDDEN),
+                      Attempt("curl -sSf http://no.test/", FORBIDDEN)], *flags)
 
 
 def test_settings_as_people_write_them_are_read(user):

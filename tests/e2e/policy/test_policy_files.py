@@ -105,7 +105,7 @@ def test_a_shown_glob_keeps_its_meaning_whatever_its_folder_is_called(user, name
     user.host(f"mkdir -p '{name}/x'")
     folder = user.work / name
     shown = json.loads(user.run([user.cordon, "policy", "show", "--deny-write", "*/new"], cwd=folder).stdout)
-    assert user.succeeding(["touch x/new"], cwd=folder) == ["touch x/new"]
+    user.works("touch x/new", cwd=folder)
     (folder / "x/new").unlink()
     user.allows_only(["touch x/other"], ["touch x/new"], "--policy", user.put("../shown.json", json.dumps(shown)),
                      cwd=folder)

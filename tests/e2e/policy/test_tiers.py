@@ -51,7 +51,8 @@ def test_a_gap_is_refused_by_name_before_anything_runs(user):
 def test_hardened_shows_git_settings_without_their_secrets(user):
     user.host("git config --global github.token abc")
     assert user.works("git config user.name", *HARDENED) == "T"
-    user.fails("git config github.token", *HARDENED)
+    assert user.host("git config github.token") == "abc"
+    user.fails("git config github.token", *HARDENED, because=1)  # git's status for an absent key
 
 
 def test_each_preset_can_be_checked_and_what_is_shown_keeps_its_demands(user):

@@ -29,9 +29,13 @@ def test_only_allowed_hosts_are_reached_or_looked_up(box, started_network, route
 def test_nothing_gets_round_the_gate(user, net, guard):
     direct, filesystem = f"curl -sf --noproxy '*' http://{FAR}/", {"guard": guard}
     flags = user.policy(filesystem=filesystem)
-    for script, host in ((direct, FAR), ("getent hosts leak.test", "*.test")):
-        user.fails(script, *flags, "--allow-host", "other.example")
-        (user.works if guard == "broker" else user.fails)(script, *flags, "--allow-host", host)
+    # Without the broker there is no route and no resolver, and only curl's and getent's statuses say so.
+    for script, host, status in ((direct, FAR, 7), ("getent hosts leak.test", "*.test", 2)):
+        user.fails(script, *flags, "--allow-host", "other.example", because=None if guard == "broker" else status)
+        if guard == "broker":
+            user.works(script, *flags, "--allow-host", host)
+        else:
+            user.fails(script, *flags, "--allow-host", host, because=status)
     assert net.seen("lookup") == []
     user.works(f"{direct}; getent hosts leak.test; ! touch ../new",
                *user.policy(network="unrestricted", filesystem=filesystem))

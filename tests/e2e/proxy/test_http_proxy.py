@@ -106,7 +106,7 @@ def test_a_server_that_closes_between_requests_is_dialled_again(user, net):
 def test_a_broken_response_never_passes_for_a_whole_one(user, net, response):
     net.script("s.ok.test", response)
     for version in ("--http1.1", "--http1.0"):
-        user.fails(f"curl -sf {version} {SCRIPT}", *OK)
+        user.fails(f"curl -sSf {version} {SCRIPT}", *OK, because=("error: 502", "transfer closed", "reset by peer"))
 
 
 def test_an_answer_before_the_upload_ends_arrives(user, net):

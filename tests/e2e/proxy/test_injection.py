@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from denials import CROSS_DEVICE, FORBIDDEN, REFUSED, Attempt
 from machine import NEW_REPOSITORY, make_wheel
 from network import LOGIN
 from world import API, ECHO, FAR, GREETER, KEY, PARENT, SCRIPTED, TLS_API, TLS_PARENT
@@ -190,9 +191,11 @@ def test_extra_certificates_are_for_the_command_and_not_the_proxy(owner, net, ho
         network = {"allowedDomains": HOSTS, "tlsTerminate": {"extraCaCertPaths": paths}}
         return bound(owner, hosts, network) if hosts else owner.policy(network=network)
     fetch = f"curl -sS https://b.ok.test:{TLS_API}/"
-    assert 'absent.pem" adds nothing' in owner.fails(fetch, *trusting("~/absent.pem")).stderr
-    owner.allows_only([fetch, f"""node -e 'fetch("https://b.ok.test:{TLS_API}/")'"""],
-                      ["cat ~/site.pem", "grep private $SSL_CERT_FILE", f"{CURL} {URL}/"], *trusting("~/site.pem"))
+    assert 'absent.pem" adds nothing' in owner.fails(fetch, *trusting("~/absent.pem"), because="curl: (60)").stderr
+    owner.allows_only([fetch, f"""node -e 'fetch("https://b.ok.test:{TLS_API}/")'""",
+                       "grep -q CERTIFICATE $SSL_CERT_FILE; ! grep private $SSL_CERT_FILE"],
+                      ["cat ~/site.pem", Attempt(f"{CURL} {URL}/", "is not trusted" if hosts else "error: 401")],
+                      *trusting("~/site.pem"))
     assert KEY not in received(net)
 
 
@@ -243,11 +246,11 @@ def test_plain_http_gets_the_value_only_if_the_policy_says_so(owner, net, way):
 
 def test_an_origin_that_does_not_verify_gets_nothing(owner, net):
     flags = bound(owner, ["*.ok.test"])
-    assert "hostname mismatch" in owner.fails(f"{CURL} https://deep.a.ok.test:{TLS_API}/", *flags).stderr
+    owner.fails(f"{CURL} https://deep.a.ok.test:{TLS_API}/", *flags, because="hostname mismatch")
     roots = owner.env.pop("SSL_CERT_FILE")
-    assert "not trusted" in owner.fails(f"{CURL} -k {URL}/", *flags, "--env", f"SSL_CERT_FILE={roots}").stderr
+    owner.fails(f"{CURL} -k {URL}/", *flags, "--env", f"SSL_CERT_FILE={roots}", because="not trusted")
     owner.env["SSL_CERT_FILE"] = owner.put("ca.pem", Path(roots).read_text())
-    assert "the command could change" in owner.fails(f"{CURL} {URL}/", *flags).stderr
+    assert "the command could change" in owner.fails(f"{CURL} {URL}/", *flags, because="not trusted").stderr
     assert received(net) == []
     assert owner.works(f"{CURL} {URL}/", *flags, "--deny-write", "ca.pem") == "ok"
 
@@ -434,8 +437,9 @@ def test_srts_masks_and_rules(owner, net):
     owner.allows_only(
         [f"{CURL} {URL}/mine -d x", f'curl -sf -H "Authorization: Bearer $(cat token)" {URL}/',
          f"curl -sf --netrc-file ./~netrc {URL}/", f"curl -s https://c.ok.test:{TLS_API}/keyed | grep who"],
-        [f"{CURL} {URL}/theirs -d x", f"{CURL} https://b.ok.test:{TLS_API}/", "mv token moved", "ln token linked",
-         f"curl -s https://c.ok.test:{TLS_API}/other | grep who", "echo > token"], *flags)
+        [Attempt(f"{CURL} {URL}/theirs -d x", FORBIDDEN), Attempt(f"{CURL} https://b.ok.test:{TLS_API}/", "error: 401"),
+         Attempt(f"curl -sSf https://c.ok.test:{TLS_API}/other", FORBIDDEN),
+         "mv token moved", Attempt("ln token linked", (CROSS_DEVICE, *REFUSED)), "echo > token"], *flags)
     assert [KEY in login for login in received(net)] == [False, True, True, True, False]
 
 

@@ -145,7 +145,7 @@ def test_the_users_own_proxies_replace_cordons(user, net):
     assert "GET /s HTTP/1.0" in user.python(code, *flags)
     assert "httpProxyPort" in str(user.report("true", *flags)["enforcement"]["gaps"])
     dead = user.policy(network={"httpProxyPort": 9})
-    assert "your HTTP proxy" in user.fails("curl -sf http://no.test/", *dead).stderr
+    user.fails("curl -sf http://no.test/", *dead, because="cannot reach your HTTP proxy")
 
 
 def test_a_name_beneath_localhost_is_forwarded_too(user, net):

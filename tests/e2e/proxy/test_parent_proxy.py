@@ -48,11 +48,11 @@ def test_no_proxy_picks_the_route_and_grants_nothing(user, net):
 @pytest.mark.parametrize("host, name", [("proxy.ok.test", "proxy.ok.test"), (FAR, "None")])
 def test_a_tls_parent_is_verified(user, net, host, name):
     flags = parent(user, http=f"https://{LOGIN}@{host}:{TLS_PARENT}")
-    assert "certificate is not trusted" in user.fails(ALL_ROUTES, *flags).stderr
+    user.fails(ALL_ROUTES, *flags, because="certificate is not trusted")
     user.env["SSL_CERT_FILE"] = str(net.folder / "ca.pem")
     user.works(ALL_ROUTES, *flags)
     assert net.seen_by_parent() == CHAINED and set(net.seen("sni")) == {name}
-    assert "mismatch" in user.fails(ALL_ROUTES, *parent(user, http=f"https://other.test:{TLS_PARENT}")).stderr
+    user.fails(ALL_ROUTES, *parent(user, http=f"https://other.test:{TLS_PARENT}"), because="hostname mismatch")
 
 
 @pytest.mark.parametrize("url, named", [
@@ -60,8 +60,8 @@ def test_a_tls_parent_is_verified(user, net, host, name):
     (f"http://{LOGIN}@{FAR}:{CLOSED}", "cannot be reached"), ("http://nx.test", "cannot resolve")])
 @pytest.mark.parametrize("how", ["-p", "-x $socks_proxy"])
 def test_a_parents_trouble_is_named(user, net, url, named, how):
-    done = user.fails(f"curl -sf {how} http://a.ok.test/", *parent(user, http=url))
-    assert "the parent proxy" in done.stderr and named in done.stderr
+    done = user.fails(f"curl -sf {how} http://a.ok.test/", *parent(user, http=url), because="the parent proxy")
+    assert named in done.stderr
     assert "hunter2" not in done.stderr and "wrong2" not in done.stderr
 
 

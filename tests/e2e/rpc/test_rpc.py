@@ -145,7 +145,7 @@ def test_env_adds_to_a_small_base_and_cannot_pass_what_the_policy_withholds(user
 
 def test_proxy_variables_in_env_name_a_parent(rpc, net):
     policy = {"extends": "development", "network": {"allowedDomains": ["*.ok.test"]}}
-    rpc.fails("curl -sf http://nx.ok.test/", policy=policy)
+    rpc.fails("curl -sS --fail-with-body http://nx.ok.test/", policy=policy, because="cannot resolve nx.ok.test")
     rpc.works("curl -sf http://nx.ok.test/", policy=policy, env={"http_proxy": f"http://{LOGIN}@{FAR}:{PARENT}"})
 
 

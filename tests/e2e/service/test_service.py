@@ -249,12 +249,12 @@ def test_the_command_gets_the_callers_state_and_none_of_the_daemons(user, unstar
 
 
 def test_the_callers_proxy_settings_are_used(user, daemon, net):
-    fetch = ("curl -sf http://nx.ok.test/", "--allow-host", "*.ok.test")
-    user.fails(*fetch)
+    fetch = ("curl -sS --fail-with-body http://nx.ok.test/", "--allow-host", "*.ok.test")
+    user.fails(*fetch, because="cannot resolve nx.ok.test")
     user.env["http_proxy"] = f"http://{LOGIN}@{FAR}:{PARENT}"
     user.works(*fetch)
     user.env["no_proxy"] = "ok.test"
-    user.fails(*fetch)
+    user.fails(*fetch, because="cannot resolve nx.ok.test")
     assert daemon.count("runsStarted") == 3
 
 

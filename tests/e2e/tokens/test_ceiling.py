@@ -89,7 +89,7 @@ def test_the_tokens_denials_and_limits_hold_without_being_repeated(user, rpc, ho
     cwd = rpc.cwd = f"{user.work}/a[1] $x"
     denials = [rule("**/.env", "read"), rule("notes", "read"), rule("frozen", "write"), rule("**/*.lock", "write")]
     holder = hold(development(filesystem={"deny": denials}, commands={"blocked": ["uname"]}, timeoutMs=50000,
-                              limits={"outputBytes": 20}))
+                              limits={"outputBytes": 100}))
     for params in ({"cwd": cwd}, {"cwd": cwd, "policy": "development"}):
         for script in ("cat sub/.env", "cat notes", "echo > frozen", "touch sub/new.lock"):
             holder.fails(script, **params)
@@ -212,12 +212,15 @@ def test_a_holders_variables_open_nothing(user, rpc, hold):
     env = {"PATH": f"{user.home}/tools/bin:/usr/bin", "GIT_CONFIG_GLOBAL": f"{user.home}/private"}
     rpc.works("tool; cat ~/private", env=env)
     holder = hold()
-    holder.fails("tool", env=env)
+    holder.fails("tool", env=env, because="tool: command not found")
     holder.fails("cat ~/private", env=env)
     assert holder.works("cat ~/.gitconfig").split() == ["[user]", "name", "=", '"T"']
     assert "credentials" in refusal(holder, allowing("~/.gitconfig", "read", "development"), env=env)
-    holder.fails("cat ~/.gitconfig", policy={"filesystem": {"allow": [rule("/usr", "execute"), rule("/lib", "execute"),
-                 rule("/lib64", "execute"), rule("~/.gitconfig", "read")]}})
+    # This policy passes on no $HOME.
+    bare = {"filesystem": {"allow": [*(rule(each, "execute") for each in ("/usr", "/lib", "/lib64")),
+                                     rule("~/.gitconfig", "read")]}}
+    assert "hunter2" in rpc.works(f"cat {user.home}/.gitconfig", policy=bare)
+    holder.fails(f"cat {user.home}/.gitconfig", policy=bare)
     assert hold(env=env).works("tool", env=env) == "found"
 
 

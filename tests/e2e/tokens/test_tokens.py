@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from daemon import BAD_PARAMETER, BAD_TOKEN, CONFLICT, LIMIT, NOT_FOUND, TOO_FAST
+from denials import ABSENT, REFUSED, Attempt
 from machine import Sleepers, eventually
 
 
@@ -122,7 +123,7 @@ def test_two_holders_cannot_see_or_touch_each_other_or_the_owner(daemon, rpc):
                 outsider.refuses(NOT_FOUND, method, sandbox=name)
             for method in ("run", "check"):
                 outsider.refuses(NOT_FOUND, method, sandbox=name, argv=["true"])
-    two.fails("cat /tmp/mark", sandbox=two.open(name="box"))
+    two.fails("cat /tmp/mark", sandbox=two.open(name="box"), because=ABSENT)
 
     own = one.call("list")
     assert ([each["sandbox"] for each in own["sandboxes"]], len(own["runs"])) == (["box"], 1)
@@ -222,12 +223,13 @@ def test_a_confined_agent_starts_further_confined_commands(user, daemon, backend
         f"{user.cordon} open box; {run} --in box -- touch kept; {user.cordon} ps | grep box; {user.cordon} close box",
     ], [
         f"{run} -- cat .env",
-        f"{run} -- {run} -- true",
-        f"{run} --allow-read ~/private -- true",
-        f"{run} --no-daemon -- true",
-        f"{user.cordon} mcp",
+        Attempt(f"{run} -- {run} -- true", "cannot start the sandbox"),
+        Attempt(f"{run} --allow-read ~/private -- true", "the token does not allow reading"),
+        Attempt(f"{run} --no-daemon -- true", "drop --no-daemon"),
+        Attempt(f"{user.cordon} mcp", "which no token can hold"),
         f"CORDON_TOKEN=$({user.cordon} token create --policy read-only) {run} -- touch no",
-        f"env -u CORDON_TOKEN CORDON_SOCKET={daemon.socket} {user.cordon} status",
+        Attempt(f"env -u CORDON_TOKEN CORDON_SOCKET={daemon.socket} {user.cordon} status",
+                tuple(f'connect to "{daemon.socket}": {error}' for error in (ABSENT, *REFUSED))),
     ], "--pass-token")
     assert {"made", "nested", "kept"} <= {each.name for each in user.work.iterdir()}
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from daemon import BAD_PARAMETER
+from denials import FORBIDDEN, Attempt
 from machine import NEW_REPOSITORY
 from manifests import Tools, asks
 from test_vault import Vault
@@ -97,12 +98,12 @@ def test_hosts_are_granted_by_port(user, net):
     http, https, other = f"{get} -f http://a.ok.test", f"{get} https://a.ok.test", f"{get} https://b.ok.test"
     echo = f"exec 3<>/dev/tcp/a.ok.test/{ECHO}; echo hi >&3; read -r line <&3; [ $line = hi ]"
     flags = tools.grant(SPAWN, asks("net:https", hosts=["a.ok.test"]))
-    user.allows_only([https], [http, other, echo], *flags)
+    user.allows_only([https], [Attempt(http, FORBIDDEN), Attempt(other, FORBIDDEN), echo], *flags)
     assert "net:http for a.ok.test in" in user.fails(http, *flags).stderr
     assert "net:https for b.ok.test in" in user.fails(other, *flags).stderr
     assert "allow with net:http for a.ok.test in" in user.sh("curl -s http://a.ok.test", *flags).stdout
     flags = tools.grant(SPAWN, asks("net:http", hosts=["a.ok.test", f"a.ok.test:{ECHO}"]))
-    user.allows_only([http, echo], [https], *flags)
+    user.allows_only([http, echo], [https], *flags, because=FORBIDDEN)
     user.works(other, "--tool", "fetch")
     local = f"{get} -f --noproxy '' http://localhost:81"
     user.fails(local, *tools.grant(SPAWN, asks("net:http", hosts=["*:81"])))
