@@ -10,7 +10,9 @@ helper_sources = helper_logic + broker_sources + files(
   'connect.cpp',
   'executable.cpp',
   'main.cpp',
+  'musl/allocator.cpp',
   'musl/runtime.cpp',
+  'musl/short_copies.cpp',
   'standalone.cpp',
   'supervisor/command.cpp',
   'supervisor/events.cpp',
@@ -31,7 +33,7 @@ unstripped_helper = executable(
   cpp_args: musl_args + '-flto',
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
   link_args: [
-    '-static-pie', '-nostdlib', '-flto=auto', '-fno-profile-arcs',
+    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-profile-arcs',
     # Code is made at link time, and there is no sanitizer's runtime for it to call.
     '-fno-sanitize=all', '-fsanitize-undefined-trap-on-error',
     # The id would be a hash of the debugging information too, which names the build folder.

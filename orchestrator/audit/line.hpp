@@ -1,4 +1,5 @@
-// One record as a line of the log, and that line as it is shown. docs/audit.md describes the format.
+// One record as a line of the log, and that line as it is shown. docs/reference/audit.md describes the
+// format.
 #pragma once
 
 #include "orchestrator/audit/audit.hpp"

@@ -130,7 +130,7 @@ std::optional<Violation> denied_path(const control::Denial& denial, const Policy
 
 std::optional<Violation> violation_for(const control::Denial& denial, const Policy& policy,
                                        HostsPorts& served) {
-    const Violation plain{denial.kind, denial.target, denial.reason, {}, 1, denial.process};
+    Violation plain{denial.kind, denial.target, denial.reason, {}, 1, denial.process};
     const bool is_path = denial.target.starts_with('/');
     switch (denial.kind) {
     case DenialKind::network: return missed_host_server(denial, policy, served);

@@ -34,10 +34,14 @@ Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Ad
     const UserContext& user = assignment->order.blueprint.requester.user;
     if (result->exec_errno == 0)
         co_return explain_failure(*result, assignment->argv.front(), *admission->policy, user);
-    auto work = [ended = *result, program = assignment->argv.front(), policy = admission->policy, user] {
-        return explain_failure(ended, program, *policy, user);
-    };
-    co_return co_await assignment->engine->compute(std::move(work));
+    const auto work = [ended = *result, program = assignment->argv.front(), policy = admission->policy,
+                       user] { return explain_failure(ended, program, *policy, user); };
+    try {
+        co_return co_await assignment->engine->compute(work);
+    } catch (const std::exception&) {
+        // The run has its result, with or without a cause.
+        co_return std::nullopt;
+    }
 }
 
 }  // namespace

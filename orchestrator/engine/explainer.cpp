@@ -27,14 +27,15 @@ void Explainer::add(CountedDenial denial, std::shared_ptr<const Policy> policy,
 Task<> Explainer::drain(std::shared_ptr<Explainer> self) {
     while (!self->waiting_.empty()) {
         const std::vector<std::weak_ptr<ViolationLog>> logs = std::exchange(self->logs_, {});
-        auto work = [denials = std::exchange(self->waiting_, {}), policy = self->policy_] {
+        const auto work = [denials = std::exchange(self->waiting_, {}), policy = self->policy_] {
             return violations_for(denials, *policy);
         };
         std::vector<std::optional<Violation>> violations;
         try {
-            violations = co_await self->engine_->compute(std::move(work));
+            violations = co_await self->engine_->compute(work);
         } catch (const std::exception&) {
-            self->audience_->warn(some_are_missing);
+            // No thread can be had, and a denial must not go untold.
+            violations = work();
         }
         for (size_t i = 0; i < violations.size(); ++i) self->deliver(std::move(violations[i]), logs[i]);
         self->delivered_ += logs.size();
@@ -53,14 +54,16 @@ void Explainer::deliver(std::optional<Violation> violation, const std::weak_ptr<
 Task<> Explainer::catch_up() {
     const uint64_t wanted = added_;
     if (delivered_ >= wanted) co_return;
-    bool is_late = false;
+    bool is_late = stuck_at_ == delivered_;
     Alarm alarm(engine_->loop());
     alarm.set(patience, [&] {
         is_late = true;
         progress_.announce();
     });
     while (delivered_ < wanted && !is_late) co_await progress_.wait();
-    if (delivered_ < wanted) audience_->warn(some_are_missing);
+    if (delivered_ >= wanted) co_return;
+    stuck_at_ = delivered_;
+    audience_->warn(some_are_missing);
 }
 
 }  // namespace cordon

@@ -34,6 +34,7 @@ private:
     std::vector<std::weak_ptr<ViolationLog>> logs_;  // one for each of those
     uint64_t added_ = 0;
     uint64_t delivered_ = 0;
+    std::optional<uint64_t> stuck_at_;  // so that one lookup that hangs is waited for only once
     Change progress_;
 };
 

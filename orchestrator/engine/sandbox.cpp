@@ -266,7 +266,7 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
     trial.secrets.clear();
     trial.tls = {};
     blaming_the_policy([&] { resolve_network(trial, blueprint_.requester.user); });
-    co_await network_->set_rules(changed);
+    co_await network_->set_rules(static_cast<const HostRules&>(changed));
     Policy updated = *policy_;
     updated.network = std::move(changed);
     replace_policy(std::move(updated));

@@ -32,7 +32,8 @@ inline constexpr std::array<Named<std::optional<uint64_t> Limits::*>, 6> optiona
 
 Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext& caller);
 
-// The form that is stored; docs/tokens.md describes it. Throws if that would allow more than `bounds`.
+// The form that is stored; docs/reference/tokens.md describes it. Throws if that would allow more than
+// `bounds`.
 Json stored_form(const Bounds& bounds);
 Bounds read_bounds(const Field& stored);
 

@@ -1,4 +1,4 @@
-"""A client for cordond. One file, for Python 3.9 or later; see docs/clients.md and docs/rpc.md.
+"""A client for cordond. One file, for Python 3.9 or later; see docs/how-to/clients.md and docs/reference/rpc.md.
 
 Text may be given as str, bytes or a path, and comes back as str. Bytes that are not UTF-8 are kept as
 surrogates, so `text.encode(errors="surrogateescape")` gives exactly what the command wrote.

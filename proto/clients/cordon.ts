@@ -1,4 +1,4 @@
-// A client for cordond. One file, for Node 18 or later; see docs/clients.md and docs/rpc.md.
+// A client for cordond. One file, for Node 18 or later; see docs/how-to/clients.md and docs/reference/rpc.md.
 
 import { realpathSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";

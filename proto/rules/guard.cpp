@@ -169,7 +169,7 @@ Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, co
     const GlobSet::State around = glob_state(parent_of(path));
     const GlobSet::State state = globs_.step(around, base_name(path));
     const GlobSet::State for_any_name = globs_.step(around, "/");
-    if (state == for_any_name) return {};
+    if (state == for_any_name || globs_.tags(state).empty()) return {};
     return {Kind::forbidden,
             {Reason::leads_to_glob, {policy_->globs[globs_.tags(state).back()].origin.text()}}};
 }

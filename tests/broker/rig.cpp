@@ -97,6 +97,7 @@ BrokerRig::BrokerRig(BrokerPolicy policy)
     broker_.emplace(policy_, created_, channel_.far.get(),
                     helper::broker::Lock::over(memory_file("lock", "").value(), policy_.lock_ranges).value(),
                     landlock_abi, ::getppid());
+    broker_->attach(Fd(), {{.otherwise = SECCOMP_RET_USER_NOTIF}});
 }
 
 BrokerRig::~BrokerRig() {

@@ -196,7 +196,7 @@ void git_config(std::string_view input) {
     const Status index = check_git_index(concat("DIRC", input), object_name_size(before));
     if (!index) require_printable(index.failure().message);
 
-    const Status allowed = check_git_settings(before, after, NowhereToReach());
+    const Check allowed = check_git_settings(before, after, NowhereToReach());
     if (!allowed) return require_printable(allowed.failure().message);
     for (const GitSetting& setting : parse_git_config(after).settings) {
         const bool is_harmless =

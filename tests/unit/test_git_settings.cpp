@@ -215,7 +215,8 @@ TEST_CASE("new addresses are spelt out, and nothing else is touched") {
 
 TEST_CASE("an index passes only if git reads it in one way, and no path leads out") {
     const auto number = [](uint32_t value) {
-        return std::string{char(value >> 24U), char(value >> 16U), char(value >> 8U), char(value)};
+        return std::string{static_cast<char>(value >> 24U), static_cast<char>(value >> 16U),
+                           static_cast<char>(value >> 8U), static_cast<char>(value)};
     };
     const auto passes = [&](const std::string& path, const std::string& extension = {}, uint32_t length = 0) {
         std::string entry =

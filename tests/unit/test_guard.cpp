@@ -207,3 +207,9 @@ TEST_CASE_METHOD(Workspace, "the entry of a hidden worktree stays") {
     policy.abandoned_worktrees = {"/w/.git/worktrees/outer"};
     CHECK(judge(Operation::remove, "/w/.git/worktrees/outer/index") == Kind::allowed);
 }
+
+TEST_CASE_METHOD(Workspace, "a link whose name a glob passes over is allowed") {
+    policy.globs = {{"/w", "?/secret", Access::write, {Origin::file, "glob"}}};
+    CHECK(judge(Operation::put_link, "/w/ab") == Kind::allowed);
+    CHECK(judge(Operation::write, "/w/x/secret") == Kind::forbidden);
+}

@@ -79,8 +79,10 @@ TEST_CASE("the most specific read rule wins, a write denial beats all, and order
             got.push_back(rights(rules, path));
         }
         REQUIRE(got == Lines{"rx", "", "rw", "", "r", "r", ""});
-        REQUIRE(rules.decide("/h/w/s/f").hidden_by->origin == "7");
-    } while (std::ranges::next_permutation(allow, {}, &PathRule::origin).found);
+        REQUIRE(rules.decide("/h/w/s/f").hidden_by->origin.label() == "7");
+    } while (std::ranges::next_permutation(allow, {}, [](const PathRule& rule) {
+                 return rule.origin.label();
+             }).found);
 }
 
 TEST_CASE("a denial of reading and writing lets a deeper allowance read only") {

@@ -120,7 +120,10 @@ TEST_CASE("seatbelt: random paths and globs are decided exactly as the broker de
         for (int i = 0; i < 6; ++i) allow.push_back({ruled[random() % ruled.size()], access()});
         for (PathRule& rule : deny) rule = {ruled[random() % ruled.size()], access()};
         for (GlobRule& glob : globs) {
-            glob = {random() % 2 == 0 ? "/r" : "/r/a", patterns[random() % patterns.size()], access(), "",
+            glob = {random() % 2 == 0 ? "/r" : "/r/a",
+                    patterns[random() % patterns.size()],
+                    access(),
+                    {},
                     random() % 2 == 0};
         }
         Policy policy = policy_with(allow, deny, globs);
@@ -199,14 +202,14 @@ TEST_CASE("seatbelt: what the broker forbids by name, the profile forbids") {
     for (const std::string& path : paths_beneath("/Users/u/w", names, 3)) {
         // git reads that file only in a git folder.
         if (path.ends_with("config.worktree") && !mentions(ascii_lower(path), "/.git/")) continue;
-        for (const auto& [operation, operation] : {std::pair(Operation::write, "file-write-data"),
-                                                   std::pair(Operation::put_file, "file-write-create"),
-                                                   std::pair(Operation::put_link, "file-write-create"),
-                                                   std::pair(Operation::remove, "file-write-unlink")}) {
+        for (const auto& [operation, in_profile] : {std::pair(Operation::write, "file-write-data"),
+                                                    std::pair(Operation::put_file, "file-write-create"),
+                                                    std::pair(Operation::put_link, "file-write-create"),
+                                                    std::pair(Operation::remove, "file-write-unlink")}) {
             if (!guard.judge(operation, path, NothingOwn()).denies()) continue;
             ++forbidden;
             profile.kind_of_file = operation == Operation::put_link ? "SYMLINK" : "REGULAR-FILE";
-            if (profile.allows(operation, path)) let_through.push_back(concat(operation, " ", path));
+            if (profile.allows(in_profile, path)) let_through.push_back(concat(in_profile, " ", path));
         }
     }
     CAPTURE(let_through);
@@ -299,7 +302,7 @@ TEST_CASE("seatbelt: only the proxies and the ports that are named can be reache
     CHECK(reached(policy) == Lines{"localhost:3000"});
     network.denied = {{HostPattern::parse("app.localhost").value()}};
     CHECK(reached(policy).empty());
-    network = {NetworkMode::unrestricted};
+    network = {{}, NetworkMode::unrestricted};
     CHECK(reached(policy) == places);
 }
 

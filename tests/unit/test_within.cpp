@@ -46,10 +46,11 @@ public:
         const Access access = one_of(access_names).value;
         const size_t kind = below(5);
         if (kind < 4) {
-            add_or_drop(kind < 2 ? allow : deny, PathRule{one_of(ruled_), access, "test"});
+            add_or_drop(kind < 2 ? allow : deny, PathRule{one_of(ruled_), access, {Origin::file, "test"}});
         } else {
-            add_or_drop(bounds.globs,
-                        GlobRule{one_of(ruled_), one_of(patterns), access, "test", below(2) == 0});
+            add_or_drop(
+                bounds.globs,
+                GlobRule{one_of(ruled_), one_of(patterns), access, {Origin::file, "test"}, below(2) == 0});
         }
         bounds.rules = PathRules(allow, deny);
     }

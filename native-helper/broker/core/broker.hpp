@@ -1,4 +1,4 @@
-// Answers one run's seccomp notifications. It lives in the run's reaper. docs/broker.md has the reasons.
+// Answers one run's seccomp notifications. It lives in the run's reaper. See docs/design/broker.md.
 //
 // Two invariants hold throughout. Letting a call proceed grants nothing: the command's own Landlock domain
 // has no write rights where the broker guards, so arguments that change after they were read gain nothing.
@@ -36,8 +36,8 @@ private:
     Context context_;
 
     Fd listener_;
-    bool shares_cpu_ =
-        false;  // with each caller; on such a kernel no signal can interrupt a call that is taken up
+    // With each caller. On such a kernel no signal can interrupt a call that is taken up.
+    bool shares_cpu_ = false;
     std::optional<seccomp_notif> put_off_;  // for the lock or an answer, while the reaper can be heard
     std::vector<seccomp::Verdict> verdicts_;
 };

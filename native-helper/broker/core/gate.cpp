@@ -156,7 +156,8 @@ Authorization authorize(const Request& request, std::vector<Change> changes, Els
     Permit permit(request);
     for (const Change& change : changes) {
         Ruling condition = TRY(authorize_one(request, change, elsewhere));
-        if (condition.kind != Kind::allowed) permit.condition_ = std::move(condition);
+        if (condition.kind != Kind::allowed && permit.condition_.kind != Kind::if_harmless)
+            permit.condition_ = std::move(condition);
     }
     permit.changes_ = std::move(changes);
     return permit;

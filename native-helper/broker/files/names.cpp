@@ -75,9 +75,9 @@ Reply leave_move_to_kernel(const Request& request, const ResolvedPath& from, con
 
 // Puts a checked copy of a file that git obeys in place.
 Reply install(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
-    Result<Fd> cwd = request.caller.handle(AT_FDCWD);
+    Fd cwd = request.caller.handle(AT_FDCWD).or_empty();
     const Check installed = install_git_file(*request.context, from.path, to.path,
-                                             cwd ? resolve_handle(std::move(*cwd)).or_empty().path : "");
+                                             resolve_handle(std::move(cwd)).or_empty().path);
     return installed ? Reply() : refuse(request, to.path, installed.failure());
 }
 

@@ -210,7 +210,7 @@ int set_action(int number, const struct sigaction* wanted, struct sigaction* bef
     if (next_sigaction == nullptr) find_next_sigaction();
     // ThreadSanitizer calls handlers late, with a copy of the context.
     if (number <= 0 || number >= NSIG || &__tsan_init != nullptr)
-        return next_sigaction(number, wanted, before);
+        return next_sigaction.load()(number, wanted, before);
 
     std::atomic<sighandler_t>& handler = handlers[static_cast<size_t>(number)];
     const sighandler_t earlier = handler;
@@ -227,7 +227,7 @@ int set_action(int number, const struct sigaction* wanted, struct sigaction* bef
         }
         wanted = &restarting;
     }
-    const int result = next_sigaction(number, wanted, before);
+    const int result = next_sigaction.load()(number, wanted, before);
     if (result != 0 || before == nullptr) return result;
     const bool was_plain = before->sa_sigaction == run_plain_handler;
     if (was_plain || before->sa_sigaction == run_handler_with_details) {

@@ -45,8 +45,8 @@ bool has_secret_parameter(std::string_view text) {
         std::string_view before = text.substr(0, sign);
         if (text[sign] == ':' && !before.ends_with('"')) continue;
         before = before.substr(0, before.find_last_not_of("\" ") + 1);
-        const std::string_view name(std::find_if_not(before.rbegin(), before.rend(), is_in_name).base(),
-                                    before.end());
+        const std::string_view name(
+            std::ranges::find_if_not(before.rbegin(), before.rend(), is_in_name).base(), before.end());
         const std::string_view value =
             text.substr(std::min(text.find_first_not_of("\"' ", sign + 1), text.size()));
         const bool is_parameter = before.size() > name.size() &&

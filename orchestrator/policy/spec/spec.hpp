@@ -86,6 +86,7 @@ inline constexpr std::chrono::milliseconds longest_timeout = std::chrono::hours(
 // Text in the command line, or *, and text in the target.
 using IgnoredViolations = std::vector<std::pair<std::string, std::string>>;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, and there are few of them.
 struct PolicySpec {
     std::vector<WrittenRule> allow;
     std::vector<WrittenRule> deny;

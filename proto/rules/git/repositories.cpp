@@ -67,8 +67,8 @@ void add_conflicts(const Repository& repository, GitTargets& targets) {
 
 class Reader {
 public:
-    Reader(const Repository& repository, const BrokerPolicy& policy, GitTargets& targets)
-        : repository_(repository), policy_(&policy), targets_(&targets) {}
+    Reader(Repository repository, const BrokerPolicy& policy, GitTargets& targets)
+        : repository_(std::move(repository)), policy_(&policy), targets_(&targets) {}
 
     bool read(const std::string& file) {
         const Fd opened = open_to_read(file);
