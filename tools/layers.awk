@@ -1,4 +1,4 @@
-# Checks that includes point the way that docs/architecture.md says. Files are named from the checkout's root.
+# Checks that includes point the way that docs/design/architecture.md says. Files are named from the checkout's root.
 BEGIN {
     may["proto"] = "policies"
     may["native-helper"] = "proto"
@@ -28,7 +28,7 @@ FILENAME ~ /^(orchestrator|proto|native-helper)\// && /^# *include *("|<(orchest
     header = parts[2]
     own = layer(FILENAME)
     if (header !~ /\.\./ && (layer(header) == own || allows(own, layer(header)) || allows(own, header))) next
-    printf "%s:%d: %s may not include %s; see docs/architecture.md\n", FILENAME, FNR, own, header
+    printf "%s:%d: %s may not include %s; see docs/design/architecture.md\n", FILENAME, FNR, own, header
     failed = 1
 }
 END { exit failed }

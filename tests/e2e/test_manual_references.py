@@ -74,3 +74,9 @@ def test_the_table_of_options_is_complete(scratch):
     run = help_texts(str(scratch / "bin/cordon"))["run", ]
     page = prose("docs/reference/running.md")
     assert {flag for flag in options(run) if f"`{flag}" not in page} <= {"-c", "-h", "--help"}
+
+
+def test_the_auditors_reading_order_stays_short():
+    section = prose("docs/design/auditing.md").partition("\n## Reading order\n")[2].partition("\n## ")[0]
+    files = re.findall(r"\]\(\.\./\.\./([^)]+pp)\)", section)
+    assert 1000 < sum((CHECKOUT / file).read_text().count("\n") for file in files) < 5250

@@ -32,7 +32,7 @@ def test_chromium_renders_a_page_with_what_cordon_names(slow_box, started_networ
 
     done = serving(f"{SETTINGS} {CHROMIUM} --no-sandbox {PAGE}")
     assert done.returncode == 0 and "<body>was fetched</body>" in done.stdout, done.stderr
-    recipe = shlex.split(next(iter(blocks("docs/recipes.md"))).text)[-1]
+    recipe = shlex.split(next(iter(blocks("docs/how-to/recipes.md"))).text)[-1]
     box.works(recipe.replace("chromium --headless", CHROMIUM), "--timeout=2m")
     assert (box.work / "screenshot.png").read_bytes().startswith(b"\x89PNG")
     assert started_network.seen("lookup") == []

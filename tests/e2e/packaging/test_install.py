@@ -132,7 +132,7 @@ def test_the_package_names_what_it_needs_and_what_it_holds(package, by_dpkg):
 
 
 def test_the_helper_holds_no_trace_of_where_or_when_it_was_built():
-    """docs/install.md has the full check, which takes two builds."""
+    """docs/how-to/install.md has the full check, which takes two builds."""
     content = HELPER.read_bytes()
     assert bytes(CHECKOUT) not in content and bytes(BUILD) not in content
     assert re.findall(rb"/(?:native-helper|proto|subprojects)/[!-~]*", content) == []

@@ -1,4 +1,4 @@
-"""`cordon secret`. Node decrypts the file as docs/vault.md describes it, and the keyring is GNOME's own."""
+"""`cordon secret`. Node decrypts the file as docs/reference/vault.md describes it, and the keyring is GNOME's own."""
 
 import json
 import os
