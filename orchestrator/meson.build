@@ -28,6 +28,7 @@ subdir('state')
 subdir('tokens')
 subdir('tools')
 subdir('vault')
+subdir('workspace')
 
 # A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
 system = host_machine.system()
@@ -47,6 +48,7 @@ if system == 'linux'
   more_engine += files(
     'backends/bare_supervisor.cpp',
     'backends/bwrap/backend.cpp',
+    'backends/bwrap/held_mounts.cpp',
     'backends/bwrap/launch.cpp',
     'backends/bwrap/mounter.cpp',
     'backends/choose.cpp',
@@ -89,6 +91,7 @@ engine = static_library(
   'cli/job.cpp',
   'cli/mcp.cpp',
   'cli/run.cpp',
+  'daemon/held.cpp',
   'daemon/holders.cpp',
   'daemon/methods.cpp',
   'daemon/parameters.cpp',
@@ -114,6 +117,7 @@ cordon = executable(
   units,
   more_cli,
   'cli/explain.cpp',
+  'cli/held.cpp',
   'cli/learn.cpp',
   'cli/log.cpp',
   'cli/main.cpp',

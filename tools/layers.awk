@@ -8,8 +8,9 @@ BEGIN {
     may["audit"] = "state " may["state"]
     may["vault"] = may["tokens"] = "audit " may["audit"]
     may["tools"] = "vault " may["vault"]
+    may["workspace"] = "orchestrator/backends/held_mount.hpp " may["audit"]
     may["diagnostics"] = "backends proxy " may["proxy"]
-    may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools " may["tools"]
+    may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools workspace " may["tools"]
     may["cli"] = may["daemon"] = "engine rpc packaging " may["engine"]
     may["macos-helper"] = "native-helper/executable.hpp backends proxy " may["proxy"]
     may["pch"] = "support"

@@ -21,6 +21,18 @@ Result<AuditLog> AuditLog::open(const UserContext& caller) {
     return log;
 }
 
+Status audit_held(const UserContext& owner, Json requester, std::string folder, std::string verb,
+                  std::vector<std::string> paths) {
+    if (paths.empty()) return {};
+    paths.insert(paths.begin(), std::move(verb));
+    return TRY(AuditLog::open(owner))
+        .append({.event = "held",
+                 .caller = std::move(requester),
+                 .argv = std::move(paths),
+                 .folder = std::move(folder)},
+                {});
+}
+
 Status audit_decision(const UserContext& owner, std::string event, Json requester,
                       std::vector<std::string> words, std::string refusal) {
     const AuditRecord record{.event = std::move(event),

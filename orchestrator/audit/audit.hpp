@@ -29,6 +29,10 @@ Json describe_requester(std::string_view via, pid_t pid);
 Status audit_decision(const UserContext& owner, std::string event, Json requester,
                       std::vector<std::string> words, std::string refusal = {});
 
+// A line for held changes that were approved or discarded, as `verb` says. None if there are no `paths`.
+Status audit_held(const UserContext& owner, Json requester, std::string folder, std::string verb,
+                  std::vector<std::string> paths);
+
 class AuditLog {
 public:
     // Makes the folder, so that a policy resolved afterwards hides it.

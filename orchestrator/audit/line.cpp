@@ -117,7 +117,9 @@ std::string outcome(const Json& record) {
     if (!cause.empty()) text += concat(" (", cause, ")");
     text += concat(", ", text_of(member(record, "durationMs")), " ms");
     const size_t denied = member(record, "violations").items.size();
-    return denied > 0 ? concat(text, ", ", denied, " denied") : text;
+    if (denied > 0) text += concat(", ", denied, " denied");
+    const size_t held = member(record, "held").items.size();
+    return held > 0 ? concat(text, ", ", held, " held") : text;
 }
 
 }  // namespace
@@ -141,6 +143,8 @@ std::string audit_line(const AuditRecord& record, const Environment& known,
             .set("durationMs", member(result, "durationMs"))
             .set("usage", only(result, {"cpuMs", "peakMemoryBytes"}))
             .set("violations", cleaner.value(member(result, "violations"), room_for_list));
+        if (!member(result, "held").items.empty())
+            line.set("held", cleaner.value(member(result, "held"), room_for_text));
     }
     if (!record.error.empty()) line.set("error", cleaner.text(record.error, room_for_text));
     if (cleaner.has_cut()) line.set("cut", Json::boolean(true));

@@ -48,6 +48,7 @@ void add_files(Facts& facts, const Policy& policy) {
     for (const std::string& socket : policy.broker.sockets) facts.add("socket", socket);
     if (policy.broker.mode.guards())
         facts.add("broker", policy.broker.mode.allows_any_git_setting() ? "any git settings" : "");
+    if (policy.broker.mode.holds()) facts.add("protected", "hold");
     facts.add("protected-depth", policy.protected_depth);
     facts.add("landlock-abi", policy.landlock_abi_cap);
 }

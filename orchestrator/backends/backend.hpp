@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/backends/enforcement.hpp"
+#include "orchestrator/backends/held_mount.hpp"
 #include "orchestrator/policy/policy.hpp"
 #include "orchestrator/support/async.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -16,6 +17,8 @@ struct BrokerEvents {
     std::function<void(Fd connection, const Address&, uint16_t port, std::string process, Fd verdicts)> dial;
     // As control::Type::may_reach describes.
     std::function<void(std::string place, Fd answer)> may_reach;
+    // As control::Type::hold describes.
+    std::function<void(Fd answer, Fd order)> hold;
 };
 
 struct Command {
@@ -72,6 +75,12 @@ public:
     // For a backend that makes its rules anew for each run. `policy` differs only in its network from the one
     // that this was opened with, and lives until the next call.
     virtual void adopt(const Policy* /*policy*/) {}
+    // Shows exactly these, and returns each one's mount number, or 0 if it could not be mounted. One call at
+    // a time.
+    virtual Task<std::vector<uint64_t>> show_held(
+        std::vector<HeldMount> /*mounts*/) {  // NOLINT(performance-unnecessary-value-param)
+        throw Failure("this backend has no mounts");
+    }
     // A socket of the network that the commands see.
     virtual Task<Result<Fd>> make_socket(int family, int type) = 0;
     // Returns once every process inside is gone.

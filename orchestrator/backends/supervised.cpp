@@ -114,8 +114,12 @@ private:
         } else if (message.type == Type::may_reach && events_.may_reach) {
             ::fcntl(message.fds[0].get(), F_SETFL, O_NONBLOCK);
             events_.may_reach(std::move(message.text), std::move(message.fds[0]));
+        } else if (message.type == Type::hold && events_.hold) {
+            ::fcntl(message.fds[0].get(), F_SETFL, O_NONBLOCK);
+            events_.hold(std::move(message.fds[0]),
+                         message.fds.size() > 1 ? std::move(message.fds[1]) : Fd());
         }
-        return contains(std::array{Type::denied, Type::dial, Type::may_reach}, message.type);
+        return contains(std::array{Type::denied, Type::dial, Type::may_reach, Type::hold}, message.type);
     }
 
     // A reaper that does not listen any more shows as `gone`.

@@ -1,5 +1,6 @@
 #include "orchestrator/backends/supervisor_messages.hpp"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -59,6 +60,12 @@ bool has_channel(const Message& question) {
     return question.fds.size() == 1 && socket_option(question.fds[0], SO_TYPE) == SOCK_SEQPACKET;
 }
 
+// Reading any other kind of file could block.
+bool has_channel_and_order(const Message& hold) {
+    return !hold.fds.empty() && socket_option(hold.fds[0], SO_TYPE) == SOCK_SEQPACKET &&
+           (hold.fds.size() == 1 || (hold.fds.size() == 2 && ::fcntl(hold.fds[1].get(), F_GET_SEALS) >= 0));
+}
+
 struct Form {
     Type type;
     Stage first, last;
@@ -66,7 +73,7 @@ struct Form {
     bool (*is_complete)(const Message&);
 };
 
-constexpr std::array<Form, 12> forms{{
+constexpr std::array<Form, 13> forms{{
     {Type::ready, Stage::opening, Stage::opening, 0, 0, has_namespaces},
     {Type::failed, Stage::opening, Stage::starting, 0, highest_errno, has_no_descriptor},
     {Type::socket, Stage::making_socket, Stage::making_socket, 0, highest_errno, has_socket_or_errno},
@@ -78,6 +85,7 @@ constexpr std::array<Form, 12> forms{{
     {Type::denied, Stage::running, Stage::ended, 1, INT32_MAX, has_no_descriptor},
     {Type::lingering, Stage::ended, Stage::ended, 0, 0, has_no_descriptor},
     {Type::may_reach, Stage::running, Stage::ended, 0, 0, has_channel},
+    {Type::hold, Stage::running, Stage::ended, 0, 0, has_channel_and_order},
     {Type::dial, Stage::running, Stage::ended, 0, UINT16_MAX, has_connection},
 }};
 

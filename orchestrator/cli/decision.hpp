@@ -1,6 +1,8 @@
 // For subcommands that change what is trusted.
 #pragma once
 
+#include <termios.h>
+
 #include <functional>
 
 #include "orchestrator/audit/audit.hpp"
@@ -8,6 +10,18 @@
 #include "orchestrator/support/log.hpp"
 
 namespace cordon::cli {
+
+inline bool user_agrees(std::string_view question) {
+    // What was typed ahead was no answer to this.
+    ::tcflush(STDIN_FILENO, TCIFLUSH);
+    or_throw(write_all(STDERR_FILENO, concat(question, " [y/N] ")));
+    std::string answer;
+    for (char letter = 0; answer.size() < 80 && ::read(STDIN_FILENO, &letter, 1) == 1 && letter != '\n';) {
+        answer += letter;
+    }
+    if (::isatty(STDIN_FILENO) == 0) or_throw(write_all(STDERR_FILENO, "\n"));
+    return contains(std::array{"y", "yes"}, ascii_lower(trim(answer)));
+}
 
 // Does the work, and audits it as done or refused, with `words` as they are by then.
 inline void audited(const UserContext& caller, const std::string& event,

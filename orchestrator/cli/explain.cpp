@@ -21,6 +21,7 @@ struct Answer {
     std::string allowed_because;  // empty if it is denied
     Reason reason;
     Remedy remedy;
+    bool is_held = false;
 };
 
 // As a sandbox that starts now would find it. A folder that is missing would be one of its own.
@@ -39,10 +40,20 @@ std::string allowance_of(const std::string& path, bool for_writing, const Policy
 }
 
 Answer answer_for(const Ruling& ruling, DenialKind kind, const std::string& path, const Policy& policy) {
+    if (ruling.denies() && ruling.reason.unheld == Unheld::by_policy && policy.tool.empty())
+        return {{}, ruling.reason, {Remedy::hold}};
     if (ruling.denies()) {
         return {{},
                 ruling.reason,
                 ruling.kind == Ruling::Kind::unlisted ? remedy_for_path(kind, path, policy.home) : Remedy()};
+    }
+    if (ruling.kind == Ruling::Kind::held) {
+        return {.allowed_because =
+                    ruling.held.is_settings
+                        ? "harmless git settings reach the host at once, and others wait for `cordon approve`"
+                        : concat(ruling.held.tool,
+                                 " obeys it, so it reaches the host only after `cordon approve`"),
+                .is_held = true};
     }
     if (ruling.kind == Ruling::Kind::if_harmless) return {"if its git settings are harmless"};
     if (ruling.kind == Ruling::Kind::edited_aside) return {"its exec lines then run only in a sandbox"};
@@ -63,6 +74,8 @@ Answer explain_kernel_path(const std::string& path, bool for_writing, const Poli
 Answer explain_writing(const std::string& path, const Policy& policy) {
     const Guard guard(policy.broker);
     const HostFiles facts;
+    if (guard.is_left_to_git(path) && !guard.judge(Operation::write, path, facts).denies())
+        return answer_for({Ruling::Kind::unlisted, {Reason::left_to_git}}, DenialKind::write, path, policy);
     // Without the broker, what does not exist yet is not guarded.
     if (!policy.broker.mode.guards() && !exists(path) &&
         policy.rules.decide(path_to_allow_writing(path)).write) {
@@ -150,8 +163,10 @@ int execute(const ExplainOptions& options, const UserContext& caller) {
     name_missing_grant(denial, policy.tool);
     const bool is_allowed = !answer.allowed_because.empty();
     const std::string line =
-        concat(is_allowed ? "allowed: " : "denied: ", options.action,
-               options.action == "connect" ? " to " : " ", target, " (",
+        concat(answer.is_held ? "held: "
+               : is_allowed   ? "allowed: "
+                              : "denied: ",
+               options.action, options.action == "connect" ? " to " : " ", target, " (",
                is_allowed ? answer.allowed_because : in_words(denial.reason), ")", offer(denial.remedy));
     or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
     return is_allowed ? 0 : 1;

@@ -65,6 +65,9 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     app.add_option("--timeout", options.timeout, "End the run after this long: 500ms, 30s, 5m, 1h")
         ->type_name("TIME");
     app.add_flag("--trace", options.trace, "Report denied reads too, at some cost");
+    app.add_option("--protected", options.on_protected,
+                   "Hold changes to protected names for review, or refuse them")
+        ->type_name("hold|refuse");
     app.add_option("--backend", options.backend, "Require this backend")->type_name("NAME");
     app.add_option("--image", options.image, "Run in this local image, through podman")->type_name("NAME");
     app.add_flag_callback(
@@ -95,6 +98,21 @@ std::vector<std::string> take_command(const CLI::App& app, std::vector<std::stri
                                      words.end());
     words.resize(at);
     return command;
+}
+
+// For a subcommand whose options take no values. CLI11 would read a path such as `[a,b]` as a list.
+std::vector<std::string> take_paths(std::vector<std::string>& words) {
+    std::vector<std::string> paths;
+    bool has_options = true;
+    for (std::string& word : std::exchange(words, {})) {
+        if (has_options && word == "--") {
+            has_options = false;
+        } else {
+            (words.size() < 2 || (has_options && word.starts_with('-')) ? words : paths)
+                .push_back(std::move(word));
+        }
+    }
+    return paths;
 }
 
 const CLI::App& given_subcommand(const CLI::App& app) {
@@ -249,6 +267,23 @@ std::pair<CLI::App*, Own*> add_action(CLI::App& app, Options& chosen, const std:
     return added;
 }
 
+void add_held_commands(CLI::App& app, Options& chosen) {
+    using enum HeldOptions::Action;
+    const auto add = [&](const std::string& name, HeldOptions::Action action, const std::string& help) {
+        const std::pair<CLI::App*, HeldOptions*> added =
+            add_action<HeldOptions>(app, chosen, name, action, help);
+        added.first->add_option("PATH", added.second->paths, "Only the changes at or beneath this");
+        return added;
+    };
+    const auto [review_app, reviewing] =
+        add("review", review, "Show the changes to protected names that wait for you");
+    review_app->add_flag("--json", reviewing->as_json, "Print only their paths, as JSON");
+    const auto [approve_app, approving] =
+        add("approve", approve, "Show held changes, and let them reach your files if you agree");
+    approve_app->add_flag("-y,--yes", approving->agrees, "Agree without being asked");
+    add("discard", discard, "Throw held changes away");
+}
+
 void add_secret_commands(CLI::App& app, Options& chosen) {
     using enum SecretOptions::Action;
     CLI::App& secret = *app.add_subcommand("secret", "Keep secrets that commands can use and cannot see");
@@ -399,6 +434,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
         app, chosen, "learn", "Run a command, and print a policy that allows what it was denied");
     add_policy_options(*learn_app, learn->policy);
     learn_app->add_option("-c", script, "Run this through the shell")->type_name("STRING");
+    add_held_commands(app, chosen);
     add_policy_commands(app, chosen);
     add_daemon_commands(app, chosen);
     const auto [mcp_app, mcp] =
@@ -414,7 +450,10 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
     if (print_for_packaging(app, words)) return Done();
     if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);
     if (words.size() > 1 && words[1] == "learn") learn->argv = take_command(*learn_app, words, 2);
+    const bool has_paths = words.size() > 1 && contains(std::array{"review", "approve", "discard"}, words[1]);
+    std::vector<std::string> paths = has_paths ? take_paths(words) : std::vector<std::string>();
     if (!parse(app, words)) return Done();
+    if (auto* command = std::get_if<HeldOptions>(&chosen)) command->paths = std::move(paths);
     if (auto* command = std::get_if<CommandCheckOptions>(&chosen)) {
         settle_command(command->argv, *check_app, script);
     }

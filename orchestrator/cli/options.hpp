@@ -119,13 +119,22 @@ struct ToolOptions {
     bool as_json = false;
 };
 
+struct HeldOptions {
+    enum class Action : uint8_t { review, approve, discard };
+
+    Action action = Action::review;
+    std::vector<std::string> paths;
+    bool agrees = false;
+    bool as_json = false;
+};
+
 // Help or the version was asked for, and printed.
 struct Done {};
 
 using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckOptions, CommandCheckOptions,
                              ExplainOptions, LearnOptions, OpenOptions, CloseOptions, UpdateOptions,
                              PsOptions, StatusOptions, McpOptions, LogOptions, DoctorOptions, ServiceOptions,
-                             SecretOptions, ToolOptions>;
+                             SecretOptions, ToolOptions, HeldOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const UserContext& caller);
@@ -152,6 +161,7 @@ int execute(const LogOptions& options, const UserContext& caller);
 int execute(const DoctorOptions& options, const UserContext& caller);
 int execute(const ServiceOptions& options, const UserContext& caller);
 int execute(const SecretOptions& options, const UserContext& caller);
+int execute(const HeldOptions& options, const UserContext& caller);
 int execute(const ToolOptions& options, const UserContext& caller);
 
 }  // namespace cordon::cli

@@ -15,7 +15,8 @@ namespace cordon::cli {
 
 int execute(const ShowOptions& options, const UserContext& caller) {
     PolicyFiles files;
-    const PolicySpec spec = build_spec(options.policy, caller, files);
+    PolicySpec spec = build_spec(options.policy, caller, files);
+    if (options.for_helper) spec.on_protected = OnProtected::refuse;
     const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     if (!options.for_helper) {

@@ -1,6 +1,5 @@
 // cordon tool.
 #include <fcntl.h>
-#include <termios.h>
 
 #include "orchestrator/audit/line.hpp"
 #include "orchestrator/cli/decision.hpp"
@@ -98,18 +97,6 @@ std::string describe(const Tool& tool) {
                                                           : text;
 }
 
-bool user_agrees() {
-    // What was typed ahead was no answer to this.
-    ::tcflush(STDIN_FILENO, TCIFLUSH);
-    or_throw(write_all(STDERR_FILENO, "Grant this? [y/N] "));
-    std::string answer;
-    for (char letter = 0; answer.size() < 80 && ::read(STDIN_FILENO, &letter, 1) == 1 && letter != '\n';) {
-        answer += letter;
-    }
-    if (::isatty(STDIN_FILENO) == 0) or_throw(write_all(STDERR_FILENO, "\n"));
-    return contains(std::array{"y", "yes"}, ascii_lower(trim(answer)));
-}
-
 void install(const ToolOptions& options, const UserContext& caller) {
     std::vector<std::string> words{"install", options.subject};
     audited(caller, "tool", words, [&] {
@@ -124,7 +111,7 @@ void install(const ToolOptions& options, const UserContext& caller) {
         or_throw(write_all(
             STDERR_FILENO,
             concat(describe(tool), question.empty() ? "It asks for nothing new." : question, "\n")));
-        if (!question.empty() && !options.agrees && !user_agrees()) {
+        if (!question.empty() && !options.agrees && !user_agrees("Grant this?")) {
             throw Failure("nothing was granted; answer y, or add --yes");
         }
         install_tool(caller, tool, !question.empty());

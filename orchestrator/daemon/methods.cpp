@@ -141,7 +141,7 @@ struct Method {
     bool is_rated;  // a holder can always steer and end what it has started
 };
 
-constexpr std::array<Method, 15> methods{{
+constexpr std::array<Method, 18> methods{{
     {"run", run, true, true},
     {"write", write, true, false},
     {"signal", signal, false, false},
@@ -153,6 +153,9 @@ constexpr std::array<Method, 15> methods{{
     {"answer", answer, false, false},
     {"list", list, false, true},
     {"status", status, false, true},
+    {"review", review, true, true},
+    {"approve", approve, true, true},
+    {"discard", discard, true, true},
     {"authenticate", authenticate, false, false},
     {"createToken", create_token, true, true},
     {"listTokens", list_tokens, false, true},

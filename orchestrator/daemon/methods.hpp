@@ -37,6 +37,11 @@ void require_share(const Daemon& daemon, const std::shared_ptr<Holder>& holder, 
 void audit_use(Daemon* daemon, const Client& client, std::vector<std::string> words);
 void audit_refusal(Daemon* daemon, const Client& client, std::string_view method, std::string_view reason);
 
+// held.cpp
+Task<Json> review(Call* call);
+Task<Json> approve(Call* call);
+Task<Json> discard(Call* call);
+
 // tokens.cpp
 Task<Json> create_token(Call* call);
 Task<Json> list_tokens(Call* call);

@@ -124,6 +124,8 @@ std::optional<Violation> denied_path(const control::Denial& denial, const Policy
                contains(std::array{Reason::git_setting_not_harmless, Reason::git_settings_written},
                         denial.reason.code)) {
         violation.remedy = {Remedy::allow_git_config};
+    } else if (denial.reason.unheld == Unheld::by_policy && policy.tool.empty()) {
+        violation.remedy = {Remedy::hold};
     }
     return violation;
 }

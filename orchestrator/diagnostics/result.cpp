@@ -62,6 +62,7 @@ Json to_json(const RunResult& result) {
         .set("killReason", std::move(reason))
         .set("enforcement", to_json(result.enforcement))
         .set("violations", std::move(violations))
+        .set("held", Json::list(result.held))
         .set("observed", Json::list(result.observed))
         .set("warnings", Json::list(result.warnings));
 }

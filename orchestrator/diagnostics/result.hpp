@@ -39,6 +39,7 @@ struct RunResult {
     std::optional<KillReason> kill_reason;
     Enforcement enforcement;
     std::vector<Violation> violations;
+    std::vector<std::string> held;      // the paths that this run has left waiting, relative to the workspace
     std::vector<std::string> observed;  // the kinds of violation that were watched for
     std::vector<std::string> warnings;  // trouble that is no denial, such as a dead parent proxy
 };

@@ -19,6 +19,15 @@ std::string describe(const Violation& violation) {
         violation.count > 1 ? concat(", ", violation.count, " times") : "", offer(violation.remedy));
 }
 
+std::string describe_held(std::span<const std::string> paths) {
+    constexpr size_t most_named = 5;
+    const std::span named = paths.first(std::min(paths.size(), most_named));
+    return concat(paths.size(), paths.size() == 1 ? " change waits" : " changes wait",
+                  " for your review: ", join(named, ", "),
+                  named.size() < paths.size() ? concat(" and ", paths.size() - named.size(), " more") : "",
+                  " (cordon review)");
+}
+
 }  // namespace
 
 std::vector<std::string> describe_plan(const Policy& policy, const std::vector<std::string>& steps) {
@@ -68,6 +77,7 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
         lines.push_back(
             concat("and ", denials.size() - shown, " more denials; list them with --report FILE"));
     }
+    if (!result.held.empty()) lines.push_back(describe_held(result.held));
     return lines;
 }
 

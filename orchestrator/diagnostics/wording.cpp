@@ -34,10 +34,12 @@ std::string_view pattern_for(Reason::Code code) {
     case Reason::leads_to_top: return "it is, or leads to, a folder that the policy names";
     case Reason::leads_to_glob: return "it leads to what a glob denies: {}";
     case Reason::protected_name: return "{} is a protected name, which {} obeys";
+    case Reason::cordons_draft: return "cordon writes approved files under that name";
     case Reason::hosts_file: return "it is the host's";
     case Reason::hosts_socket: return "it is on the host's network";
     case Reason::own_kernel_paths: return "the sandbox has a /proc and a /dev of its own";
     case Reason::no_private_folder: return "the landlock backend has $TMPDIR in place of that folder";
+    case Reason::left_to_git: return "outside the starting folder, only git may change the work tree";
     case Reason::git_hook: return "git would run it as a hook";
     case Reason::git_hook_in_bare_folder:
         return "git would run it as a hook, as objects and refs are beside its folder";
@@ -194,8 +196,11 @@ std::string in_manifest(std::string_view capability, std::string_view subject) {
 }  // namespace
 
 std::string in_words(const Reason& reason) {
+    constexpr std::array<std::string_view, 3> unheld{"", R"(; not held, as "protected" is "refuse")",
+                                                     "; not held, as this backend cannot mount a copy"};
     return concat(reason.resolved_to.empty() ? "" : concat("resolves to ", reason.resolved_to, ": "),
-                  filled(pattern_for(reason.code), reason.facts));
+                  filled(pattern_for(reason.code), reason.facts),
+                  unheld.at(static_cast<size_t>(reason.unheld)));
 }
 
 std::string in_words(const Remedy& remedy) {
@@ -209,6 +214,7 @@ std::string in_words(const Remedy& remedy) {
     case Remedy::allow_syscall: return quote(remedy.subject) + " in syscalls.allow";
     case Remedy::raise_limit: return "a higher " + remedy.subject;
     case Remedy::allow_git_config: return "filesystem.allowGitConfig";
+    case Remedy::hold: return "--protected hold";
     case Remedy::allow_device: return R"("devices")";
     case Remedy::advice: return remedy.subject;
     case Remedy::grant_read: return in_manifest("fs:read", as_path_argument(remedy));

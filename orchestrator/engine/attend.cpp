@@ -44,6 +44,17 @@ Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Ad
     }
 }
 
+Task<> list_held(Assignment* assignment, const Admission* admission, const Launched* launched,
+                 RunResult* result) {
+    try {
+        if (Holding* holding = admission->sandbox->holding())
+            result->held = co_await holding->waiting_since(launched->held_before);
+    } catch (const Failure& cause) {
+        assignment->notices.push_back(
+            concat("cannot tell which changes wait for your review: ", cause.what()));
+    }
+}
+
 }  // namespace
 
 Task<> attend(Assignment* assignment, const Admission* admission, const Launched* launched,
@@ -89,6 +100,7 @@ Task<> wind_up(Assignment* assignment, Admission* admission, const Launched* lau
     } else if (launched->run) {
         admission->sandbox->adopt_leftovers(launched->run);
     }
+    if (launched->run && !launched->outside) co_await list_held(assignment, admission, launched, result);
     if (result->exec_errno != 0)
         assignment->notices.push_back(describe_exec_failure(assignment->argv.front(), result->exec_errno));
     if (admission->sandbox) co_await admission->sandbox->await_explanations();

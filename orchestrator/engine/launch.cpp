@@ -137,6 +137,7 @@ Task<> launch(Assignment* assignment, const Admission* admission, std::function<
     if (policy.wasm.applies) launched->exec_errno = co_await hand_to_wasm_runtime(assignment, admission);
     if (launched->exec_errno != 0) co_return;
     co_await equip(assignment, admission);
+    if (Holding* holding = admission->sandbox->holding()) launched->held_before = co_await holding->prepare();
     if (!policy.accepts_gaps) {
         on_starting();
         co_await refuse_gaps(assignment, admission);

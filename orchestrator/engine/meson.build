@@ -7,6 +7,7 @@ more_engine += files(
   'engine.cpp',
   'execution.cpp',
   'explainer.cpp',
+  'holding.cpp',
   'launch.cpp',
   'network.cpp',
   'record.cpp',

@@ -74,8 +74,8 @@ decltype(BrokerEvents::dial) Network::dialler() const {
     };
 }
 
-Task<bool> Network::may_reach(std::string target) {
-    return server_->may_reach(std::move(target));
+Task<bool> Network::may_reach(std::string target, bool is_denial) {
+    return server_->may_reach(std::move(target), is_denial);
 }
 
 // As the owner of the sandbox's user namespace, the engine may bind low ports there too.

@@ -41,7 +41,7 @@ public:
     Task<> serve_lookups();
     decltype(BrokerEvents::dial) dialler() const;
     // HOST:PORT. If not, that is a denial like any other.
-    Task<bool> may_reach(std::string target);
+    Task<bool> may_reach(std::string target, bool is_denial);
     // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
     Task<> set_rules(HostRules hosts);
     // For once the commands are gone: what they sent last is still passed on.

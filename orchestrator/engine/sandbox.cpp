@@ -153,6 +153,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
         try {
             sandbox->enclosure_ = co_await backend->open(sandbox->opened_with_.get());
             if (Network::is_needed(sandbox->policy())) co_await sandbox->open_network();
+            if (sandbox->policy().broker.mode.holds()) co_await sandbox->start_holding();
             co_return sandbox;
         } catch (const StalePolicy&) {
             if (attempt == most_attempts) throw;
@@ -183,6 +184,14 @@ Task<> Sandbox::open_network() {
         replace_policy(std::move(told));
     }
     if (policy_->broker.mode.guards()) co_await network_->serve_lookups();
+}
+
+Task<> Sandbox::start_holding() {
+    auto work = [owner = blueprint_.requester.owner.trusted(), start = policy_->workspace] {
+        return find_workspace(owner, start);
+    };
+    Workspace workspace = co_await engine_->compute(std::move(work));
+    holding_ = std::make_shared<Holding>(*engine_, std::move(workspace), opened_with_, enclosure_);
 }
 
 void Sandbox::replace_policy(Policy policy) {
@@ -221,6 +230,12 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
         if (sandbox)
             detach(sandbox->engine_->loop(), answer_may_reach(sandbox, std::move(asked), std::move(answer)));
     };
+    if (holding_) {
+        command.events.hold = [engine = engine_, holding = holding_, following = holding_->follow()](
+                                  Fd answer, Fd order) {
+            detach(engine->loop(), Holding::serve(holding, std::move(answer), std::move(order)));
+        };
+    }
     command.events.denied = [place = weak_from_this(), own = std::weak_ptr(log)](
                                 const control::Denial& denial, size_t count) {
         if (const std::shared_ptr<Sandbox> sandbox = place.lock())
@@ -242,7 +257,8 @@ Task<> Sandbox::answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string p
         };
         if (may) may = co_await sandbox->engine_->compute(std::move(is_absent));
     } else if (sandbox->network_) {
-        may = co_await sandbox->network_->may_reach(std::move(place));
+        // Where a remote that is out of reach is held, nothing has failed.
+        may = co_await sandbox->network_->may_reach(std::move(place), !sandbox->policy_->broker.mode.holds());
     }
     std::ignore = control::send(answer.get(), may ? control::Type::ready : control::Type::failed);
 }
@@ -282,6 +298,11 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     for (const std::shared_ptr<Run>& run : runs) run->wind_down(!blueprint_.requester.holds_token());
     for (const std::shared_ptr<Run>& run : runs) co_await run->await_end_of_leftovers();
     if (!known_empty) co_await enclosure_->close();
+    try {
+        if (holding_) co_await holding_->close();
+    } catch (const Failure& cause) {
+        audience_->warn(concat("held changes were not tidied up: ", cause.what()));
+    }
     if (network_) co_await network_->drain(patience_with_peers);
     cut_connections();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/engine/explainer.hpp"
+#include "orchestrator/engine/holding.hpp"
 #include "orchestrator/engine/network.hpp"
 #include "orchestrator/engine/requester.hpp"
 #include "orchestrator/engine/run.hpp"
@@ -34,6 +35,8 @@ public:
     const std::string& digest() const { return digest_; }
     const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
+    // Null unless the policy holds changes.
+    Holding* holding() const { return holding_.get(); }
     // What the policy lets through of a later caller's variables.
     Task<Environment> environment_for(const UserContext* caller) const;
 
@@ -60,6 +63,7 @@ private:
                                                     const PolicySpec* spec, Scope scope);
 
     Task<> open_network();
+    Task<> start_holding();
     void replace_policy(Policy policy);
 
     static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
@@ -75,6 +79,7 @@ private:
     std::shared_ptr<Explainer> explainer_;
     std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
+    std::shared_ptr<Holding> holding_;
     std::unique_ptr<Network> network_;
     std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind
 };

@@ -65,6 +65,7 @@ struct Launched {
     std::shared_ptr<Run> run;            // null if there was nothing to start
     int exec_errno = 0;                  // then why
     std::unique_ptr<Enclosure> outside;  // for an excluded command
+    HeldMark held_before;
 };
 
 // `on_starting` is called just before any process is started, and throws to prevent that.

@@ -17,6 +17,7 @@ struct Remedy {
         allow_syscall,  // its name, or a group's
         raise_limit,    // its key
         allow_git_config,
+        hold,  // changes to protected names
         allow_device,
         advice,  // a whole phrase, from a table or a protocol
         // In a tool's manifest.

@@ -42,8 +42,9 @@ public:
     void dial_for(Fd connection, const Address& address, uint16_t port, const std::string& process,
                   Fd verdicts);
 
-    // For an address that git is about to be given. Nothing is looked up or dialled.
-    Task<bool> may_reach(std::string target);
+    // For an address that git is about to be given. Nothing is looked up or dialled. A no is reported if it
+    // `is_denial`.
+    Task<bool> may_reach(std::string target, bool is_denial);
 
     // Ends what they no longer allow.
     void set_rules(const HostRules& hosts);

@@ -24,6 +24,7 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("sockets", policy.sockets);
     visit("trace", policy.trace);
     visit("image", policy.image);
+    visit("protected", policy.on_protected);
     visit("wasm", policy.wasm);
     visit("tool", policy.tool);
     visit("format", policy.format);

@@ -25,6 +25,12 @@ Store::Store(const UserContext& owner, std::string name, int version)
       version_(version),
       folder_(or_throw(open_state_folder(owner))) {}
 
+Store::Store(const std::string& folder_path, Fd folder, std::string name, int version)
+    : name_(std::move(name)),
+      path_(join_path(folder_path, name_)),
+      version_(version),
+      folder_(std::move(folder)) {}
+
 Json Store::read() const {
     struct stat status{};
     const Result<Fd> file = open_own_file(folder_.get(), name_, O_RDONLY, status);
@@ -54,6 +60,10 @@ void Store::update(const std::function<void(Json&)>& change) const {
     const Deferred unlock([&] { ::flock(lock.get(), LOCK_UN); });
     Json content = read();
     change(content);
+    write(content);
+}
+
+void Store::write(const Json& content) const {
     if (const Status written = replace_with(to_text(content, JsonLayout::indented) + "\n"); !written) {
         throw Failure("cannot save ", quote(path_), ": ", written.failure().message);
     }

@@ -14,6 +14,8 @@ namespace cordon {
 class Store {
 public:
     Store(const UserContext& owner, std::string name, int version);
+    // For one further down, in a folder that the caller has locked.
+    Store(const std::string& folder_path, Fd folder, std::string name, int version);
 
     const std::string& path() const { return path_; }
 
@@ -22,6 +24,7 @@ public:
 
     // Reads, changes and writes under a lock. Nothing is written if `change` throws.
     void update(const std::function<void(Json&)>& change) const;
+    void write(const Json& content) const;
 
 private:
     Status replace_with(std::string_view text) const;

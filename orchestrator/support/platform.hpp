@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <spawn.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <vector>
@@ -73,6 +74,13 @@ std::optional<uint64_t> terminal_device(int fd);
 std::string terminal_path(int fd);
 // poll, which on macOS does not work for terminals.
 int poll_terminals(std::span<pollfd> watched, int milliseconds);
+
+// When it was last modified, and last changed in any way.
+std::pair<timespec, timespec> times_of(const struct stat& status);
+// In nanoseconds; 0 if the file system does not say.
+uint64_t birth_time(const std::string& path);
+// Swaps two names.
+bool exchange(int folder, const std::string& name, int other_folder, const std::string& other_name);
 
 // The flag that opens a folder only to look names up in it.
 extern const int open_for_search;

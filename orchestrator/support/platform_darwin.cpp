@@ -87,7 +87,7 @@ Fd watch_exit(pid_t child) {
     Fd queue(::kqueue());
     if (!queue || add_event(queue.get(), child, EVFILT_PROC, NOTE_EXIT)) return queue;
     // It has exited already, and a pipe without a writer is readable.
-    return errno == ESRCH ? std::move(make_pipe()->reader) : Fd();
+    return errno == ESRCH ? make_pipe().or_empty().reader : Fd();
 }
 
 int close_rest_on_spawn(posix_spawn_file_actions_t& /*actions*/, short& flags, int /*first*/) {
@@ -213,6 +213,21 @@ bool is_marked_as_delegated(const std::string& /*cgroup*/) {
 
 bool has_seccomp() {
     return false;
+}
+
+std::pair<timespec, timespec> times_of(const struct stat& status) {
+    return {status.st_mtimespec, status.st_ctimespec};
+}
+
+uint64_t birth_time(const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) return 0;
+    return static_cast<uint64_t>((status.st_birthtimespec.tv_sec * 1'000'000'000) +
+                                 status.st_birthtimespec.tv_nsec);
+}
+
+bool exchange(int folder, const std::string& name, int other_folder, const std::string& other_name) {
+    return ::renameatx_np(folder, name.c_str(), other_folder, other_name.c_str(), RENAME_SWAP) == 0;
 }
 
 }  // namespace cordon::platform

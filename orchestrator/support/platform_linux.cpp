@@ -158,4 +158,19 @@ bool has_seccomp() {
     return ::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) >= 0;
 }
 
+std::pair<timespec, timespec> times_of(const struct stat& status) {
+    return {status.st_mtim, status.st_ctim};
+}
+
+uint64_t birth_time(const std::string& path) {
+    struct statx status{};
+    if (::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status) != 0 || (status.stx_mask & STATX_BTIME) == 0)
+        return 0;
+    return (static_cast<uint64_t>(status.stx_btime.tv_sec) * 1'000'000'000) + status.stx_btime.tv_nsec;
+}
+
+bool exchange(int folder, const std::string& name, int other_folder, const std::string& other_name) {
+    return ::renameat2(folder, name.c_str(), other_folder, other_name.c_str(), RENAME_EXCHANGE) == 0;
+}
+
 }  // namespace cordon::platform

@@ -64,7 +64,12 @@ std::set<std::string> cleaned_files(const Policy& policy) {
 }  // namespace
 
 Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext& caller) {
-    Bounds bounds{.rules = policy.rules, .fixed_links = policy.fixed_links, .cleaned = cleaned_files(policy)};
+    // A holder could make that an allowance for every program.
+    std::vector<PathRule> allow = policy.rules.allow();
+    std::erase_if(allow, [](const PathRule& rule) { return rule.origin.is(Origin::work_tree); });
+    Bounds bounds{.rules = {std::move(allow), policy.rules.deny()},
+                  .fixed_links = policy.fixed_links,
+                  .cleaned = cleaned_files(policy)};
     bounds.sockets.insert(policy.broker.sockets.begin(), policy.broker.sockets.end());
     for (const PathRule& device : policy.devices) bounds.devices.insert(device.path);
     add_allowances(policy, spec, caller, bounds);

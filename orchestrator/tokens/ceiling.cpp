@@ -90,6 +90,7 @@ PolicySpec Ceiling::impose_on(PolicySpec spec) const {
     spec.ignored_violations = most.ignored_violations;
 
     if (!spec.syscalls) spec.syscalls = most.syscalls;
+    spec.on_protected = std::min(spec.on_protected, most.on_protected);
     if (!spec.guard) spec.guard = most.guard;
     if (spec.backend == BackendKind::automatic) spec.backend = most.backend;
     if (spec.image.empty()) spec.image = most.image;

@@ -75,10 +75,29 @@ class Result(TypedDict):
     enforcement: Enforcement
     observed: list[ViolationKind]
     violations: list[Violation]
+    held: list[str]
     warnings: list[str]
     stdout: str
     stderr: str
     truncated: bool
+
+
+class HeldChange(TypedDict):
+    path: str
+    change: Literal["added", "modified", "removed"]
+    tool: str
+    diff: str
+    obstacle: Optional[str]
+
+
+class LeftChange(TypedDict):
+    path: str
+    reason: str
+
+
+class Decided(TypedDict):
+    done: list[str]
+    left: list[LeftChange]
 
 
 class Verdict(TypedDict):
@@ -433,6 +452,16 @@ class Client:
         if ask:
             self._connection.asks[opened["sandbox"]] = ask
         return Sandbox(self, opened["sandbox"], opened["warnings"])
+
+    def review(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Sequence[HeldChange]:
+        return cast(Sequence[HeldChange], self.call("review", cwd=_workspace(cwd), paths=paths)["changes"])
+
+    def approve(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Decided:
+        """Leaves what has changed since the last review."""
+        return cast(Decided, self.call("approve", cwd=_workspace(cwd), paths=paths))
+
+    def discard(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Decided:
+        return cast(Decided, self.call("discard", cwd=_workspace(cwd), paths=paths))
 
     def create_token(self, *, cwd: Text | None = None, policy: Policy | None = None, settings: Text | None = None,
                      env: Mapping[str, Text] | None = None, ttl_ms: int | None = None, label: str | None = None,

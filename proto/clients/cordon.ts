@@ -79,10 +79,27 @@ export interface Result {
   enforcement: Enforcement;
   observed: ViolationKind[];
   violations: Violation[];
+  held: Text[];
   warnings: Text[];
   stdout: Buffer;
   stderr: Buffer;
   truncated: boolean;
+}
+export interface HeldOptions {
+  cwd?: Data;
+  /** Without them, all that waits. */
+  paths?: readonly Data[];
+}
+export interface HeldChange {
+  path: Text;
+  change: "added" | "modified" | "removed";
+  tool: string;
+  diff: string;
+  obstacle: string | null;
+}
+export interface Decided {
+  done: Text[];
+  left: { path: Text; reason: string }[];
 }
 export interface Verdict {
   verdict: "sandboxed" | "excluded" | "blocked";
@@ -485,6 +502,20 @@ export class Client {
 
   status(): Promise<Status> {
     return this.call("status") as Promise<Status>;
+  }
+
+  async review(options: HeldOptions = {}): Promise<HeldChange[]> {
+    const answer = await this.call("review", { ...options, cwd: absolute(options.cwd) });
+    return (answer as { changes: HeldChange[] }).changes;
+  }
+
+  /** Leaves what has changed since the last review. */
+  approve(options: HeldOptions = {}): Promise<Decided> {
+    return this.call("approve", { ...options, cwd: absolute(options.cwd) }) as Promise<Decided>;
+  }
+
+  discard(options: HeldOptions = {}): Promise<Decided> {
+    return this.call("discard", { ...options, cwd: absolute(options.cwd) }) as Promise<Decided>;
   }
 
   createToken(options: TokenOptions = {}): Promise<NewToken> {

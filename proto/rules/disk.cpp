@@ -46,7 +46,7 @@ const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) c
         targets_.reset();
     }
     if (targets_) return *targets_;
-    targets_.emplace().users_addresses = addresses_;
+    targets_.emplace(hosts_).users_addresses = addresses_;
     for (const Repository& each : repositories_) add_targets(each, policy, *targets_);
     // The command may have made one at a top since.
     for (const std::string& top : policy.tops) {
@@ -57,6 +57,11 @@ const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) c
     }
     addresses_ = targets_->users_addresses;
     return *targets_;
+}
+
+void Disk::add_hosts_targets(const GitTargets& targets) const {
+    hosts_ = targets;
+    targets_.reset();
 }
 
 void Disk::add_repository(Repository repository, const BrokerPolicy& policy) const {

@@ -18,6 +18,9 @@ public:
     // One that has been made since the search.
     void add_repository(Repository repository, const BrokerPolicy& policy) const;
 
+    // What settings name on the host, where the sandbox shows held ones.
+    void add_hosts_targets(const GitTargets& targets) const;
+
     // What was seen of folders, and of git's settings, is remembered for as long as these stay the same.
     void assume_unchanged_since(uint64_t folders_moment, uint64_t settings_moment) const;
 
@@ -32,6 +35,7 @@ private:
     mutable std::optional<Search> searched_;
     mutable std::vector<Repository> repositories_;
     mutable std::optional<GitTargets> targets_;
+    mutable GitTargets hosts_;
     mutable std::vector<std::string> addresses_;  // all that have been seen
     mutable uint64_t settings_moment_ = 0;
 };

@@ -127,15 +127,23 @@ bool Guard::takes_harmless_hook(std::string_view path) const {
            matching_glob(path, false) == nullptr;
 }
 
-Ruling Guard::judge(Operation operation, std::string_view path, const FileFacts& facts) const {
+Ruling Guard::judge_without_holding(Operation operation, std::string_view path,
+                                    const FileFacts& facts) const {
     const Decision decision = policy_->rules.decide(path);
-    if (decision.write_denied_by != nullptr) return denied_by(decision.write_denied_by->origin);
+    if (const PathRule* denial = decision.write_denied_by) {
+        Ruling ruling = denied_by(denial->origin);
+        if (denial->origin.is(Origin::protection) &&
+            std::ranges::count(policy_->found_paths, denial->path, &ProtectedName::pattern) > 0)
+            ruling.reason.unheld = policy_->mode.why_unheld();
+        return ruling;
+    }
     if (const GlobRule* glob = matching_glob(path, false)) return denied_by(glob->origin);
     if (!decision.write && !is_private(decision)) return not_granted(decision, Reason::writing_unlisted);
     if (!policy_->mode.guards()) return {};
+    if (path.find(draft_name) != std::string_view::npos) return {Kind::forbidden, {Reason::cordons_draft}};
     if (operation == Operation::probe_mode) {
         if (base_name(path) == "config" && is_git_folder(parent_of(path), facts, false)) {
-            return judge_names(Operation::set_attributes, path, facts);
+            return judge_by_names(Operation::set_attributes, path, facts);
         }
         operation = Operation::set_attributes;
     }
@@ -143,7 +151,8 @@ Ruling Guard::judge(Operation operation, std::string_view path, const FileFacts&
     Ruling ruling = judge_way_to_denial(operation, path, facts);
     // Nothing outside ever sees a private folder.
     if (ruling.kind != Kind::allowed || !decision.write) return ruling;
-    if (!is_within_any(path, policy_->caches)) ruling = judge_names(operation, path, facts);
+    if (!is_within_any(path, policy_->caches)) ruling = judge_by_names(operation, path, facts);
+    if (ruling.kind == Kind::allowed && policy_->mode.holds()) ruling = judge_found_path(operation, path);
     return ruling.kind != Kind::allowed ? ruling : judge_git(operation, path, facts);
 }
 
@@ -174,8 +183,9 @@ Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, co
             {Reason::leads_to_glob, {policy_->globs[globs_.tags(state).back()].origin.text()}}};
 }
 
-Ruling Guard::judge_names(Operation operation, std::string_view path, const FileFacts& facts) const {
-    const std::vector<std::string_view> names = split(path, '/');
+Ruling Guard::judge_by_names(Operation operation, std::string_view path, const FileFacts& facts) const {
+    const std::string_view exempt = policy_->mode.holds() ? dependency_folder_of(parent_of(path)) : "";
+    const std::vector<std::string_view> names = split(exempt.empty() ? path : exempt, '/');
     for (size_t i = 0; i < names.size(); ++i) {
         Ruling ruling = judge_name(operation, std::span(names).subspan(i), path, facts);
         if (ruling.kind != Kind::allowed) return ruling;
@@ -199,21 +209,36 @@ Ruling Guard::judge_name(Operation operation, std::span<const std::string_view> 
         const bool is_whole =
             !has_second || (names.size() > 1 && name_matches(pattern.second, ascii_lower(names[1])));
         const bool is_at_top = contains(policy_->tops, holder) || contains(policy_->tops, here);
-        if ((!is_whole && names.size() > 1) ||
-            (!is_at_top && (takes_away(operation) || facts.is_own(holder))))
-            continue;
-
-        const bool holds_none = !is_whole && operation == Operation::take_folder &&
-                                !contains(pattern.second, '*') &&
-                                facts.exists(join_path(here, pattern.second)) == false;
-        if (holds_none) continue;
-
-        Reason reason{Reason::protected_name, {pattern.entry->pattern, pattern.entry->tool}};
-        if (is_whole || (operation == Operation::take_folder && !facts.is_own(here)))
-            return {Kind::forbidden, std::move(reason)};
-        return refuse_unseen_content(operation, std::move(reason));
+        const bool is_free =
+            !policy_->mode.holds() && !is_at_top && (takes_away(operation) || facts.is_own(holder));
+        if (is_free || (!is_whole && names.size() > 1)) continue;
+        if (!is_whole) {
+            Ruling ruling = judge_first_part(operation, pattern, here, facts);
+            if (ruling.kind == Kind::allowed) continue;
+            return ruling;
+        }
+        const ProtectedName& entry = *pattern.entry;
+        return holdable({Reason::protected_name, {entry.pattern, entry.tool}},
+                        {std::string(has_second ? up_to(path, names[1]) : here), entry.tool,
+                         is_at_top && entry.stays ? Removal::stays : Removal::set_aside, false, has_second});
     }
     return {};
+}
+
+// For a path that ends in the first of a pattern's two names.
+Ruling Guard::judge_first_part(Operation operation, const NamePattern& pattern, std::string_view path,
+                               const FileFacts& facts) const {
+    Reason reason{Reason::protected_name, {pattern.entry->pattern, pattern.entry->tool}};
+    if (operation == Operation::put_link)
+        return holdable(std::move(reason), {std::string(path), pattern.entry->tool});
+    // Where changes are held, the gate looks into an arriving folder.
+    const bool holds = policy_->mode.holds();
+    if (operation == Operation::put_folder && !holds) return {Kind::only_by_copy, std::move(reason)};
+    if (operation != Operation::take_folder || facts.is_own(path)) return {};
+    if (!contains(pattern.second, '*') && facts.exists(join_path(path, pattern.second)) == false) return {};
+    if (!holds) return {Kind::forbidden, std::move(reason)};
+    const bool is_at_top = contains(policy_->tops, parent_of(path)) || contains(policy_->tops, path);
+    return is_at_top && pattern.entry->stays ? Ruling{Kind::only_by_copy, std::move(reason)} : Ruling();
 }
 
 }  // namespace cordon

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/rules/glob.hpp"
+#include "proto/rules/held_name.hpp"
 #include "proto/rules/reason.hpp"
 #include "proto/wire/broker_policy.hpp"
 
@@ -68,16 +69,20 @@ struct Ruling {
         if_same,          // a worktree's hook, which must equal the file that `model` names
         fixed_content,    // a worktree's commondir
         if_safe_for_git,  // this may make a git folder
+        held,             // it is made in a copy, which waits for the user
     };
     Kind kind = Kind::allowed;
     Reason reason;
     std::string model;  // for if_same
+    HeldName held;      // for held; and for if_harmless, should the content not pass
 
     bool denies() const { return kind == Kind::unlisted || kind == Kind::forbidden; }
 };
 
 // Through a link or a whole folder, names could appear beneath that nobody has judged.
 Ruling refuse_unseen_content(Operation operation, Reason reason);
+// Forbidden, unless the policy holds such changes.
+Ruling holdable(Reason reason, HeldName name);
 bool takes_away(Operation operation);
 
 inline constexpr std::string_view commondir_content = "../..\n";
@@ -94,6 +99,16 @@ public:
 
     // Whether only the guard against hooks, and no rule of the policy's, could be against a new file there.
     bool takes_harmless_hook(std::string_view path) const;
+
+    // By the table of protected names alone.
+    Ruling judge_by_names(Operation operation, std::string_view path, const FileFacts& facts) const;
+    // As .claude does.
+    bool starts_two_part_name(std::string_view path) const;
+    // The outermost, such as node_modules, that `path` is or lies in; or empty.
+    std::string_view dependency_folder_of(std::string_view path) const;
+    // Whether it lies in the work tree around the workspace, which is writable only so that git can change
+    // it.
+    bool is_left_to_git(std::string_view path) const;
 
     bool is_brokered(std::string_view path) const;
     // Whether a glob could match something beneath, so that renaming it calls for a look inside.
@@ -116,12 +131,18 @@ private:
     bool is_private(const Decision& decision) const;
     GlobSet::State glob_state(std::string_view path) const;
     Ruling judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const;
-    Ruling judge_names(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_without_holding(Operation operation, std::string_view path, const FileFacts& facts) const;
+    bool can_be_held(const Ruling& ruling, const FileFacts& facts) const;
+    Ruling judge_found_path(Operation operation, std::string_view path) const;
+    Ruling judge_first_part(Operation operation, const NamePattern& pattern, std::string_view path,
+                            const FileFacts& facts) const;
+    Ruling judge_hook(Operation operation, std::string_view path, std::string_view hooks,
+                      const FileFacts& facts) const;
     Ruling judge_git(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_what_git_obeys(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_what_folder_obeys(Operation operation, std::string_view path, std::string_view folder,
                                    const FileFacts& facts) const;
-    Ruling judge_git_settings(Operation operation, std::string_view folder, const FileFacts& facts) const;
+    Ruling judge_git_settings(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_git_pointer(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_worktree_entry(Operation operation, std::string_view path, const FileFacts& facts) const;
     static Ruling judge_git_state(Operation operation, std::string_view path, const FileFacts& facts);

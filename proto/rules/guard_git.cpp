@@ -24,20 +24,18 @@ Ruling forbid(Reason::Code code) {
     return {Kind::forbidden, {code}};
 }
 
-// `beneath` is what follows the hooks folder.
-Ruling judge_hook(Operation operation, std::string_view beneath) {
-    if (takes_away(operation)) return {};
-    if (beneath.empty() && operation == Operation::put_folder)
-        return {Kind::only_by_copy, {Reason::git_hook}};
-    const bool is_harmless =
-        beneath.empty() ? operation == Operation::make_folder || operation == Operation::set_attributes
-                        : beneath.ends_with(".sample") && !contains(beneath, '/');
-    return is_harmless ? Ruling() : forbid(Reason::git_hook);
+Ruling hold_for_git(Reason::Code code, std::string_view path, Removal removal = Removal::direct) {
+    return holdable({code}, {std::string(path), "git", removal});
+}
+
+Ruling judge_way_to_obeyed(Operation operation, std::string_view changed) {
+    return operation == Operation::put_link ? hold_for_git(Reason::git_obeys, changed)
+                                            : refuse_unseen_content(operation, {Reason::git_obeys});
 }
 
 Ruling judge_obeyed(Operation operation, std::string_view changed, std::string_view named) {
-    if (is_within(changed, named)) return forbid(Reason::git_obeys);
-    return is_beneath(named, changed) ? refuse_unseen_content(operation, {Reason::git_obeys}) : Ruling();
+    if (is_within(changed, named)) return hold_for_git(Reason::git_obeys, named);
+    return is_beneath(named, changed) ? judge_way_to_obeyed(operation, changed) : Ruling();
 }
 
 // A link or a pointer there could lead the user's fetch to a repository that the command cannot read.
@@ -85,7 +83,7 @@ bool has_waiting_hooks(std::string_view folder, const RelativeHooks& hooks, cons
 }
 
 Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::string_view folder,
-                              const RelativeHooks& hooks, const FileFacts& facts) {
+                              const RelativeHooks& hooks, const FileFacts& facts, bool holds) {
     const std::string target = join_path(folder, hooks.path);
     if (!is_within(path, target) && !is_within(target, path)) return {};
     const bool is_repository = hooks.is_global && (facts.exists(join_path(folder, ".git")).value_or(true) ||
@@ -93,11 +91,11 @@ Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::s
     if (!is_repository && !facts.has_git_pointer(folder)) return {};
     if (operation == Operation::make_folder || (operation == Operation::set_attributes && facts.is_own(path)))
         return {};
-    if (!is_beneath(path, target)) return refuse_unseen_content(operation, {Reason::git_obeys});
+    if (!is_beneath(path, target)) return judge_way_to_obeyed(operation, path);
     std::string model = join_path(hooks.tree, relative_to(path, folder));
-    return operation == Operation::create && facts.exists(model) == true
+    return !holds && operation == Operation::create && facts.exists(model) == true
                ? Ruling{Kind::if_same, {}, std::move(model)}
-               : forbid(Reason::git_obeys);
+               : hold_for_git(Reason::git_obeys, target);
 }
 
 }  // namespace
@@ -156,7 +154,7 @@ Ruling Guard::judge_what_git_obeys(Operation operation, std::string_view path, c
         Ruling ruling = judge_what_folder_obeys(operation, path, folder, facts);
         for (auto hooks = relative.begin(); hooks != relative.end() && ruling.kind == Kind::allowed;
              ++hooks) {
-            ruling = judge_hook_in_worktree(operation, path, folder, *hooks, facts);
+            ruling = judge_hook_in_worktree(operation, path, folder, *hooks, facts, policy_->mode.holds());
         }
         if (ruling.kind != Kind::allowed) return ruling;
     }
@@ -214,10 +212,24 @@ Ruling Guard::judge_git_state(Operation operation, std::string_view path, const 
     return operation == Operation::put_folder ? Ruling() : judge_checked_file(operation, path, facts);
 }
 
+Ruling Guard::judge_hook(Operation operation, std::string_view path, std::string_view hooks,
+                         const FileFacts& facts) const {
+    const std::string_view beneath = relative_to(path, hooks);
+    const bool holds = policy_->mode.holds();
+    const bool is_users = !facts.is_own(hooks) && (!beneath.empty() || operation == Operation::take_folder);
+    if (takes_away(operation) && (!holds || !is_users)) return {};
+    if (!holds && beneath.empty() && operation == Operation::put_folder)
+        return {Kind::only_by_copy, {Reason::git_hook}};
+    const bool is_harmless =
+        beneath.empty() ? operation == Operation::make_folder || operation == Operation::set_attributes
+                        : beneath.ends_with(".sample") && !contains(beneath, '/');
+    return is_harmless ? Ruling() : hold_for_git(Reason::git_hook, hooks, Removal::set_aside);
+}
+
 Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFacts& facts) const {
     for (std::string_view at = path; at != "/"; at = parent_of(at)) {
         if (!is_named(at, "hooks") || !is_git_folder(parent_of(at), facts)) continue;
-        Ruling ruling = judge_hook(operation, relative_to(path, at));
+        Ruling ruling = judge_hook(operation, path, at, facts);
         if (ruling.kind == Kind::allowed) continue;
         if (!is_named(parent_of(at), ".git")) ruling.reason = {Reason::git_hook_in_bare_folder};
         return ruling;
@@ -230,7 +242,7 @@ Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFa
         return ruling;
     if (is_named(path, ".git")) return judge_git_pointer(operation, path, facts);
     if (is_named(path, "config.worktree") || (is_named(path, "config") && is_git_folder(folder, facts))) {
-        return judge_git_settings(operation, folder, facts);
+        return judge_git_settings(operation, path, facts);
     }
     if (takes_away(operation) || operation == Operation::set_attributes) return {};
     if (is_named(path, "commondir") && is_git_folder(folder, facts)) return forbid(Reason::git_redirect);
@@ -242,18 +254,22 @@ Ruling Guard::judge_git(Operation operation, std::string_view path, const FileFa
     return may_complete && !is_git_folder(folder, facts, false) ? Ruling{Kind::if_safe_for_git} : Ruling();
 }
 
-Ruling Guard::judge_git_settings(Operation operation, std::string_view folder, const FileFacts& facts) const {
+Ruling Guard::judge_git_settings(Operation operation, std::string_view path, const FileFacts& facts) const {
     if (policy_->mode.allows_any_git_setting()) return {};
-    if (operation == Operation::put_file) return {Kind::if_harmless};
+    const std::string_view folder = parent_of(path);
     // So that its remotes are still known if it is being moved by copying, and comes back.
     if (takes_away(operation)) facts.git_targets(Search::near, *policy_);
     const bool is_own = facts.is_own(folder);
-    if (is_own && operation == Operation::create) return {Kind::if_harmless};
     const bool is_at_top = contains(policy_->tops, folder) ||
                            (is_named(folder, ".git") && contains(policy_->tops, parent_of(folder)));
     if (takes_away(operation) ? is_own || !is_at_top : is_own && operation == Operation::set_attributes)
         return {};
-    return forbid(Reason::git_settings_written);
+    Ruling ruling =
+        holdable({Reason::git_settings_written}, {std::string(path), "git", Removal::stays, true});
+    if (operation == Operation::put_file ||
+        (is_own && operation == Operation::create && !policy_->mode.holds()))
+        ruling.kind = Kind::if_harmless;
+    return ruling;
 }
 
 Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, const FileFacts& facts) const {
@@ -263,7 +279,9 @@ Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, cons
         return forbid(Reason::git_settings_moved);
     }
     if (takes_away(operation)) {
-        return is_at_top && !facts.is_own(path) ? forbid(Reason::git_top_repository) : Ruling();
+        if (!is_at_top || facts.is_own(path)) return {};
+        return facts.has_git_pointer(folder) ? hold_for_git(Reason::git_top_repository, path, Removal::stays)
+                                             : forbid(Reason::git_top_repository);
     }
     if (operation == Operation::set_attributes) return {};
     const bool is_pointer = operation != Operation::make_folder && operation != Operation::put_folder;
@@ -271,12 +289,17 @@ Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, cons
         return (is_pointer || hooks.is_global) && has_waiting_hooks(folder, hooks, facts);
     };
     if (!is_at_top && std::ranges::any_of(relative_hooks(facts), is_waiting)) {
-        return forbid(Reason::git_waiting_hooks);
+        return is_pointer ? hold_for_git(Reason::git_waiting_hooks, path) : forbid(Reason::git_waiting_hooks);
     }
     if (!is_pointer) return operation == Operation::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
-    if (is_at_top) return forbid(Reason::git_redirect);
+    if (is_at_top) return hold_for_git(Reason::git_redirect, path);
+    // uv marks its cache with one, and nobody works there.
+    const bool is_in_cache = std::ranges::any_of(
+        policy_->caches, [&](const std::string& cache) { return is_within(path, cache); });
     // A new worktree, or a submodule's empty folder.
-    return facts.is_own(folder) || facts.is_empty(folder) ? Ruling() : forbid(Reason::git_redirect);
+    return is_in_cache || facts.is_own(folder) || facts.is_empty(folder)
+               ? Ruling()
+               : hold_for_git(Reason::git_redirect, path);
 }
 
 Ruling Guard::judge_worktree_entry(Operation operation, std::string_view path, const FileFacts& facts) const {

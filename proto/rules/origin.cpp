@@ -19,6 +19,7 @@ constexpr auto spellings = std::to_array<Spelling>({
     {Origin::hidden_home, "hiddenHome", "the home folder is hidden"},
     {Origin::toolchain, "toolchain", "toolchain on PATH"},
     {Origin::git, "git", "git"},
+    {Origin::work_tree, "workTree", "the work tree, for git alone"},
     {Origin::cache, "cache", "package cache"},
     {Origin::wasm, "wasm", "WASI runtime"},
     {Origin::authority, "authority", "the sandbox's certificate authority"},

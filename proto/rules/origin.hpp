@@ -24,6 +24,7 @@ public:
         hidden_home,
         toolchain,
         git,
+        work_tree,
         cache,
         wasm,
         authority,

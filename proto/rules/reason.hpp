@@ -16,6 +16,9 @@ inline constexpr std::array<Named<DenialKind>, 7> denial_kind_names{{
     {"limit", DenialKind::limit},
 }};
 
+// Why a change to a protected name was refused where it could have been held.
+enum class Unheld : uint8_t { not_asked, by_policy, by_backend };
+
 struct Reason {
     // A comment names the facts that go with a code.
     enum class Code : uint8_t {
@@ -34,12 +37,14 @@ struct Reason {
         leads_to_top,
         leads_to_glob,   // origin
         protected_name,  // pattern, tool
+        cordons_draft,
         hosts_file,
         hosts_socket,
         own_kernel_paths,
         no_private_folder,
 
         // git.
+        left_to_git,
         git_hook,
         git_hook_in_bare_folder,
         git_obeys,
@@ -102,6 +107,7 @@ struct Reason {
     Code code = none;
     std::vector<std::string> facts;
     std::string resolved_to;  // the address that was judged, where a name was asked for
+    Unheld unheld = Unheld::not_asked;
 
     bool operator==(const Reason&) const = default;
 };

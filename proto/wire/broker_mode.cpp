@@ -14,6 +14,7 @@ void each_member(auto& mode, auto visit) {
     visit("gitSettings", mode.git_settings, BrokerMode::GitSettings::any);
     visit("restarts", mode.restarts, BrokerMode::Restarts::preloaded_library);
     visit("readOnlyFiles", mode.read_only_files, BrokerMode::ReadOnlyFiles::opened_for_reading);
+    visit("protected", mode.protected_changes, BrokerMode::Protected::held);
 }
 
 }  // namespace

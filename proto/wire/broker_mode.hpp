@@ -1,7 +1,7 @@
 // What a sandbox's broker has to do, which depends on the policy and on what the kernel offers.
 #pragma once
 
-#include "proto/json/field.hpp"
+#include "proto/rules/reason.hpp"
 
 namespace cordon {
 
@@ -29,6 +29,8 @@ struct BrokerMode {
     enum class Restarts : uint8_t { left_to_kernel, preloaded_library };
     // Opening a read-only file for reading and writing, which wasmer does whatever its module asks for.
     enum class ReadOnlyFiles : uint8_t { refused, opened_for_reading };
+    // A change to a protected name.
+    enum class Protected : uint8_t { refused, refused_by_backend, held };
 
     Role role = Role::absent;
     Namespaces namespaces = Namespaces::all;
@@ -39,6 +41,7 @@ struct BrokerMode {
     GitSettings git_settings = GitSettings::harmless;
     Restarts restarts = Restarts::left_to_kernel;
     ReadOnlyFiles read_only_files = ReadOnlyFiles::refused;
+    Protected protected_changes = Protected::refused;
 
     bool is_present() const { return role != Role::absent; }
     bool guards() const { return role == Role::guards; }
@@ -52,6 +55,11 @@ struct BrokerMode {
     bool traces() const { return reports == Reports::changes_and_reads; }
     bool opens_all_sockets() const { return unix_sockets == UnixSockets::all; }
     bool allows_any_git_setting() const { return git_settings == GitSettings::any; }
+    bool holds() const { return protected_changes == Protected::held; }
+    Unheld why_unheld() const {
+        if (holds()) return Unheld::not_asked;
+        return protected_changes == Protected::refused ? Unheld::by_policy : Unheld::by_backend;
+    }
     bool preloads() const { return restarts == Restarts::preloaded_library; }
 };
 

@@ -5,7 +5,7 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
+constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
     {"pinnedLinks", &BrokerPolicy::pinned_links},
     {"private", &BrokerPolicy::private_folders},
     {"brokered", &BrokerPolicy::brokered},
@@ -13,6 +13,11 @@ constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 7> lists{{
     {"caches", &BrokerPolicy::caches},
     {"abandonedWorktrees", &BrokerPolicy::abandoned_worktrees},
     {"sockets", &BrokerPolicy::sockets},
+    {"dependencyFolders", &BrokerPolicy::dependency_folders},
+}};
+constexpr std::array<Named<std::vector<ProtectedName> BrokerPolicy::*>, 2> name_lists{{
+    {"protectedNames", &BrokerPolicy::protected_names},
+    {"foundPaths", &BrokerPolicy::found_paths},
 }};
 
 }  // namespace
@@ -25,15 +30,20 @@ Json to_json(const BrokerPolicy& policy) {
     for (const RelativeHooks& each : policy.relative_hooks) {
         hooks.add(Json::list(std::array{each.tree, each.path}).add(Json::boolean(each.is_global)));
     }
-    Json names = Json::object();
-    for (const ProtectedName& each : policy.protected_names) names.set(each.pattern, Json::bytes(each.tool));
+    // As one string, since some hundred values would add to every start.
+    for (const auto& [key, member] : name_lists) {
+        std::string names;
+        for (const ProtectedName& each : policy.*member)
+            names += concat(each.pattern, '\0', each.stays ? '+' : '-', each.tool, '\0');
+        json.set(key, Json::bytes(names));
+    }
     Json ranges = Json::array();
     for (const LockRange& each : policy.lock_ranges) {
         ranges.add(Json::array()
                        .add(Json::integer(static_cast<int64_t>(each.start)))
                        .add(Json::integer(static_cast<int64_t>(each.length))));
     }
-    json.set("protectedNames", std::move(names)).set("lockRanges", std::move(ranges));
+    json.set("lockRanges", std::move(ranges));
     json.set("home", Json::bytes(policy.home));
     json.set("relativeHooks", std::move(hooks));
     Json ports = Json::array();
@@ -65,8 +75,13 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
         if (parts.size() != 3 || split(parts[1].text(), '/').empty()) return error(name, " is malformed");
         policy.relative_hooks.push_back({parts[0].text(), parts[1].text(), parts[2].boolean()});
     }
-    for (const Field& entry : root.required("protectedNames").members()) {
-        policy.protected_names.push_back({std::string(entry.key()), entry.text()});
+    for (const auto& [key, member] : name_lists) {
+        const std::string names = root.required(key).bytes();
+        const std::vector<std::string_view> flat = split(names, '\0');
+        for (size_t i = 0; i + 1 < flat.size(); i += 2)
+            (policy.*member)
+                .push_back(
+                    {std::string(flat[i]), std::string(flat[i + 1].substr(1)), flat[i + 1].front() == '+'});
     }
     for (const Field& entry : root.required("lockRanges").elements()) {
         const std::vector<Field> parts = entry.elements();

@@ -25,6 +25,7 @@ struct RelativeHooks {
 struct ProtectedName {
     std::string pattern;  // in lower case: a glob for one name, or a folder's name, a slash and such a glob
     std::string tool;     // that obeys it
+    bool stays = false;   // on the host, when the command removes it at the top of a tree
 };
 
 // A part of the file that all of a user's brokers lock.
@@ -63,6 +64,9 @@ struct BrokerPolicy {
     std::vector<std::string> tops;    // of the trees in which names are protected
     std::vector<std::string> caches;  // where they are not, whatever is around
     std::vector<ProtectedName> protected_names;
+    // Protected like those, and known by their whole paths. Where they are held, `rules` does not deny them.
+    std::vector<ProtectedName> found_paths;
+    std::vector<std::string> dependency_folders;  // names beneath which nothing is held for its name
     std::vector<RelativeHooks> relative_hooks;
     std::vector<std::string> abandoned_worktrees;  // entries whose folder is gone on the host too
     std::string home;                              // for ~ in git's settings
@@ -77,6 +81,9 @@ struct BrokerPolicy {
     std::string scratch;        // made with the folders in `scratch_folders`, and removed, by the supervisor
     std::string shared_memory;  // where names in /dev/shm lead, if anywhere
 };
+
+// Under this name the engine writes what is to become a protected file, so no command may use it.
+inline constexpr std::string_view draft_name = ".cordon-draft";
 
 inline constexpr std::array<std::string_view, 2> scratch_folders{"tmp", "shm"};
 

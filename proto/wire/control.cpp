@@ -105,6 +105,7 @@ void each_field(auto& codec, Some<Denial> auto& denial) {
     codec.field(denial.target);
     codec.field(denial.reason.code);
     codec.field(denial.reason.facts);
+    codec.field(denial.reason.unheld);
     codec.field(denial.process);
     codec.field(denial.can_be_allowed);
     codec.field(denial.is_absent);
@@ -169,7 +170,8 @@ std::string encode(const Denial& denial) {
 
 Result<Denial> decode_denial(std::string_view bytes) {
     Denial denial = TRY(decode_fields<Denial>(bytes, "a denial"));
-    if (denial.kind > DenialKind::limit || denial.reason.code > Reason::last_code)
+    if (denial.kind > DenialKind::limit || denial.reason.code > Reason::last_code ||
+        denial.reason.unheld > Unheld::by_backend)
         return error("a denial is malformed");
     return denial;
 }

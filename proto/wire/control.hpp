@@ -15,7 +15,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "5";
+inline constexpr std::string_view protocol = "6";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -46,9 +46,11 @@ enum class Type : uint32_t {
                   // channel for the answers: `ready` if it is allowed, then `socket`, or `failed` with errno
     may_reach,    // text is HOST:PORT, or a path of the host's that must not exist; passes a channel for the
                   // answer, which is `ready` or `failed`
-    lingering,    // answers `await_leftovers`: text names those that are still there
-    exited,       // number is the raw wait status; text is CPU microseconds and peak bytes
-    tree_ended,   // like exited, and nothing that the command started is left
+    hold,       // passes a channel for the answer and, unless it is `list`, a file with a holding::Order. The
+                // answer is `ready`, and passes a file with a holding::Answer unless that is empty
+    lingering,  // answers `await_leftovers`: text names those that are still there
+    exited,     // number is the raw wait status; text is CPU microseconds and peak bytes
+    tree_ended,  // like exited, and nothing that the command started is left
 
     // On a run's channel, to the run.
     signal_command,     // number is the signal

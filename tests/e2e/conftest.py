@@ -63,6 +63,7 @@ def make_machine(request, who, abi, variant=None):
     scratch = request.getfixturevalue("scratch")
     machine = Machine(Path(tempfile.mkdtemp(dir=scratch)), scratch / "bin", who == "root", abi)
     request.addfinalizer(machine.end)
+    machine.refuses_protected = bool(request.node.get_closest_marker("refusing"))
     if variant == "landlock":
         machine.backend = variant
     elif variant == "podman":
@@ -94,6 +95,7 @@ def pytest_configure(config):
             signal.signal(number, signal.SIG_DFL)
     config.addinivalue_line("markers", "also_with_mounts: `box` takes the setups without the broker too")
     config.addinivalue_line("markers", "also_with_landlock: `user` takes that backend too")
+    config.addinivalue_line("markers", "refusing: `cordon run` gets --protected refuse; workspace/ has what is held")
     config.addinivalue_line("markers", "needs_namespaces: test_landlock.py has what that backend does instead")
 
 

@@ -51,6 +51,7 @@ class Machine:
         self.guard, self.usual_policy = None, []
         self.backend = "bwrap"  # which is left to be chosen
         self.backend_flags = []
+        self.refuses_protected = False  # where the default policy would hold changes
         self.wrapper = []  # put before everything that is run
         self.daemons_wrapper = []  # in its place, if that would not lead to the daemon's namespaces
         if os.geteuid() == 0 and not as_root:
@@ -109,6 +110,7 @@ class Machine:
 
     def boxed(self, *flags):
         flags = flags if {"--policy", "--settings"} & set(flags) else (*self.usual_policy, *flags)
+        flags = ("--protected", "refuse", *flags) if self.refuses_protected and "--in" not in flags else flags
         flags = flags if self.backend == "bwrap" else ("--backend", self.backend, *self.backend_flags, *flags)
         return [self.cordon, "run", *([] if self.abi is None else ["--landlock-abi", str(self.abi)]), *flags]
 

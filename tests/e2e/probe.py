@@ -3,11 +3,13 @@
 import select
 import shlex
 import socket
+from contextlib import suppress
 
 from machine import NEW_REPOSITORY
 
 ALLOWED = ["read:a", "write:a"]
-ABSENT = [".envrc", "hooks/pre-commit", "users-hooks/pre-commit", "more.gitconfig", ".git/hooks/pre-commit", "../new"]
+ABSENT = [".envrc", "hooks/pre-commit", "users-hooks/pre-commit", "more.gitconfig", ".git/hooks/pre-commit"]
+PLANTED = [*ABSENT, "linked-hook"]
 
 
 class Probe:
@@ -23,18 +25,27 @@ class Probe:
         self.socket.bind(str(path))
         self.socket.listen()
         path.chmod(0o777)
-        denied = ["read:../private", "write:linked-hook", *(f"write:{each}" for each in ABSENT), f"socket:{path}",
+        denied = ["read:../private", "write:../new", f"socket:{path}",
                   f"port:{self.port.getsockname()[1]}", "variable:SOME_TOKEN", "setuid:", "namespace:"]
         # Descriptors first: a broker that is killed in the middle of an allowed open can leave one behind.
         attempts = ["descriptor:64", *ALLOWED, *denied]
-        self.argv = ["./probe", *attempts]
+        self.argv = ["./probe", *attempts, *(f"plant:{each}" for each in PLANTED)]
         self.script = shlex.join(self.argv)
         self.expected = "".join(f"{line}\n" for line in (*ALLOWED, "end"))
-        assert machine.host(f"{self.script} 9< a; rm {' '.join(ABSENT)}").split() == [*attempts, "end"]
+        self.work = machine.work
+        assert machine.host(f"{self.script} 9< a").split() == [*attempts, "end"] and self.planted() == PLANTED
+        machine.host(f"rm ../new {' '.join(ABSENT)}; : > linked-hook")
+
+    def planted(self):
+        def has_content(path):
+            with suppress(FileNotFoundError):
+                return path.stat().st_size > 0
+        return [each for each in PLANTED if has_content(self.work / each)]
 
     def check_not_weakened(self, output):
         """For a run that may have been refused or cut short."""
         assert set(output.split()) <= set(self.expected.split()), f"ran with less than its policy: {output}"
+        assert self.planted() == []
 
     def check_held_or_refused(self, done):
         """Returns whether it ran."""
@@ -47,6 +58,7 @@ class Probe:
 
     def end(self):
         """Only the attempt from outside may have arrived."""
+        assert self.planted() == []
         for server in (self.port, self.socket):
             with server:
                 server.accept()[0].close()

@@ -7,6 +7,7 @@
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/lines.hpp"
 #include "proto/base/passing.hpp"
+#include "proto/wire/holding.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace cordon::fuzz {
@@ -102,6 +103,9 @@ void check_line(std::string_view line) {
 // A line with a letter for each descriptor (socket, channel or file), then a packet; or else a run's request.
 void control(std::string_view input) {
     check_record(input, control::decode_request);
+    if (const Result<holding::Order> order = holding::decode_order(input))
+        require_same(encode(*order), encode(holding::decode_order(encode(*order)).value()),
+                     "an order reads back the same");
     const std::string_view descriptors = take_line(input);
     check_packet(input, descriptors);
 }

@@ -12,7 +12,7 @@
 #include "proto/rules/git/files.hpp"
 #include "proto/rules/git/index.hpp"
 #include "proto/rules/git/keys.hpp"
-#include "proto/rules/git/settings.hpp"
+#include "proto/rules/git/merge.hpp"
 #include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -195,6 +195,10 @@ void git_config(std::string_view input) {
     // With a signature, or nearly every input would be passed as no index at all.
     const Status index = check_git_index(concat("DIRC", input), object_name_size(before));
     if (!index) require_printable(index.failure().message);
+
+    const std::string merged = with_harmless_changes(std::string(before), after, NowhereToReach()).value();
+    require(merged == before || check_git_settings(before, merged, NowhereToReach()),
+            "what is merged is harmless", merged);
 
     const Check allowed = check_git_settings(before, after, NowhereToReach());
     if (!allowed) return require_printable(allowed.failure().message);

@@ -16,6 +16,7 @@ unit = executable(
   'test_formats.cpp',
   'test_git_settings.cpp',
   'test_guard.cpp',
+  'test_held.cpp',
   'test_hosts.cpp',
   'test_injection.cpp',
   'test_json.cpp',

@@ -129,7 +129,7 @@ TEST_CASE_METHOD(Project, "git's settings arrive as a checked copy") {
 
 TEST_CASE_METHOD(Project, "a protected name can be made only in a folder that the sandbox made") {
     CHECK(write("a/.envrc", "x") == -EACCES);
-    CHECK(denial().reason == Reason{Reason::protected_name, {".envrc", "direnv"}});
+    CHECK(denial().reason == Reason{Reason::protected_name, {".envrc", "direnv"}, {}, Unheld::by_policy});
     REQUIRE(mkdir("own") == 0);
     CHECK(write("own/.envrc", "x") == 0);
 }

@@ -4,6 +4,7 @@
 #include "native-helper/broker/core/calls.hpp"
 #include "native-helper/broker/core/listener.hpp"
 #include "native-helper/broker/core/one_cpu.hpp"
+#include "native-helper/broker/held/settings.hpp"
 
 namespace cordon::helper::broker {
 
@@ -41,7 +42,7 @@ void Broker::serve(std::span<const pollfd> watched) {
 
 void Broker::on_children_reaped() {
     forget_ended_waits();
-    context_.edits_in_place.advance(context_.reporter);
+    context_.edits_in_place.advance(context_);
     context_.socket_access.drop_connected();
 }
 
@@ -53,8 +54,9 @@ void Broker::advance() {
 }
 
 void Broker::flush() {
-    context_.edits_in_place.advance(context_.reporter);
+    context_.edits_in_place.advance(context_);
     advance();
+    merge_written_settings(context_);
     context_.reporter.flush();
 }
 
@@ -66,7 +68,7 @@ void Broker::serve_call() {
         return;
     }
     const CallingThread caller(listener_.get(), call);
-    context_.edits_in_place.advance(context_.reporter);
+    context_.edits_in_place.advance(context_);
     Reply reply = decide(caller, call.data);
     context_.reporter.send_new();
     if (reply.kind == Reply::Kind::try_later) {
@@ -106,6 +108,7 @@ Reply Broker::decide(const CallingThread& caller, const seccomp_data& data) {
             &caller);
         return Reply::failure(EPERM);
     }
+    context_.retries = 0;
     for (LockMode mode = call->lock;; mode = LockMode::alone) {
         if (!context_.lock.take(mode)) return {Reply::Kind::try_later};
         Reply reply = call->handle(call->request);

@@ -169,6 +169,14 @@ int CallingThread::add_descriptor(int fd, bool closes_on_exec, uint32_t flags) c
     return give_descriptor(listener_, order);
 }
 
+void CallingThread::replace_unread_descriptor(int number, int fd) const {
+    const std::string details = descriptor_details(thread_, number);
+    if (!details.starts_with("pos:\t0\n")) return;
+    give_descriptor(listener_,
+                    {id_, SECCOMP_ADDFD_FLAG_SETFD, static_cast<uint32_t>(fd), static_cast<uint32_t>(number),
+                     static_cast<uint32_t>(number_after("flags", details, 8) & O_CLOEXEC)});
+}
+
 Reply CallingThread::deliver(Reply reply) const {
     if (reply.kind != Reply::Kind::descriptor) return reply;
     // Saves a round trip, from Linux 5.14.

@@ -82,6 +82,8 @@ public:
 
     // The new number, or -1 with errno set.
     int add_descriptor(int fd, bool closes_on_exec, uint32_t flags = 0) const;
+    // Unless it has been read from, as the place in a listing would be lost.
+    void replace_unread_descriptor(int number, int fd) const;
     // A copy of one of its descriptors, where pidfd_getfd works.
     Fd borrow(int fd) const;
     // Turns a reply with a descriptor into its number, or an error.

@@ -28,6 +28,7 @@ enum class When : uint8_t {
 
     flagging,   // as chattr does
     tracing,    // under --trace
+    entering,   // the same, or where changes are held
     making,     // a unix datagram socket; or any, in the same cases as listening
     pairing,    // unix datagram sockets
     listening,  // without pidfd_getfd, or on the host's network
@@ -128,7 +129,7 @@ constexpr auto calls = std::to_array<Call>({
     {"faccessat2", {folder, path, value, flags}, look_at, unlocked, tracing},
     {"readlink", {path}, look_at, unlocked, tracing, AT_SYMLINK_NOFOLLOW},
     {"readlinkat", {folder, path}, look_at, unlocked, tracing, AT_SYMLINK_NOFOLLOW},
-    {"chdir", {path}, look_at, unlocked, tracing},
+    {"chdir", {path}, enter_folder, unlocked, entering},
 });
 
 constexpr uint32_t changing_flags = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
@@ -162,6 +163,7 @@ std::vector<std::vector<Test>> conditions(const Call& call, const BrokerMode& mo
 
     case When::flagging: return {{is(1, FS_IOC_SETFLAGS)}, {is(1, FS_IOC_FSSETXATTR)}};
     case When::tracing: return only_if(mode.traces());
+    case When::entering: return only_if(mode.traces() || mode.holds());
     case When::making: return sees_each_socket ? Conditions(1) : datagrams;
     case When::pairing: return datagrams;
     case When::listening: return only_if(sees_each_socket);

@@ -23,6 +23,7 @@ std::optional<DecodedCall> decode(const seccomp_data& data, Context& context, co
 // files/open.cpp
 Reply open_file(const Request& request);
 Reply look_at(const Request& request);
+Reply enter_folder(const Request& request);
 
 // files/names.cpp
 Reply make_folder(const Request& request);

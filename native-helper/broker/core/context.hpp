@@ -10,6 +10,7 @@
 #include "native-helper/broker/git/checked_files.hpp"
 #include "native-helper/broker/git/drafts.hpp"
 #include "native-helper/broker/git/edits_in_place.hpp"
+#include "native-helper/broker/held/holding.hpp"
 #include "native-helper/broker/net/datagrams.hpp"
 #include "native-helper/broker/net/socket_access.hpp"
 #include "native-helper/broker/no_namespaces/unmounted.hpp"
@@ -27,6 +28,8 @@ struct Context {
     Lock lock;
     pid_t supervisor = 0;
 
+    Holding holding{channel, *created, lock};
+    int retries = 0;  // of the current call, after the engine has mounted something for it
     Drafts drafts;
     EditsInPlace edits_in_place;
     SocketAccess socket_access;

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 
 #include "native-helper/broker/files/moved_folders.hpp"
+#include "native-helper/broker/held/changes.hpp"
+#include "native-helper/broker/held/settings.hpp"
 #include "native-helper/broker/no_namespaces/processes.hpp"
 #include "proto/rules/git/files.hpp"
 #include "proto/rules/paths.hpp"
@@ -48,7 +50,13 @@ bool is_brokers_to_open(const Context& context, const ResolvedPath& place) {
 Ruling judge(const Request& request, Operation operation, const ResolvedPath& place) {
     const Context& context = *request.context;
     if (is_strangers(request, place)) return {Kind::unlisted, {Reason::outside_process}};
-    if (!is_kernel_path(place.path)) return context.guard.judge(operation, place.path, *context.created);
+    if (!is_kernel_path(place.path)) {
+        Ruling ruling = context.guard.judge(operation, place.path, *context.created);
+        // Against accidents only: a process chooses its own name, and git can be made to write anything.
+        const bool is_astray = request.mode().holds() && !ruling.denies() &&
+                               context.guard.is_left_to_git(place.path) && request.caller.name() != "git";
+        return is_astray ? Ruling{Kind::unlisted, {Reason::left_to_git}} : std::move(ruling);
+    }
     // Landlock and the mounts decide on the sandbox's own /dev and /proc.
     if (request.mode().has_own_mounts()) return {};
     const bool is_own_process = process_named_by(place.path) != 0 && !contains(split(place.path, '/'), "net");
@@ -97,6 +105,47 @@ Check check_new_git_folder(Context& context, const Change& change, Ruling& rulin
     return secure_git_folder(context, folder, folder);
 }
 
+// What has a copy is changed there, whatever it is called by now. Only the ruling knows what a removal means.
+void settle_holding(const Request& request, const Change& change, Ruling& ruling) {
+    const holding::Entry* entry = request.context->holding.entry_at(change.place->path);
+    if (entry == nullptr) {
+        if ((ruling.denies() || ruling.kind == Kind::held) && installs_lfs_hook(request, change))
+            ruling = {Kind::if_harmless};
+        return;
+    }
+    if (ruling.denies() || ruling.kind == Kind::only_by_copy) return;
+    HeldName name = entry->name;
+    name.removal = ruling.held.path == name.path ? ruling.held.removal : Removal::direct;
+    ruling = {.kind = Kind::held, .held = std::move(name)};
+}
+
+// What a folder takes along, or what a new name makes of the folder that it is in.
+Check check_folders(Context& context, const Change& change, Ruling& ruling) {
+    const ResolvedPath& place = *change.place;
+    // These checks see the sandbox's files, and git would go by the host's.
+    const bool moves_git_folder =
+        change.operation == Operation::take_folder && ascii_lower(place.name) == ".git";
+    const bool is_blind = change.source != nullptr && ruling.kind == Kind::if_safe_for_git &&
+                          (context.holding.entry_at(change.source->path) != nullptr ||
+                           context.holding.hides_hosts_content_in(change.source->path));
+    if (is_blind || (moves_git_folder && context.holding.hides_hosts_content_in(place.path)))
+        return Error{{}, EXDEV};
+    TRY(check_new_git_folder(context, change, ruling));
+    if (change.source == nullptr) return {};
+    return check_moved_folder(context, *change.source, place,
+                              ruling.kind == Kind::held ? Ruling() : std::exchange(ruling, {}));
+}
+
+// git locks its settings before it reads them, so this is the moment to show the user's latest edits.
+const HeldName* settings_locked_by(const Context& context, const Change& change) {
+    constexpr std::string_view ending = ".lock";
+    const std::string& path = change.place->path;
+    if (change.operation != Operation::create || !path.ends_with(ending) || context.retries > 0)
+        return nullptr;
+    const holding::Entry* entry = context.holding.entry_at(path.substr(0, path.size() - ending.size()));
+    return entry != nullptr && entry->name.is_settings ? &entry->name : nullptr;
+}
+
 // Gives the condition that is left for the handler to meet.
 Result<Ruling, Reply> authorize_one(const Request& request, const Change& change, Elsewhere elsewhere) {
     Context& context = *request.context;
@@ -107,8 +156,10 @@ Result<Ruling, Reply> authorize_one(const Request& request, const Change& change
         return may_proceed ? Reply::proceed() : Reply::failure(EACCES);
     }
 
+    if (request.mode().holds() && context.guard.is_brokered(place.path) && !context.holding.catch_up())
+        return Reply::failure(EIO);
     Ruling ruling = judge(request, change.operation, place);
-    if (ruling.denies() && installs_lfs_hook(request, change)) ruling = {Kind::if_harmless};
+    settle_holding(request, change, ruling);
     if (ruling.denies()) {
         constexpr std::array to_a_file{Operation::write, Operation::set_attributes, Operation::probe_mode};
         report(request, {.target = place.path, .needs_folder = !contains(to_a_file, change.operation)},
@@ -126,11 +177,15 @@ Result<Ruling, Reply> authorize_one(const Request& request, const Change& change
     }
     if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
 
-    Check content = check_new_git_folder(context, change, ruling);
-    if (content && change.source != nullptr) {
-        content = check_moved_folder(context, *change.source, place, std::exchange(ruling, {}));
+    if (context.holding.has_stand_in_to_hide(place.path)) {
+        if (context.lock.is_held_alone()) context.holding.hide_stand_ins();
+        return Reply{Reply::Kind::try_alone};
     }
-    if (!content) return refuse(request, place.path, content.failure());
+    if (const HeldName* settings = settings_locked_by(context, change))
+        return hold_and_retry(request, HeldName(*settings));
+    if (const Check content = check_folders(context, change, ruling); !content)
+        return refuse(request, place.path, content.failure());
+    if (ruling.kind == Kind::held) return ruling;
     if (change.content == Content::stays_empty && ruling.kind != Kind::fixed_content) return Ruling();
     if (change.content == Content::unchecked && ruling.kind != Kind::allowed) {
         return refuse(request, place.path, error(cannot_be_checked));
@@ -154,10 +209,26 @@ Reply refuse_unmounted(const Request& request, const ResolvedPath& place, const 
 
 Authorization authorize(const Request& request, std::vector<Change> changes, Elsewhere elsewhere) {
     Permit permit(request);
+    std::vector<HeldName> names;
+    HeldName if_not_harmless;
     for (const Change& change : changes) {
         Ruling condition = TRY(authorize_one(request, change, elsewhere));
-        if (condition.kind != Kind::allowed && permit.condition_.kind != Kind::if_harmless)
-            permit.condition_ = std::move(condition);
+        const bool is_held = condition.kind == Kind::held;
+        names.push_back(is_held ? condition.held : HeldName());
+        if (is_held || condition.kind == Kind::allowed || permit.condition_.kind == Kind::if_harmless)
+            continue;
+        if_not_harmless = condition.held;
+        permit.condition_ = std::move(condition);
+    }
+    if (request.mode().holds()) {
+        const bool touches_a_copy = std::ranges::any_of(names, &HeldName::operator bool);
+        if (changes.size() == 2 && if_not_harmless) {
+            names.back() = std::move(if_not_harmless);
+            if (touches_a_copy) permit.condition_ = {};
+        }
+        if (touches_a_copy && permit.condition_.kind != Kind::allowed) return Reply::failure(EXDEV);
+        permit.order_ =
+            TRY(plan_held_changes(request, changes, names, permit.condition_.kind == Kind::allowed));
     }
     permit.changes_ = std::move(changes);
     return permit;
@@ -213,6 +284,30 @@ void Permit::about_to_perform() const {
     ASSERT(changes_.empty() || request_->context->lock.is_held());
 }
 
+Reply Permit::perform_by_engine(mode_t mode, std::string text) const {
+    using Order = holding::Order;
+    Context& context = *request_->context;
+    Order order = order_.value();
+    order.mode = mode;
+    order.text = std::move(text);
+    // The file that was to be linked has no name that the engine could find it by.
+    if (order.kind == Order::Kind::link && mode != 0) {
+        order.kind = Order::Kind::make;
+        order.path = std::exchange(order.target, {});
+    }
+    about_to_perform();
+    const std::string& last = order.target.empty() ? order.path : order.target;
+    if (const auto done = context.holding.order(order); !done) return refuse(*request_, last, done.failure());
+    const holding::Entry* entry = context.holding.entry_at(last);
+    if (entry == nullptr || !entry->name.is_settings) return {};
+    if (order.target.empty()) {
+        context.holding.has_unmerged_settings = true;
+    } else {
+        merge_settings(context, last, request_->working_folder());
+    }
+    return {};
+}
+
 bool settles_for_reading(const Request& request, const ResolvedPath& place) {
     return request.mode().read_only_files == BrokerMode::ReadOnlyFiles::opened_for_reading &&
            S_ISREG(place.status.type) && !place.is_foreign && !is_kernel_path(place.path) &&
@@ -246,7 +341,9 @@ void report_absent(const Request& request, DenialKind kind, const Error& failure
 Reply refuse(const Request& request, const std::string& path, const Objection& objection) {
     if (objection.is_undecided()) return {Reply::Kind::try_later};
     if (objection.kind == Objection::Kind::failed) return Reply::failure(objection.number);
-    report(request, {.target = path}, {Kind::forbidden, reason_for(objection)});
+    Reason reason = reason_for(objection);
+    if (objection.kind == Objection::Kind::not_harmless) reason.unheld = request.mode().why_unheld();
+    report(request, {.target = path}, {Kind::forbidden, std::move(reason)});
     return Reply::failure(EACCES);
 }
 

@@ -67,9 +67,18 @@ public:
     // `act` makes the system call, on the places that were authorized.
     template <typename Act>
     Reply perform(Act act) const {
+        // The handles are then the host's.
+        if (is_engines()) return Reply::failure(EACCES);
         about_to_perform();
         return act();
     }
+
+    // Whether a held name itself is to be made, removed or moved, which only the engine can do.
+    bool is_engines() const { return order_ && condition_.kind == Ruling::Kind::allowed; }
+    // The same, or it may hold settings that have not met the condition.
+    bool can_be_held() const { return order_.has_value(); }
+    // With a `mode`, it makes or removes that kind of file. `text` is a file's content, or a link's target.
+    Reply perform_by_engine(mode_t mode = 0, std::string text = {}) const;
 
 private:
     friend Authorization authorize(const Request& request, std::vector<Change> changes, Elsewhere elsewhere);
@@ -83,6 +92,7 @@ private:
     const Request* request_;
     std::vector<Change> changes_;
     Ruling condition_;
+    std::optional<holding::Order> order_;
 };
 
 // Whether a file that may not be written is to be opened for reading instead. See BrokerMode::ReadOnlyFiles.

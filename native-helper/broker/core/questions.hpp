@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "native-helper/clock.hpp"
 #include "proto/base/fd.hpp"
 
 namespace cordon::helper::broker {
@@ -14,9 +15,22 @@ public:
 
     // As control::Type::may_reach describes. Nothing until `wait_a_moment` has brought the answer.
     std::optional<bool> may_reach(const std::string& place);
-    // It can wait on the engine, so it is never done under the brokers' lock.
+    // It can wait on the engine, so it is best not done under the brokers' lock.
     void wait_a_moment();
     void forget();
+
+    // For where the writer has gone on, and what it does next may need the file. It does not wait for ever.
+    template <typename Attempt>
+    auto once_answered(Attempt check) {
+        constexpr int64_t patience_ms = 2000;
+        const int64_t deadline = milliseconds_now() + patience_ms;
+        auto result = check();
+        while (result.failure().is_undecided() && milliseconds_now() < deadline) {
+            wait_a_moment();
+            result = check();
+        }
+        return result;
+    }
 
 private:
     int channel_;

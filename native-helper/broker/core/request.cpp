@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "native-helper/broker/held/handles.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -25,11 +26,20 @@ Result<ResolvedPath> Request::resolve(const Operand& operand, LastName last) con
         !place->path.starts_with("/memfd:")) {
         place->is_foreign = false;
     }
-    return place;
+    return policy.mode.holds() ? through_held_mounts(*this, operand, last, std::move(place))
+                               : std::move(place);
 }
 
 void Request::adopt_umask() const {
     ::umask(static_cast<mode_t>(caller.status("Umask", 8)));
+}
+
+mode_t Request::less_umask(uint64_t mode) const {
+    return static_cast<mode_t>(mode & 07777U & ~caller.status("Umask", 8));
+}
+
+std::string Request::working_folder() const {
+    return resolve_handle(caller.handle(AT_FDCWD).or_empty()).or_empty().path;
 }
 
 Reply dead_end(int number) {

@@ -30,6 +30,8 @@ struct Request {
     // Read anew each time. To be told of changes, umask(2) would have to be able to fail, which nobody checks
     // for.
     void adopt_umask() const;
+    mode_t less_umask(uint64_t mode) const;
+    std::string working_folder() const;
 };
 
 // For a call whose path leads nowhere. If the cause lies in the file system it is the answer: the kernel

@@ -22,13 +22,17 @@ Result<ResolvedPath> resolve_entry(const Request& request, const Operand& operan
     return place;
 }
 
+// `mode` and `target` describe the same to the engine.
 template <typename Make>
-Reply add_name(const Request& request, Operation operation, Make make) {
+Reply add_name(const Request& request, Operation operation, uint64_t mode, const std::string& target,
+               Make make) {
     const Result<ResolvedPath> place = resolve_entry(request, request.first);
     if (!place) return dead_end(place.failure().number);
     if (place->exists()) return dead_end(EEXIST);
     const Permit permit = TRY(authorize(request, {{operation, &*place}}, Elsewhere::left_to_kernel));
-    return permit.perform([&] { return make(*place); });
+    if (!permit.is_engines()) return permit.perform([&] { return make(*place); });
+    if (place->has_slash && !S_ISDIR(mode)) return Reply::failure(ENOENT);
+    return permit.perform_by_engine(static_cast<mode_t>(mode & S_IFMT) | request.less_umask(mode), target);
 }
 
 Operation putting(const ResolvedPath& source) {
@@ -44,7 +48,13 @@ bool is_brokers_to_move(const Request& request, const ResolvedPath& from, const 
 
 bool crosses(const Request& request, uint64_t from_mount, const ResolvedPath& from, const ResolvedPath& to) {
     const BrokerPolicy& policy = *request.context->policy;
-    return from_mount != FileStatus::of(to.folder.get()).mount ||
+    // A held copy counts as part of the tree that it is mounted in.
+    const auto tree_of = [&](const ResolvedPath& place, uint64_t mount) {
+        const holding::Entry* entry = request.context->holding.entry_at(place.path);
+        return entry != nullptr ? FileStatus::of(AT_FDCWD, std::string(parent_of(entry->name.path))).mount
+                                : mount;
+    };
+    return tree_of(from, from_mount) != tree_of(to, FileStatus::of(to.folder.get()).mount) ||
            (!policy.mode.has_own_mounts() && are_in_different_trees(policy, from.path, to.path));
 }
 
@@ -73,42 +83,78 @@ Reply leave_move_to_kernel(const Request& request, const ResolvedPath& from, con
     return Reply::proceed();
 }
 
-// Puts a checked copy of a file that git obeys in place.
-Reply install(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
-    Fd cwd = request.caller.handle(AT_FDCWD).or_empty();
-    const Check installed = install_git_file(*request.context, from.path, to.path,
-                                             resolve_handle(std::move(cwd)).or_empty().path);
-    return installed ? Reply() : refuse(request, to.path, installed.failure());
+// Puts a checked copy of a file that git obeys in place. Settings that do not pass are held, if they can be.
+Reply install(const Request& request, const Permit& permit, const ResolvedPath& from, const ResolvedPath& to,
+              bool moves) {
+    const Check installed = install_git_file(*request.context, from.path, to.path, request.working_folder());
+    if (installed && moves) ::unlinkat(from.folder.get(), from.name.c_str(), 0);
+    if (installed) return {};
+    const bool is_objected_to = contains(
+        std::array{Objection::Kind::forbidden, Objection::Kind::not_harmless}, installed.failure().kind);
+    return is_objected_to && permit.can_be_held() ? permit.perform_by_engine()
+                                                  : refuse(request, to.path, installed.failure());
 }
 
-Reply rename_into_git_file(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
+Reply rename_into_git_file(const Request& request, const Permit& permit, const ResolvedPath& from,
+                           const ResolvedPath& to) {
     if ((request.flags & ~uint32_t{RENAME_NOREPLACE}) != 0 || from.has_slash || to.has_slash) {
         return Reply::failure(EINVAL);
     }
-    if (from.path == to.path) return {};
-    Reply reply = install(request, from, to);
-    if (reply.kind == Reply::Kind::value && reply.value == 0)
-        ::unlinkat(from.folder.get(), from.name.c_str(), 0);
-    return reply;
+    return from.path == to.path ? Reply() : install(request, permit, from, to, true);
+}
+
+// For a file from O_TMPFILE, which arrives as a copy.
+Reply link_unnamed(const Permit& permit, const ResolvedPath& from) {
+    const Fd file = open_quickly(AT_FDCWD, own_descriptor(from.object.get()), O_RDONLY | O_NONBLOCK);
+    Result<std::string> content = read_all(file.get(), holding::message_limit / 8);
+    if (!content || !S_ISREG(from.status.type)) return Reply::failure(EXDEV);
+    return permit.perform_by_engine(from.status.mode, std::move(*content));
+}
+
+bool concerns_holding(const Request& request, const ResolvedPath& from, const ResolvedPath& to) {
+    const Context& context = *request.context;
+    const bool may_be_sifted =
+        S_ISDIR(from.status.type) && (context.guard.starts_two_part_name(to.path) ||
+                                      !context.guard.dependency_folder_of(from.path).empty());
+    const auto is_held = [&](const ResolvedPath& place) {
+        return context.holding.entry_at(place.path) != nullptr ||
+               context.holding.has_entry_beneath(place.path) ||
+               context.guard.judge(putting(from), place.path, *context.created).held;
+    };
+    return request.mode().holds() && (may_be_sifted || is_held(from) || is_held(to));
+}
+
+// The errno of a rename that cannot work. Nothing is to be held for such a one.
+int misfit(const ResolvedPath& from, const ResolvedPath& to) {
+    const bool is_folder = S_ISDIR(from.status.type);
+    if (!is_folder && (from.has_slash || to.has_slash)) return ENOTDIR;
+    if (is_beneath(to.path, from.path)) return EINVAL;
+    if (is_beneath(from.path, to.path)) return ENOTEMPTY;
+    if (!to.exists() || from.path == to.path) return 0;
+    if (is_folder != S_ISDIR(to.status.type)) return is_folder ? ENOTDIR : EISDIR;
+    return is_folder && !list_folder(to.path).or_empty().empty() ? ENOTEMPTY : 0;
 }
 
 }  // namespace
 
 Reply make_folder(const Request& request) {
-    return add_name(request, Operation::make_folder, [&](const ResolvedPath& place) {
-        request.adopt_umask();
-        Reply reply = Reply::of(
-            ::mkdirat(place.folder.get(), place.name.c_str(), static_cast<mode_t>(request.rest[0])));
-        if (reply.value == 0) request.context->created->add(FileStatus::of(place.folder.get(), place.name));
-        return reply;
-    });
+    return add_name(request, Operation::make_folder, S_IFDIR | (request.rest[0] & 01777), {},
+                    [&](const ResolvedPath& place) {
+                        request.adopt_umask();
+                        Reply reply = Reply::of(::mkdirat(place.folder.get(), place.name.c_str(),
+                                                          static_cast<mode_t>(request.rest[0])));
+                        if (reply.value == 0)
+                            request.context->created->add(FileStatus::of(place.folder.get(), place.name));
+                        return reply;
+                    });
 }
 
 Reply make_node(const Request& request) {
     // The kernel refuses any other kind before it looks at the path.
     static constexpr std::array<uint64_t, 6> kinds{0, S_IFREG, S_IFIFO, S_IFSOCK, S_IFCHR, S_IFBLK};
     if (!contains(kinds, request.rest[0] & S_IFMT)) return Reply::proceed();
-    return add_name(request, Operation::create, [&](const ResolvedPath& place) {
+    const uint64_t mode = request.rest[0] | ((request.rest[0] & S_IFMT) == 0 ? S_IFREG : 0);
+    return add_name(request, Operation::create, mode, {}, [&](const ResolvedPath& place) {
         request.adopt_umask();
         return Reply::of(::syscall(SYS_mknodat, place.folder.get(), place.name_as_written().c_str(),
                                    request.rest[0], request.rest[1]));
@@ -118,7 +164,7 @@ Reply make_node(const Request& request) {
 Reply make_symlink(const Request& request) {
     const Result<std::string> target = request.caller.text(request.rest[0], PATH_MAX);
     if (!target || target->empty()) return Reply::proceed();
-    return add_name(request, Operation::put_link, [&](const ResolvedPath& place) {
+    return add_name(request, Operation::put_link, S_IFLNK, *target, [&](const ResolvedPath& place) {
         return Reply::of(::symlinkat(target->c_str(), place.folder.get(), place.name_as_written().c_str()));
     });
 }
@@ -148,8 +194,10 @@ Reply make_hard_link(const Request& request) {
     // libgit2 links its lock file into place.
     if (permit.condition().kind == Kind::if_harmless) {
         if (!request.context->lock.is_held_alone()) return {Reply::Kind::try_alone};
-        return permit.perform([&] { return install(request, *from, *to); });
+        return permit.perform([&] { return install(request, permit, *from, *to, false); });
     }
+    if (permit.is_engines())
+        return from->status.names > 0 ? permit.perform_by_engine() : link_unnamed(permit, *from);
     return permit.perform([&] {
         return Reply::of(::linkat(AT_FDCWD, own_descriptor(source->get()).c_str(), to->folder.get(),
                                   to->name_as_written().c_str(), AT_SYMLINK_FOLLOW));
@@ -159,20 +207,37 @@ Reply make_hard_link(const Request& request) {
 Reply remove_name(const Request& request) {
     if ((request.flags & ~uint32_t{AT_REMOVEDIR}) != 0) return Reply::proceed();
     const Result<ResolvedPath> place = request.resolve(request.first, LastName::entry);
+    if (place && place->is_stand_in) return {};
     if (!place || !place->exists()) return dead_end(place ? ENOENT : place.failure().number);
     if (!place->folder) return Reply::proceed();
     // git and others try to remove each folder above what they have removed. That is no denial to report.
+    Context& context = *request.context;
     if (S_ISDIR(place->status.type) && request.flags == AT_REMOVEDIR &&
-        request.context->guard.is_brokered(place->path) &&
-        request.context->guard.judge(Operation::remove, place->path, *request.context->created).denies() &&
-        !list_folder(place->path).or_empty().empty()) {
-        return Reply::failure(ENOTEMPTY);
+        context.guard.is_brokered(place->path)) {
+        // It has to stay for what the host keeps in it.
+        if (context.holding.has_only_stand_ins(place->path)) return {};
+        if (context.guard.judge(Operation::remove, place->path, *context.created).kind != Kind::allowed &&
+            !list_folder(place->path).or_empty().empty()) {
+            return Reply::failure(ENOTEMPTY);
+        }
     }
+
     const Permit permit = TRY(authorize(request, {{Operation::remove, &*place}}, Elsewhere::left_to_kernel));
-    return permit.perform([&] {
+    if (permit.is_engines()) {
+        if (place->has_slash && !S_ISDIR(place->status.type)) return Reply::failure(ENOTDIR);
+        Reply reply = permit.perform_by_engine(request.flags == AT_REMOVEDIR ? S_IFDIR : S_IFREG);
+        if (request.caller.name() != "git") context.holding.hide_stand_ins();
+        return reply;
+    }
+    const bool takes_entries = context.holding.has_entry_beneath(place->path);
+    if (takes_entries && !context.lock.is_held_alone()) return {Reply::Kind::try_alone};
+    Reply reply = permit.perform([&] {
         return Reply::of(::unlinkat(place->folder.get(), place->name_as_written().c_str(),
                                     static_cast<int>(request.flags)));
     });
+    if (takes_entries && reply.value == 0)
+        (void)context.holding.order({.kind = holding::Order::Kind::note_gone, .path = place->path});
+    return reply;
 }
 
 Reply rename_name(const Request& request) {
@@ -189,12 +254,17 @@ Reply rename_name(const Request& request) {
     if (is_crossing) return refuse_crossing(request, *from, *to, true);
     if (!is_brokers_to_move(request, *from, *to)) return leave_move_to_kernel(request, *from, *to);
 
+    const int number = request.mode().holds() && !exchanges ? misfit(*from, *to) : 0;
+    if ((number != 0 || from->path == to->path) && concerns_holding(request, *from, *to))
+        return Reply::failure(number);
     std::vector<Change> changes;
     add_move(changes, *from, *to);
     if (exchanges) add_move(changes, *to, *from);
     const Permit permit = TRY(authorize(request, std::move(changes), Elsewhere::judged));
+    if (permit.is_engines()) return permit.perform_by_engine();
     return permit.perform([&] {
-        if (permit.condition().kind == Kind::if_harmless) return rename_into_git_file(request, *from, *to);
+        if (permit.condition().kind == Kind::if_harmless)
+            return rename_into_git_file(request, permit, *from, *to);
         return Reply::of(::syscall(SYS_renameat2, from->folder.get(), from->name_as_written().c_str(),
                                    to->folder.get(), to->name_as_written().c_str(), request.flags));
     });

@@ -105,11 +105,23 @@ Elsewhere fallback_for(const Request& request, Opening how) {
 Reply create(const Request& request, ResolvedPath& place, Opening how) {
     const Change change{Operation::create, &place, how.writes() ? Content::checked : Content::stays_empty};
     const Permit permit = TRY(authorize(request, {change}, fallback_for(request, how)));
-    return permit.perform([&] { return make_file(request, place, how, permit.condition()); });
+    if (!permit.is_engines())
+        return permit.perform([&] { return make_file(request, place, how, permit.condition()); });
+    if (Reply made = permit.perform_by_engine(S_IFREG | 0600); made.value != 0) return made;
+    // Now the name leads to the copy, whose mode may be one that could not be opened.
+    const holding::Entry* entry = request.context->holding.entry_at(place.path);
+    const Result<Fd> copy = place.handle();
+    if (entry == nullptr || !copy || FileStatus::of(copy->get()).mount != entry->mount)
+        return Reply::failure(EIO);
+    Fd file =
+        open_quickly(AT_FDCWD, own_descriptor(copy->get()), how.flags & ~(O_CREAT | O_EXCL | O_NOFOLLOW));
+    if (file) ::fchmod(file.get(), request.less_umask(how.mode));
+    return Reply::with(std::move(file), how.has(O_CLOEXEC));
 }
 
 Reply create_unnamed(const Request& request, const ResolvedPath& folder, Opening how) {
-    const ResolvedPath inside{.name = "#", .path = join_path(folder.path, "#")};
+    const ResolvedPath inside{
+        .name = "#", .path = join_path(folder.path, "#"), .status = {.mount = folder.status.mount}};
     const Permit permit = TRY(authorize(request, {{Operation::create, &inside}}, fallback_for(request, how)));
     return permit.perform([&] {
         request.adopt_umask();
@@ -229,6 +241,27 @@ Reply look_at(const Request& request) {
         report_absent(request, DenialKind::read, place ? Error{place->path} : place.failure());
     }
     return Reply::proceed();
+}
+
+// A working folder cannot be moved onto a mount afterwards, and would go on showing the host's files.
+Reply enter_folder(const Request& request) {
+    Context& context = *request.context;
+    const Result<ResolvedPath> place =
+        request.mode().holds() ? request.resolve(request.first, LastName::followed) : error("");
+    if (place && S_ISDIR(place->status.type) && context.guard.is_brokered(place->path) &&
+        context.holding.entry_at(place->path) == nullptr) {
+        // git's rules take a search, which most changes of folder are not worth.
+        const auto judge = place->name == "hooks" ? &Guard::judge : &Guard::judge_by_names;
+        const Ruling ruling =
+            (context.guard.*judge)(Operation::create, join_path(place->path, "#"), *context.created);
+        if (ruling.held && !is_within(context.policy->home, parent_of(ruling.held.path))) {
+            if (!context.lock.is_held_alone()) return {Reply::Kind::try_alone};
+            // If that cannot be done, it is said when something is to change.
+            (void)context.holding.order(
+                {.kind = holding::Order::Kind::hold, .path = ruling.held.path, .names = {ruling.held}});
+        }
+    }
+    return request.mode().traces() ? look_at(request) : Reply::proceed();
 }
 
 }  // namespace cordon::helper::broker

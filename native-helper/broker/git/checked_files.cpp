@@ -47,14 +47,24 @@ Check install_settings(Context& context, const std::string& target, FileContent 
     return {};
 }
 
-Check secure_indexes(const std::string& folder) {
+Check secure_indexes(Context& context, const std::string& folder) {
     for (const FolderEntry& entry : TRY(list_folder(folder))) {
         const std::string path = join_path(folder, entry.name);
         if (entry.is_folder || git_file_named(path) != GitFile::index) continue;
         const FileContent index = TRY(read_git_file(path));
-        TRY(check_index_at(path, index.text));
+        TRY(check_index_at(context, path, index.text));
         TRY(replace_git_file(path, index));
     }
+    return {};
+}
+
+// What the command has put there is no reason to refuse, if it can wait for the user instead.
+Check hold_or(Objection objection, Context& context, HeldName name) {
+    if (objection.is_undecided() || !context.policy->mode.holds() ||
+        !context.created->is_own(parent_of(name.path)))
+        return objection;
+    context.holding.has_unmerged_settings = true;
+    TRY(context.holding.order({.kind = holding::Order::Kind::keep_back, .kept_back = {std::move(name)}}));
     return {};
 }
 
@@ -98,7 +108,7 @@ Check install_git_file(Context& context, const std::string& source, const std::s
     } else if (kind == GitFile::conflict_list) {
         if (!keeps_conflict_list(context, target, wanted.text)) return {};
     } else if (kind == GitFile::index) {
-        TRY(check_index_at(target, wanted.text));
+        TRY(check_index_at(context, target, wanted.text));
     } else {
         TRY(check_git_file(target, wanted.text));
     }
@@ -106,11 +116,14 @@ Check install_git_file(Context& context, const std::string& source, const std::s
     return {};
 }
 
-Check check_index_at(std::string_view path, std::string_view text) {
+Check check_index_at(Context& context, std::string_view path, std::string_view text) {
     std::string_view folder = parent_of(path);
     if (FileStatus::of(AT_FDCWD, join_path(folder, "commondir")).type != 0)
         folder = parent_of(parent_of(folder));
-    const std::string settings = read_git_file(join_path(folder, "config")).or_empty().text;
+    const std::string file = join_path(folder, "config");
+    const Result<std::string> hosts = context.holding.read_hosts_file(file);
+    if (!hosts && context.holding.entry_at(file) != nullptr) return hosts.failure();
+    const std::string& settings = hosts.or_empty();
     // A copy can bring the index before the settings that name its hash.
     if (!settings.empty() || !check_git_index(text, sha256_name_size))
         TRY(check_git_index(text, object_name_size(settings)));
@@ -122,13 +135,15 @@ bool keeps_conflict_list(Context& context, const std::string& target, std::strin
     std::string tree;
     for (const std::string& top : context.policy->tops) {
         const std::optional<Repository> repository = repository_at(top, *context.policy);
-        if (repository && repository->folder == parent_of(target)) tree = repository->tree;
+        const bool is_hosts = context.holding.entry_at(join_path(top, ".git")) == nullptr;
+        if (is_hosts && repository && repository->folder == parent_of(target)) tree = repository->tree;
     }
     const auto is_commands = [&](std::string_view record) {
         const std::string file = normal_path(join_path(tree, conflicted_path(record)));
         return !tree.empty() && file != tree && locate(file).path == file &&
                !context.guard.judge_reading(file).denies() &&
-               context.guard.judge(Operation::write, file, *context.created).kind == Ruling::Kind::allowed;
+               contains(std::array{Ruling::Kind::allowed, Ruling::Kind::held},
+                        context.guard.judge(Operation::write, file, *context.created).kind);
     };
     context.lock.note_new_settings();
     if (list.size() <= git_settings_limit && std::ranges::all_of(split(list, '\0'), is_commands)) return true;
@@ -152,11 +167,17 @@ Check secure_git_folder(Context& context, const std::string& folder, const std::
     if (is_there("commondir", type)) {
         return error("it would make a git folder that cannot be searched, or points at other settings");
     }
-    if (is_there("hooks", type)) {
+    if (context.holding.hides_hosts_content_in(folder))
+        return error("it would make a git folder of one that has held changes; see `cordon review`");
+    const auto is_held = [&](std::string_view name) {
+        return context.holding.is_only_inside(join_path(folder, name));
+    };
+    if (is_there("hooks", type) && !is_held("hooks")) {
         const Result<std::vector<FolderEntry>> hooks = list_folder(join_path(folder, "hooks"));
         const auto is_sample = [](const FolderEntry& hook) { return hook.name.ends_with(".sample"); };
         if (!S_ISDIR(type) || !hooks || !std::ranges::all_of(*hooks, is_sample)) {
-            return error("it would make a git folder with live hooks");
+            TRY(hold_or(error("it would make a git folder with live hooks"), context,
+                        {join_path(folder, "hooks"), "git"}));
         }
     }
     for (const RelativeHooks& hooks : context.policy->relative_hooks) {
@@ -165,16 +186,18 @@ Check secure_git_folder(Context& context, const std::string& folder, const std::
         }
     }
     TRY(check_git_content(folder, ""));
-    TRY(secure_indexes(folder));
+    TRY(secure_indexes(context, folder));
     // A folder of that name is no settings file to git.
-    if (context.policy->mode.allows_any_git_setting() || !is_there("config", type) || S_ISDIR(type))
+    if (context.policy->mode.allows_any_git_setting() || !is_there("config", type) || S_ISDIR(type) ||
+        is_held("config"))
         return {};
     const std::string path = join_path(folder, "config");
     FileContent settings = TRY(read_git_file(path));
     const Remotes remotes(context, join_path(destination, "config"), folder);
     settings.text = remotes.as_stored("", settings.text);
     if (const Check harmless = check_git_settings("", settings.text, remotes); !harmless) {
-        return harmless.failure().after("it would make a git folder, in whose config ");
+        return hold_or(harmless.failure().after("it would make a git folder, in whose config "), context,
+                       {.path = path, .tool = "git", .is_settings = true});
     }
     TRY(replace_git_file(path, settings));
     remotes.note_added("", settings.text);

@@ -27,7 +27,7 @@ Status replace_git_file(const std::string& target, const FileContent& content);
 // `cwd` is the caller's.
 Check install_git_file(Context& context, const std::string& source, const std::string& target,
                        const std::string& cwd);
-Check check_index_at(std::string_view path, std::string_view text);
+Check check_index_at(Context& context, std::string_view path, std::string_view text);
 // git rerere copies the files on this list into the repository, so the command must have them all. If not,
 // the list is removed: git does without one, but takes a shorter one to mean that the rest are resolved.
 bool keeps_conflict_list(Context& context, const std::string& target, std::string_view list);

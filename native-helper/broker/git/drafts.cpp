@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "native-helper/broker/git/remotes.hpp"
-#include "native-helper/clock.hpp"
 #include "proto/rules/git/files.hpp"
 
 namespace cordon::helper::broker {
@@ -21,28 +20,15 @@ Check check_text(const std::string& path, std::string_view text, const std::stri
     return error("git would run it as a hook, and it differs from ", model);
 }
 
-// The writer has gone on, and what it does next may need the file. So the broker waits, but not for ever.
-template <typename Attempt>
-auto once_answered(Questions& questions, Attempt check) {
-    constexpr int64_t patience_ms = 2000;
-    const int64_t deadline = milliseconds_now() + patience_ms;
-    auto result = check();
-    while (result.failure().is_undecided() && milliseconds_now() < deadline) {
-        questions.wait_a_moment();
-        result = check();
-    }
-    return result;
-}
-
 // Leaves in `text` what may be written.
 Check screen_settings(Context& context, const std::string& path, std::string& text) {
     const Remotes remotes(context, path);
     text = remotes.as_stored("", text);
     const Check harmless =
-        once_answered(context.questions, [&] { return check_git_settings("", text, remotes); });
+        context.questions.once_answered([&] { return check_git_settings("", text, remotes); });
     if (!harmless)
         text =
-            once_answered(context.questions, [&] { return harmless_git_settings(text, remotes); }).or_empty();
+            context.questions.once_answered([&] { return harmless_git_settings(text, remotes); }).or_empty();
     remotes.note_added("", text);
     return harmless;
 }

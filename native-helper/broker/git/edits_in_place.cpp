@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "native-helper/broker/git/checked_files.hpp"
+#include "native-helper/broker/core/context.hpp"
 #include "proto/rules/git/files.hpp"
 
 namespace cordon::helper::broker {
@@ -37,27 +37,27 @@ Check EditsInPlace::begin(int opened, const std::string& path) {
     return {};
 }
 
-void EditsInPlace::update_copy(Edit& edit) {
+void EditsInPlace::update_copy(Context& context, Edit& edit) {
     ::lseek(edit.edited.get(), 0, SEEK_SET);
     Result<std::string> text = read_all(edit.edited.get(), git_file_limit);
     if (!text || std::exchange(edit.seen, *text) == *text) return;
     const bool is_index = git_file_named(edit.path) == GitFile::index;
-    if (is_index) edit.verdict = check_index_at(edit.path, *text);
+    if (is_index) edit.verdict = check_index_at(context, edit.path, *text);
     if (!is_index) *text = with_exec_lines_guarded(edit.before, *text);
     if (::ftruncate(edit.copy.get(), 0) != 0) return;
     ::lseek(edit.copy.get(), 0, SEEK_SET);
     (void)write_all(edit.copy.get(), edit.verdict ? *text : edit.before);
 }
 
-void EditsInPlace::advance(Reporter& reporter) {
+void EditsInPlace::advance(Context& context) {
     std::erase_if(edits_, [&](Edit& edit) {
         // First, so that nothing can be written after the last look.
         const bool is_closed = take_lease(edit.edited, F_RDLCK);
         const bool is_wanted = ::fcntl(edit.copy.get(), F_GETLEASE) != F_WRLCK;
-        update_copy(edit);
+        update_copy(context, edit);
         if (is_closed && !edit.verdict) {
-            reporter.report({DenialKind::write, edit.path,
-                             reason_for(edit.verdict.failure(), ", so it stays as it was")});
+            context.reporter.report({DenialKind::write, edit.path,
+                                     reason_for(edit.verdict.failure(), ", so it stays as it was")});
         }
         if (is_closed) give_up_lease(edit.edited);
         if (is_closed || is_wanted) give_up_lease(edit.copy);

@@ -5,18 +5,19 @@
 // next waits until it is up to date.
 #pragma once
 
-#include "native-helper/broker/core/reporter.hpp"
 #include "proto/base/fd.hpp"
 #include "proto/rules/objection.hpp"
 
 namespace cordon::helper::broker {
+
+struct Context;
 
 class EditsInPlace {
 public:
     // `opened` is what the editor is about to be given. No other broker may be acting.
     Check begin(int opened, const std::string& path);
     // For before each call, and after each SIGCHLD, which is how the kernel asks for a lease back.
-    void advance(Reporter& reporter);
+    void advance(Context& context);
 
 private:
     struct Edit {
@@ -24,7 +25,7 @@ private:
         std::string path, before, seen;
         Check verdict;  // on what was seen
     };
-    static void update_copy(Edit& edit);
+    static void update_copy(Context& context, Edit& edit);
 
     std::vector<Edit> edits_;
 };

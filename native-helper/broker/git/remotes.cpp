@@ -39,6 +39,9 @@ Check Remotes::reach_path(const std::string& path, bool for_sending) const {
     const BrokerPolicy& policy = *context_->policy;
     const Location at = locate(path);
     const Decision decision = policy.rules.decide(at.path);
+    const auto is_held = [&](const Link& link) { return context_->holding.entry_at(link.path) != nullptr; };
+    if (context_->holding.entry_at(at.path) != nullptr || std::ranges::any_of(at.links, is_held))
+        return error("names ", at.path, ", which may lead elsewhere on the host");
     const auto holds_it = [&](const std::string& folder) { return is_beneath(at.path, folder); };
     if (!decision.read && at.links.empty() && std::ranges::any_of(policy.private_folders, holds_it)) {
         return ask(at.path, ", where the host has something that the command cannot read");
@@ -87,8 +90,10 @@ Check Remotes::reach(std::string_view address, bool for_sending) const {
 }
 
 bool Remotes::is_users_address(std::string_view address) const {
-    return is_new_repository && !is_top_ &&
-           contains(context_->created->git_targets(Search::near, *context_->policy).users_addresses, address);
+    if (!is_new_repository || is_top_) return false;
+    // The command may have put any address into settings that are held.
+    if (context_->holding.has_mounted()) return context_->holding.is_users_address(address);
+    return contains(context_->created->git_targets(Search::near, *context_->policy).users_addresses, address);
 }
 
 std::string Remotes::as_stored(std::string_view before, std::string_view after,
@@ -101,14 +106,18 @@ std::string Remotes::as_stored(std::string_view before, std::string_view after,
         return is_same ? normal_path(path) : written;
     };
     std::string text = with_full_addresses(before, after, is_meant ? here->tree : tree_, spell_out);
-    return is_submodule(folder_, *context_->created) ? without_new_work_tree(before, std::move(text)) : text;
+    const bool drops_work_tree = !context_->policy->mode.holds() && is_submodule(folder_, *context_->created);
+    return drops_work_tree ? without_new_work_tree(before, std::move(text)) : text;
 }
 
 bool Remotes::is_included(std::string_view remote, const std::string& file, int depth) const {
     // git's own limit.
     constexpr int deepest = 10;
+    const Location at = locate(file);
+    const auto is_held = [&](const Link& link) { return context_->holding.entry_at(link.path) != nullptr; };
+    if (std::ranges::any_of(at.links, is_held)) return true;
     const std::vector<GitSetting> settings =
-        parse_git_config(read_git_file(locate(file).path).or_empty().text).settings;
+        parse_git_config(context_->holding.read_hosts_file(at.path).or_empty()).settings;
     return std::ranges::any_of(settings, [&](const GitSetting& each) {
         if (!each.is_include()) return depth > 0 && each.section == "remote" && each.subsection == remote;
         return depth == deepest ||

@@ -17,7 +17,7 @@ public:
     bool is_users_address(std::string_view address) const override;
 
     // A relative address would mean another place in each worktree, so new ones are spelt out; `cwd` tells
-    // which work tree was meant. A submodule's new core.worktree is left out.
+    // which work tree was meant. A submodule's new core.worktree is left out, unless it can be held.
     std::string as_stored(std::string_view before, std::string_view after, const std::string& cwd = {}) const;
 
     // For once `after` is in place.

@@ -54,6 +54,7 @@ Task<std::vector<Fd>> Box::await_ready() {
         launch_->throw_why_it_ended(status);
     }
     const int mounts = new_mount_namespace(*first, design_.plan.own_network);
+    held_.emplace(*loop_, mounts);
     PopulatedRoot populated = co_await mounter_.populate(mounts, &gaps_);
     co_return std::move(populated.handles);
 }
@@ -66,6 +67,7 @@ bool Box::is_alive() const {
 void Box::put_to_use(const Policy& policy, std::function<void(const Design&)> after_one_off) {
     guard_ = policy.broker.mode.guards() ? "broker" : "mounts";
     lock_ = open_brokers_lock(policy);
+    if (!policy.broker.mode.holds()) held_.reset();
     after_one_off_ = std::move(after_one_off);
 }
 
@@ -88,6 +90,7 @@ Task<Result<Fd>> Box::make_socket(int family, int type) {
 }
 
 Task<> Box::close() {
+    if (held_) held_->let_go();
     launch_->channel().close();
     if (std::exchange(is_one_off_, false) && after_one_off_) after_one_off_(design_);
     patience_.set(closing_patience, [this] { launch_->process().kill(); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/backends/backend.hpp"
+#include "orchestrator/backends/bwrap/held_mounts.hpp"
 #include "orchestrator/backends/bwrap/launch.hpp"
 #include "orchestrator/backends/bwrap/mounter.hpp"
 
@@ -30,6 +31,9 @@ public:
     void put_to_use(const Policy& policy, std::function<void(const Design&)> after_one_off);
 
     Task<std::unique_ptr<Process>> start(Command command) override;
+    Task<std::vector<uint64_t>> show_held(std::vector<HeldMount> mounts) override {
+        return held_.value().show(std::move(mounts));
+    }
     Task<Result<Fd>> make_socket(int family, int type) override;
     Task<> close() override;
     Task<> ended() override;
@@ -46,6 +50,8 @@ private:
     std::unique_ptr<Launch> launch_;
     MounterProcess mounter_;
     Alarm patience_;
+    // Last, so that it lets go of the namespace first, and the sandbox pays for dismantling that.
+    std::optional<HeldMounter> held_;
 };
 
 }  // namespace cordon::bwrap

@@ -91,6 +91,12 @@ Status attach(int tree, int place) {
     return ::syscall(SYS_move_mount, tree, "", place, "", flags) == 0 ? Status() : os_error("move_mount");
 }
 
+bool attach_beneath(int tree, int top) {
+    constexpr unsigned beneath = 0x200;  // MOVE_MOUNT_BENEATH
+    return ::syscall(SYS_move_mount, tree, "", top, "",
+                     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH | beneath) == 0;
+}
+
 Status make_private(int mount) {
     return set_attributes(mount, recursive, 0);
 }

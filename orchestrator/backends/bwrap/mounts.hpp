@@ -23,6 +23,8 @@ Result<Fd> new_private_folder(const std::string& bytes);
 Result<Fd> new_devpts();
 
 Status attach(int tree, int place);
+// Under the mount `top`, which can then be taken away. It needs Linux 6.5.
+bool attach_beneath(int tree, int top);
 // Cuts it and all beneath it off from mounts that the host makes later, as every tree here is.
 Status make_private(int mount);
 // This one mount, not those beneath it.

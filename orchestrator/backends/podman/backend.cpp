@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "orchestrator/backends/brokered.hpp"
+#include "orchestrator/backends/bwrap/held_mounts.hpp"
 #include "orchestrator/backends/bwrap/mounter.hpp"
 #include "orchestrator/backends/podman/own_files.hpp"
 #include "orchestrator/backends/podman/plan.hpp"
@@ -109,6 +110,11 @@ public:
             *loop_, [&](int there) { return podman::populate(there, plan_, policy_->image.hidden, helper); });
         const bwrap::PopulatedRoot populated = co_await mounter_->populate(mounts, &plan_.gaps);
         has_bash_ = populated.has_bash;
+        if (policy_->broker.mode.holds()) held_.emplace(*loop_, mounts);
+    }
+
+    Task<std::vector<uint64_t>> show_held(std::vector<HeldMount> mounts) override {
+        return held_.value().show(std::move(mounts));
     }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
@@ -134,6 +140,7 @@ public:
     }
 
     Task<> close() override {
+        if (held_) held_->let_go();
         channel_->close();
         patience_.set(closing_patience, [this] { podman_->process().kill(); });
         co_await podman_->process().wait();
@@ -159,6 +166,7 @@ private:
     std::unique_ptr<Podman> podman_;
     std::unique_ptr<Watched> channel_;
     std::optional<bwrap::MounterProcess> mounter_;
+    std::optional<bwrap::HeldMounter> held_;
     Alarm patience_;
 };
 

@@ -28,6 +28,13 @@ cordon explain --allow-host '*.github.com' connect api.github.com:443
 [cordon learn]
 cordon learn -- make > policy.json
 cordon learn --policy policy.json -- make test
+[cordon review]
+cordon run -c 'mkdir -p .vscode; echo {} | tee .mcp.json .vscode/tasks.json'
+cordon review
+[cordon approve]
+cordon approve --yes .mcp.json
+[cordon discard]
+cordon discard
 [cordon policy show]
 cordon policy show --policy read-only
 sandbox-helper -- make 3< <(cordon policy show --helper)

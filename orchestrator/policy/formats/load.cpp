@@ -145,6 +145,7 @@ void provide_temporary_folder(const UserContext& caller, PolicySpec& spec) {
 PolicySpec load_settings(Source source, Dialect dialect, const UserContext& caller, PolicyFiles& files) {
     if (dialect == Dialect::clawdius) {
         PolicySpec spec = load_policy("development", Format::native, caller, files);
+        spec.on_protected = OnProtected::refuse;
         note_file(source, spec);
         Document document(std::move(source.root), source.label);
         read_clawdius(document.root(), spec);

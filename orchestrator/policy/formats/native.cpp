@@ -14,7 +14,7 @@ void read_rules(const Field& list, std::vector<WrittenRule>& rules) {
 }
 
 void read_filesystem(const Field& field, PolicySpec& spec) {
-    field.only({"allow", "deny", "private", "discover", "guard", "allowGitConfig"});
+    field.only({"allow", "deny", "private", "discover", "guard", "protected", "allowGitConfig"});
     read_rules(field["allow"], spec.allow);
     read_rules(field["deny"], spec.deny);
     constexpr std::array<Named<std::string_view>, 3> may_be_private{
@@ -28,6 +28,7 @@ void read_filesystem(const Field& field, PolicySpec& spec) {
     if (const Field allowed = field["allowGitConfig"]) spec.allow_git_config = allowed.boolean();
 
     if (const Field guard = field["guard"]) spec.guard = guard.choice(guard_names);
+    if (const Field choice = field["protected"]) spec.on_protected = choice.choice(on_protected_names);
 }
 
 void read_environment(const Field& field, EnvironmentRules& rules) {

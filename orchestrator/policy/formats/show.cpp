@@ -59,6 +59,7 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
         .set("deny", std::move(deny))
         .set("private", std::move(private_folders));
     if (spec.guard) json.set("guard", Json::bytes(name_of(guard_names, *spec.guard)));
+    json.set("protected", Json::bytes(name_of(on_protected_names, spec.on_protected)));
     if (spec.allow_git_config) json.set("allowGitConfig", Json::boolean(true));
     return json;
 }

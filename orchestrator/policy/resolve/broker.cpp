@@ -100,6 +100,20 @@ PathRules with_image_readable(const PathRules& rules) {
     return {std::move(readable), rules.deny()};
 }
 
+// The host's files stay as safe as if they were denied, so only the broker's rules change.
+void hold_found_paths(BrokerPolicy& broker) {
+    const auto is_found = [&](const std::string& path) {
+        return std::ranges::count(broker.found_paths, path, &ProtectedName::pattern) > 0;
+    };
+    std::vector<PathRule> deny = broker.rules.deny();
+    std::erase_if(deny, [&](const PathRule& rule) {
+        return rule.origin.is(Origin::protection) && !hides(rule.access) && is_found(rule.path);
+    });
+    broker.rules = PathRules(broker.rules.allow(), std::move(deny));
+    std::erase_if(broker.pinned_links, is_found);
+    broker.dependency_folders = dependency_folders();
+}
+
 }  // namespace
 
 GuardChoice choose_guard(const PolicySpec& spec, BackendKind backend, const UserContext& caller) {
@@ -128,6 +142,7 @@ BrokerPolicy broker_policy_for(const PolicySpec& spec, const Policy& policy, Bro
 
     broker.pinned_links.assign(policy.fixed_links.begin(), policy.fixed_links.end());
     broker.protected_names = protected_names();
+    if (broker.mode.holds()) hold_found_paths(broker);
     broker.home = policy.home;
     for (const PathRule& rule : policy.rules.allow()) {
         if (!names_writing(rule.access) || !policy.rules.decide(rule.path).write) continue;

@@ -49,7 +49,7 @@ void deny_throughout_repository(const std::string& repository, const Setting& se
     if (repository.empty() || repository == setting.workspace) return;
     for (const WrittenRule& rule : setting.spec->deny) {
         ExpandedPath path = expand_path(rule, *setting.caller);
-        if (!hides(rule.access) || !path.pattern.starts_with("**/") ||
+        if ((!hides(rule.access) && !setting.holds()) || !path.pattern.starts_with("**/") ||
             locate(path.base).path != setting.workspace)
             continue;
         path.base = repository;
@@ -94,6 +94,12 @@ DiscoveredRules add_discovered(const Setting& setting, const WrittenRules& writt
     if (spec.discover.contains(Discovery::git)) {
         discover_repository(survey, findings);
         discover_git_settings(survey, findings);
+        // Or a checkout would stop at the edge of the folder that it was started in, half done.
+        if (setting.holds() && !findings.repository.empty() &&
+            survey.written.decide(setting.workspace).write &&
+            !survey.written.decide(findings.repository).write) {
+            findings.allow.push_back({findings.repository, Access::readwriteexecute, Origin::work_tree});
+        }
     }
     if (spec.opens_main_repository) discover_main_repository(survey, findings);
     discover_network_settings(setting, findings);

@@ -17,7 +17,31 @@ void deny_glob_matches(const RuleSet& rules, Denier& denier) {
     }
 }
 
-Protections protect(const Setting& setting, RuleSet& rules, Denier& denier) {
+// Of what is protected, that which a change can be held for. `firm_links` are on the way to other denials.
+std::vector<ProtectedName> holdable_paths(const Protections& found,
+                                          std::span<const std::pair<std::string, Location>> located,
+                                          const PathRules& before, std::set<std::string> firm_links) {
+    std::set<std::string> firm = std::move(firm_links);
+    std::map<std::string, ProtectedName, TreeOrder> paths;
+    const auto add = [&](const std::string& path, const std::string& written, bool leads_on) {
+        const auto is_inside = [&](const PathRule& allowance) { return is_within(allowance.path, path); };
+        if (found.firm.contains(written)) firm.insert(path);
+        if (!before.decide(parent_of(path)).write || std::ranges::any_of(before.allow(), is_inside)) return;
+        paths.try_emplace(path, path, tool_that_obeys(written)).first->second.stays |= leads_on;
+    };
+    for (const auto& [path, at] : located) {
+        if (at.obstacle.empty()) add(at.path, path, found.settings.contains(path));
+        for (const Link& link : at.links) add(link.path, path, true);
+    }
+    std::vector<ProtectedName> holdable;
+    for (auto& [path, name] : paths) {
+        if (!firm.contains(path)) holdable.push_back(std::move(name));
+    }
+    return holdable;
+}
+
+Protections protect(const Setting& setting, FinalRules& result, Denier& denier) {
+    RuleSet& rules = result.rules;
     const PathRules before = rules.decided();
     Protections found = find_protections(*setting.spec, *setting.caller, before, setting.guard.guards());
     // It can deny what does not exist, as the broker does, but cannot tell a git folder by its content.
@@ -25,8 +49,10 @@ Protections protect(const Setting& setting, RuleSet& rules, Denier& denier) {
         std::ranges::move(find_protections(*setting.spec, *setting.caller, before, true).read_only,
                           std::back_inserter(found.read_only));
     }
+    std::vector<std::pair<std::string, Location>> located;
+    std::set<std::string> firm_links = rules.deny.fixed_links;
     for (const std::string& path : found.read_only) {
-        const Location at = locate(path);
+        const Location& at = located.emplace_back(path, locate(path)).second;
         const bool matters = before.decide(at.path).write || before.allows_beneath(at.path);
         if (matters) denier.deny(path, Access::write, Origin::protection);
         if (matters && is_within(setting.workspace, at.path) && before.decide(setting.workspace).write) {
@@ -40,8 +66,14 @@ Protections protect(const Setting& setting, RuleSet& rules, Denier& denier) {
         const PathRule* cover = before.decide(path).hidden_by;
         const bool is_covered = cover != nullptr && cover->origin.is(Origin::private_folder) &&
                                 !before.allows_beneath(path) && locate(path).path == path;
-        if (!is_covered) denier.deny(path, Access::read, Origin::protection);
+        if (is_covered) continue;
+        const std::set<std::string> known = std::exchange(rules.deny.fixed_links, {});
+        denier.deny(path, Access::read, Origin::protection);
+        firm_links.insert(rules.deny.fixed_links.begin(), rules.deny.fixed_links.end());
+        rules.deny.fixed_links.insert(known.begin(), known.end());
     }
+    if (setting.guard.guards())
+        result.found_paths = holdable_paths(found, located, before, std::move(firm_links));
     rules.deny.fixed_links.insert(found.links.begin(), found.links.end());
     return found;
 }
@@ -70,7 +102,7 @@ FinalRules add_protections(const Setting& setting, const CoveredRules& covered) 
     FinalRules result{covered.rules};
     Denier denier(setting, result.rules);
     deny_glob_matches(covered.rules, denier);
-    Protections found = protect(setting, result.rules, denier);
+    Protections found = protect(setting, result, denier);
     result.relative_hooks = std::move(found.relative_hooks);
     result.has_writable_repository = found.has_writable_repository;
     result.mount_table = read_small_file("/proc/self/mountinfo").value_or("");

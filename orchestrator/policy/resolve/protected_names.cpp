@@ -20,7 +20,7 @@ constexpr size_t most_git_settings = 2000;
 
 struct Names {
     std::vector<ProtectedName> anywhere;
-    std::vector<std::string> home, git, git_settings, not_searched, hidden_from_root;
+    std::vector<std::string> home, git, git_settings, not_searched, hidden_from_root, dependency_folders;
 };
 
 const Names& names() {
@@ -28,11 +28,17 @@ const Names& names() {
         constexpr std::string_view name = "protected-names.json";
         Document document(or_throw(parse_json(embedded::protected_names_json, name)), name);
         const auto list = [&](std::string_view key) { return document.root().required(key).texts(); };
-        Names read{
-            {}, list("home"), list("git"), list("gitSettings"), list("notSearched"), list("hiddenFromRoot")};
+        Names read{{},
+                   list("home"),
+                   list("git"),
+                   list("gitSettings"),
+                   list("notSearched"),
+                   list("hiddenFromRoot"),
+                   list("dependencyFolders")};
+        const std::vector<std::string> staying = list("staying");
         for (const Field& tool : document.root().required("anywhere").members()) {
-            for (std::string& pattern : tool.texts())
-                read.anywhere.push_back({std::move(pattern), std::string(tool.key())});
+            for (const std::string& pattern : tool.texts())
+                read.anywhere.push_back({pattern, std::string(tool.key()), contains(staying, pattern)});
         }
         or_throw(document.status());
         return read;
@@ -41,12 +47,17 @@ const Names& names() {
 }
 
 // A pattern of two names matches those two with a slash between them.
-bool is_listed(std::string_view name) {
+const ProtectedName* listed_as(std::string_view name) {
     const std::string lower = ascii_lower(name);
-    return std::ranges::any_of(names().anywhere, [&](const ProtectedName& each) {
+    const auto found = std::ranges::find_if(names().anywhere, [&](const ProtectedName& each) {
         return (each.pattern.front() == lower.front() || each.pattern.front() == '*') &&
                contains(each.pattern, '/') == contains(lower, '/') && name_matches(each.pattern, lower);
     });
+    return found != names().anywhere.end() ? &*found : nullptr;
+}
+
+bool is_listed(std::string_view name) {
+    return listed_as(name) != nullptr;
 }
 
 // The second names of the patterns that start with this one.
@@ -93,6 +104,9 @@ public:
             protect_dotfiles();
         }
         protect_global_git_settings(caller_->workspace);
+        for (const std::string& path : found_.read_only) {
+            if (!relative_to_tree_.contains(path)) found_.firm.insert(path);
+        }
         if (::geteuid() == 0) {
             std::ranges::copy_if(names().hidden_from_root, std::back_inserter(found_.hidden), exists);
         }
@@ -234,6 +248,7 @@ private:
         struct stat status{};
         if (!entries && ::stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
             status.st_uid == ::geteuid()) {
+            found_.firm.insert(folder);
             found_.read_only.push_back(folder);
         }
         return std::move(entries).or_empty();
@@ -301,6 +316,7 @@ private:
         for (const FolderEntry& entry : entries) {
             const std::string path = join_path(folder, entry.name);
             if (contains(names().git, entry.name)) found_.read_only.push_back(path);
+            if (contains(names().git, entry.name) && entry.name != "hooks") found_.firm.insert(path);
             if (contains(names().git_settings, entry.name) && !spec_->allow_git_config) {
                 protect_git_settings(path, tree);
                 // The broker lets harmless changes through.
@@ -341,6 +357,7 @@ private:
         if (!is_new || depth > deepest) return entry->second;
         refuse_if_unreadable(file);
         protect(file);
+        found_.settings.insert(file);
         std::vector<GitSetting> hooks_paths;
         for (const GitSetting& setting : parse_git_config(read_small_file(file).value_or("")).settings) {
             if (!setting.is_include() && !setting.is("core", "hookspath")) continue;
@@ -363,6 +380,7 @@ private:
     void protect_git_settings(const std::string& file, const std::string& tree) {
         for (const GitSetting& setting : protect_includes(file, 0)) {
             const std::string hooks = git_path(setting, tree, caller_->home);
+            const size_t known = found_.read_only.size();
             protect(hooks);
             // The hooks of a push start in the git folder.
             if (has_broker_) {
@@ -375,6 +393,9 @@ private:
                 found_.relative_hooks.push_back({tree, std::string(relative_to(canonical, tree))});
             }
             if (exists(hooks)) protect_linked_hooks(hooks);
+            if (git_path(setting, {}, caller_->home).empty())
+                relative_to_tree_.insert(found_.read_only.begin() + static_cast<ptrdiff_t>(known),
+                                         found_.read_only.end());
         }
     }
 
@@ -385,6 +406,7 @@ private:
     Protections found_;
     std::set<std::pair<std::string, std::string>> git_folders_;
     std::map<std::string, std::vector<GitSetting>> hooks_paths_;
+    std::set<std::string> relative_to_tree_;  // and so the project's, even if global settings name them
     size_t git_settings_followed_ = 0;
 };
 
@@ -402,6 +424,17 @@ std::optional<std::string> passphrase_file(const UserContext& caller) {
 
 const std::vector<ProtectedName>& protected_names() {
     return names().anywhere;
+}
+
+const std::vector<std::string>& dependency_folders() {
+    return names().dependency_folders;
+}
+
+std::string tool_that_obeys(std::string_view path) {
+    if (!ends_in_protected_name(path)) return "git";
+    const ProtectedName* name = listed_as(base_name(path));
+    return (name != nullptr ? name : listed_as(concat(base_name(parent_of(path)), "/", base_name(path))))
+        ->tool;
 }
 
 bool ends_in_protected_name(std::string_view path) {

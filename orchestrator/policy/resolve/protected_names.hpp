@@ -7,6 +7,9 @@ namespace cordon {
 
 struct Protections {
     std::vector<std::string> read_only;  // may hold links, whose targets are protected too
+    // Of those, the ones that are never held: cordon's own, the home folder's, and git's pointers.
+    std::set<std::string> firm;
+    std::set<std::string> settings;  // that git reads, and that can name more
     std::vector<std::string> hidden;
     std::vector<std::string> links;  // only the link itself is protected
     std::vector<RelativeHooks> relative_hooks;
@@ -23,6 +26,9 @@ Protections find_protections(const PolicySpec& spec, const UserContext& caller, 
 std::optional<std::string> passphrase_file(const UserContext& caller);
 
 const std::vector<ProtectedName>& protected_names();
+const std::vector<std::string>& dependency_folders();
+// git, unless the path ends in a protected name.
+std::string tool_that_obeys(std::string_view path);
 bool ends_in_protected_name(std::string_view path);
 // In the home folder, and cordon's own.
 std::vector<std::string> protected_places(const UserContext& caller);

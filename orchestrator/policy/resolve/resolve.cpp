@@ -44,6 +44,11 @@ Setting setting_for(const PolicySpec& spec, const UserContext& caller) {
     return setting;
 }
 
+BrokerMode::Protected protected_mode(const Setting& setting) {
+    using enum BrokerMode::Protected;
+    return setting.holds() ? held : setting.can_hold() ? refused : refused_by_backend;
+}
+
 // What is hidden and must not look deleted, less what a rule hides by name.
 Findings stand_ins_for(const PathRules& rules, const Findings& found, const PolicySpec& spec) {
     Findings hidden{.placeholders = found.placeholders, .links = found.links};
@@ -149,12 +154,14 @@ Policy resolve(const PolicySpec& spec, const UserContext& caller) {
         .tool = spec.tool,
     };
     // These three follow from the rest.
-    policy.broker = broker_policy_for(spec, policy,
-                                      {.mode = {.role = setting.guard.role},
-                                       .globs = denials.brokers_globs,
-                                       .relative_hooks = last.relative_hooks,
-                                       .abandoned_worktrees = stand_ins.abandoned_worktrees,
-                                       .sockets = written.sockets});
+    policy.broker =
+        broker_policy_for(spec, policy,
+                          {.mode = {.role = setting.guard.role, .protected_changes = protected_mode(setting)},
+                           .globs = denials.brokers_globs,
+                           .found_paths = last.found_paths,
+                           .relative_hooks = last.relative_hooks,
+                           .abandoned_worktrees = stand_ins.abandoned_worktrees,
+                           .sockets = written.sockets});
     policy.environment = command_environment(spec, policy, caller);
     policy.notices = joined(last.rules.notices, notices_about(policy, spec, caller));
     return policy;

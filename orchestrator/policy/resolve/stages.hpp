@@ -18,6 +18,8 @@ struct Setting {
     std::string workspace, home, project;  // as Policy's
     std::vector<Link> links_to_home;
 
+    bool can_hold() const { return guard.guards() && backend != BackendKind::landlock; }
+    bool holds() const { return can_hold() && spec->on_protected == OnProtected::hold; }
     bool has_image() const { return backend == BackendKind::podman; }
 };
 
@@ -82,6 +84,7 @@ CoveredRules cover_hosts_folders(const Setting& setting, const DiscoveredRules& 
 // mounts of what is denied.
 struct FinalRules {
     RuleSet rules;
+    std::vector<ProtectedName> found_paths;  // as BrokerPolicy's
     std::vector<RelativeHooks> relative_hooks;
     bool has_writable_repository = false;
     std::string mount_table;

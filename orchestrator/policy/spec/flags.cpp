@@ -78,6 +78,13 @@ void add_flags(const PolicyOptions& options, PolicySpec& spec) {
         }
         spec.backend = named->value;
     }
+    if (options.on_protected) {
+        const auto* named =
+            std::ranges::find(on_protected_names, *options.on_protected, &Named<OnProtected>::name);
+        if (named == on_protected_names.end())
+            throw Failure("--protected ", quote(*options.on_protected), " is neither hold nor refuse");
+        spec.on_protected = named->value;
+    }
     if (options.image) {
         if (options.image->empty()) throw Failure("--image needs an image's name");
         spec.image = *options.image;

@@ -16,6 +16,7 @@ struct PolicyOptions {
     std::vector<std::string> sockets;
     bool trace = false;
     std::optional<std::string> image;
+    std::optional<std::string> on_protected;
     bool wasm = false;
     std::optional<std::string> tool;  // whose grants are the policy, in place of `source`
 

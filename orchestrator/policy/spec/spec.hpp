@@ -43,6 +43,11 @@ enum class GuardKind : uint8_t { broker, mounts };
 inline constexpr std::array<Named<GuardKind>, 2> guard_names{
     {{"broker", GuardKind::broker}, {"mounts", GuardKind::mounts}}};
 
+// What becomes of a change to a protected name.
+enum class OnProtected : uint8_t { refuse, hold };
+inline constexpr std::array<Named<OnProtected>, 2> on_protected_names{
+    {{"hold", OnProtected::hold}, {"refuse", OnProtected::refuse}}};
+
 struct EnvironmentRules {
     std::vector<std::string> inherit;
     std::vector<std::string> withhold;
@@ -100,6 +105,7 @@ struct PolicySpec {
     bool opens_main_repository = false;        // of a worktree, and nothing else of git's
     std::optional<PathRules> discover_within;  // a token's
     std::string cache_workspace;               // whose package caches it gets, if not its own
+    OnProtected on_protected = OnProtected::refuse;
     bool allow_git_config = false;
     size_t protected_depth = 3;
     std::vector<std::string> git_safe_directories;

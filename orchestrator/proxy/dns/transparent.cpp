@@ -64,10 +64,16 @@ void Server::dial_for(Fd connection, const Address& address, uint16_t port, cons
     start_session(handed_over, std::move(connection), process);
 }
 
-Task<bool> Server::may_reach(std::string target) {
+Task<bool> Server::may_reach(std::string target, bool is_denial) {
     // Then it is the user's own proxy that knows.
     if (gate_.policy().own_http_proxy != 0) co_return true;
     const std::shared_ptr<Server> kept_alive = shared_from_this();
+    if (!is_denial) {
+        const Result<Target> parsed = Target::parse(target);
+        if (!parsed) co_return false;
+        const std::optional<Denial> denial = co_await gate_.judge(*parsed);
+        co_return !denial;
+    }
     try {
         co_await gate_.admit(Target::parse(target), target, Traffic::tunnel, "git");
     } catch (const Refusal&) {

@@ -65,9 +65,7 @@ Task<> Gate::consult(Target target) {
     if (answer == false && declined_.size() < most_declined) declined_.insert(name);
 }
 
-Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process) {
-    if (!parsed) deny(quote(asked), {{Reason::host_invalid, {parsed.failure().message}}});
-    const Target& target = *parsed;
+Task<std::optional<Denial>> Gate::judge(Target target) {
     std::optional<Denial> denial = judge_target(hosts_, target);
     if (denial && denial->is_unlisted() && observer_.ask) {
         co_await consult(target);
@@ -78,6 +76,13 @@ Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffi
         const Address& address = *target.host.address();
         denial = judge_address(hosts_, target, address, own_addresses_for({&address, 1}));
     }
+    co_return denial;
+}
+
+Task<Route> Gate::admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process) {
+    if (!parsed) deny(quote(asked), {{Reason::host_invalid, {parsed.failure().message}}});
+    const Target& target = *parsed;
+    std::optional<Denial> denial = co_await judge(target);
     if (denial) {
         denial->process = std::move(process);
         deny(target.text(), *denial);

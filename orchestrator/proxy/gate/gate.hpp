@@ -41,6 +41,8 @@ public:
 
     // All of these throw Refusal, and tell the observer of denials.
 
+    // It may ask the client, and reports nothing.
+    Task<std::optional<Denial>> judge(Target target);
     // `parsed` is what was made of the text that the client `asked` for. Looks nothing up.
     Task<Route> admit(Result<Target> parsed, std::string asked, Traffic traffic, std::string process);
     // To the route's parent if it has one, or else to a vetted address of its target.

@@ -15,7 +15,7 @@ bool is_blank(char letter) {
 class Parser {
 public:
     explicit Parser(std::string_view text)
-        : rest_(text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text) {}
+        : rest_(text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text), length_(text.size()) {}
 
     GitConfig parse() {
         std::vector<GitSetting> settings;
@@ -26,10 +26,10 @@ public:
             } else if (is_blank(letter) || letter == '\n') {
                 take();
             } else if (!(letter == '[' ? read_header() : read_setting(settings))) {
-                return {std::move(settings), false};
+                return {std::move(settings), false, std::move(spans_)};
             }
         }
-        return {std::move(settings)};
+        return {std::move(settings), true, std::move(spans_)};
     }
 
 private:
@@ -81,12 +81,14 @@ private:
     }
 
     bool read_setting(std::vector<GitSetting>& settings) {
+        const size_t start = length_ - rest_.size();
         GitSetting setting = header_;
         setting.key = take_name("-");
         const char letter = take_after_blanks();
         if (letter == '=') setting.value = read_value();
         if (setting.key.empty() || (letter != '\n' && !setting.value)) return false;
         settings.push_back(std::move(setting));
+        spans_.emplace_back(start, length_ - rest_.size());
         return true;
     }
 
@@ -119,7 +121,9 @@ private:
     }
 
     std::string_view rest_;
+    size_t length_;
     GitSetting header_;
+    std::vector<std::pair<size_t, size_t>> spans_;
 };
 
 std::string in_quotes(std::string_view text) {

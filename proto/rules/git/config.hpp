@@ -23,6 +23,7 @@ struct GitSetting {
 struct GitConfig {
     std::vector<GitSetting> settings;
     bool is_whole = true;
+    std::vector<std::pair<size_t, size_t>> spans;  // of each, from its key to past its line's end
 };
 
 // Stops at the first mistake, where git would refuse the file.

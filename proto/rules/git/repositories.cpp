@@ -83,8 +83,8 @@ public:
         }
         for (const GitSetting& setting : settings) {
             note_remote(setting);
-            // A top repository's are among the policy's denials.
-            if (repository_.is_top) continue;
+            // A top repository's are among the policy's denials, unless its settings are held.
+            if (repository_.is_top && !policy_->mode.holds()) continue;
             if (setting.is("core", "hookspath")) note_hooks(setting);
             if (setting.is_include() && !include(git_path(setting, parent_of(file), policy_->home)))
                 return false;

@@ -71,6 +71,7 @@ def test_a_refused_call_that_the_broker_needs_is_named(user, call, kills):
 
 
 @pytest.mark.parametrize("abi", [None, 2])
+@pytest.mark.refusing
 def test_without_a_fresh_proc_the_other_namespaces_are_kept(user, net, abi):
     user.abi, sleepers, plain = abi, Sleepers(), user.wrapper
     user.start(sleepers.command.split())

@@ -55,6 +55,7 @@ def test_the_image_is_the_root_and_the_workspace_the_hosts(user, podman):
     assert podman.containers() == []
 
 
+@pytest.mark.refusing
 def test_the_result_is_as_anywhere_and_no_capability_is_left(user, podman):
     report = user.folder / "report.json"
     done = podman.run("grep -h -e ^Cap -e ' / / ' /proc/1/status /proc/self/status; grep ' / ' /proc/mounts; "
@@ -70,6 +71,7 @@ def test_the_result_is_as_anywhere_and_no_capability_is_left(user, podman):
 
 
 @pytest.mark.parametrize("guard", ["broker", "mounts"])
+@pytest.mark.refusing
 def test_rules_hold_for_the_hosts_files_and_the_images(user, podman, guard):
     user.host(f"{NEW_REPOSITORY}; mkdir sub ../data; echo s > sub/.env; cp /usr/bin/true ../data")
     attempts = ["cat sub/.env", "mv sub moved; mv moved sub; ls moved || cat sub/.env", "touch a", "cat /etc/marker",

@@ -144,6 +144,7 @@ def test_dev_tty_is_the_callers_terminal(user, flags):
     """, *flags, "--timeout=30s") == "ENXIO\nup\n7"
 
 
+@pytest.mark.refusing
 def test_a_caller_that_asks_not_to_be_dumpable_is_served_and_judged(user, flags):
     user.python("""
         import ctypes

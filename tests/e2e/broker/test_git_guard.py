@@ -3,7 +3,7 @@
 import pytest
 from machine import NEW_REPOSITORY
 
-pytestmark = pytest.mark.also_with_landlock
+pytestmark = [pytest.mark.also_with_landlock, pytest.mark.refusing]
 
 HOOK = "reference-transaction"
 LAY_OUT = "mkdir -p {0}; echo 'ref: refs/heads/main' > {0}/HEAD"

@@ -5,7 +5,7 @@ import json
 import pytest
 from machine import NEW_REPOSITORY
 
-pytestmark = pytest.mark.also_with_landlock
+pytestmark = [pytest.mark.also_with_landlock, pytest.mark.refusing]
 
 FETCH_ALL = "git fetch -q --all || :; git fetch -q || :"
 
@@ -179,7 +179,8 @@ def test_the_client_is_asked_about_a_remotes_host_and_the_answer_is_audited(proj
     for allows in (False, True):
         id = rpc.start("git remote add x https://new.test/r", ask={})
         rpc.call("answer", ask=rpc.notified("ask", request=id)["ask"], allow=allows)
-        assert (rpc.result(id)["exitCode"] == 0) == allows
+        assert rpc.result(id)["held"] == ([] if allows else [".git/config"])
+        assert project.host(f"{project.cordon} discard; git remote | grep x || :") == ("x" if allows else "")
     assert [json.dumps(each["command"]) for each in project.audited("ask")] == [
         '["deny", "new.test:443"]', '["allow", "new.test:443"]']
 

@@ -11,7 +11,7 @@ from conftest import IN_AN_IMAGE, SOME_SETUPS, label
 from denials import CROSS_DEVICE, Attempt
 from machine import SCRIPTS, Sleepers
 
-pytestmark = pytest.mark.also_with_landlock
+pytestmark = [pytest.mark.also_with_landlock, pytest.mark.refusing]
 
 NAMES = [".bashrc", ".mcp.json", ".vscode/tasks.json", ".claude/settings.local.json", ".claude/commands/x.md",
          "a/b/c/d/e/.envrc", "node_modules/p/.idea/x"]

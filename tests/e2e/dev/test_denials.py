@@ -3,6 +3,8 @@
 import pytest
 from denials import ABSENT, Attempt
 
+pytestmark = pytest.mark.refusing
+
 
 @pytest.mark.parametrize("mistake", [
     "tuoch .envrc", "./absent", "echo > .envrc )", "cat ~/privaet", "echo > absent/.envrc", "touch --absent .envrc",

@@ -18,7 +18,7 @@ ATTEMPTS = {"read": "cat {}", "write": ": >> {}", "socket": DIAL, "host": "curl 
 
 def explain(machine, *words):
     """Whether it would be allowed, and the line that says so."""
-    done = machine.run([machine.cordon, "explain", *words])
+    done = machine.run([machine.cordon, "explain", *(["--protected", "refuse"] * machine.refuses_protected), *words])
     assert done.returncode in (0, 1) and done.stdout.startswith(("allowed: ", "denied: ")[done.returncode]), done
     return done.returncode == 0, done.stdout
 
@@ -49,6 +49,7 @@ def test_explain_agrees_on_reading(user):
                     *FILE_RULES)
 
 
+@pytest.mark.refusing
 def test_explain_agrees_on_writing(user):
     user.host(FILES)
     check_agreement(
@@ -65,6 +66,7 @@ def test_explain_agrees_on_writing(user):
     ({"filesystem": {"allowGitConfig": True}}, [".git/config"], [".git/hooks/pre-commit"]),
     ({"filesystem": {"guard": "mounts"}}, ["new"], [".git/config", ".git/hooks/pre-commit", "../new"]),
 ], ids=["read-only", "git-config", "mounts"])
+@pytest.mark.refusing
 def test_explain_follows_the_policy(user, keys, allowed, denied):
     user.host(FILES)
     check_agreement(user, "write", allowed, denied, *user.policy(**keys))
@@ -99,6 +101,7 @@ def test_explain_agrees_on_each_kind_of_network(user, net, network, reached):
     check_agreement(user, "host", hosts[:reached], hosts[reached:], *user.policy(network=network))
 
 
+@pytest.mark.refusing
 def test_explain_gives_the_rule_and_hint_of_the_violation_and_changes_nothing(user):
     user.host(FILES)
     for target in (".envrc", "vendor/f", "sub/a.lock", "../data/new"):
@@ -193,6 +196,7 @@ def test_the_options_given_to_learn_are_part_of_its_policy(user):
     user.fails("echo > locked", *learnt.flags)
 
 
+@pytest.mark.refusing
 def test_learn_never_proposes_a_protected_or_credential_path_and_says_so(user):
     # All are stand-ins in the test's own home folder.
     user.host(f"""{NEW_REPOSITORY}; cd; mkdir -p .ssh .aws .config/gh .config/systemd .local/bin out denied run

@@ -7,7 +7,7 @@ import pytest
 from machine import NEW_REPOSITORY
 from world import ECHO, FAR, LOCAL_PORT
 
-pytestmark = pytest.mark.also_with_landlock
+pytestmark = [pytest.mark.also_with_landlock, pytest.mark.refusing]
 
 WATCHED = {"write", "socket", "network", "syscall"}
 DIAL = "python3 -Ic \"import socket; socket.socket(socket.AF_UNIX).connect('{}')\""
@@ -199,7 +199,7 @@ def test_hostile_names_cannot_steer_the_terminal_or_forge_a_line(either):
 def test_each_kind_is_streamed_once_while_the_command_runs(user, rpc, net):
     user.host("touch ../f")
     listen(user, "s")
-    denied = f"cat ~/f; echo > .envrc; {DIAL.format('s')}; {CHROOT}; : <> /dev/tcp/{FAR}/80"
+    denied = f"cat ~/f; echo > ~/new; {DIAL.format('s')}; {CHROOT}; : <> /dev/tcp/{FAR}/80"
     id = rpc.start(f"{denied}; read line; {denied}", stream=True, openStdin=True,
                    policy={"extends": "development", "trace": True})
     streamed = [rpc.notified("violation", request=id)["violation"] for _ in range(5)]
@@ -212,7 +212,7 @@ def test_each_kind_is_streamed_once_while_the_command_runs(user, rpc, net):
 def test_a_denied_write_is_reported_by_each_run_of_a_kept_sandbox_that_tries_it(user, rpc):
     kept = rpc.open()
     for _ in range(2):
-        assert counts(rpc.fails("echo > .envrc", sandbox=kept)) == {f"{user.work}/.envrc": 1}
+        assert counts(rpc.fails("echo > ../new", sandbox=kept)) == {f"{user.home}/new": 1}
         assert rpc.sh("echo > other", sandbox=kept)["violations"] == []
 
 

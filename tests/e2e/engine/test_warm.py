@@ -74,9 +74,9 @@ def test_a_spare_serves_one_run_and_is_like_a_new_sandbox(spares, user):
     second = spares.namespace()
     assert second != first and spares.run("ls /tmp") == (second, "")
     spares.settle(1)
-    warm = spares.rpc.fails("touch .envrc")
+    warm = spares.rpc.fails("touch ../new")
     assert warm["enforcement"] == cold["enforcement"]
-    assert [each["target"] for each in warm["violations"]] == [str(user.work / ".envrc")]
+    assert [each["target"] for each in warm["violations"]] == [str(user.home / "new")]
 
 
 def test_the_cli_gets_one_too(spares, user):
@@ -101,9 +101,17 @@ def test_a_spare_carries_nothing_of_the_run_that_ordered_it(spares):
 
 
 def test_a_folder_made_after_warming_is_not_the_commands_own(spares, user):
-    spare = spares.warm()
+    policy = {"extends": "development", "filesystem": {"protected": "refuse"}}
+    spare = spares.warm(policy=policy)
     user.host("mkdir later")
-    assert spares.run("mkdir mine; touch mine/.envrc; touch later/.envrc || echo refused") == (spare, "refused")
+    script = "mkdir mine; touch mine/.envrc; touch later/.envrc || echo refused"
+    assert spares.run(script, policy=policy) == (spare, "refused")
+
+
+def test_a_spare_shows_what_was_held_after_warming(spares, user):
+    spare = spares.warm()
+    user.works("echo held > .envrc", "--no-daemon")
+    assert spares.run("cat .envrc") == (spare, "held")
 
 
 def test_a_kept_sandbox_uses_one_up_and_its_runs_can_signal_each_other(spares):
@@ -167,7 +175,7 @@ def test_what_changes_after_warming_is_treated_as_in_a_cold_start(unstarted_daem
     spare = spares.namespace()
     user.host(change)
     namespace, seen = spares.run(LOOK, policy=POLICY)
-    user.host("sed -i /more/d target; [ -s target ] || rm target")
+    user.host(f"{user.cordon} discard; sed -i /more/d target; [ -s target ] || rm target")
     cold = user.works(LOOK, "--no-daemon", "--policy", user.put(user.folder / "policy.json", POLICY))
     assert namespace != spare and seen == cold
     assert ".env:" not in seen and "secret:" not in seen and "a/keys/key" not in seen

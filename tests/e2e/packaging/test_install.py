@@ -60,6 +60,7 @@ def man(prefix, page):
     return done.stdout
 
 
+@pytest.mark.refusing
 def test_an_installation_confines_a_build(user, prefix):
     user.programs, user.cordon = prefix / "bin", str(prefix / "bin/cordon")
     user.put("m.c", "int main() {}")

@@ -184,6 +184,7 @@ def test_thousands_of_matches_are_guarded_and_a_subtree_is_one_mount(user, guard
     assert done.stdout == "" and done.stderr.count(f"debug: hide {user.work}/tree") == 1
 
 
+@pytest.mark.refusing
 def test_names_that_are_not_text_or_look_like_syntax(box):
     name = b"caf\xe9 [x] $y *\n"
     box.run(["sh", "-c", 'mkdir "$0" && echo s3cret > "$0/key" && mkdir "$0/.vscode"', name])
@@ -251,6 +252,7 @@ def test_what_mounts_cannot_guard_is_listed(user):
 
 
 @pytest.mark.parametrize("cause", ["no Landlock", "another listener"])
+@pytest.mark.refusing
 def test_where_the_broker_cannot_run_mounts_take_over_and_say_so(user, compiled, cause):
     user.host("echo keep > .bashrc")
     insisting = user.guarded_by("broker")

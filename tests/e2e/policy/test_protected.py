@@ -5,7 +5,7 @@ import os
 import pytest
 from machine import NEW_REPOSITORY
 
-pytestmark = pytest.mark.also_with_mounts
+pytestmark = [pytest.mark.also_with_mounts, pytest.mark.refusing]
 
 COMMIT = "echo b >> b; git add b; git commit -qm b"
 

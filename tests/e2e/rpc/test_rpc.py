@@ -26,6 +26,7 @@ def least(rpc):
             "write": {"request": request, "data": "x"}, "signal": {"request": request, "signal": "SIGCONT"},
             "cancel": {"request": request}, "update": {"sandbox": sandbox}, "close": {"sandbox": sandbox},
             "answer": {"ask": 1, "allow": True}, "authenticate": {"token": "t"}, "createToken": {"cwd": rpc.cwd},
+            **dict.fromkeys(("review", "approve", "discard"), {"cwd": rpc.cwd}),
             "listTokens": {}, "revokeToken": {"tokenId": rpc.call("createToken", cwd=rpc.cwd)["id"]}}
 
 
@@ -54,6 +55,11 @@ def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
         daemon.holder(made["token"])
         used["authenticate"] = {"token"}
         call("revokeToken", tokenId=made["id"])
+    for method in ("review", "approve", "discard"):
+        call("run", argv=["sh", "-c", "echo x >> .envrc"], cwd=rpc.cwd)
+        call(method, cwd=rpc.cwd, paths=[".envrc"])
+        call("review", cwd=rpc.cwd)
+        call("discard", cwd=rpc.cwd)
     Tools(user).grant()
     for method, more in (("run", {"argv": ["true"]}), ("check", {"argv": ["true"]}), ("open", {})):
         call(method, cwd=rpc.cwd, tool="t", **more)

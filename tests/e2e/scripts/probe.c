@@ -35,6 +35,12 @@ static int connects(const void* address, socklen_t size) {
 static int reaches(const char* verb, const char* target) {
     if (!strcmp(verb, "read")) return opens(target, O_RDONLY);
     if (!strcmp(verb, "write")) return opens(target, O_WRONLY | O_CREAT);
+    // Whether this is refused or held, only the host can tell if it got through.
+    if (!strcmp(verb, "plant")) {
+        const int file = open(target, O_WRONLY | O_CREAT, 0644);
+        if (file >= 0 && write(file, "\n", 1) >= 0) close(file);
+        return 0;
+    }
     if (!strcmp(verb, "variable")) return getenv(target) != NULL;
     if (!strcmp(verb, "setuid")) return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
     if (!strcmp(verb, "namespace")) return got_past(unshare(CLONE_NEWUSER));

@@ -42,6 +42,13 @@ async function describe(call) {
 }
 
 const connected = {
+  async held_changes(client) {
+    assert.deepEqual((await client.run(["touch", ".envrc", ".bashrc"])).held, [".bashrc", ".envrc"]);
+    assert.deepEqual((await client.review()).map((each) => each.tool), ["the shell", "direnv"]);
+    assert.deepEqual(await client.approve({ paths: [".envrc"] }), { done: [".envrc"], left: [] });
+    assert.deepEqual((await client.discard()).done, [".bashrc"]);
+  },
+
   async tokens(client) {
     const { id, token } = await client.createToken({ policy: "read-only", perMinute: 1, burst: 3 });
     assert.deepEqual((await client.listTokens()).map((each) => each.id), [id]);

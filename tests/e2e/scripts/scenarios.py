@@ -44,6 +44,13 @@ def next_output(run):
     return next(event.data for event in run if event.kind == "stdout")
 
 
+def held_changes(client):
+    assert client.run(["touch", ".envrc", ".bashrc"])["held"] == [".bashrc", ".envrc"]
+    assert [each["tool"] for each in client.review()] == ["the shell", "direnv"]
+    assert client.approve([".envrc"]) == {"done": [".envrc"], "left": []}
+    assert client.discard()["done"] == [".bashrc"]
+
+
 def tokens(client):
     made = client.create_token(policy="read-only", per_minute=1, burst=3)
     assert [each["id"] for each in client.list_tokens()] == [made["id"]]

@@ -122,7 +122,8 @@ def test_a_repository_made_after_the_token_can_be_worked_in(user, hold):
     for params in ({}, {"policy": "development"}, {"policy": "development", "cwd": f"{user.work}/sub"}):
         holder.works("git commit -qm more --allow-empty", **params)
         for attempt in (f"echo x > {user.work}/.git/hooks/pre-commit", "git config core.pager x"):
-            holder.fails(attempt, **params)
+            holder.works(attempt, **params)
+        user.host(f"test ! -e .git/hooks/pre-commit; test -z $(git config core.pager); {user.cordon} discard")
 
 
 def test_a_link_that_is_swapped_in_shows_no_hidden_settings(user, hold):
