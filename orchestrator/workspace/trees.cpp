@@ -109,6 +109,7 @@ Status remove_in(int parent, const std::string& name, size_t depth) {
         return os_error("cannot remove ", quote(name));
     ::fchmodat(parent, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
     const Fd folder(::openat(parent, name.c_str(), to_read | O_DIRECTORY));
+    if (folder.get() < 0) return os_error("cannot open ", quote(name));
     for (const std::string& inner : TRY(names_in(folder))) TRY(remove_in(folder.get(), inner, depth + 1));
     return ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 ? Status()
                                                                : os_error("cannot remove ", quote(name));
