@@ -12,6 +12,8 @@ spdlog = declare_dependency(
 
 toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(includes: true)
 
+cpp.has_header('dtl/dtl.hpp', required: true)
+
 # Folders with a list of their own add to these.
 more_logic = []
 more_engine = []
@@ -99,6 +101,7 @@ engine = static_library(
   'daemon/sandboxes.cpp',
   'daemon/server.cpp',
   'daemon/tokens.cpp',
+  'daemon/undo.cpp',
   'rpc/connection.cpp',
   'rpc/wire.cpp',
   'support/async.cpp',
@@ -122,6 +125,7 @@ cordon = executable(
   'cli/log.cpp',
   'cli/main.cpp',
   'cli/options.cpp',
+  'cli/output.cpp',
   'cli/policy.cpp',
   'cli/report.cpp',
   'cli/sandboxes.cpp',
@@ -131,6 +135,7 @@ cordon = executable(
   'cli/terminal.cpp',
   'cli/token.cpp',
   'cli/tool.cpp',
+  'cli/undo.cpp',
   include_directories: root,
   dependencies: [cli11, threads],
   link_with: [engine, log],

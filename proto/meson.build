@@ -11,6 +11,7 @@ proto_sources = [syscall_groups] + files(
   'wire/control.cpp',
   'wire/helper_policy.cpp',
   'wire/holding.cpp',
+  'wire/recording.cpp',
   host_machine.system() == 'linux' ? 'base/kernel.cpp' : 'base/kernel_darwin.cpp',
   'base/passing.cpp',
   'rules/disk.cpp',

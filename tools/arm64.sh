@@ -4,7 +4,7 @@
 
 arm64_libraries=(
     musl-dev libcap-dev libssl-dev libidn2-dev libunistring-dev
-    libboost1.81-dev libspdlog-dev libfmt-dev libcli11-dev libtomlplusplus-dev
+    libboost1.81-dev libspdlog-dev libfmt-dev libcli11-dev libdtl-dev libtomlplusplus-dev
 )
 arm64_guest=(
     base-passwd bash dash coreutils diffutils findutils grep sed tar gzip mount util-linux procps iproute2

@@ -24,7 +24,7 @@ find_zig() {
 gather_headers() {
     local name
     mkdir -p "$1/openssl"
-    for name in boost CLI fmt spdlog toml++ idn2.h unistring uni{case,norm,types}.h; do
+    for name in boost CLI dtl fmt spdlog toml++ idn2.h unistring uni{case,norm,types}.h; do
         ln -sfn "/usr/include/$name" "$1/$name"
     done
     ln -sf /usr/include/openssl/*.h "/usr/include/$(g++ -print-multiarch)"/openssl/*.h "$1/openssl"

@@ -9,7 +9,7 @@ BEGIN {
     may["vault"] = may["tokens"] = "audit " may["audit"]
     may["tools"] = "vault " may["vault"]
     may["workspace"] = "orchestrator/backends/held_mount.hpp " may["audit"]
-    may["diagnostics"] = "backends proxy " may["proxy"]
+    may["diagnostics"] = "orchestrator/workspace/undo/outcome.hpp backends proxy " may["proxy"]
     may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools workspace " may["tools"]
     may["cli"] = may["daemon"] = "engine rpc packaging " may["engine"]
     may["macos-helper"] = "native-helper/executable.hpp backends proxy " may["proxy"]

@@ -19,6 +19,7 @@ build libssl-dev        /usr/include/openssl/ssl.h
 build libidn2-dev       /usr/include/idn2.h
 build libunistring-dev  /usr/include/unistr.h
 build libtomlplusplus-dev /usr/include/toml++/toml.h
+build libdtl-dev        /usr/include/dtl/dtl.hpp
 build make              make
 build lowdown           lowdown
 package dpkg-dev        dpkg-shlibdeps

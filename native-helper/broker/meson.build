@@ -33,5 +33,7 @@ broker_sources = files(
   'net/unix_destination.cpp',
   'no_namespaces/processes.cpp',
   'no_namespaces/unmounted.cpp',
+  'undo/changes.cpp',
+  'undo/recording.cpp',
   '../supervisor/children.cpp',
 )

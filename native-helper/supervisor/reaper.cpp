@@ -101,14 +101,17 @@ public:
             if (watched.size() > 1) broker_->serve(std::span(watched).subspan(1));
             if (watched.front().revents != 0) obey();
         }
-        if (broker_) broker_->flush();
+        if (broker_) broker_->flush(false);
         return true;
     }
 
 private:
     int patience_ms() const {
         if (ending_) return patience_while_killing_ms;
-        return leftovers_ ? std::min(gauges_.patience_ms(), Leftovers::interval_ms) : gauges_.patience_ms();
+        const int own =
+            leftovers_ ? std::min(gauges_.patience_ms(), Leftovers::interval_ms) : gauges_.patience_ms();
+        const int brokers = broker_ ? broker_->patience_ms() : -1;
+        return brokers >= 0 ? std::min(own, brokers) : own;
     }
 
     void take_stock() {
@@ -147,7 +150,7 @@ private:
         const bool any_left = pid == 0;
         if (broker_) broker_->on_children_reaped();
         if (exit_status) {
-            if (broker_) broker_->flush();
+            if (broker_) broker_->flush(any_left);
             gauges_.sample_now();
             (void)control::send(channel_, any_left ? Type::exited : Type::tree_ended, *exit_status,
                                 usage_so_far(gauges_.peak_private_bytes()));

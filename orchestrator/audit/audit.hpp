@@ -24,8 +24,8 @@ std::string policy_digest(const Policy& policy);
 
 Json describe_requester(std::string_view via, pid_t pid);
 
-// A line for a decision about trust. `event` is "tool", "token" or "secret", and `words` say what was asked,
-// such as {"revoke", ID}. `refusal` is empty if it was granted.
+// A line for a decision about trust. `event` is "tool", "token", "secret" or "undo", and `words` say what was
+// asked, such as {"revoke", ID}. `refusal` is empty if it was granted.
 Status audit_decision(const UserContext& owner, std::string event, Json requester,
                       std::vector<std::string> words, std::string refusal = {});
 

@@ -11,19 +11,6 @@ constexpr size_t room_for_list = size_t{16} * 1024;
 constexpr size_t room_for_text = size_t{4} * 1024;
 constexpr size_t room_for_name = 512;
 
-std::string utc_text(std::chrono::system_clock::time_point time) {
-    // gmtime would load the time zone.
-    using namespace std::chrono;
-    const auto day = floor<days>(time);
-    const year_month_day date(day);
-    const hh_mm_ss clock(floor<milliseconds>(time - day));
-    const auto two = [](int64_t number) { return std::to_string(100 + number).substr(1); };
-    return concat(static_cast<int>(date.year()), "-", two(static_cast<unsigned>(date.month())), "-",
-                  two(static_cast<unsigned>(date.day())), "T", two(clock.hours().count()), ":",
-                  two(clock.minutes().count()), ":", two(clock.seconds().count()), ".",
-                  std::to_string(1000 + clock.subseconds().count()).substr(1), "Z");
-}
-
 // The inverse of Json::bytes.
 std::optional<std::string> bytes_of(const Json& value) {
     if (value.kind == Json::Kind::string) return value.text;
@@ -124,6 +111,19 @@ std::string outcome(const Json& record) {
 
 }  // namespace
 
+std::string utc_text(std::chrono::system_clock::time_point time) {
+    // gmtime would load the time zone.
+    using namespace std::chrono;
+    const auto day = floor<days>(time);
+    const year_month_day date(day);
+    const hh_mm_ss clock(floor<milliseconds>(time - day));
+    const auto two = [](int64_t number) { return std::to_string(100 + number).substr(1); };
+    return concat(static_cast<int>(date.year()), "-", two(static_cast<unsigned>(date.month())), "-",
+                  two(static_cast<unsigned>(date.day())), "T", two(clock.hours().count()), ":",
+                  two(clock.minutes().count()), ":", two(clock.seconds().count()), ".",
+                  std::to_string(1000 + clock.subseconds().count()).substr(1), "Z");
+}
+
 std::string audit_line(const AuditRecord& record, const Environment& known,
                        std::chrono::system_clock::time_point time) {
     Cleaner cleaner(known);
@@ -145,6 +145,10 @@ std::string audit_line(const AuditRecord& record, const Environment& known,
             .set("violations", cleaner.value(member(result, "violations"), room_for_list));
         if (!member(result, "held").items.empty())
             line.set("held", cleaner.value(member(result, "held"), room_for_text));
+        if (const Json& changes = member(result, "changes");
+            member(changes, "step").kind == Json::Kind::number)
+            line.set("changes",
+                     only(changes, {"step", "firstStep", "added", "modified", "removed", "unsavedCount"}));
     }
     if (!record.error.empty()) line.set("error", cleaner.text(record.error, room_for_text));
     if (cleaner.has_cut()) line.set("cut", Json::boolean(true));

@@ -20,4 +20,7 @@ Result<Json> parse_audit_line(std::string_view line);
 std::string readable_record(const Json& record);
 std::string escaped_json(const Json& record);
 
+// As RFC 3339 has it, with milliseconds.
+std::string utc_text(std::chrono::system_clock::time_point time);
+
 }  // namespace cordon

@@ -128,6 +128,8 @@ std::string policy_digest(const Policy& policy) {
     if (!policy.image.name.empty()) facts.add("image", policy.image.name);
     if (policy.wasm.applies) facts.add("wasm", policy.wasm.runtime);
     if (!policy.accepts_gaps) facts.add("no-gaps");
+    if (!policy.undo.is_on) facts.add("no-undo");
+    if (policy.undo.is_required) facts.add("undo-required");
     for (const std::string& name : policy.syscalls.allow) facts.add("syscall", name);
     if (policy.syscalls.default_deny) facts.add("default-deny");
     facts.add("on-violation", name_of(on_violation_names, policy.syscalls.on_violation));

@@ -19,6 +19,8 @@ struct BrokerEvents {
     std::function<void(std::string place, Fd answer)> may_reach;
     // As control::Type::hold describes.
     std::function<void(Fd answer, Fd order)> hold;
+    // As control::Type::record describes.
+    std::function<void(Fd requests, Fd notes)> record;
 };
 
 struct Command {

@@ -54,6 +54,7 @@ struct Gap {
         forks_unreported,
         cpu_by_rlimit,
         would_run_outside,
+        no_undo,
     };
     using enum Kind;
 

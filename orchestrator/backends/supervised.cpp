@@ -118,8 +118,11 @@ private:
             ::fcntl(message.fds[0].get(), F_SETFL, O_NONBLOCK);
             events_.hold(std::move(message.fds[0]),
                          message.fds.size() > 1 ? std::move(message.fds[1]) : Fd());
+        } else if (message.type == Type::record && events_.record) {
+            events_.record(std::move(message.fds[0]), std::move(message.fds[1]));
         }
-        return contains(std::array{Type::denied, Type::dial, Type::may_reach, Type::hold}, message.type);
+        return contains(std::array{Type::denied, Type::dial, Type::may_reach, Type::hold, Type::record},
+                        message.type);
     }
 
     // A reaper that does not listen any more shows as `gone`.

@@ -60,6 +60,12 @@ bool has_channel(const Message& question) {
     return question.fds.size() == 1 && socket_option(question.fds[0], SO_TYPE) == SOCK_SEQPACKET;
 }
 
+bool has_two_channels(const Message& record) {
+    return record.fds.size() == 2 && std::ranges::all_of(record.fds, [](const Fd& fd) {
+               return socket_option(fd, SO_TYPE) == SOCK_SEQPACKET;
+           });
+}
+
 // Reading any other kind of file could block.
 bool has_channel_and_order(const Message& hold) {
     return !hold.fds.empty() && socket_option(hold.fds[0], SO_TYPE) == SOCK_SEQPACKET &&
@@ -73,7 +79,7 @@ struct Form {
     bool (*is_complete)(const Message&);
 };
 
-constexpr std::array<Form, 13> forms{{
+constexpr std::array<Form, 14> forms{{
     {Type::ready, Stage::opening, Stage::opening, 0, 0, has_namespaces},
     {Type::failed, Stage::opening, Stage::starting, 0, highest_errno, has_no_descriptor},
     {Type::socket, Stage::making_socket, Stage::making_socket, 0, highest_errno, has_socket_or_errno},
@@ -86,6 +92,7 @@ constexpr std::array<Form, 13> forms{{
     {Type::lingering, Stage::ended, Stage::ended, 0, 0, has_no_descriptor},
     {Type::may_reach, Stage::running, Stage::ended, 0, 0, has_channel},
     {Type::hold, Stage::running, Stage::ended, 0, 0, has_channel_and_order},
+    {Type::record, Stage::running, Stage::ended, 0, 0, has_two_channels},
     {Type::dial, Stage::running, Stage::ended, 0, UINT16_MAX, has_connection},
 }};
 

@@ -1,11 +1,14 @@
 // For subcommands that change what is trusted.
 #pragma once
 
+#include <fcntl.h>
 #include <termios.h>
 
 #include <functional>
 
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/cli/ask.hpp"
+#include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 
@@ -38,6 +41,13 @@ inline void audited(const UserContext& caller, const std::string& event,
         throw;
     }
     record("");
+}
+
+// The stores are hidden in a sandbox, so it would seem that they are empty.
+inline void require_owner(const UserContext& caller, std::string_view rule) {
+    const Fd marker(::open(std::string(inside_marker).c_str(), O_RDONLY | O_CLOEXEC));
+    if (marker || exists(std::string(helper_inside)) || holds_token(caller))
+        throw Failure(rule, ", outside every sandbox and with no token");
 }
 
 }  // namespace cordon::cli

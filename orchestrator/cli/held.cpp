@@ -1,43 +1,26 @@
 // cordon review, cordon approve and cordon discard.
-#include <fcntl.h>
-
 #include "orchestrator/audit/line.hpp"
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/decision.hpp"
 #include "orchestrator/cli/options.hpp"
-#include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/cli/output.hpp"
+#include "orchestrator/cli/table.hpp"
 #include "orchestrator/workspace/review.hpp"
-#include "proto/wire/broker_policy.hpp"
 
 namespace cordon::cli {
 namespace {
 
-void print(std::string_view text) {
-    or_throw(write_all(STDOUT_FILENO, text));
-}
-
-// The store is hidden there, so it would seem that nothing waits.
-void require_owner(const UserContext& caller) {
-    const Fd marker(::open(std::string(inside_marker).c_str(), O_RDONLY | O_CLOEXEC));
-    if (marker || exists(std::string(helper_inside)) || holds_token(caller))
-        throw Failure("held changes are for their owner to review, outside every sandbox and with no token");
-}
-
 void show(const std::vector<Waiting>& all, const UserContext& caller) {
-    const bool has_colour =
-        ::isatty(STDOUT_FILENO) != 0 && !caller.variable("NO_COLOR") && caller.variable("TERM") != "dumb";
-    const auto in_colour = [&](std::string_view code, const std::string& line) {
-        return has_colour && !code.empty() ? concat("\x1b[", code, "m", line, "\x1b[m\n") : line + "\n";
-    };
+    // A question may follow, and must be about what is on the screen.
+    Output output(caller, Output::Paging::never);
     for (const Waiting& each : all) {
         std::string text = &each == all.data() ? "" : "\n";
-        text += in_colour("1", printable(concat(each.change, " ", each.path, " (", each.tool, " obeys it)")));
-        if (!each.obstacle.empty())
-            text += in_colour("33", printable("\\ cannot be approved: " + each.obstacle));
-        for (const std::string& line : each.diff) {
-            constexpr std::array<std::string_view, 5> codes{"31", "32", "36", "33", ""};
-            text += in_colour(codes.at(std::string_view("-+@\\ ").find(line.front())), line);
-        }
+        const auto add = [&](Colour colour, const std::string& line) {
+            text += output.paint(colour, line) + "\n";
+        };
+        add(Colour::bold, printable(concat(each.change, " ", each.path, " (", each.tool, " obeys it)")));
+        if (!each.obstacle.empty()) add(Colour::yellow, printable("\\ cannot be approved: " + each.obstacle));
+        for (const std::string& line : each.diff) add(colour_of_diff_line(line), line);
         print(text);
     }
 }
@@ -72,7 +55,7 @@ int approve_shown(const Selection& selection, bool agrees, const UserContext& ca
 }  // namespace
 
 int execute(const HeldOptions& options, const UserContext& caller) {
-    require_owner(caller);
+    require_owner(caller, "held changes are for their owner to review");
     const Selection selection{find_workspace(caller, caller.workspace), caller.workspace, options.paths};
     if (options.action == HeldOptions::Action::discard) return finish(discard(selection), "discard", caller);
     if (options.action == HeldOptions::Action::approve)

@@ -284,6 +284,50 @@ void add_held_commands(CLI::App& app, Options& chosen) {
     add("discard", discard, "Throw held changes away");
 }
 
+void add_undo_commands(CLI::App& app, Options& chosen) {
+    using Action = UndoOptions::Action;
+    const auto add = [&](const std::string& name, Action action, const std::string& help) {
+        const std::pair<CLI::App*, UndoOptions*> added =
+            add_action<UndoOptions>(app, chosen, name, action, help);
+        added.first->add_flag("--json", added.second->as_json, "Print JSON");
+        if (action == Action::undo || action == Action::redo) {
+            added.first->add_flag("-n,--dry-run", added.second->is_dry_run, "Only say what would change");
+            added.first->add_flag("-f,--force", added.second->is_forced,
+                                  "Go on where you have changed a file since; yours is kept in the store");
+        }
+        return added;
+    };
+    // A script's empty variable must not come to mean the newest step.
+    const auto is_given = [](const std::string& text) {
+        return std::string(text.empty() ? "it is empty" : "");
+    };
+    const auto [history_app, history] =
+        add("history", Action::history, "List what commands have changed, newest first");
+    CLI::Option* count = history_app->add_option("-n", history->count, "Only the last N steps; 20 by default")
+                             ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""))
+                             ->type_name("N");
+    history_app->add_flag("--all", history->lists_all, "Every step")->excludes(count);
+    history_app
+        ->add_flag("--forget", history->forgets, "Delete this workspace's steps, and all that they saved")
+        ->excludes(count);
+    const auto [diff_app, diff] = add("diff", Action::diff, "Show what one step has changed");
+    diff_app->add_option("STEP", diff->step, "Its number; the newest by default")->check(is_given);
+    diff_app->add_flag("--stat", diff->only_counts, "Only a line for each file");
+    const auto [undo_app, undo] = add("undo", Action::undo, "Take back the newest step, or all back to one");
+    undo_app->add_option("STEP", undo->step, "The oldest step to take back, or a checkpoint")
+        ->check(is_given);
+    undo_app
+        ->add_option_function<std::string>(
+            "--path", [own = undo](const std::string& path) { own->paths.push_back(path); },
+            "Only the changes at or beneath this")
+        ->trigger_on_parse()
+        ->type_name("PATH");
+    add("redo", Action::redo, "Take back the last undo");
+    const auto [checkpoint_app, checkpoint] =
+        add("checkpoint", Action::checkpoint, "End the step of a running command, and begin the next");
+    checkpoint_app->add_option("NAME", checkpoint->step, "A name for this moment, which undo takes");
+}
+
 void add_secret_commands(CLI::App& app, Options& chosen) {
     using enum SecretOptions::Action;
     CLI::App& secret = *app.add_subcommand("secret", "Keep secrets that commands can use and cannot see");
@@ -434,6 +478,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
         app, chosen, "learn", "Run a command, and print a policy that allows what it was denied");
     add_policy_options(*learn_app, learn->policy);
     learn_app->add_option("-c", script, "Run this through the shell")->type_name("STRING");
+    add_undo_commands(app, chosen);
     add_held_commands(app, chosen);
     add_policy_commands(app, chosen);
     add_daemon_commands(app, chosen);

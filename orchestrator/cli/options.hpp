@@ -128,13 +128,28 @@ struct HeldOptions {
     bool as_json = false;
 };
 
+struct UndoOptions {
+    enum class Action : uint8_t { history, diff, undo, redo, checkpoint };
+
+    Action action = Action::history;
+    std::string step;  // a number, or a checkpoint's name
+    std::vector<std::string> paths;
+    std::optional<size_t> count;
+    bool lists_all = false;
+    bool forgets = false;
+    bool only_counts = false;
+    bool is_dry_run = false;
+    bool is_forced = false;
+    bool as_json = false;
+};
+
 // Help or the version was asked for, and printed.
 struct Done {};
 
 using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckOptions, CommandCheckOptions,
                              ExplainOptions, LearnOptions, OpenOptions, CloseOptions, UpdateOptions,
                              PsOptions, StatusOptions, McpOptions, LogOptions, DoctorOptions, ServiceOptions,
-                             SecretOptions, ToolOptions, HeldOptions>;
+                             SecretOptions, ToolOptions, HeldOptions, UndoOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const UserContext& caller);
@@ -162,6 +177,7 @@ int execute(const DoctorOptions& options, const UserContext& caller);
 int execute(const ServiceOptions& options, const UserContext& caller);
 int execute(const SecretOptions& options, const UserContext& caller);
 int execute(const HeldOptions& options, const UserContext& caller);
+int execute(const UndoOptions& options, const UserContext& caller);
 int execute(const ToolOptions& options, const UserContext& caller);
 
 }  // namespace cordon::cli

@@ -141,7 +141,7 @@ struct Method {
     bool is_rated;  // a holder can always steer and end what it has started
 };
 
-constexpr std::array<Method, 18> methods{{
+constexpr std::array<Method, 23> methods{{
     {"run", run, true, true},
     {"write", write, true, false},
     {"signal", signal, false, false},
@@ -156,6 +156,11 @@ constexpr std::array<Method, 18> methods{{
     {"review", review, true, true},
     {"approve", approve, true, true},
     {"discard", discard, true, true},
+    {"history", history, true, true},
+    {"diff", diff, true, true},
+    {"undo", undo_steps, true, true},
+    {"redo", redo_steps, true, true},
+    {"checkpoint", checkpoint, true, true},
     {"authenticate", authenticate, false, false},
     {"createToken", create_token, true, true},
     {"listTokens", list_tokens, false, true},

@@ -37,6 +37,13 @@ void require_share(const Daemon& daemon, const std::shared_ptr<Holder>& holder, 
 void audit_use(Daemon* daemon, const Client& client, std::vector<std::string> words);
 void audit_refusal(Daemon* daemon, const Client& client, std::string_view method, std::string_view reason);
 
+// undo.cpp
+Task<Json> history(Call* call);
+Task<Json> diff(Call* call);
+Task<Json> undo_steps(Call* call);
+Task<Json> redo_steps(Call* call);
+Task<Json> checkpoint(Call* call);
+
 // held.cpp
 Task<Json> review(Call* call);
 Task<Json> approve(Call* call);

@@ -63,6 +63,7 @@ Json to_json(const RunResult& result) {
         .set("enforcement", to_json(result.enforcement))
         .set("violations", std::move(violations))
         .set("held", Json::list(result.held))
+        .set("changes", to_json(result.changes))
         .set("observed", Json::list(result.observed))
         .set("warnings", Json::list(result.warnings));
 }

@@ -6,6 +6,7 @@
 
 #include "orchestrator/backends/enforcement.hpp"
 #include "orchestrator/policy/remedy.hpp"
+#include "orchestrator/workspace/undo/outcome.hpp"
 #include "proto/rules/reason.hpp"
 
 namespace cordon {
@@ -39,7 +40,8 @@ struct RunResult {
     std::optional<KillReason> kill_reason;
     Enforcement enforcement;
     std::vector<Violation> violations;
-    std::vector<std::string> held;      // the paths that this run has left waiting, relative to the workspace
+    std::vector<std::string> held;  // the paths that this run has left waiting, relative to the workspace
+    undo::Outcome changes;
     std::vector<std::string> observed;  // the kinds of violation that were watched for
     std::vector<std::string> warnings;  // trouble that is no denial, such as a dead parent proxy
 };

@@ -28,6 +28,18 @@ std::string describe_held(std::span<const std::string> paths) {
                   " (cordon review)");
 }
 
+// Nothing unless much was lost.
+std::optional<std::string> describe_destruction(const undo::Outcome& changes) {
+    constexpr uint64_t many_files = 25;
+    constexpr uint64_t many_bytes = uint64_t{100} << 20U;
+    if (changes.destroyed == 0 || (changes.destroyed < many_files && changes.saved_bytes < many_bytes))
+        return std::nullopt;
+    return concat("this run removed or overwrote ", changes.destroyed,
+                  changes.destroyed == 1 ? " file" : " files", "; `cordon undo",
+                  changes.first_step != changes.step ? concat(" ", changes.first_step) : "",
+                  "` takes it back");
+}
+
 }  // namespace
 
 std::vector<std::string> describe_plan(const Policy& policy, const std::vector<std::string>& steps) {
@@ -77,6 +89,9 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
         lines.push_back(
             concat("and ", denials.size() - shown, " more denials; list them with --report FILE"));
     }
+    if (const auto line = describe_destruction(result.changes); line && !quiet) lines.push_back(*line);
+    if (result.changes.unsaved_count > 1)
+        lines.push_back(concat(result.changes.unsaved_count, " changes of this run cannot be undone"));
     if (!result.held.empty()) lines.push_back(describe_held(result.held));
     return lines;
 }

@@ -171,6 +171,7 @@ std::string_view pattern_for(Gap::Kind kind) {
     case Gap::parent_passes_denied_addresses:
         return "the parent proxy resolves names itself, so where they lead is not vetted, even against "
                "denied addresses";
+    case Gap::no_undo: return "no undo: without the broker, nothing is saved before a command changes it";
     case Gap::forks_unreported:
         return "no cgroup: limits.processes is an rlimit, and a refused fork is not reported";
     case Gap::cpu_by_rlimit:

@@ -100,6 +100,10 @@ Task<> wind_up(Assignment* assignment, Admission* admission, const Launched* lau
     } else if (launched->run) {
         admission->sandbox->adopt_leftovers(launched->run);
     }
+    if (launched->recording) {
+        Recording::Notify later = admission->sandbox->warner();
+        result->changes = co_await launched->recording->finish(std::move(later));
+    }
     if (launched->run && !launched->outside) co_await list_held(assignment, admission, launched, result);
     if (result->exec_errno != 0)
         assignment->notices.push_back(describe_exec_failure(assignment->argv.front(), result->exec_errno));

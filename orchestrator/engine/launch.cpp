@@ -122,6 +122,16 @@ Task<> start_outside(Assignment* assignment, const Admission* admission, std::fu
         std::make_shared<Run>(assignment->engine->loop(), std::move(process), admission->timeout, nullptr);
 }
 
+void prepare_recording(Assignment* assignment, const Admission* admission, Launched* launched) {
+    launched->recording = std::make_shared<Recording>(
+        *assignment->engine, admission->sandbox->workspace(), admission->policy, assignment->argv,
+        known_secrets(assignment->order.blueprint.requester, admission->sandbox.get()),
+        [assignment](const std::string& text) { assignment->notify(text); });
+    assignment->order.command.events.record = [recording = launched->recording](Fd requests, Fd notes) {
+        recording->start(std::move(requests), std::move(notes));
+    };
+}
+
 }  // namespace
 
 Task<> launch(Assignment* assignment, const Admission* admission, std::function<void()> on_starting,
@@ -143,13 +153,22 @@ Task<> launch(Assignment* assignment, const Admission* admission, std::function<
         co_await refuse_gaps(assignment, admission);
     }
     on_starting();
+    if (policy.broker.mode.records()) prepare_recording(assignment, admission, launched);
     launched->run =
         co_await admission->sandbox->start(std::move(order.command), admission->timeout, admission->log);
 }
 
 void complete_gaps(const Policy& policy, Enforcement& enforcement) {
     std::ranges::move(network_gaps(policy.network), std::back_inserter(enforcement.gaps));
-    // The one gap that leaves nothing unguarded.
+    const auto is_hosts_tree = [&](const PathRule& rule) {
+        return names_writing(rule.access) && !rule.origin.is(Origin::cache) &&
+               policy.rules.decide(rule.path).write;
+    };
+    if (policy.undo.is_on && !policy.broker.mode.records() && policy.accepts_gaps &&
+        std::ranges::any_of(policy.rules.allow(), is_hosts_tree)) {
+        enforcement.gaps.push_back({Gap::no_undo});
+    }
+    // Like the lack of undo, this leaves nothing unguarded.
     if (!policy.accepts_gaps) std::erase(enforcement.gaps, Gap{Gap::forks_unreported});
 }
 

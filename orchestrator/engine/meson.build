@@ -11,6 +11,7 @@ more_engine += files(
   'launch.cpp',
   'network.cpp',
   'record.cpp',
+  'recording.cpp',
   'run.cpp',
   'sandbox.cpp',
   'streams.cpp',

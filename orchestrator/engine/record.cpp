@@ -27,12 +27,18 @@ Task<Status> record(const Assignment* assignment, const Admission* admission, Au
     entry.policy_digest = sandbox != nullptr ? sandbox->digest() : "";
 
     const Requester& opener = sandbox != nullptr ? sandbox->blueprint().requester : asking;
+    co_return co_await audit(assignment->engine, std::move(entry), opener.owner,
+                             known_secrets(asking, sandbox));
+}
+
+Environment known_secrets(const Requester& asking, const Sandbox* sandbox) {
+    const Requester& opener = sandbox != nullptr ? sandbox->blueprint().requester : asking;
     // Not a holder's, who could blank out its command by making a secret of each word.
     Environment known = (opener.holds_token() ? opener.owner : asking.user).environment;
     if (sandbox != nullptr && !opener.holds_token()) {
         known.insert(sandbox->policy().environment.begin(), sandbox->policy().environment.end());
     }
-    co_return co_await audit(assignment->engine, std::move(entry), opener.owner, std::move(known));
+    return known;
 }
 
 }  // namespace cordon

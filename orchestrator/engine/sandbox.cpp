@@ -10,6 +10,7 @@
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/spec/usual_limits.hpp"
 #include "orchestrator/proxy/inspect/inspection.hpp"
+#include "orchestrator/state/folder.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/vault/vault.hpp"
 #include "proto/rules/paths.hpp"
@@ -153,7 +154,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
         try {
             sandbox->enclosure_ = co_await backend->open(sandbox->opened_with_.get());
             if (Network::is_needed(sandbox->policy())) co_await sandbox->open_network();
-            if (sandbox->policy().broker.mode.holds()) co_await sandbox->start_holding();
+            co_await sandbox->enter_workspace();
             co_return sandbox;
         } catch (const StalePolicy&) {
             if (attempt == most_attempts) throw;
@@ -186,12 +187,15 @@ Task<> Sandbox::open_network() {
     if (policy_->broker.mode.guards()) co_await network_->serve_lookups();
 }
 
-Task<> Sandbox::start_holding() {
-    auto work = [owner = blueprint_.requester.owner.trusted(), start = policy_->workspace] {
-        return find_workspace(owner, start);
+Task<> Sandbox::enter_workspace() {
+    const bool holds = policy_->broker.mode.holds();
+    if (!holds && !policy_->broker.mode.records()) co_return;
+    auto work = [owner = blueprint_.requester.owner.trusted(), start = policy_->workspace, holds] {
+        // The recorder says what is wrong, if anything is to change.
+        return holds || open_state_folder(owner) ? find_workspace(owner, start) : Workspace{start};
     };
-    Workspace workspace = co_await engine_->compute(std::move(work));
-    holding_ = std::make_shared<Holding>(*engine_, std::move(workspace), opened_with_, enclosure_);
+    workspace_ = co_await engine_->compute(std::move(work));
+    if (holds) holding_ = std::make_shared<Holding>(*engine_, workspace_, opened_with_, enclosure_);
 }
 
 void Sandbox::replace_policy(Policy policy) {

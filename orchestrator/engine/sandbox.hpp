@@ -35,6 +35,12 @@ public:
     const std::string& digest() const { return digest_; }
     const Blueprint& blueprint() const { return blueprint_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
+    // Known only if the policy holds or records changes.
+    const Workspace& workspace() const { return workspace_; }
+    // Tells the runs that are going on, or else the next.
+    std::function<void(const std::string&)> warner() const {
+        return [audience = audience_](const std::string& text) { audience->warn(text); };
+    }
     // Null unless the policy holds changes.
     Holding* holding() const { return holding_.get(); }
     // What the policy lets through of a later caller's variables.
@@ -63,7 +69,7 @@ private:
                                                     const PolicySpec* spec, Scope scope);
 
     Task<> open_network();
-    Task<> start_holding();
+    Task<> enter_workspace();
     void replace_policy(Policy policy);
 
     static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
@@ -79,6 +85,7 @@ private:
     std::shared_ptr<Explainer> explainer_;
     std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
+    Workspace workspace_;
     std::shared_ptr<Holding> holding_;
     std::unique_ptr<Network> network_;
     std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/engine/recording.hpp"
 #include "orchestrator/engine/sandbox.hpp"
 #include "orchestrator/policy/commands/commands.hpp"
 
@@ -66,6 +67,7 @@ struct Launched {
     int exec_errno = 0;                  // then why
     std::unique_ptr<Enclosure> outside;  // for an excluded command
     HeldMark held_before;
+    std::shared_ptr<Recording> recording;  // null unless changes are recorded
 };
 
 // `on_starting` is called just before any process is started, and throws to prevent that.
@@ -80,6 +82,9 @@ Task<> wind_up(Assignment* assignment, Admission* admission, const Launched* lau
 
 // `entry` says what happened, and gets the rest.
 Task<Status> record(const Assignment* assignment, const Admission* admission, AuditRecord entry);
+
+// The variables whose secret values are kept out of what is stored of a run.
+Environment known_secrets(const Requester& asking, const Sandbox* sandbox);
 
 // Adds those that no backend knows of.
 void complete_gaps(const Policy& policy, Enforcement& enforcement);

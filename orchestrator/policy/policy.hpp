@@ -80,6 +80,7 @@ struct Policy {
     Environment stand_ins;
     std::optional<std::chrono::milliseconds> timeout;
     Limits limits;
+    UndoRules undo;
     CommandRules commands;
     int landlock_abi_cap = highest_landlock_abi;
     bool accepts_gaps = true;

@@ -26,6 +26,8 @@ public:
     void kill() const;
     // For one whose status nobody wants, so that it does not linger.
     void reap_when_done();
+    // Lets it outlive its owner after all.
+    void release() { status_ = status_.value_or(-1); }
     void on_exit(std::function<void()> callback);
 
 private:

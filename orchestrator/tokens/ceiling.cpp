@@ -91,6 +91,11 @@ PolicySpec Ceiling::impose_on(PolicySpec spec) const {
 
     if (!spec.syscalls) spec.syscalls = most.syscalls;
     spec.on_protected = std::min(spec.on_protected, most.on_protected);
+    // Or a holder could switch off, shrink or swell what the owner relies on.
+    const bool requires_undo = spec.undo.is_required;
+    spec.undo = most.undo;
+    spec.undo.is_required = most.undo.is_required || (requires_undo && most.undo.is_on);
+    if (requires_undo && !most.undo.is_on) refuse(R"("undo")");
     if (!spec.guard) spec.guard = most.guard;
     if (spec.backend == BackendKind::automatic) spec.backend = most.backend;
     if (spec.image.empty()) spec.image = most.image;

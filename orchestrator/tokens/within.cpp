@@ -200,13 +200,15 @@ Excess excess_in_set_up(const PolicySpec& inner, const PolicySpec& outer) {
     if (!is_as_strong(inner.backend, outer.backend)) {
         return concat("the backend ", name_of(backend_names, inner.backend));
     }
-    const std::array<Named<bool>, 10> weakenings{{
+    const std::array<Named<bool>, 11> weakenings{{
         {"another bwrap", inner.bwrap_path != outer.bwrap_path},
         {R"(a weaker "guard")",
          inner.guard != outer.guard && inner.guard != GuardKind::broker && outer.guard != GuardKind::mounts},
         {"a shallower search for protected names", inner.protected_depth < outer.protected_depth},
         {R"("allowGitConfig")", inner.allow_git_config && !outer.allow_git_config},
         {"held changes", inner.on_protected > outer.on_protected},
+        {R"(a weaker "undo")",
+         inner.undo.is_on < outer.undo.is_on || inner.undo.is_required < outer.undo.is_required},
         {"a lower Landlock ABI", inner.landlock_abi_cap < outer.landlock_abi_cap},
         {"fewer namespaces", !std::ranges::includes(inner.required_namespaces, outer.required_namespaces)},
         {R"("acceptGaps")", inner.accepts_gaps && !outer.accepts_gaps},

@@ -1,5 +1,8 @@
 #include "orchestrator/workspace/diff.hpp"
 
+#include <dtl/dtl.hpp>
+#include <unordered_map>
+
 #include "orchestrator/support/digest.hpp"
 
 namespace cordon {
@@ -23,32 +26,43 @@ Lines lines_of(std::string_view text) {
     return lines;
 }
 
-// By their longest common subsequence. Where finding that would take too long, all is replaced.
+// What a dtl::Diff compares. Equal lines have equal numbers, which are quicker to compare than text.
+std::vector<uint32_t> numbered(std::span<const std::string_view> lines,
+                               std::unordered_map<std::string_view, uint32_t>& numbers) {
+    std::vector<uint32_t> all;
+    all.reserve(lines.size());
+    for (const std::string_view line : lines)
+        all.push_back(numbers.emplace(line, static_cast<uint32_t>(numbers.size())).first->second);
+    return all;
+}
+
+// Where finding the shortest edit could take too long, all is replaced.
 void align(std::span<const std::string_view> before, std::span<const std::string_view> after,
            std::vector<Line>& lines) {
-    constexpr size_t most_cells = size_t{16} << 20U;
-    const size_t width = after.size() + 1;
-    const bool is_small = (before.size() + 1) * width <= most_cells;
-    std::vector<uint16_t> common(is_small ? (before.size() + 1) * width : 0);
-    for (size_t i = is_small ? before.size() : 0; i-- > 0;) {
-        for (size_t j = after.size(); j-- > 0;) {
-            const size_t cell = (i * width) + j;
-            common[cell] = before[i] == after[j] ? static_cast<uint16_t>(common[cell + width + 1] + 1)
-                                                 : std::max(common[cell + width], common[cell + 1]);
-        }
+    constexpr size_t most_lines = 200'000;
+    if (before.empty() || after.empty() || before.size() + after.size() > most_lines) {
+        for (const std::string_view text : before) lines.push_back({'-', text});
+        for (const std::string_view text : after) lines.push_back({'+', text});
+        return;
     }
-    for (size_t i = 0, j = 0; i < before.size() || j < after.size();) {
-        const bool has_both = is_small && i < before.size() && j < after.size();
-        if (has_both && before[i] == after[j]) {
-            lines.push_back({' ', before[i++]});
-            ++j;
-        } else if (has_both ? common[((i + 1) * width) + j] >= common[(i * width) + j + 1]
-                            : i < before.size()) {
-            lines.push_back({'-', before[i++]});
-        } else {
-            lines.push_back({'+', after[j++]});
-        }
+    std::unordered_map<std::string_view, uint32_t> numbers;
+    const std::vector<uint32_t> earlier = numbered(before, numbers);
+    dtl::Diff<uint32_t> diff(earlier, numbered(after, numbers));
+    diff.compose();
+    // Within a run of changes, the removed lines come first.
+    std::vector<Line> added;
+    size_t i = 0;
+    size_t j = 0;
+    for (const auto& [number, edit] : diff.getSes().getSequence()) {
+        if (edit.type == dtl::SES_ADD) added.push_back({'+', after[j++]});
+        if (edit.type == dtl::SES_DELETE) lines.push_back({'-', before[i++]});
+        if (edit.type != dtl::SES_COMMON) continue;
+        lines.insert(lines.end(), added.begin(), added.end());
+        added.clear();
+        lines.push_back({' ', before[i++]});
+        ++j;
     }
+    lines.insert(lines.end(), added.begin(), added.end());
 }
 
 std::vector<Line> compare(const Lines& before, const Lines& after) {
@@ -120,6 +134,12 @@ Lines text_of(const Node* node) {
 }
 
 }  // namespace
+
+std::vector<std::string> hunks_between(std::string_view before, std::string_view after) {
+    std::vector<std::string> shown;
+    show_hunks(compare(lines_of(before), lines_of(after)), shown);
+    return shown;
+}
 
 std::vector<std::string> describe_difference(const Node* before, const Node* after) {
     std::vector<std::string> shown;

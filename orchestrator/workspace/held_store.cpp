@@ -194,7 +194,8 @@ void HeldStore::tidy() {
             std::ignore = remove_tree(path);
     }
     if (!entries.empty()) return;
-    std::ignore = remove_tree(join_path(workspace_.store(), work_tree_marker));
+    if (!exists(join_path(workspace_.store(), undo_folder)))
+        std::ignore = remove_tree(join_path(workspace_.store(), work_tree_marker));
     std::ignore = remove_tree(folder_);
     ::rmdir(workspace_.store().c_str());
     ::rmdir(std::string(parent_of(workspace_.store())).c_str());

@@ -30,6 +30,7 @@ std::string Workspace::store() const {
 }
 
 std::string Workspace::relative(std::string_view absolute) const {
+    if (absolute == path) return ".";
     std::string up;
     std::string_view common = path;
     for (; !is_within(absolute, common); common = parent_of(common)) up += "../";
@@ -37,9 +38,13 @@ std::string Workspace::relative(std::string_view absolute) const {
 }
 
 Workspace find_workspace(const UserContext& owner, const std::string& start) {
-    const std::string state = locate(or_throw(state_folder(owner))).path;
+    return find_workspace_in(locate(or_throw(state_folder(owner))).path,
+                             owner.home.empty() ? "" : locate(owner.home).path, start);
+}
+
+Workspace find_workspace_in(const std::string& state, const std::string& home, const std::string& start) {
     // The outermost work tree, which no .git that a command makes further down can change.
-    const std::string home = owner.home.empty() ? "" : locate(owner.home).path;
+
     std::string project = find_project(start, home);
     if (project.empty()) project = start;
     if (exists(state + "/workspaces")) {

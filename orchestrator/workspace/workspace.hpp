@@ -20,10 +20,14 @@ struct Workspace {
 // Lies in the store of a workspace that was a git work tree, since a command can remove its .git.
 inline constexpr std::string_view work_tree_marker = "work-tree";
 
+inline constexpr std::string_view undo_folder = "undo";
+
 // Of a folder. It stays the same when that is moved, if the file system records times of birth.
 std::string identity_of(const std::string& path);
 
 // `start` is canonical. Throws if there is no state folder.
 Workspace find_workspace(const UserContext& owner, const std::string& start);
+// All three are canonical. `home` may be empty.
+Workspace find_workspace_in(const std::string& state, const std::string& home, const std::string& start);
 
 }  // namespace cordon

@@ -26,6 +26,7 @@ public:
     Fd& operator=(const Fd&) = delete;
     ~Fd() { reset(); }
 
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): confused by TRY
     explicit operator bool() const { return number_ >= 0; }
     int get() const { return number_; }
     int release() { return std::exchange(number_, -1); }

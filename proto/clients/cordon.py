@@ -64,6 +64,16 @@ class Enforcement(TypedDict):
     gaps: list[str]
 
 
+class Changes(TypedDict):
+    step: Optional[int]
+    firstStep: Optional[int]
+    added: int
+    modified: int
+    removed: int
+    unsaved: list[str]
+    unsavedCount: int
+
+
 class Result(TypedDict):
     exitCode: int
     signal: Optional[str]
@@ -76,6 +86,7 @@ class Result(TypedDict):
     observed: list[ViolationKind]
     violations: list[Violation]
     held: list[str]
+    changes: Changes
     warnings: list[str]
     stdout: str
     stderr: str
@@ -98,6 +109,41 @@ class LeftChange(TypedDict):
 class Decided(TypedDict):
     done: list[str]
     left: list[LeftChange]
+
+
+class FileChange(TypedDict):
+    path: str
+    change: Literal["added", "modified", "removed"]
+
+
+class FileDiff(FileChange):
+    diff: str
+
+
+class Step(TypedDict):
+    id: int
+    command: list[str]
+    time: str
+    state: Literal["open", "standing", "undone"]
+    unsavedCount: int
+    changeCount: int
+    changes: list[FileChange]
+
+
+class Diff(TypedDict):
+    step: Optional[int]
+    changes: list[FileDiff]
+    truncated: bool
+
+
+class Reversed(TypedDict):
+    done: bool
+    steps: list[int]
+    changeCount: int
+    changes: list[FileChange]
+    conflicts: list[str]
+    unsaved: list[str]
+    notices: list[str]
 
 
 class Verdict(TypedDict):
@@ -462,6 +508,28 @@ class Client:
 
     def discard(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Decided:
         return cast(Decided, self.call("discard", cwd=_workspace(cwd), paths=paths))
+
+    def history(self, *, cwd: Text | None = None, count: int | None = None, before: int | None = None,
+                forget: bool | None = None) -> Sequence[Step]:
+        """Newest first."""
+        answer = self.call("history", cwd=_workspace(cwd), count=count, before=before, forget=forget)
+        return cast(Sequence[Step], answer["steps"])
+
+    def diff(self, step: int | str | None = None, *, cwd: Text | None = None) -> Diff:
+        return cast(Diff, self.call("diff", cwd=_workspace(cwd), step=step))
+
+    def undo(self, step: int | str | None = None, *, cwd: Text | None = None, paths: Sequence[Text] | None = None,
+             force: bool | None = None, dry_run: bool | None = None) -> Reversed:
+        """Changes nothing if there are conflicts, unless it is forced. Check `done`."""
+        return cast(Reversed, self.call("undo", cwd=_workspace(cwd), step=step, paths=paths, force=force,
+                                        dryRun=dry_run))
+
+    def redo(self, *, cwd: Text | None = None, force: bool | None = None, dry_run: bool | None = None) -> Reversed:
+        return cast(Reversed, self.call("redo", cwd=_workspace(cwd), force=force, dryRun=dry_run))
+
+    def checkpoint(self, name: str | None = None, *, cwd: Text | None = None) -> int:
+        """Returns the number from which later steps count."""
+        return cast(int, self.call("checkpoint", cwd=_workspace(cwd), name=name)["next"])
 
     def create_token(self, *, cwd: Text | None = None, policy: Policy | None = None, settings: Text | None = None,
                      env: Mapping[str, Text] | None = None, ttl_ms: int | None = None, label: str | None = None,

@@ -80,6 +80,7 @@ export interface Result {
   observed: ViolationKind[];
   violations: Violation[];
   held: Text[];
+  changes: Changes;
   warnings: Text[];
   stdout: Buffer;
   stderr: Buffer;
@@ -100,6 +101,58 @@ export interface HeldChange {
 export interface Decided {
   done: Text[];
   left: { path: Text; reason: string }[];
+}
+export interface Changes {
+  step: number | null;
+  firstStep: number | null;
+  added: number;
+  modified: number;
+  removed: number;
+  unsaved: Text[];
+  unsavedCount: number;
+}
+export interface FileChange {
+  path: Text;
+  change: "added" | "modified" | "removed";
+}
+export interface Step {
+  id: number;
+  command: Text[];
+  time: string;
+  state: "open" | "standing" | "undone";
+  unsavedCount: number;
+  changeCount: number;
+  changes: FileChange[];
+}
+export interface HistoryOptions {
+  cwd?: Data;
+  count?: number;
+  before?: number;
+  forget?: boolean;
+}
+export interface Diff {
+  step: number | null;
+  changes: (FileChange & { diff: string })[];
+  truncated: boolean;
+}
+export interface RedoOptions {
+  cwd?: Data;
+  force?: boolean;
+  dryRun?: boolean;
+}
+export interface UndoOptions extends RedoOptions {
+  /** A step's number, or a checkpoint's name. */
+  step?: number | string;
+  paths?: readonly Data[];
+}
+export interface Reversed {
+  done: boolean;
+  steps: number[];
+  changeCount: number;
+  changes: FileChange[];
+  conflicts: Text[];
+  unsaved: Text[];
+  notices: Text[];
 }
 export interface Verdict {
   verdict: "sandboxed" | "excluded" | "blocked";
@@ -516,6 +569,29 @@ export class Client {
 
   discard(options: HeldOptions = {}): Promise<Decided> {
     return this.call("discard", { ...options, cwd: absolute(options.cwd) }) as Promise<Decided>;
+  }
+
+  /** Newest first. */
+  async history(options: HistoryOptions = {}): Promise<Step[]> {
+    return ((await this.call("history", { ...options, cwd: absolute(options.cwd) })) as { steps: Step[] }).steps;
+  }
+
+  diff(options: Pick<UndoOptions, "cwd" | "step"> = {}): Promise<Diff> {
+    return this.call("diff", { ...options, cwd: absolute(options.cwd) }) as Promise<Diff>;
+  }
+
+  /** Changes nothing if there are conflicts, unless it is forced. Check `done`. */
+  undo(options: UndoOptions = {}): Promise<Reversed> {
+    return this.call("undo", { ...options, cwd: absolute(options.cwd) }) as Promise<Reversed>;
+  }
+
+  redo(options: RedoOptions = {}): Promise<Reversed> {
+    return this.call("redo", { ...options, cwd: absolute(options.cwd) }) as Promise<Reversed>;
+  }
+
+  /** Resolves to the number from which later steps count. */
+  async checkpoint(options: { cwd?: Data; name?: string } = {}): Promise<number> {
+    return ((await this.call("checkpoint", { ...options, cwd: absolute(options.cwd) })) as { next: number }).next;
   }
 
   createToken(options: TokenOptions = {}): Promise<NewToken> {

@@ -15,6 +15,7 @@ void each_member(auto& mode, auto visit) {
     visit("restarts", mode.restarts, BrokerMode::Restarts::preloaded_library);
     visit("readOnlyFiles", mode.read_only_files, BrokerMode::ReadOnlyFiles::opened_for_reading);
     visit("protected", mode.protected_changes, BrokerMode::Protected::held);
+    visit("undo", mode.undo, BrokerMode::Undo::required);
 }
 
 }  // namespace

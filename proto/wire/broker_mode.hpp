@@ -31,6 +31,8 @@ struct BrokerMode {
     enum class ReadOnlyFiles : uint8_t { refused, opened_for_reading };
     // A change to a protected name.
     enum class Protected : uint8_t { refused, refused_by_backend, held };
+    // Where it is required, a change that could not be undone is refused.
+    enum class Undo : uint8_t { off, on, required };
 
     Role role = Role::absent;
     Namespaces namespaces = Namespaces::all;
@@ -42,6 +44,7 @@ struct BrokerMode {
     Restarts restarts = Restarts::left_to_kernel;
     ReadOnlyFiles read_only_files = ReadOnlyFiles::refused;
     Protected protected_changes = Protected::refused;
+    Undo undo = Undo::off;
 
     bool is_present() const { return role != Role::absent; }
     bool guards() const { return role == Role::guards; }
@@ -60,6 +63,7 @@ struct BrokerMode {
         if (holds()) return Unheld::not_asked;
         return protected_changes == Protected::refused ? Unheld::by_policy : Unheld::by_backend;
     }
+    bool records() const { return undo != Undo::off; }
     bool preloads() const { return restarts == Restarts::preloaded_library; }
 };
 

@@ -15,7 +15,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "6";
+inline constexpr std::string_view protocol = "7";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -48,6 +48,7 @@ enum class Type : uint32_t {
                   // answer, which is `ready` or `failed`
     hold,       // passes a channel for the answer and, unless it is `list`, a file with a holding::Order. The
                 // answer is `ready`, and passes a file with a holding::Answer unless that is empty
+    record,     // passes the two channels that wire/recording.hpp describes, for a new recorder
     lingering,  // answers `await_leftovers`: text names those that are still there
     exited,     // number is the raw wait status; text is CPU microseconds and peak bytes
     tree_ended,  // like exited, and nothing that the command started is left

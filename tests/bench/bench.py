@@ -20,12 +20,13 @@ import files
 import network
 import scale
 import startup
+import undo
 from timing import Absent, Pair
 
 NOBODY = 65534
 PR_SET_DUMPABLE = 4
 # Each takes an ExitStack, and returns a Pair, several by name of which the worst counts, or figures by name.
-BENCHMARKS = {**startup.BENCHMARKS, **files.BENCHMARKS, **network.BENCHMARKS, **scale.BENCHMARKS}
+BENCHMARKS = {**startup.BENCHMARKS, **files.BENCHMARKS, **network.BENCHMARKS, **scale.BENCHMARKS, **undo.BENCHMARKS}
 
 
 def measure(pair):

@@ -66,6 +66,17 @@ def back_to_back(stack):
             "freshPerSecond": rate(daemon.timed_true())}
 
 
+def large_tree():
+    large = Path.home() / "large"
+    for number in range(0 if large.exists() else TREE_FILES):
+        folder = large / str(number // 5000) / str(number // 50)
+        if number % 50 == 0:
+            folder.mkdir(parents=True)
+        os.mknod(folder / f"{number}.js")
+    subprocess.run(["sync", "-f", large], check=True)
+    return large
+
+
 def tree(_):
     def within(folder):
         subprocess.run(["git", "init", "-q", folder], check=True)
@@ -75,14 +86,7 @@ def tree(_):
                 return timed(TRUE)()
         return once
 
-    large = Path.home() / "large"
-    for number in range(TREE_FILES):
-        folder = large / str(number // 5000) / str(number // 50)
-        if number % 50 == 0:
-            folder.mkdir(parents=True)
-        os.mknod(folder / f"{number}.js")
-    subprocess.run(["sync", "-f", large], check=True)
-    return Pair(within(large), within(Path.home() / "empty"), ROUNDS)
+    return Pair(within(large_tree()), within(Path.home() / "empty"), ROUNDS)
 
 
 BENCHMARKS = {

@@ -123,7 +123,7 @@ Answer BrokerRig::serve(long number, const std::array<uint64_t, 6>& arguments) {
 }
 
 std::vector<control::Denial> BrokerRig::denials() {
-    broker_->flush();
+    broker_->flush(true);
     std::vector<control::Denial> all;
     while (const std::optional<control::Message> message = control::receive(channel_.near.get()).or_empty()) {
         if (message->type == control::Type::denied)

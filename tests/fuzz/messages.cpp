@@ -8,6 +8,7 @@
 #include "orchestrator/support/lines.hpp"
 #include "proto/base/passing.hpp"
 #include "proto/wire/holding.hpp"
+#include "proto/wire/recording.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace cordon::fuzz {
@@ -106,6 +107,11 @@ void control(std::string_view input) {
     if (const Result<holding::Order> order = holding::decode_order(input))
         require_same(encode(*order), encode(holding::decode_order(encode(*order)).value()),
                      "an order reads back the same");
+    if (const auto notes = recording::decode(input)) {
+        std::string again;
+        for (const recording::Note& note : *notes) recording::append(again, note.act, note.path, note.target);
+        require_same(std::string(input), again, "notes read back the same");
+    }
     const std::string_view descriptors = take_line(input);
     check_packet(input, descriptors);
 }

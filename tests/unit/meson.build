@@ -17,6 +17,7 @@ unit = executable(
   'test_git_settings.cpp',
   'test_guard.cpp',
   'test_held.cpp',
+  'test_undo.cpp',
   'test_hosts.cpp',
   'test_injection.cpp',
   'test_json.cpp',

@@ -36,8 +36,12 @@ void Broker::serve(std::span<const pollfd> watched) {
     if (std::ranges::any_of(watched.subspan(1), [](const pollfd& each) { return each.revents != 0; })) {
         advance();
     }
-    if ((watched.front().revents & POLLIN) != 0) return serve_call();
-    if (watched.front().revents != 0) listener_.reset();
+    if ((watched.front().revents & POLLIN) != 0) {
+        serve_call();
+    } else if (watched.front().revents != 0) {
+        listener_.reset();
+    }
+    context_.recording.advance();
 }
 
 void Broker::on_children_reaped() {
@@ -53,10 +57,11 @@ void Broker::advance() {
     context_.reporter.send_new();
 }
 
-void Broker::flush() {
+void Broker::flush(bool is_any_process_left) {
     context_.edits_in_place.advance(context_);
     advance();
     merge_written_settings(context_);
+    context_.recording.pause(is_any_process_left ? recording::Act::pauses : recording::Act::leaves);
     context_.reporter.flush();
 }
 

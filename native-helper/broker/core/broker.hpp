@@ -24,8 +24,10 @@ public:
     void watch(std::vector<pollfd>& watched) const;
     void serve(std::span<const pollfd> watched);
     void on_children_reaped();
+    // How long the wait may last; negative for ever.
+    int patience_ms() const { return context_.recording.patience_ms(); }
     // Before the engine is told that the command has ended.
-    void flush();
+    void flush(bool is_any_process_left);
 
 private:
     void advance();

@@ -14,6 +14,7 @@
 #include "native-helper/broker/net/datagrams.hpp"
 #include "native-helper/broker/net/socket_access.hpp"
 #include "native-helper/broker/no_namespaces/unmounted.hpp"
+#include "native-helper/broker/undo/recording.hpp"
 
 namespace cordon::helper::broker {
 
@@ -29,6 +30,7 @@ struct Context {
     pid_t supervisor = 0;
 
     Holding holding{channel, *created, lock};
+    Recording recording{channel, *policy};
     int retries = 0;  // of the current call, after the engine has mounted something for it
     Drafts drafts;
     EditsInPlace edits_in_place;

@@ -9,6 +9,7 @@
 #include "native-helper/broker/held/changes.hpp"
 #include "native-helper/broker/held/settings.hpp"
 #include "native-helper/broker/no_namespaces/processes.hpp"
+#include "native-helper/broker/undo/changes.hpp"
 #include "proto/rules/git/files.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -211,9 +212,11 @@ Authorization authorize(const Request& request, std::vector<Change> changes, Els
     Permit permit(request);
     std::vector<HeldName> names;
     HeldName if_not_harmless;
-    for (const Change& change : changes) {
+    for (Change& change : changes) {
         Ruling condition = TRY(authorize_one(request, change, elsewhere));
         const bool is_held = condition.kind == Kind::held;
+        change.is_held = is_held;
+        change.arrives_as_copy = is_held || condition.kind == Kind::if_harmless;
         names.push_back(is_held ? condition.held : HeldName());
         if (is_held || condition.kind == Kind::allowed || permit.condition_.kind == Kind::if_harmless)
             continue;
@@ -279,9 +282,14 @@ Authorization authorize(const Request& request, const Reading& reading) {
     return Permit(request);
 }
 
-void Permit::about_to_perform() const {
+Result<bool, Reply> Permit::about_to_perform() const {
     // Or another broker could have renamed a folder on the way since it was judged.
     ASSERT(changes_.empty() || request_->context->lock.is_held());
+    return record_changes(*request_, changes_, order_ ? &*order_ : nullptr);
+}
+
+void Permit::note_result(const Reply& reply) const {
+    if (changes_.size() == 1) note_what_was_made(*request_->context, changes_.front(), reply);
 }
 
 Reply Permit::perform_by_engine(mode_t mode, std::string text) const {
@@ -295,9 +303,10 @@ Reply Permit::perform_by_engine(mode_t mode, std::string text) const {
         order.kind = Order::Kind::make;
         order.path = std::exchange(order.target, {});
     }
-    about_to_perform();
+    TRY(about_to_perform());
     const std::string& last = order.target.empty() ? order.path : order.target;
     if (const auto done = context.holding.order(order); !done) return refuse(*request_, last, done.failure());
+    note_arrivals(context, changes_);
     const holding::Entry* entry = context.holding.entry_at(last);
     if (entry == nullptr || !entry->name.is_settings) return {};
     if (order.target.empty()) {

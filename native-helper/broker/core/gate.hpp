@@ -23,6 +23,10 @@ struct Change {
     const ResolvedPath* place;
     Content content = Content::unchecked;
     const ResolvedPath* source = nullptr;  // for a folder that is being renamed to `place`
+
+    // As `authorize` has found.
+    bool is_held = false;
+    bool arrives_as_copy = false;
 };
 
 // For a place where the broker does not guard.
@@ -69,8 +73,10 @@ public:
     Reply perform(Act act) const {
         // The handles are then the host's.
         if (is_engines()) return Reply::failure(EACCES);
-        about_to_perform();
-        return act();
+        const bool is_known = TRY(about_to_perform());
+        Reply reply = act();
+        if (is_known) note_result(reply);
+        return reply;
     }
 
     // Whether a held name itself is to be made, removed or moved, which only the engine can do.
@@ -86,8 +92,10 @@ private:
     friend Authorization authorize(const Request& request, const Reading& reading);
 
     explicit Permit(const Request& request) : request_(&request) {}
-    // The one place that every change passes just before it happens.
-    void about_to_perform() const;
+    // The one place that every change passes just before it happens, and is recorded for undo. Says whether
+    // what it makes is then known to the recorder.
+    Result<bool, Reply> about_to_perform() const;
+    void note_result(const Reply& reply) const;
 
     const Request* request_;
     std::vector<Change> changes_;

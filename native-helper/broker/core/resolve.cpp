@@ -238,6 +238,7 @@ Result<ResolvedPath> resolve_handle(Fd object) {
     // It is judged by the name that it had.
     if (place.path.ends_with(deleted) && FileStatus::of(AT_FDCWD, place.path).inode != place.status.inode) {
         place.path.resize(place.path.size() - deleted.size());
+        place.has_lost_its_name = true;
     }
     place.is_foreign = !is_on_own_mount(place.path, place.status.mount);
     if (is_brokers_own(place.path)) return Error{{}, EACCES};

@@ -30,7 +30,8 @@ struct ResolvedPath {
 
     // On no mount of the sandbox's: a pipe, or a file that it was handed. Its path means nothing here.
     bool is_foreign = false;
-    bool is_stand_in = false;  // for a held name that was removed, and stays on the host
+    bool is_stand_in = false;        // for a held name that was removed, and stays on the host
+    bool has_lost_its_name = false;  // so `path` leads elsewhere, or nowhere
 
     bool exists() const { return status.type != 0; }
     // For a call that never follows the last name, and so treats a final slash in its own way.

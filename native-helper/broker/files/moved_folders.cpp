@@ -47,7 +47,7 @@ Check check_arrival_in_git(Context& context, const ResolvedPath& from, const Res
         ruling.kind == Kind::if_safe_for_git ? to.name : Guard::name_in_git_folder(to.path, *context.created);
     if (!name || !is_gits_own(concat(*name, "/")) || (is_git_folder && name->starts_with("modules/")))
         return {};
-    return check_git_content(from.path, *name);
+    return check_git_content(context, from.path, *name);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "native-helper/broker/git/remotes.hpp"
+#include "native-helper/broker/undo/changes.hpp"
 #include "native-helper/clock.hpp"
 #include "proto/base/folders.hpp"
 #include "proto/rules/git/files.hpp"
@@ -16,7 +17,17 @@
 namespace cordon::helper::broker {
 namespace {
 
-Check check_content_until(int64_t deadline, const std::string& folder, std::string_view name) {
+// For a file that no call has named.
+Check before_replacing(Context& context, const std::string& path) {
+    if (context.holding.entry_at(path) == nullptr &&
+        !context.recording.may_go_ahead(recording::Act::removes, path)) {
+        return error(cannot_be_undone);
+    }
+    return {};
+}
+
+Check check_content_until(Context& context, int64_t deadline, const std::string& folder,
+                          std::string_view name) {
     const Result<std::vector<FolderEntry>> entries = list_folder(folder);
     if (!entries || milliseconds_now() > deadline)
         return error("it would be part of a git folder, and cannot be searched");
@@ -27,11 +38,12 @@ Check check_content_until(int64_t deadline, const std::string& folder, std::stri
                          inner);
         }
         if (!entry.is_folder && git_file_named("/" + entry.name) == GitFile::conflict_list &&
-            ::unlink(join_path(folder, entry.name).c_str()) != 0) {
+            (!before_replacing(context, join_path(folder, entry.name)) ||
+             ::unlink(join_path(folder, entry.name).c_str()) != 0)) {
             return error("it would give a git folder the unchecked file ", inner);
         }
         if (entry.is_folder && is_gits_own(inner + "/"))
-            TRY(check_content_until(deadline, join_path(folder, entry.name), inner));
+            TRY(check_content_until(context, deadline, join_path(folder, entry.name), inner));
     }
     return {};
 }
@@ -53,6 +65,7 @@ Check secure_indexes(Context& context, const std::string& folder) {
         if (entry.is_folder || git_file_named(path) != GitFile::index) continue;
         const FileContent index = TRY(read_git_file(path));
         TRY(check_index_at(context, path, index.text));
+        TRY(before_replacing(context, path));
         TRY(replace_git_file(path, index));
     }
     return {};
@@ -63,6 +76,8 @@ Check hold_or(Objection objection, Context& context, HeldName name) {
     if (objection.is_undecided() || !context.policy->mode.holds() ||
         !context.created->is_own(parent_of(name.path)))
         return objection;
+    if (!context.recording.may_go_ahead(recording::Act::gives_away, name.path))
+        return error(cannot_be_undone);
     context.holding.has_unmerged_settings = true;
     TRY(context.holding.order({.kind = holding::Order::Kind::keep_back, .kept_back = {std::move(name)}}));
     return {};
@@ -152,10 +167,10 @@ bool keeps_conflict_list(Context& context, const std::string& target, std::strin
     return false;
 }
 
-Check check_git_content(const std::string& folder, std::string_view name) {
+Check check_git_content(Context& context, const std::string& folder, std::string_view name) {
     // The brokers of this tree wait meanwhile.
     constexpr int64_t longest_search_ms = 2000;
-    return check_content_until(milliseconds_now() + longest_search_ms, folder, name);
+    return check_content_until(context, milliseconds_now() + longest_search_ms, folder, name);
 }
 
 Check secure_git_folder(Context& context, const std::string& folder, const std::string& destination) {
@@ -185,7 +200,7 @@ Check secure_git_folder(Context& context, const std::string& folder, const std::
             return error("it would make a git folder with hooks where core.hooksPath looks");
         }
     }
-    TRY(check_git_content(folder, ""));
+    TRY(check_git_content(context, folder, ""));
     TRY(secure_indexes(context, folder));
     // A folder of that name is no settings file to git.
     if (context.policy->mode.allows_any_git_setting() || !is_there("config", type) || S_ISDIR(type) ||
@@ -199,6 +214,7 @@ Check secure_git_folder(Context& context, const std::string& folder, const std::
         return hold_or(harmless.failure().after("it would make a git folder, in whose config "), context,
                        {.path = path, .tool = "git", .is_settings = true});
     }
+    TRY(before_replacing(context, path));
     TRY(replace_git_file(path, settings));
     remotes.note_added("", settings.text);
     return {};

@@ -34,7 +34,7 @@ bool keeps_conflict_list(Context& context, const std::string& target, std::strin
 // For a folder that is about to become a git folder, at `destination`.
 Check secure_git_folder(Context& context, const std::string& folder, const std::string& destination);
 // For a folder that is to be `name` in a git folder; with an empty name, that folder itself.
-Check check_git_content(const std::string& folder, std::string_view name);
+Check check_git_content(Context& context, const std::string& folder, std::string_view name);
 
 bool is_submodule(std::string_view git_folder, const FileFacts& facts);
 

@@ -16,6 +16,7 @@ void merge_settings(Context& context, const std::string& path, const std::string
     const holding::Entry* entry = context.holding.entry_at(path);
     if (!hosts || !held || entry == nullptr || entry->state != holding::Entry::State::present) return;
 
+    const bool has_original = entry->has_original;
     const std::string before = hosts->value_or("");
     const Remotes remotes(context, path);
     const bool is_free = context.policy->mode.allows_any_git_setting();
@@ -24,6 +25,8 @@ void merge_settings(Context& context, const std::string& path, const std::string
         return with_harmless_changes(before, wanted, remotes);
     });
     if (!merged || (*hosts == *merged && wanted == held->text)) return;
+    const recording::Act act = has_original ? recording::Act::removes : recording::Act::has_arrived;
+    if (!context.recording.may_go_ahead(act, path)) return;
     if (context.holding.order(
             {.kind = Order::Kind::merge, .path = path, .text = *merged, .before = before, .copy = wanted})) {
         remotes.note_added(before, *merged);

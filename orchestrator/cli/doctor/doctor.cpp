@@ -3,7 +3,10 @@
 #include "orchestrator/diagnostics/doctor/gather.hpp"
 #include "orchestrator/diagnostics/doctor/show.hpp"
 #include "orchestrator/policy/policy.hpp"
+#include "orchestrator/state/folder.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/workspace/undo/history.hpp"
+#include "orchestrator/workspace/undo/room.hpp"
 #include "packaging/units.hpp"
 #include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
@@ -61,6 +64,10 @@ int execute(const DoctorOptions& options, const UserContext& caller) {
     facts.backends = {doctor::try_backend("seatbelt", join_path(wary.program_folder, "cordon"), wary)};
 #endif
     facts.daemon = doctor::try_daemon(wary);
+    if (const Result<std::string> state = state_folder(caller); state && facts.kernel) {
+        const undo::Usage usage = undo::usage_of_all(*state);
+        facts.undo = {*state, undo::in_words(usage.bytes), usage.steps, usage.workspaces};
+    }
     const doctor::Diagnosis diagnosis = doctor::diagnose(facts);
     or_throw(write_all(STDOUT_FILENO, options.as_json
                                           ? to_text(to_json(diagnosis, facts), JsonLayout::indented) + "\n"

@@ -6,7 +6,10 @@
 #include "orchestrator/diagnostics/doctor/attempt.hpp"
 #include "orchestrator/diagnostics/doctor/gather.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/state/folder.hpp"
+#include "orchestrator/workspace/workspace.hpp"
 #include "proto/json/field.hpp"
+#include "proto/rules/links.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::doctor {
@@ -62,6 +65,11 @@ BackendFacts try_backend(const std::string& name, const std::string& program, co
     BackendFacts backend{name};
     backend.run = run_in(*folder, backend, program, caller);
     std::error_code ignored;
+    // The run was a step of that workspace's.
+    if (const std::string workspace = locate(join_path(*folder, "workspace")).path; state_folder(caller)) {
+        if (const Workspace tried = find_workspace(caller, workspace); tried.path == workspace)
+            std::filesystem::remove_all(tried.store(), ignored);
+    }
     std::filesystem::remove_all(*folder, ignored);
     return backend;
 }

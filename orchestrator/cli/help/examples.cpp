@@ -28,6 +28,22 @@ cordon explain --allow-host '*.github.com' connect api.github.com:443
 [cordon learn]
 cordon learn -- make > policy.json
 cordon learn --policy policy.json -- make test
+[cordon checkpoint]
+cordon checkpoint tidy
+[cordon history]
+cordon run -c 'echo more >> notes.txt'
+cordon history
+[cordon diff]
+cordon diff
+cordon diff --stat
+[cordon undo]
+cordon run -- rm Makefile
+cordon undo --dry-run
+cordon undo --path Makefile
+[cordon redo]
+cordon run -- touch more.txt
+cordon undo
+cordon redo
 [cordon review]
 cordon run -c 'mkdir -p .vscode; echo {} | tee .mcp.json .vscode/tasks.json'
 cordon review

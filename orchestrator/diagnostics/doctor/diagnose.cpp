@@ -146,6 +146,13 @@ Diagnosis diagnose(const Facts& facts) {
         all.push_back(check_cgroups(*facts.kernel, facts.daemon));
     }
     all.push_back(check_daemon(facts.daemon));
+    if (facts.undo) {
+        const UndoFacts& undo = *facts.undo;
+        all.push_back({"undo store", Verdict::ok,
+                       concat(undo.size, " in ", undo.folder, ", for ", undo.steps,
+                              undo.steps == 1 ? " step" : " steps", " in ", undo.workspaces,
+                              undo.workspaces == 1 ? " workspace" : " workspaces")});
+    }
     for (const BackendFacts& backend : facts.backends) {
         all.push_back(check_backend(backend, all));
         if (all.back().verdict == Verdict::ok) diagnosis.working_backends.push_back(backend.name);

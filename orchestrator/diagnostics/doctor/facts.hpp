@@ -82,11 +82,17 @@ struct BackendFacts {
     std::vector<std::string> gaps;
 };
 
+struct UndoFacts {
+    std::string folder, size;
+    uint64_t steps = 0, workspaces = 0;
+};
+
 struct Facts {
     std::string program;  // this cordon
     std::optional<LinuxFacts> kernel;
     DaemonFacts daemon;
     std::vector<BackendFacts> backends;  // strongest first
+    std::optional<UndoFacts> undo;       // nothing without a state folder
     std::string podman;                  // its path, if it is installed
 };
 

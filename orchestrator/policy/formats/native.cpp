@@ -63,6 +63,18 @@ void read_limits(const Field& field, Limits& limits) {
     if (const Field output = field["outputBytes"]) limits.output_bytes = output.integer(0, most_output_bytes);
 }
 
+void read_undo(const Field& field, UndoRules& rules) {
+    if (!field) return;
+    rules.is_on = !field.is(Json::Kind::boolean) || field.boolean();
+    if (!rules.is_on) rules.is_required = false;
+    if (field.is(Json::Kind::boolean)) return;
+    field.only({"maxBytes", "maxAgeDays", "pauseSeconds", "require"});
+    if (const Field bytes = field["maxBytes"]) rules.max_bytes = bytes.integer(1, uint64_t{1} << 50U);
+    if (const Field days = field["maxAgeDays"]) rules.max_age_days = days.integer(1, 36'500);
+    if (const Field seconds = field["pauseSeconds"]) rules.pause_seconds = seconds.integer(1, 86'400);
+    if (const Field required = field["require"]) rules.is_required = required.boolean();
+}
+
 void read_commands(const Field& field, const std::string& file, CommandRules& rules) {
     field.only({"blocked", "excluded", "allowUnsandboxed", "autoAllow"});
     read_blocked_commands(field["blocked"], rules);
@@ -97,9 +109,10 @@ void refuse_if_used(const Field& field, std::string_view reason) {
 }
 
 void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
-    root.only({"$schema", "extends", "filesystem", "syscalls", "network", "namespaces", "timeoutMs", "env",
-               "devices", "backend", "bestEffort", "ignoreViolations", "trace", "limits", "commands",
-               "secrets", "image", "wasm", "acceptGaps"});
+    root.only({"$schema",    "extends", "filesystem", "syscalls", "network",    "namespaces",
+               "timeoutMs",  "env",     "devices",    "backend",  "bestEffort", "ignoreViolations",
+               "trace",      "limits",  "commands",   "secrets",  "image",      "wasm",
+               "acceptGaps", "undo"});
     read_filesystem(root["filesystem"], spec);
     read_syscalls(root["syscalls"], spec.syscalls);
     read_native_network(root["network"], spec);
@@ -125,6 +138,7 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
     if (const Field backend = root["backend"]) spec.backend = backend.choice(backend_names);
     if (const Field best_effort = root["bestEffort"]) spec.best_effort = best_effort.boolean();
     read_limits(root["limits"], spec.limits);
+    read_undo(root["undo"], spec.undo);
     read_commands(root["commands"], file, spec.commands);
     read_secrets_list(root["secrets"], spec);
 }

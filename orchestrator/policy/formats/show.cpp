@@ -206,6 +206,15 @@ Json commands_json(const Policy& policy) {
         .set("autoAllow", Json::boolean(rules.auto_allow));
 }
 
+Json undo_json(const UndoRules& rules) {
+    if (!rules.is_on) return Json::boolean(false);
+    return Json::object()
+        .set("maxBytes", Json::integer(static_cast<int64_t>(rules.max_bytes)))
+        .set("maxAgeDays", Json::integer(static_cast<int64_t>(rules.max_age_days)))
+        .set("pauseSeconds", Json::integer(static_cast<int64_t>(rules.pause_seconds)))
+        .set("require", Json::boolean(rules.is_required));
+}
+
 }  // namespace
 
 Json to_json(const Policy& policy, const PolicySpec& spec, const UserContext& caller) {
@@ -217,6 +226,7 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const UserContext& ca
     if (spec.trace) json.set("trace", Json::boolean(true));
     if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
     json.set("limits", limits_json(policy.limits)).set("commands", commands_json(policy));
+    json.set("undo", undo_json(spec.undo));
     if (!spec.required_namespaces.empty()) {
         Json namespaces = Json::object();
         for (const std::string& name : spec.required_namespaces) namespaces.set(name, Json::boolean(true));

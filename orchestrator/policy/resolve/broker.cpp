@@ -16,6 +16,7 @@ namespace {
 std::string_view what_needs_broker(const PolicySpec& spec) {
     if (spec.guard == GuardKind::broker) return R"("guard": "broker")";
     if (spec.trace) return "--trace";
+    if (spec.undo.is_required) return R"("undo.require")";
     if (spec.network.is_hosts_loopback) return R"("network": "localhost")";
     return !spec.sockets.empty() && !spec.network.all_unix_sockets ? "allowing one unix socket" : "";
 }
@@ -88,6 +89,8 @@ BrokerMode mode_for(const PolicySpec& spec, const Policy& policy, const BrokerPo
         mode.restarts = BrokerMode::Restarts::preloaded_library;
     }
     if (could_lose_a_mask(policy.rules, broker.globs)) mode.reads = BrokerMode::Reads::by_broker;
+    if (mode.guards() && spec.undo.is_on)
+        mode.undo = spec.undo.is_required ? BrokerMode::Undo::required : BrokerMode::Undo::on;
     if (spec.allow_git_config) mode.git_settings = BrokerMode::GitSettings::any;
     if (spec.trace) mode.reports = BrokerMode::Reports::changes_and_reads;
     return mode;
@@ -118,6 +121,8 @@ void hold_found_paths(BrokerPolicy& broker) {
 
 GuardChoice choose_guard(const PolicySpec& spec, BackendKind backend, const UserContext& caller) {
     using Role = BrokerMode::Role;
+    if (backend == BackendKind::seatbelt && spec.undo.is_required)
+        throw Failure(R"("undo.require" needs the broker, which only Linux has)");
     if (backend == BackendKind::seatbelt) return {.why_not = "Seatbelt judges each path itself"};
     const int abi = usable_landlock_abi(spec.landlock_abi_cap);
     const std::string obstacle =

@@ -13,6 +13,7 @@ void refuse_what_needs_the_engine(const PolicySpec& spec) {
     if (spec.backend == BackendKind::podman || spec.runs_wasm || !spec.accepts_gaps) {
         throw Failure(R"(the helper alone cannot honour an image, "wasm" or "acceptGaps"; use `cordon run`)");
     }
+    if (spec.undo.is_required) throw Failure("the helper alone saves nothing for undo; use `cordon run`");
     if (!spec.network.secrets.empty()) {
         throw Failure("the helper alone has no proxy to keep secrets in; use `cordon run`");
     }

@@ -146,6 +146,7 @@ Policy resolve(const PolicySpec& spec, const UserContext& caller) {
         .discovered_variables = discovered.findings.environment,
         .timeout = spec.timeout,
         .limits = spec.limits,
+        .undo = spec.undo,
         .commands = spec.commands,
         .landlock_abi_cap = spec.landlock_abi_cap,
         .accepts_gaps = spec.accepts_gaps,

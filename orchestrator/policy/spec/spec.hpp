@@ -72,6 +72,16 @@ struct Limits {
 
 inline constexpr uint64_t most_output_bytes = uint64_t{64} << 20U;
 
+struct UndoRules {
+    bool is_on = true;
+    bool is_required = false;                 // a change that cannot be saved is refused
+    uint64_t max_bytes = uint64_t{5} << 30U;  // for one workspace
+    uint64_t max_age_days = 7;
+    uint64_t pause_seconds = 20;  // without a change, after which a step ends
+
+    bool operator==(const UndoRules&) const = default;
+};
+
 struct CommandPattern {
     std::string text;
     std::string origin;
@@ -116,6 +126,7 @@ struct PolicySpec {
     EnvironmentRules environment;
     std::optional<std::chrono::milliseconds> timeout;
     Limits limits;
+    UndoRules undo;
     CommandRules commands;
 
     std::set<std::string> required_namespaces;

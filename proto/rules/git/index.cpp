@@ -27,6 +27,19 @@ public:
         return read_extensions() ? Status() : malformed;
     }
 
+    std::string staged() {
+        constexpr size_t mode_at = 24;
+        std::string all = "DIRC";
+        for (uint32_t left = number_at(8, 4); left > 0; --left) {
+            const size_t start = at_;
+            if (!read_entry()) return {};
+            const bool has_more = (number_at(start + stat_size + name_size_, 2) & has_more_flags) != 0;
+            all += concat(text_.substr(start + mode_at, 4),
+                          text_.substr(start + stat_size, name_size_ + (has_more ? 4 : 2)), path_, '\0');
+        }
+        return read_extensions() ? concat(all, shared_part_) : "";
+    }
+
 private:
     uint32_t number_at(size_t at, size_t size) const {
         uint32_t number = 0;
@@ -88,6 +101,7 @@ private:
             const size_t size = number_at(at_ + 4, 4);
             if (size > text_.size() - at_ - 8) return false;
             if (text_.substr(at_, 4) == "IEOT" && !lists_true_offsets(at_ + 8, size)) return false;
+            if (text_.substr(at_, 4) == "link") shared_part_ = text_.substr(at_ + 8, size);
             at_ += 8 + size;
         }
         return at_ == text_.size();
@@ -98,6 +112,7 @@ private:
     uint32_t version_;
     size_t at_ = header_size;
     std::string path_;
+    std::string_view shared_part_;        // of a split index
     std::vector<uint32_t> fresh_starts_;  // of each entry; 0 if it depends on the one before
 };
 
@@ -121,6 +136,14 @@ size_t object_name_size(std::string_view settings) {
             size = each.value == "sha256" ? sha256_name_size : 20;
     }
     return size;
+}
+
+std::string staged_in_git_index(std::string_view text) {
+    for (const size_t name_size : {size_t{20}, sha256_name_size}) {
+        if (!text.starts_with("DIRC") || text.size() < header_size + name_size) break;
+        if (std::string staged = IndexReader(text, name_size).staged(); !staged.empty()) return staged;
+    }
+    return {};
 }
 
 Status check_git_index(std::string_view text, size_t name_size) {

@@ -14,6 +14,9 @@ inline constexpr size_t sha256_name_size = 32;
 // The bytes of an object's name in a repository with these settings.
 size_t object_name_size(std::string_view settings);
 
+// What it stages, without the stat data that any `git status` may refresh. Empty if it is no index.
+std::string staged_in_git_index(std::string_view text);
+
 // What git would not take for an index at all is harmless.
 Status check_git_index(std::string_view text, size_t name_size);
 

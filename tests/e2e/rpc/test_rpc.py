@@ -27,6 +27,7 @@ def least(rpc):
             "cancel": {"request": request}, "update": {"sandbox": sandbox}, "close": {"sandbox": sandbox},
             "answer": {"ask": 1, "allow": True}, "authenticate": {"token": "t"}, "createToken": {"cwd": rpc.cwd},
             **dict.fromkeys(("review", "approve", "discard"), {"cwd": rpc.cwd}),
+            **dict.fromkeys(("history", "diff", "undo", "redo", "checkpoint"), {"cwd": rpc.cwd}),
             "listTokens": {}, "revokeToken": {"tokenId": rpc.call("createToken", cwd=rpc.cwd)["id"]}}
 
 
@@ -60,6 +61,12 @@ def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
         call(method, cwd=rpc.cwd, paths=[".envrc"])
         call("review", cwd=rpc.cwd)
         call("discard", cwd=rpc.cwd)
+    step = call("run", argv=["touch", "made"], cwd=rpc.cwd)["changes"]["step"]
+    call("checkpoint", cwd=rpc.cwd, name="n")
+    call("diff", cwd=rpc.cwd, step=step)
+    call("undo", cwd=rpc.cwd, step=step, paths=["made"], force=True, dryRun=False)
+    call("redo", cwd=rpc.cwd, force=True, dryRun=False)
+    call("history", cwd=rpc.cwd, count=1, before=step + 1, forget=False)
     Tools(user).grant()
     for method, more in (("run", {"argv": ["true"]}), ("check", {"argv": ["true"]}), ("open", {})):
         call(method, cwd=rpc.cwd, tool="t", **more)

@@ -49,6 +49,15 @@ const connected = {
     assert.deepEqual((await client.discard()).done, [".bashrc"]);
   },
 
+  async undo(client) {
+    await client.checkpoint({ name: "start" });
+    const { step } = (await client.run(["sh", "-c", "echo x > made"])).changes;
+    assert.deepEqual((await client.history()).map((each) => each.changes), [[{ path: "made", change: "added" }]]);
+    assert.ok((await client.diff({ step })).changes[0].diff.endsWith("+x\n"));
+    assert.deepEqual((await client.undo({ step: "start" })).changes, [{ path: "made", change: "removed" }]);
+    assert.deepEqual((await client.redo()).changes, [{ path: "made", change: "added" }]);
+  },
+
   async tokens(client) {
     const { id, token } = await client.createToken({ policy: "read-only", perMinute: 1, burst: 3 });
     assert.deepEqual((await client.listTokens()).map((each) => each.id), [id]);

@@ -51,6 +51,16 @@ def held_changes(client):
     assert client.discard()["done"] == [".bashrc"]
 
 
+def undo(client):
+    client.checkpoint("start")
+    step = client.run(["sh", "-c", "echo x > made"])["changes"]["step"]
+    assert [(each["id"], each["changes"]) for each in client.history()] == [
+        (step, [{"path": "made", "change": "added"}])]
+    assert client.diff(step)["changes"][0]["diff"].endswith("+x\n")
+    assert client.undo("start")["done"] and not os.path.exists("made")
+    assert client.redo()["done"] and os.path.exists("made")
+
+
 def tokens(client):
     made = client.create_token(policy="read-only", per_minute=1, burst=3)
     assert [each["id"] for each in client.list_tokens()] == [made["id"]]

@@ -24,7 +24,7 @@ def held(machine, **options):
 
 
 def has_store(machine):
-    return (machine.home / ".local/state/cordon/workspaces").exists()
+    return any(machine.home.glob(".local/state/cordon/workspaces/*/held"))
 
 
 class Shell:
