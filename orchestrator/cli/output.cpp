@@ -36,7 +36,7 @@ std::string Output::paint(Colour colour, std::string_view text) const {
 
 bool Output::write(std::string_view text) {
     if (!pager_command_.empty()) {
-        // NOLINTNEXTLINE(cert-env33-c): a pager is a shell command of the user's
+        // NOLINTNEXTLINE(cert-env33-c,bugprone-command-processor): a pager is a shell command of the user's
         pager_ = ::popen(std::exchange(pager_command_, {}).c_str(), "w");
         // The user may leave the pager early, and Ctrl-C is the pager's to act on.
         for (const int number : {SIGPIPE, SIGINT}) std::ignore = std::signal(number, SIG_IGN);

@@ -64,7 +64,7 @@ void print_history(const History& history, size_t count, Output& output) {
         for (; checkpoint != checkpoints.end() && (item == nullptr || checkpoint->first > item->summary.id);
              ++checkpoint)
             output.line(Colour::bold, "  -- checkpoint " + printable(checkpoint->second));
-        if (i < count && !output.write(history_line(*item, output))) return;
+        if (i < count && item != nullptr && !output.write(history_line(*item, output))) return;
     }
     if (count < items.size())
         output.line(Colour::faint,

@@ -208,7 +208,7 @@ Excess excess_in_set_up(const PolicySpec& inner, const PolicySpec& outer) {
         {R"("allowGitConfig")", inner.allow_git_config && !outer.allow_git_config},
         {"held changes", inner.on_protected > outer.on_protected},
         {R"(a weaker "undo")",
-         inner.undo.is_on < outer.undo.is_on || inner.undo.is_required < outer.undo.is_required},
+         (outer.undo.is_on && !inner.undo.is_on) || (outer.undo.is_required && !inner.undo.is_required)},
         {"a lower Landlock ABI", inner.landlock_abi_cap < outer.landlock_abi_cap},
         {"fewer namespaces", !std::ranges::includes(inner.required_namespaces, outer.required_namespaces)},
         {R"("acceptGaps")", inner.accepts_gaps && !outer.accepts_gaps},

@@ -179,7 +179,7 @@ void Keeper::hand_over(Step& step) {
 
 void Keeper::end_step(bool has_writers) {
     if (!step_) return;
-    const std::unique_ptr<OpenStep> ending = std::move(step_);
+    const std::unique_ptr<OpenStep> ending = std::exchange(step_, nullptr);
     if (has_writers) ending->settle();
     // First, so that whoever waits for the end of this step finds the next one there.
     for (const std::string& path : has_writers ? ending->open_files() : std::vector<std::string>()) {

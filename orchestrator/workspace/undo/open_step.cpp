@@ -340,6 +340,7 @@ bool OpenStep::settle() {
 
 std::vector<std::string> OpenStep::open_files() const {
     std::vector<std::string> paths;
+    paths.reserve(waiting_.size());
     for (const size_t index : waiting_) paths.push_back(step_.entries[index].path);
     return paths;
 }
