@@ -8,7 +8,7 @@ BEGIN {
     may["audit"] = "state " may["state"]
     may["vault"] = may["tokens"] = "audit " may["audit"]
     may["tools"] = "vault " may["vault"]
-    may["workspace"] = "orchestrator/backends/held_mount.hpp " may["audit"]
+    may["workspace"] = "orchestrator/backends/held_mount.hpp audit " may["audit"]
     may["diagnostics"] = "orchestrator/workspace/undo/outcome.hpp backends proxy " may["proxy"]
     may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools workspace " may["tools"]
     may["cli"] = may["daemon"] = "engine rpc packaging " may["engine"]
