@@ -4,6 +4,7 @@ cli11 = dependency('CLI11', include_type: 'system')
 crypto = dependency('libcrypto', static: true)
 idn2 = dependency('libidn2', static: true)
 unistring = cpp.find_library('unistring', static: true)
+zlib = dependency('zlib', static: true)
 threads = dependency('threads')
 spdlog = declare_dependency(
   dependencies: dependency('spdlog').partial_dependency(includes: true),
@@ -44,6 +45,7 @@ if system == 'linux'
     'backends/bwrap/arguments.cpp',
     'backends/bwrap/mounts.cpp',
     'backends/bwrap/populate.cpp',
+    'backends/bwrap/process_numbers.cpp',
     'backends/landlock/plan.cpp',
     'backends/supervisor_messages.cpp',
   )
@@ -81,7 +83,7 @@ logic = static_library(
   'support/spawn.cpp',
   cpp_pch: 'pch/logic_precompiled.hpp',
   include_directories: root,
-  dependencies: [boost, crypto, idn2, toml, unistring],
+  dependencies: [boost, crypto, idn2, toml, unistring, zlib],
   link_with: proto,
 )
 
@@ -95,6 +97,7 @@ engine = static_library(
   'cli/run.cpp',
   'daemon/held.cpp',
   'daemon/holders.cpp',
+  'daemon/home.cpp',
   'daemon/methods.cpp',
   'daemon/parameters.cpp',
   'daemon/runs.cpp',
@@ -121,6 +124,7 @@ cordon = executable(
   more_cli,
   'cli/explain.cpp',
   'cli/held.cpp',
+  'cli/home.cpp',
   'cli/learn.cpp',
   'cli/log.cpp',
   'cli/main.cpp',

@@ -10,6 +10,7 @@ syscall_groups = custom_target(
 policy_data = custom_target(
   input: [
     'builtin-tools.json',
+    'machine.json',
     'presets/container.json',
     'presets/development.json',
     'presets/hardened.json',
@@ -20,6 +21,7 @@ policy_data = custom_target(
     'protected-names.json',
     'quiet-probes.json',
     'remedies.json',
+    'tool-settings.json',
     'toolchains.json',
   ],
   output: 'data.hpp',

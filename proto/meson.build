@@ -27,6 +27,7 @@ proto_sources = [syscall_groups] + files(
   'rules/guard.cpp',
   'rules/guard_git.cpp',
   'rules/guard_held.cpp',
+  'rules/guard_home.cpp',
   'rules/links.cpp',
   'rules/origin.cpp',
   'rules/path_rules.cpp',

@@ -3,7 +3,7 @@
 # so this machine's own list of architectures stays as it is.
 
 arm64_libraries=(
-    musl-dev libcap-dev libssl-dev libidn2-dev libunistring-dev
+    musl-dev libcap-dev libssl-dev libidn2-dev libunistring-dev zlib1g-dev
     libboost1.81-dev libspdlog-dev libfmt-dev libcli11-dev libdtl-dev libtomlplusplus-dev
 )
 arm64_guest=(

@@ -24,7 +24,7 @@ find_zig() {
 gather_headers() {
     local name
     mkdir -p "$1/openssl"
-    for name in boost CLI dtl fmt spdlog toml++ idn2.h unistring uni{case,norm,types}.h; do
+    for name in boost CLI dtl fmt spdlog toml++ idn2.h z{lib,conf}.h unistring uni{case,norm,types}.h; do
         ln -sfn "/usr/include/$name" "$1/$name"
     done
     ln -sf /usr/include/openssl/*.h "/usr/include/$(g++ -print-multiarch)"/openssl/*.h "$1/openssl"
@@ -73,7 +73,7 @@ END
 # macOS builds of these libraries are not at hand, so what Linux's export is only declared to the linker.
 declare_libraries() {
     local symbols
-    symbols=$(nm -D --defined-only "/usr/lib/$(g++ -print-multiarch)"/lib{crypto,idn2,unistring}.so |
+    symbols=$(nm -D --defined-only "/usr/lib/$(g++ -print-multiarch)"/lib{crypto,idn2,unistring,z}.so |
         awk 'NF == 3 && $2 != "A" { sub(/@.*/, "", $3); print "_" $3 }' | sort -u | paste -sd,)
     cat <<END
 --- !tapi-tbd

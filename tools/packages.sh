@@ -20,6 +20,7 @@ build libidn2-dev       /usr/include/idn2.h
 build libunistring-dev  /usr/include/unistr.h
 build libtomlplusplus-dev /usr/include/toml++/toml.h
 build libdtl-dev        /usr/include/dtl/dtl.hpp
+build zlib1g-dev        /usr/include/zlib.h
 build make              make
 build lowdown           lowdown
 package dpkg-dev        dpkg-shlibdeps
@@ -37,6 +38,7 @@ test  python3-venv      /usr/lib/python3*/ensurepip
 test  git               /usr/bin/git
 test  git-lfs           /usr/bin/git-lfs
 test  curl              /usr/bin/curl
+test  libnss-wrapper    /usr/lib/*/libnss_wrapper.so
 test  procps            /usr/bin/ps
 test  iproute2          /bin/ip
 test  vim-tiny          /usr/bin/vi

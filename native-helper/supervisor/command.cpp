@@ -149,6 +149,7 @@ Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool t
     surroundings.supervisors = {static_cast<uint32_t>(setting.supervisor), static_cast<uint32_t>(::getpid())};
     surroundings.has_other_runs = !keeps_signals_in;
     surroundings.truncation_unguarded = truncation_unguarded;
+    if (::getuid() == ::geteuid() && ::getgid() == ::getegid()) surroundings.ids = {::getuid(), ::getgid()};
     if (const std::optional<BrokerPolicy>& broker = setting.broker) {
         const bool is_scoped = keeps_signals_in && usable_landlock_abi(policy.landlock_abi_cap) >=
                                                        landlock::first_abi_with_scopes;

@@ -38,6 +38,7 @@ void add_files(Facts& facts, const Policy& policy) {
     facts.add_rules("allow", policy.rules.allow());
     facts.add_rules("deny", policy.rules.deny());
     facts.add_rules("private", policy.private_folders);
+    if (policy.private_home.applies) facts.add("private-home", policy.private_home.workspace);
     facts.add_rules("device", policy.devices);
     for (const std::string& glob : policy.denied_globs) facts.add("glob", glob);
     for (const std::string& link : policy.fixed_links) facts.add("fixed-link", link);

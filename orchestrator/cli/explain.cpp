@@ -7,6 +7,7 @@
 #include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
+#include "orchestrator/policy/resolve/private_home.hpp"
 #include "orchestrator/proxy/gate/sockets.hpp"
 #include "orchestrator/proxy/gate/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -35,6 +36,8 @@ std::string allowance_of(const std::string& path, bool for_writing, const Policy
     for (const PathRule& rule : policy.rules.allow()) {
         if (is_within(path, rule.path) && (!for_writing || names_writing(rule.access))) origin = rule.origin;
     }
+    if (Guard(policy.broker).is_in_private_home(path))
+        return "in the workspace's private home, which the host's tools never see";
     return policy.rules.decide(path).read ? concat("allowed by ", origin)
                                           : "the sandbox has its own, empty at the start";
 }
@@ -138,7 +141,8 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
 
 int execute(const ExplainOptions& options, const UserContext& caller) {
     PolicyFiles files;
-    const Policy policy = resolve(build_spec(options.policy, caller, files), caller);
+    Policy policy = resolve(build_spec(options.policy, caller, files), caller);
+    if (policy.private_home.applies) policy = with_private_home(std::move(policy), {});
     std::string target = options.action == "connect" ? without_scheme(options.target) : options.target;
     const bool is_path = options.action != "connect" || contains(target, '/');
     const bool is_descriptor = options.action != "connect" && names_own_descriptor(normal_path(target));
@@ -156,6 +160,8 @@ int execute(const ExplainOptions& options, const UserContext& caller) {
         answer = explain_kernel_path(target, options.action == "write", policy);
     } else if (options.action == "write") {
         answer = explain_writing(target, policy);
+    } else if (has_copy_in_home(policy, target)) {
+        answer = {"a copy without credentials, in the workspace's private home"};
     } else {
         answer = answer_for(Guard(policy.broker).judge_reading(target), DenialKind::read, target, policy);
     }

@@ -58,6 +58,8 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     add_repeatable(app, "--deny-write", "PATH|GLOB", options.deny_write, "Keep this read-only");
     add_repeatable(app, "--allow-host", "HOST[:PORT]", options.hosts,
                    "Let the command reach this name, *.suffix, address or range");
+    add_repeatable(app, "--allow-login", "HOST[:PORT]", options.logins,
+                   "Add your package managers' login to reads from this allowed host");
     add_repeatable(app, "--allow-socket", "PATH", options.sockets, "Let the command reach this unix socket");
     add_repeatable(app, "--publish", "PORT", options.published,
                    "Show a server inside on this machine's loopback");
@@ -284,6 +286,14 @@ void add_held_commands(CLI::App& app, Options& chosen) {
     add("discard", discard, "Throw held changes away");
 }
 
+void add_home_command(CLI::App& app, Options& chosen) {
+    const auto [home_app, home] = add_command<HomeOptions>(
+        app, chosen, "home", "Show how much this workspace's private home holds, or clear it");
+    home_app->add_flag("--clear", home->clears, "Delete it, and the workspace's package caches");
+    home_app->add_flag("--all", home->takes_all, "Every workspace's");
+    home_app->add_flag("--json", home->as_json, "Print JSON");
+}
+
 void add_undo_commands(CLI::App& app, Options& chosen) {
     using Action = UndoOptions::Action;
     const auto add = [&](const std::string& name, Action action, const std::string& help) {
@@ -480,6 +490,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
     learn_app->add_option("-c", script, "Run this through the shell")->type_name("STRING");
     add_undo_commands(app, chosen);
     add_held_commands(app, chosen);
+    add_home_command(app, chosen);
     add_policy_commands(app, chosen);
     add_daemon_commands(app, chosen);
     const auto [mcp_app, mcp] =

@@ -128,6 +128,12 @@ struct HeldOptions {
     bool as_json = false;
 };
 
+struct HomeOptions {
+    bool clears = false;
+    bool takes_all = false;
+    bool as_json = false;
+};
+
 struct UndoOptions {
     enum class Action : uint8_t { history, diff, undo, redo, checkpoint };
 
@@ -149,7 +155,7 @@ struct Done {};
 using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckOptions, CommandCheckOptions,
                              ExplainOptions, LearnOptions, OpenOptions, CloseOptions, UpdateOptions,
                              PsOptions, StatusOptions, McpOptions, LogOptions, DoctorOptions, ServiceOptions,
-                             SecretOptions, ToolOptions, HeldOptions, UndoOptions>;
+                             SecretOptions, ToolOptions, HeldOptions, HomeOptions, UndoOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const UserContext& caller);
@@ -177,6 +183,7 @@ int execute(const DoctorOptions& options, const UserContext& caller);
 int execute(const ServiceOptions& options, const UserContext& caller);
 int execute(const SecretOptions& options, const UserContext& caller);
 int execute(const HeldOptions& options, const UserContext& caller);
+int execute(const HomeOptions& options, const UserContext& caller);
 int execute(const UndoOptions& options, const UserContext& caller);
 int execute(const ToolOptions& options, const UserContext& caller);
 

@@ -16,7 +16,12 @@ namespace cordon::cli {
 int execute(const ShowOptions& options, const UserContext& caller) {
     PolicyFiles files;
     PolicySpec spec = build_spec(options.policy, caller, files);
-    if (options.for_helper) spec.on_protected = OnProtected::refuse;
+    if (options.for_helper) {
+        spec.on_protected = OnProtected::refuse;
+        // The helper alone would have to lend the host's own folders.
+        spec.discover.erase(Discovery::home);
+        spec.discover.erase(Discovery::machine);
+    }
     const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
     if (!options.for_helper) {

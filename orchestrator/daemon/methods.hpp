@@ -49,6 +49,9 @@ Task<Json> review(Call* call);
 Task<Json> approve(Call* call);
 Task<Json> discard(Call* call);
 
+// home.cpp
+Task<Json> homes(Call* call);
+
 // tokens.cpp
 Task<Json> create_token(Call* call);
 Task<Json> list_tokens(Call* call);

@@ -68,7 +68,9 @@ bool is_too_broad(std::string_view folder, const std::string& home) {
 // Making a name needs its folder, unless it was made only because a mount hides the one that is there.
 std::string path_to_allow(const control::Denial& denial, const std::string& target, const Policy& policy) {
     if (locate(target).kind == FileKind::missing) return target;
-    const bool is_masked = policy.backend != BackendKind::landlock && !policy.rules.decide(target).read;
+    const bool is_covered = policy.backend != BackendKind::landlock ||
+                            (policy.private_home.applies && is_beneath(target, policy.home));
+    const bool is_masked = is_covered && !policy.rules.decide(target).read;
     return denial.needs_folder && !is_masked ? std::string(parent_of(target)) : target;
 }
 

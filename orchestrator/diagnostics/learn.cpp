@@ -108,6 +108,11 @@ public:
         set_unless_empty(policy, "network",
                          {{"allowedDomains", Json::list(hosts_)}, {"allowUnixSockets", Json::list(sockets)}});
         set_unless_empty(policy, "syscalls", {{"allow", Json::list(syscalls_)}});
+        if (!base.logins.empty()) {
+            Json logins =
+                Json::object().set("from", Json::bytes("settings")).set("hosts", Json::list(base.logins));
+            policy.set("secrets", Json::array().add(std::move(logins)));
+        }
         return {std::move(policy), std::move(left_out_)};
     }
 

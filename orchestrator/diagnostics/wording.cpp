@@ -35,6 +35,8 @@ std::string_view pattern_for(Reason::Code code) {
     case Reason::leads_to_glob: return "it leads to what a glob denies: {}";
     case Reason::protected_name: return "{} is a protected name, which {} obeys";
     case Reason::cordons_draft: return "cordon writes approved files under that name";
+    case Reason::moved_in_home:
+        return "another sandbox of this workspace has moved a folder on the way; start anew";
     case Reason::hosts_file: return "it is the host's";
     case Reason::hosts_socket: return "it is on the host's network";
     case Reason::own_kernel_paths: return "the sandbox has a /proc and a /dev of its own";

@@ -13,6 +13,7 @@
 #include "orchestrator/state/folder.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/vault/vault.hpp"
+#include "orchestrator/workspace/home/prepare.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -75,13 +76,25 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
     co_return spec;
 }
 
-Task<Policy> resolve_spec(Engine* engine, const PolicySpec& spec, const Blueprint& blueprint,
-                          const Scope& scope) {
-    auto work = [spec, caller = blueprint.requester.user, hold_to_token = blueprint.requester.hold_to_token] {
-        Policy policy = blaming_the_policy([&] { return resolve(spec, caller); });
-        return hold_to_token ? hold_to_token(std::move(policy)) : policy;
-    };
-    return engine->compute(std::move(work), scope);
+Policy resolve_for(const Requester& requester, const PolicySpec& spec) {
+    Policy policy = blaming_the_policy([&] { return resolve(spec, requester.user); });
+    return requester.hold_to_token ? requester.hold_to_token(std::move(policy)) : policy;
+}
+
+// Without its private home a command has less, so trouble there is no reason not to run it.
+home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec) {
+    Policy policy = resolve_for(requester, spec);
+    if (!policy.private_home.applies) return {std::move(policy)};
+    try {
+        const Json* token = requester.description.find("tokenId");
+        ASSERT(token != nullptr || !requester.holds_token());
+        return home::prepare(std::move(policy), requester.owner.trusted(),
+                             token != nullptr ? token->text : "");
+    } catch (const Failure& cause) {
+        spec.discover.erase(Discovery::home);
+        spec.notices.push_back(concat("there is no private home for this run: ", cause.what()));
+        return {resolve_for(requester, spec)};
+    }
 }
 
 Task<> linger(std::shared_ptr<Run> run) {
@@ -111,8 +124,9 @@ Task<proxy::InspectedPolicy> prepare_secrets(Engine* engine, Blueprint* blueprin
 }  // namespace
 
 Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
-    const PolicySpec spec = co_await load_spec(engine, blueprint, scope);
-    co_return co_await resolve_spec(engine, spec, *blueprint, scope);
+    const PolicySpec loaded = co_await load_spec(engine, blueprint, scope);
+    auto work = [spec = loaded, requester = blueprint->requester] { return resolve_for(requester, spec); };
+    co_return co_await engine->compute(std::move(work), scope);
 }
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
@@ -144,12 +158,17 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
     asio::io_context& loop = engine->loop();
     const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->requester.user);
     for (int attempt = 1;; ++attempt) {
+        auto work = [wanted = *spec, requester = blueprint->requester] {
+            return resolve_with_home(requester, wanted);
+        };
+        home::Prepared prepared = co_await engine->compute(std::move(work), scope);
         proxy::InspectedPolicy resolved;
-        resolved.policy = co_await resolve_spec(engine, *spec, *blueprint, scope);
+        resolved.policy = std::move(prepared.policy);
         if (needs_bundles(resolved.policy.network)) {
             resolved = co_await prepare_secrets(engine, blueprint, std::move(resolved.policy), scope);
         }
         auto sandbox = std::make_shared<Sandbox>(*engine, *blueprint, *spec, std::move(resolved.policy));
+        sandbox->home_in_use_ = std::move(prepared.in_use);
         sandbox->inspection_ = std::move(resolved.inspection);
         try {
             sandbox->enclosure_ = co_await backend->open(sandbox->opened_with_.get());
@@ -254,7 +273,9 @@ Task<> Sandbox::answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string p
     if (place.starts_with('/')) {
         // The sandbox has its own in that folder's place, and what the host has there is hidden.
         const auto holds_it = [&](const PathRule& folder) { return is_beneath(place, folder.path); };
-        may = place == normal_path(place) && std::ranges::any_of(sandbox->policy_->private_folders, holds_it);
+        may = place == normal_path(place) &&
+              (std::ranges::any_of(sandbox->policy_->private_folders, holds_it) ||
+               Guard(sandbox->policy_->broker).is_in_private_home(place));
         auto is_absent = [place] {
             const Location at = locate(place);
             return at.kind == FileKind::missing && at.links.empty() && !exists(place + ".git");
@@ -307,6 +328,7 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     } catch (const Failure& cause) {
         audience_->warn(concat("held changes were not tidied up: ", cause.what()));
     }
+    home_in_use_.reset();
     if (network_) co_await network_->drain(patience_with_peers);
     cut_connections();
 }

@@ -86,6 +86,7 @@ private:
     std::shared_ptr<proxy::Inspection> inspection_;  // null without secrets or request rules
     std::shared_ptr<Enclosure> enclosure_;
     Workspace workspace_;
+    Fd home_in_use_;
     std::shared_ptr<Holding> holding_;
     std::unique_ptr<Network> network_;
     std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind

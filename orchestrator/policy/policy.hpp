@@ -22,6 +22,38 @@ struct Substitute {
     bool hides_secret = false;  // rather than only comments
 };
 
+// A file of the user's settings, less its credentials, that a workspace starts with and may then change.
+struct SettingsCopy {
+    enum class Place : uint8_t { home, caches };
+    Place place = Place::home;
+    std::string path;  // relative to that place
+    std::string content;
+};
+
+// The dot-entries of the home folder, where they are the workspace's own.
+struct PrivateHome {
+    bool applies = false;
+    std::string workspace;  // whose it is
+    std::string caches;     // the folder of that workspace's package caches, or empty
+    std::vector<SettingsCopy> copies;
+    std::string folder;  // on the host, once a sandbox is opened
+};
+
+// A hidden file that git tracks. Behind an empty mask it would look modified, and in a hidden folder deleted.
+struct TrackedFile {
+    enum class Look : uint8_t {
+        unmasked,   // its size and times are those in the index, so git does not open it; the broker hides it
+        as_staged,  // a blank, in whose place git reads `content`
+        link,       // to `content`, in a hidden folder
+        closed,     // a blank, so that git stops rather than commit its removal
+    };
+    std::string path;
+    Look look = Look::closed;
+    std::string content;  // from git's objects, which the command can read anyway
+    bool is_executable = false;
+    std::string index, name, object;  // where it is staged, as what
+};
+
 // What a policy says of the image that is its root. Only the backend can look these paths up.
 struct ImageRules {
     std::string name;  // empty if there is none
@@ -61,6 +93,8 @@ struct Policy {
     std::vector<PathRule> private_folders;
     std::vector<PathRule> devices;
     std::vector<Substitute> substitutes;
+    std::vector<TrackedFile> tracked_files;
+    PrivateHome private_home;
     std::vector<std::string> denied_globs;  // expanded once, into `rules`, unless the broker's alone
 
     BrokerPolicy broker;

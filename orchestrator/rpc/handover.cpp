@@ -17,6 +17,7 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("denyWrite", policy.deny_write);
     visit("variables", policy.variables);
     visit("hosts", policy.hosts);
+    visit("logins", policy.logins);
     visit("published", policy.published);
     visit("timeout", policy.timeout);
     visit("backend", policy.backend);

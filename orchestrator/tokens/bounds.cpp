@@ -1,6 +1,7 @@
 #include "orchestrator/tokens/bounds.hpp"
 
 #include "orchestrator/policy/resolve/expand.hpp"
+#include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -64,6 +65,11 @@ std::set<std::string> cleaned_files(const Policy& policy) {
 }  // namespace
 
 Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext& caller) {
+    for (const SecretBinding& secret : policy.network.secrets) {
+        if (secret.source != SecretSource::settings) continue;
+        throw BadPolicy(secret.origin,
+                        ": a token cannot carry your logins; lend it a vault's secret instead");
+    }
     // A holder could make that an allowance for every program.
     std::vector<PathRule> allow = policy.rules.allow();
     std::erase_if(allow, [](const PathRule& rule) { return rule.origin.is(Origin::work_tree); });

@@ -70,7 +70,9 @@ PolicySpec Ceiling::impose_on(PolicySpec spec) const {
     impose_network_on(spec.network);
     // A refusal would name the matches, hidden ones too.
     for (WrittenRule& rule : spec.allow) rule.glob_allowed = false;
-    if (!most.discover.contains(Discovery::caches)) spec.discover.erase(Discovery::caches);
+    for (const Discovery kind : {Discovery::caches, Discovery::home, Discovery::machine}) {
+        if (!most.discover.contains(kind)) spec.discover.erase(kind);
+    }
     spec.discover_within = bounds_.rules;
     spec.cache_workspace = most.cache_workspace;
 

@@ -28,10 +28,11 @@ constexpr std::array network_settings{"/etc/hosts",         "/etc/host.conf",   
 
 void refuse_widening(const PolicyOptions& options) {
     const auto inherits = [](const std::string& variable) { return !contains(variable, '='); };
-    const std::array<Named<bool>, 9> flags{{
+    const std::array<Named<bool>, 10> flags{{
         {"--allow-read", !options.allow_read.empty()},
         {"--allow-write", !options.allow_write.empty()},
         {"--allow-host", !options.hosts.empty()},
+        {"--allow-login", !options.logins.empty()},
         {"--allow-socket", !options.sockets.empty()},
         {"--publish", !options.published.empty()},
         {"--env without a value", std::ranges::any_of(options.variables, inherits)},

@@ -10,6 +10,7 @@
 
 #include "orchestrator/support/digest.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/random.hpp"
 #include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
@@ -103,14 +104,24 @@ private:
     size_t bytes_ = 0;
 };
 
-Status remove_in(int parent, const std::string& name, size_t depth) {
+// What lies too deep for our descriptors is moved into `top`, the folder that is being removed, and counted.
+Status remove_in(int parent, const std::string& name, size_t depth, int top = -1, size_t* moved = nullptr) {
     if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return {};
-    if ((errno != EISDIR && errno != EPERM) || depth > 5 * deepest)
-        return os_error("cannot remove ", quote(name));
+    if (errno != EISDIR && errno != EPERM) return os_error("cannot remove ", quote(name));
     ::fchmodat(parent, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
+    if (depth > deepest && moved != nullptr) {
+        ++*moved;
+        return ::renameat(parent, name.c_str(), top, random_hex(8).c_str()) == 0
+                   ? Status()
+                   : os_error("cannot remove ", quote(name));
+    }
     const Fd folder(::openat(parent, name.c_str(), to_read | O_DIRECTORY));
     if (folder.get() < 0) return os_error("cannot open ", quote(name));
-    for (const std::string& inner : TRY(names_in(folder))) TRY(remove_in(folder.get(), inner, depth + 1));
+    for (size_t left = 1; std::exchange(left, 0) > 0;) {
+        for (const std::string& inner : TRY(names_in(folder)))
+            TRY(remove_in(folder.get(), inner, depth + 1, depth == 0 ? folder.get() : top,
+                          depth == 0 ? &left : moved));
+    }
     return ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 ? Status()
                                                                : os_error("cannot remove ", quote(name));
 }

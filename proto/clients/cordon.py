@@ -111,6 +111,15 @@ class Decided(TypedDict):
     left: list[LeftChange]
 
 
+class PrivateHome(TypedDict):
+    workspace: str
+    folder: str
+    bytes: int
+    cacheBytes: int
+    inUse: bool
+    gone: bool
+
+
 class FileChange(TypedDict):
     path: str
     change: Literal["added", "modified", "removed"]
@@ -508,6 +517,11 @@ class Client:
 
     def discard(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Decided:
         return cast(Decided, self.call("discard", cwd=_workspace(cwd), paths=paths))
+
+    def home(self, *, cwd: Text | None = None, all: bool | None = None,
+             clear: bool | None = None) -> Sequence[PrivateHome]:
+        """One that is in use is not cleared."""
+        return cast(Sequence[PrivateHome], self.call("home", cwd=_workspace(cwd), all=all, clear=clear)["homes"])
 
     def history(self, *, cwd: Text | None = None, count: int | None = None, before: int | None = None,
                 forget: bool | None = None) -> Sequence[Step]:

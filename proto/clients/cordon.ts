@@ -102,6 +102,19 @@ export interface Decided {
   done: Text[];
   left: { path: Text; reason: string }[];
 }
+export interface HomeOptions {
+  cwd?: Data;
+  all?: boolean;
+  clear?: boolean;
+}
+export interface PrivateHome {
+  workspace: Text;
+  folder: Text;
+  bytes: number;
+  cacheBytes: number;
+  inUse: boolean;
+  gone: boolean;
+}
 export interface Changes {
   step: number | null;
   firstStep: number | null;
@@ -569,6 +582,11 @@ export class Client {
 
   discard(options: HeldOptions = {}): Promise<Decided> {
     return this.call("discard", { ...options, cwd: absolute(options.cwd) }) as Promise<Decided>;
+  }
+
+  /** One that is in use is not cleared. */
+  async home(options: HomeOptions = {}): Promise<PrivateHome[]> {
+    return ((await this.call("home", { ...options, cwd: absolute(options.cwd) })) as { homes: PrivateHome[] }).homes;
   }
 
   /** Newest first. */

@@ -1,4 +1,5 @@
-// The rules that a policy wrote, and protected names. guard_git.cpp has git's.
+// The rules that a policy wrote, and protected names. guard_git.cpp has git's, guard_home.cpp the private
+// home's.
 #include "proto/rules/guard.hpp"
 
 #include "proto/rules/paths.hpp"
@@ -129,6 +130,7 @@ bool Guard::takes_harmless_hook(std::string_view path) const {
 
 Ruling Guard::judge_without_holding(Operation operation, std::string_view path,
                                     const FileFacts& facts) const {
+    if (is_in_private_home(path)) return judge_in_private_home(operation, path, facts);
     const Decision decision = policy_->rules.decide(path);
     if (const PathRule* denial = decision.write_denied_by) {
         Ruling ruling = denied_by(denial->origin);

@@ -110,6 +110,16 @@ public:
     // it.
     bool is_left_to_git(std::string_view path) const;
 
+    // Whether it is, or lies in, a dot-entry of the private home; and whether it is the workspace's own
+    // there.
+    bool is_in_dot_entry(std::string_view path) const;
+    bool is_in_private_home(std::string_view path) const;
+    Ruling judge_reading_in_private_home(std::string_view path) const;
+    // What a path in the private home stands for, where that is not mounted over the real one.
+    std::string as_in_real_home(std::string_view path) const;
+    // Or in the private home. None of the user's tools works there.
+    bool is_in_cache(std::string_view path) const;
+
     bool is_brokered(std::string_view path) const;
     // Whether a glob could match something beneath, so that renaming it calls for a look inside.
     bool has_globs_beneath(std::string_view folder) const;
@@ -132,6 +142,7 @@ private:
     GlobSet::State glob_state(std::string_view path) const;
     Ruling judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_without_holding(Operation operation, std::string_view path, const FileFacts& facts) const;
+    Ruling judge_in_private_home(Operation operation, std::string_view path, const FileFacts& facts) const;
     bool can_be_held(const Ruling& ruling, const FileFacts& facts) const;
     Ruling judge_found_path(Operation operation, std::string_view path) const;
     Ruling judge_first_part(Operation operation, const NamePattern& pattern, std::string_view path,

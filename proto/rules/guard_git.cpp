@@ -42,13 +42,15 @@ Ruling judge_obeyed(Operation operation, std::string_view changed, std::string_v
 Ruling judge_way_to_remote(Operation operation, std::string_view changed, const std::string& remote) {
     if (operation == Operation::make_folder || operation == Operation::set_attributes) return {};
     if (is_beneath(remote, changed)) return refuse_unseen_content(operation, {Reason::git_remote});
-    if (is_named(changed, ".git") && changed != remote) changed = parent_of(changed);
+    const std::string_view pointer = is_named(changed, ".git") && changed != remote ? changed : "";
+    if (!pointer.empty()) changed = parent_of(changed);
     // git also tries the name with .git added.
     if (!changed.starts_with(remote) ||
         (changed != remote && ascii_lower(changed.substr(remote.size())) != ".git"))
         return {};
-    return operation == Operation::put_folder ? Ruling{Kind::only_by_copy, {Reason::git_remote}}
-                                              : forbid(Reason::git_remote);
+    if (operation == Operation::put_folder) return {Kind::only_by_copy, {Reason::git_remote}};
+    // As `git submodule absorbgitdirs` leaves one, once it has moved the repository away.
+    return pointer.empty() ? forbid(Reason::git_remote) : hold_for_git(Reason::git_remote, pointer);
 }
 
 bool lists_worktrees(std::string_view folder, const FileFacts& facts) {
@@ -200,7 +202,7 @@ Ruling Guard::judge_git_state(Operation operation, std::string_view path, const 
     const std::string_view folder = parent_of(path);
     const std::string_view above = parent_of(folder);
     if ((is_named(folder, "remotes") || is_named(folder, "branches")) && is_git_folder(above, facts)) {
-        return forbid(Reason::git_old_remote);
+        return hold_for_git(Reason::git_old_remote, path);
     }
     const std::string_view other_half = is_named(path, "commondir") ? "HEAD"
                                         : base_name(path) == "HEAD" ? "commondir"
@@ -293,11 +295,8 @@ Ruling Guard::judge_git_pointer(Operation operation, std::string_view path, cons
     }
     if (!is_pointer) return operation == Operation::put_folder ? Ruling{Kind::if_safe_for_git} : Ruling();
     if (is_at_top) return hold_for_git(Reason::git_redirect, path);
-    // uv marks its cache with one, and nobody works there.
-    const bool is_in_cache = std::ranges::any_of(
-        policy_->caches, [&](const std::string& cache) { return is_within(path, cache); });
-    // A new worktree, or a submodule's empty folder.
-    return is_in_cache || facts.is_own(folder) || facts.is_empty(folder)
+    // uv marks its cache with one. Otherwise it is for a new worktree, or a submodule's empty folder.
+    return is_in_cache(path) || facts.is_own(folder) || facts.is_empty(folder)
                ? Ruling()
                : hold_for_git(Reason::git_redirect, path);
 }

@@ -18,6 +18,7 @@ constexpr auto spellings = std::to_array<Spelling>({
     {Origin::private_folder, "privateFolder", "private folder"},
     {Origin::hidden_home, "hiddenHome", "the home folder is hidden"},
     {Origin::toolchain, "toolchain", "toolchain on PATH"},
+    {Origin::machine, "machine", "a description of the machine"},
     {Origin::git, "git", "git"},
     {Origin::work_tree, "workTree", "the work tree, for git alone"},
     {Origin::cache, "cache", "package cache"},

@@ -23,6 +23,7 @@ public:
         private_folder,
         hidden_home,
         toolchain,
+        machine,
         git,
         work_tree,
         cache,

@@ -38,6 +38,7 @@ struct Reason {
         leads_to_glob,   // origin
         protected_name,  // pattern, tool
         cordons_draft,
+        moved_in_home,
         hosts_file,
         hosts_socket,
         own_kernel_paths,

@@ -5,7 +5,8 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 8> lists{{
+constexpr std::array<Named<std::vector<std::string> BrokerPolicy::*>, 9> lists{{
+    {"notPrivate", &BrokerPolicy::not_private},
     {"pinnedLinks", &BrokerPolicy::pinned_links},
     {"private", &BrokerPolicy::private_folders},
     {"brokered", &BrokerPolicy::brokered},
@@ -44,14 +45,22 @@ Json to_json(const BrokerPolicy& policy) {
                        .add(Json::integer(static_cast<int64_t>(each.length))));
     }
     json.set("lockRanges", std::move(ranges));
-    json.set("home", Json::bytes(policy.home));
+    json.set("home", Json::bytes(policy.home)).set("privateHome", Json::bytes(policy.private_home));
     json.set("relativeHooks", std::move(hooks));
     Json ports = Json::array();
     for (const uint16_t port : policy.engine_ports) ports.add(Json::integer(port));
+    Json mounted = Json::array();
+    for (const MountedGrant& each : policy.mounted_in_home)
+        mounted.add(Json::object()
+                        .set("path", Json::bytes(each.path))
+                        .set("inode", Json::integer(static_cast<int64_t>(each.inode))));
+    json.set("mountedInHome", std::move(mounted));
     Json shown = Json::array();
     for (const ShownInstead& each : policy.shown_instead) {
-        shown.add(
-            Json::object().set("path", Json::bytes(each.path)).set("content", Json::bytes(each.content)));
+        shown.add(Json::object()
+                      .set("path", Json::bytes(each.path))
+                      .set("content", Json::bytes(each.content))
+                      .set("staged", Json::list(std::array{each.index, each.name, each.object})));
     }
     json.set("enginePorts", std::move(ports)).set("shownInstead", std::move(shown));
     json.set("scratch", Json::bytes(policy.scratch)).set("sharedMemory", Json::bytes(policy.shared_memory));
@@ -89,12 +98,18 @@ Result<BrokerPolicy> parse_broker_policy(std::string_view text) {
         policy.lock_ranges.push_back({parts[0].integer(0, INT64_MAX), parts[1].integer(1, INT64_MAX)});
     }
     policy.home = root.required("home").text();
+    policy.private_home = root.required("privateHome").text();
     for (const Field& port : root.required("enginePorts").elements()) {
         policy.engine_ports.push_back(static_cast<uint16_t>(port.integer(1, UINT16_MAX)));
     }
     for (const Field& entry : root.required("shownInstead").elements()) {
-        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").bytes()});
+        const std::vector<Field> staged = entry.required("staged").elements();
+        if (staged.size() != 3) return error(name, " is malformed");
+        policy.shown_instead.push_back({entry.required("path").text(), entry.required("content").bytes(),
+                                        staged[0].text(), staged[1].text(), staged[2].bytes()});
     }
+    for (const Field& entry : root.required("mountedInHome").elements())
+        policy.mounted_in_home.push_back({entry["path"].text(), entry["inode"].integer(0, INT64_MAX)});
     policy.scratch = root.required("scratch").text();
     policy.shared_memory = root.required("sharedMemory").text();
     policy.reach = read_resolved_rules(root.required("reach"));

@@ -40,6 +40,14 @@ struct LockRange {
 struct ShownInstead {
     std::string path;
     std::string content;
+    // With these it is for git alone, and only while that index has that object under that name.
+    std::string index, name, object;
+};
+
+// What is granted, and mounted in a dot-entry of the private home.
+struct MountedGrant {
+    std::string path;
+    uint64_t inode = 0;  // of a folder; 0 for a file, which the user may replace
 };
 
 // A sandbox's loopback has this address too, since resolvers ask for IPv4 only on a host that has some.
@@ -70,7 +78,10 @@ struct BrokerPolicy {
     std::vector<RelativeHooks> relative_hooks;
     std::vector<std::string> abandoned_worktrees;  // entries whose folder is gone on the host too
     std::string home;                              // for ~ in git's settings
-    std::vector<LockRange> lock_ranges;            // sorted
+    std::string private_home;                      // the folder whose dot-entries are the workspace's own
+    std::vector<std::string> not_private;          // in those: what is granted from the host, or denied
+    std::vector<MountedGrant> mounted_in_home;
+    std::vector<LockRange> lock_ranges;  // sorted
 
     std::vector<std::string> sockets;  // the host's that may be reached, or folders of them
 
@@ -85,7 +96,7 @@ struct BrokerPolicy {
 // Under this name the engine writes what is to become a protected file, so no command may use it.
 inline constexpr std::string_view draft_name = ".cordon-draft";
 
-inline constexpr std::array<std::string_view, 2> scratch_folders{"tmp", "shm"};
+inline constexpr std::array<std::string_view, 3> scratch_folders{"tmp", "shm", "run"};
 
 Json to_json(const BrokerPolicy& policy);
 Result<BrokerPolicy> parse_broker_policy(std::string_view text);

@@ -98,7 +98,8 @@ def main():
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 
     results = {}
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+    # Not in a folder that sandboxes replace, as no real project is.
+    with tempfile.TemporaryDirectory(dir="/srv" if os.geteuid() == 0 else Path.home()) as scratch:
         move_into(Path(scratch), arguments.programs)
         for name in arguments.names or BENCHMARKS:
             results[name] = perform(BENCHMARKS[name])

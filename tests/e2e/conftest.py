@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("daemon", "denials", "probe", "machine")
 from containers import use_podman_backend  # noqa: E402
 from daemon import Daemon  # noqa: E402
-from machine import SCRIPTS, Machine  # noqa: E402
+from machine import SCRIPTS, Machine, place_for_scratch  # noqa: E402
 from network import Network  # noqa: E402
 from probe import Probe  # noqa: E402
 
@@ -35,8 +35,7 @@ def label(setup):
 
 @pytest.fixture(scope="session")
 def scratch():
-    """Outside /tmp, which sandboxes replace, and open to the unprivileged user."""
-    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir=place_for_scratch()))
     (folder / "bin").mkdir()
     for program in os.environ["CORDON_PROGRAMS"].split(":"):
         Path(shutil.copy(program, folder / "bin")).chmod(0o755)
@@ -120,6 +119,17 @@ def box(request):
 
 @pytest.fixture(params=SOME_SETUPS, ids=label)
 def slow_box(request):
+    return make_machine(request, *request.param)
+
+
+@pytest.fixture(params=EACH_BACKEND, ids=label)
+def anywhere(request):
+    return make_machine(request, *request.param)
+
+
+@pytest.fixture(params=EACH_BACKEND[:2], ids=label)
+def native(request):
+    """On each backend that runs the host's programs."""
     return make_machine(request, *request.param)
 
 

@@ -26,6 +26,8 @@ class Attempt(str):
 def names_a_hidden_path(line, cwd):
     """ENOENT is a denial only for a path that is there outside."""
     paths = re.findall(r"['‘](.+?)['’]", line) or re.findall(f": ([^:]+): {ABSENT}", line)
+    # Under the landlock backend, the private home has a path of its own.
+    paths = [re.sub(r"/\.local/state/cordon/homes/[^/]+/linked[^/]*", "", path) for path in paths]
     return ABSENT in line and bool(paths) and all(os.path.exists(os.path.join(cwd, path)) for path in paths)
 
 

@@ -25,6 +25,13 @@ def eventually(holds, what, seconds=30):
         time.sleep(0.01)
 
 
+def place_for_scratch():
+    """Outside the folders that sandboxes replace, and open to the unprivileged user."""
+    folder = Path("/srv") if os.geteuid() == 0 else Path.home() / ".cache"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 def rule(path, access):
     return {"path": str(path), "access": access}
 

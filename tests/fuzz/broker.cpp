@@ -122,10 +122,10 @@ public:
         });
         const std::string what = concat(step.verb, " ", step.first, " ", step.second);
         const bool is_reported = !rig_.denials().empty();
-        require(answer != -EACCES || is_reported, "each denial is reported", what);
+        const bool is_denied = answer == (step.verb == 'a' ? -EPERM : -EACCES);
+        require(!is_denied || is_reported, "each denial is reported", what);
         // A checked file cannot be exchanged, and the second is how `mv` is told to copy.
-        const bool is_refused =
-            answer == -EACCES || answer == -EXDEV || (answer == -EINVAL && step.verb == 'x');
+        const bool is_refused = is_denied || answer == -EXDEV || (answer == -EINVAL && step.verb == 'x');
         if (!is_left_to_kernel && !is_refused) {
             const long expected = step.make(twin_ + "/work", [](long number, const auto&... arguments) {
                 const long result = ::syscall(number, for_kernel(arguments)...);

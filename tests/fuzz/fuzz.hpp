@@ -13,6 +13,7 @@ void broker(std::string_view input);
 void policy(std::string_view input);
 void glob(std::string_view input);
 void git_config(std::string_view input);
+void settings_of_tools(std::string_view input);
 void hosts(std::string_view input);
 void no_proxy(std::string_view input);
 void socks(std::string_view input);

@@ -1,4 +1,4 @@
-targets = files('../broker/rig.cpp', 'broker.cpp', 'http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp')
+targets = files('../broker/rig.cpp', 'broker.cpp', 'http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp', 'tool_settings.cpp')
 
 if not get_option('fuzz')
   # Only so that clang-tidy knows how to read them.
@@ -12,7 +12,7 @@ parsers = proto_sources + broker_sources + files('../../native-helper/confine/se
 foreach folder, names : {
   'orchestrator/backends': ['supervisor_messages'],
   'orchestrator/policy': ['policy'],
-  'orchestrator/policy/commands': ['blocked_pattern', 'exclusion'],
+  'orchestrator/policy/commands': ['blocked_pattern', 'environment', 'exclusion', 'secret_names'],
   'orchestrator/policy/commands/shell': ['plain_words', 'script', 'wrappers'],
   'orchestrator/policy/formats': [
     'claude', 'claude_permissions', 'clawdius', 'commands', 'imported', 'load', 'native', 'network', 'secrets', 'show', 'srt', 'toml',
@@ -22,6 +22,9 @@ foreach folder, names : {
   ],
   'orchestrator/policy/resolve': ['files', 'mount_table', 'protected_names', 'special_paths'],
   'orchestrator/policy/spec': ['user_context'],
+  'orchestrator/policy/tool_settings': [
+    'clean', 'line_syntaxes', 'logins', 'syntax', 'table', 'toml_writer', 'urls', 'xml', 'yaml',
+  ],
   'orchestrator/proxy/dns': ['dns'],
   'orchestrator/proxy/http': ['messages', 'parser'],
   'orchestrator/proxy/inspect': ['injection', 'masker', 'websocket'],

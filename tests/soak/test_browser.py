@@ -12,7 +12,6 @@ SERVER = """require('http').createServer((request, response) => response.end(req
 CHROMIUM = ("chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
             "--disable-component-update --disable-sync --virtual-time-budget=10000")
 PAGE = "--dump-dom http://localhost:5173/"
-SETTINGS = "XDG_CONFIG_HOME=$(mktemp -d)"
 
 
 @pytest.mark.parametrize("slow_box", EACH_BACKEND, ids=label, indirect=True)
@@ -27,10 +26,10 @@ def test_chromium_renders_a_page_with_what_cordon_names(slow_box, started_networ
         return box.sh(f"read up < <(node server.js); {command}", "--timeout=2m")
     plain = serving(f"{CHROMIUM} {PAGE}")
     hints = [line for line in plain.stderr.splitlines() if line.startswith("cordon: ")]
-    assert plain.returncode != 0 and any(SETTINGS in line and "--no-sandbox" in line for line in hints), plain.stderr
+    assert plain.returncode != 0 and any("--no-sandbox" in line for line in hints), plain.stderr
     assert "--allow-write" not in plain.stderr
 
-    done = serving(f"{SETTINGS} {CHROMIUM} --no-sandbox {PAGE}")
+    done = serving(f"{CHROMIUM} --no-sandbox {PAGE}")
     assert done.returncode == 0 and "<body>was fetched</body>" in done.stdout, done.stderr
     recipe = shlex.split(next(iter(blocks("docs/how-to/recipes.md"))).text)[-1]
     box.works(recipe.replace("chromium --headless", CHROMIUM), "--timeout=2m")

@@ -30,6 +30,7 @@ unit = executable(
   'test_seatbelt.cpp',
   'test_seccomp.cpp',
   'test_tiers.cpp',
+  'test_tool_settings.cpp',
   'test_within.cpp',
   include_directories: root,
   dependencies: [catch2, dependency('libseccomp'), threads],

@@ -90,19 +90,19 @@ TEST_CASE_METHOD(Project, "a hook is refused by every way of making it, and a sa
     CHECK(!has(".git/hooks/pre-commit"));
 }
 
-TEST_CASE_METHOD(Project, "what lies outside the writable trees is left to the kernel, and reported") {
-    CHECK(call(SYS_openat, AT_FDCWD, at("../outside/b"), O_WRONLY, 0).is_left_to_kernel);
+TEST_CASE_METHOD(Project, "what lies outside the writable trees is refused as outside, and reported") {
+    CHECK(call(SYS_openat, AT_FDCWD, at("../outside/b"), O_WRONLY, 0).value == -EACCES);
     const control::Denial denied = denial();
     CHECK((denied.reason.code == Reason::writing_unlisted && denied.can_be_allowed));
     // Landlock would let this one through.
-    CHECK(call(SYS_fchmodat, AT_FDCWD, at("../outside/b"), 0600).value == -EACCES);
+    CHECK(call(SYS_fchmodat, AT_FDCWD, at("../outside/b"), 0600).value == -EPERM);
     CHECK(call(SYS_fchmodat, AT_FDCWD, at("a/b"), 0600).value == 0);
 }
 
 TEST_CASE_METHOD(Project, "a descriptor changes attributes unjudged only if it is open for writing") {
     const Fd reading(::open(at("kept").c_str(), O_RDONLY | O_CLOEXEC));
     const Fd writing(::open(at("kept").c_str(), O_WRONLY | O_CLOEXEC));
-    CHECK(call(SYS_fchmod, reading.get(), 0600).value == -EACCES);
+    CHECK(call(SYS_fchmod, reading.get(), 0600).value == -EPERM);
     CHECK(denial().reason == Reason{Reason::denied_by, {"--deny-write"}});
     CHECK(call(SYS_fchmod, writing.get(), 0600).value == 0);
 }

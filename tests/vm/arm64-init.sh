@@ -9,13 +9,13 @@ if [[ ! -d /moved ]]; then
     exit
 fi
 
-mkdir -p /proc /sys /dev /run /tmp /var/tmp /root
+mkdir -p /proc /sys /dev /run /tmp /var/tmp /srv /root
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
 # This kernel's tmpfs has no extended attributes for users. NVMe is the one kind of disk that needs no module.
 until [[ -b /dev/nvme0n1 ]]; do sleep 0.1; done
-mount -t ext4 /dev/nvme0n1 /var/tmp
+mount -t ext4 /dev/nvme0n1 /srv
 chmod 1777 /tmp /var/tmp
 mkdir /dev/pts /dev/shm
 mount -t devpts -o ptmxmode=666 devpts /dev/pts

@@ -29,6 +29,7 @@ void Broker::watch(std::vector<pollfd>& watched) const {
     watch_waiting_callers(watched);
     context_.drafts.watch(watched);
     context_.datagrams.watch(watched);
+    context_.edits_in_place.watch(watched);
 }
 
 void Broker::serve(std::span<const pollfd> watched) {
@@ -52,13 +53,13 @@ void Broker::on_children_reaped() {
 
 void Broker::advance() {
     end_abandoned_waits();
+    context_.edits_in_place.advance(context_);
     context_.datagrams.advance();
     context_.drafts.advance(context_);
     context_.reporter.send_new();
 }
 
 void Broker::flush(bool is_any_process_left) {
-    context_.edits_in_place.advance(context_);
     advance();
     merge_written_settings(context_);
     context_.recording.pause(is_any_process_left ? recording::Act::pauses : recording::Act::leaves);

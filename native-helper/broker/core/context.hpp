@@ -31,7 +31,8 @@ struct Context {
 
     Holding holding{channel, *created, lock};
     Recording recording{channel, *policy};
-    int retries = 0;  // of the current call, after the engine has mounted something for it
+    int retries = 0;           // of the current call, after the engine has mounted something for it
+    uint64_t homes_mount = 0;  // of the private home, once it has been looked up
     Drafts drafts;
     EditsInPlace edits_in_place;
     SocketAccess socket_access;

@@ -11,6 +11,7 @@
 #include "native-helper/broker/no_namespaces/processes.hpp"
 #include "native-helper/broker/undo/changes.hpp"
 #include "proto/rules/git/files.hpp"
+#include "proto/rules/git/index.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -47,10 +48,39 @@ bool is_brokers_to_open(const Context& context, const ResolvedPath& place) {
            (!context.policy->mode.has_own_mounts() && is_own_terminal(context, place));
 }
 
+// What is granted in the private home is mounted on folders that all of the workspace's sandboxes share. One
+// with other grants could move such a folder, so the path alone does not say whose file this is.
+bool is_misplaced(Context& context, const ResolvedPath& place) {
+    const BrokerPolicy& policy = *context.policy;
+    if (!policy.mode.has_own_mounts() || !context.guard.is_in_dot_entry(place.path)) return false;
+    if (context.homes_mount == 0) context.homes_mount = FileStatus::of(AT_FDCWD, policy.private_home).mount;
+    const uint64_t mount =
+        place.status.mount != 0 ? place.status.mount : FileStatus::of(place.folder.get()).mount;
+    if (mount == context.homes_mount) return policy.rules.decide(place.path).read;
+    const auto has_been_replaced = [&](const MountedGrant& top) {
+        if (!is_within(place.path, top.path)) return false;
+        const FileStatus now = FileStatus::of(AT_FDCWD, top.path);
+        return now.mount == context.homes_mount ||
+               (S_ISDIR(now.type) ? now.inode & INT64_MAX : 0) != top.inode;
+    };
+    return context.guard.is_in_private_home(place.path) ||
+           std::ranges::any_of(policy.mounted_in_home, has_been_replaced);
+}
+
+// The user may have staged something else meanwhile, which git would then take to have been changed back.
+bool is_for(const Request& request, const ShownInstead& copy) {
+    if (copy.index.empty()) return true;
+    if (request.caller.name() != "git") return false;
+    const std::vector<StagedFile> staged =
+        files_in_git_index(read_git_file(copy.index).or_empty().text, copy.object.size(), {&copy.name, 1});
+    return staged.size() == 1 && staged.front().object == copy.object;
+}
+
 // As Guard's, with the sandbox's processes and terminals known.
 Ruling judge(const Request& request, Operation operation, const ResolvedPath& place) {
     const Context& context = *request.context;
     if (is_strangers(request, place)) return {Kind::unlisted, {Reason::outside_process}};
+    if (is_misplaced(*request.context, place)) return {Kind::forbidden, {Reason::moved_in_home}};
     if (!is_kernel_path(place.path)) {
         Ruling ruling = context.guard.judge(operation, place.path, *context.created);
         // Against accidents only: a process chooses its own name, and git can be made to write anything.
@@ -70,7 +100,12 @@ Ruling judge(const Request& request, Operation operation, const ResolvedPath& pl
 Ruling judge_reading(const Request& request, const ResolvedPath& place) {
     if (is_strangers(request, place)) return {Kind::unlisted, {Reason::outside_process}};
     if (is_own_terminal(*request.context, place)) return {};
-    Ruling ruling = request.context->guard.judge_reading(place.path);
+    if (is_misplaced(*request.context, place)) return {Kind::forbidden, {Reason::moved_in_home}};
+    const Guard& guard = request.context->guard;
+    // The rules are about the real home. They say why something is absent from the private one.
+    if (place.exists() && guard.is_in_private_home(place.path))
+        return guard.judge_reading_in_private_home(place.path);
+    Ruling ruling = guard.judge_reading(place.exists() ? place.path : guard.as_in_real_home(place.path));
     return ruling.kind == Kind::unlisted && process_named_by(place.path) != 0 ? Ruling() : ruling;
 }
 
@@ -166,6 +201,9 @@ Result<Ruling, Reply> authorize_one(const Request& request, const Change& change
         report(request, {.target = place.path, .needs_folder = !contains(to_a_file, change.operation)},
                ruling);
     }
+    // Not left to a read-only mount, whose EROFS no ordinary user gets.
+    if (ruling.denies() && request.mode().guards() && !is_kernel_path(place.path))
+        return Reply::failure(EACCES);
     if (may_proceed && !context.guard.is_brokered(place.path) && !is_brokers_to_open(context, place)) {
         return Reply::proceed();
     }
@@ -275,7 +313,8 @@ Authorization authorize(const Request& request, const Reading& reading) {
     // Where a mount hides a folder, that mount is all that can be seen.
     const bool is_masked =
         S_ISDIR(place.status.type) && (is_on_the_way || ::access(place.path.c_str(), W_OK) != 0);
-    if ((ruling.kind == Kind::forbidden && !is_masked) || ruling.reason.code == Reason::outside_process) {
+    if ((ruling.kind == Kind::forbidden && !is_masked) ||
+        contains(std::array{Reason::outside_process, Reason::moved_in_home}, ruling.reason.code)) {
         return Reply::failure(EACCES);
     }
     if (!request.caller.is_waiting()) return Reply{Reply::Kind::given};
@@ -326,12 +365,13 @@ bool settles_for_reading(const Request& request, const ResolvedPath& place) {
 std::optional<Reply> show_instead(const Request& request, const std::string& path, int flags) {
     const std::vector<ShownInstead>& copies = request.context->policy->shown_instead;
     const auto shown = std::ranges::find(copies, path, &ShownInstead::path);
-    if (shown == copies.end()) return std::nullopt;
+    if (shown == copies.end() || !is_for(request, *shown)) return std::nullopt;
     return Reply::with(memory_file("cordon", shown->content).or_empty(), (flags & O_CLOEXEC) != 0);
 }
 
 void report(const Request& request, control::Denial denial, const Ruling& ruling) {
     if (!request.mode().guards() || (is_kernel_path(denial.target) && ruling.kind != Kind::forbidden)) return;
+    denial.target = request.context->guard.as_in_real_home(denial.target);
     denial.reason = ruling.reason;
     denial.can_be_allowed = ruling.kind == Kind::unlisted;
     request.context->reporter.report(std::move(denial), &request.caller);
@@ -343,7 +383,7 @@ void report_absent(const Request& request, DenialKind kind, const Error& failure
     const Context& context = *request.context;
     const Ruling ruling = kind == DenialKind::write
                               ? context.guard.judge(Operation::write, path, *context.created)
-                              : context.guard.judge_reading(path);
+                              : context.guard.judge_reading(context.guard.as_in_real_home(path));
     if (ruling.denies()) report(request, {.kind = kind, .target = path, .is_absent = true}, ruling);
 }
 

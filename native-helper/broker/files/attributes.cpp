@@ -20,9 +20,10 @@ namespace {
 
 using Times = std::array<timespec, 2>;
 
-// `apply` gets a path that leads to exactly the file that was judged.
+// `apply` gets a path that leads to exactly the file that was judged. `refusal` is the call's errno for
+// another user's file.
 template <typename Apply>
-Reply change_by_path(const Request& request, Operation operation, Apply apply,
+Reply change_by_path(const Request& request, Operation operation, int refusal, Apply apply,
                      std::optional<mode_t> new_mode = {}) {
     if ((request.flags & ~uint32_t{AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}) != 0) return Reply::failure(EINVAL);
     if (!request.context->lock.take(LockMode::shared)) return {Reply::Kind::try_later};
@@ -41,11 +42,15 @@ Reply change_by_path(const Request& request, Operation operation, Apply apply,
     if (new_mode && ((*new_mode ^ place->status.mode) & 07777 & ~mode_t{S_IXUSR}) == 0) {
         operation = Operation::probe_mode;
     }
-    const Permit permit = TRY(authorize(request, {{operation, &*place}}, Elsewhere::judged_unless_own));
+    Authorization permit = authorize(request, {{operation, &*place}}, Elsewhere::judged_unless_own);
+    if (!permit) {
+        Reply answer = std::move(permit).failure();
+        return answer.value == -EACCES ? Reply::failure(refusal) : std::move(answer);
+    }
     const Result<Fd> named = place->object ? Fd() : place->handle();
     if (!named) return Reply::failure(named.failure().number);
     const std::string path = own_descriptor((place->object ? place->object : *named).get());
-    return permit.perform([&] { return Reply::of(apply(path.c_str())); });
+    return permit->perform([&] { return Reply::of(apply(path.c_str())); });
 }
 
 // `apply` gets the descriptor. Nothing if the call does not name a file that the caller is writing.
@@ -72,9 +77,10 @@ Reply set_times(const Request& request, Convert convert) {
         const auto apply = [&](int file) { return ::futimens(file, address != 0 ? times->data() : nullptr); };
         if (auto reply = change_open_file(meant, apply)) return std::move(*reply);
     }
-    return change_by_path(meant, Operation::set_attributes, [&](const char* path) {
-        return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
-    });
+    return change_by_path(meant, Operation::set_attributes, address != 0 ? EPERM : EACCES,
+                          [&](const char* path) {
+                              return ::utimensat(AT_FDCWD, path, address != 0 ? times->data() : nullptr, 0);
+                          });
 }
 
 Result<std::string> attribute_name(const Request& request) {
@@ -89,7 +95,7 @@ Reply set_length(const Request& request) {
     const auto length = static_cast<off_t>(request.rest[0]);
     if (length < 0) return Reply::failure(EINVAL);
     // It is opened first, since truncate(2) would wait for a lease to be given up.
-    return change_by_path(request, Operation::write, [&](const char* path) {
+    return change_by_path(request, Operation::write, EACCES, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return ::truncate(path, length);
         const Fd file(::open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC));
@@ -109,7 +115,7 @@ Reply set_mode(const Request& request) {
     const auto apply = [&](int file) { return ::fchmod(file, static_cast<mode_t>(request.rest[0])); };
     if (auto reply = change_open_file(request, apply)) return std::move(*reply);
     return change_by_path(
-        request, Operation::set_attributes,
+        request, Operation::set_attributes, EPERM,
         [&](const char* path) {
             struct stat status{};
             errno = EOPNOTSUPP;
@@ -125,11 +131,17 @@ Reply set_mode(const Request& request) {
 Reply set_owner(const Request& request) {
     const auto user = static_cast<uid_t>(request.rest[0]);
     const auto group = static_cast<gid_t>(request.rest[1]);
-    if (auto reply = change_open_file(request, [&](int file) { return ::fchown(file, user, group); })) {
+    // A user namespace calls all ids but its own invalid.
+    const auto as_outside = [](int result) {
+        if (result != 0 && errno == EINVAL) errno = EPERM;
+        return result;
+    };
+    if (auto reply =
+            change_open_file(request, [&](int file) { return as_outside(::fchown(file, user, group)); })) {
         return std::move(*reply);
     }
-    return change_by_path(request, Operation::set_attributes,
-                          [&](const char* path) { return ::chown(path, user, group); });
+    return change_by_path(request, Operation::set_attributes, EPERM,
+                          [&](const char* path) { return as_outside(::chown(path, user, group)); });
 }
 
 Reply set_seconds(const Request& request) {
@@ -159,7 +171,7 @@ Reply set_inode_flags(const Request& request) {
     Result<std::string> flags =
         request.caller.bytes(request.rest[1], kind == FS_IOC_SETFLAGS ? sizeof(int) : sizeof(fsxattr));
     if (!flags) return Reply::failure(flags.failure().number);
-    return change_by_path(request, Operation::set_attributes, [&](const char* path) {
+    return change_by_path(request, Operation::set_attributes, EPERM, [&](const char* path) {
         struct stat status{};
         if (::stat(path, &status) != 0) return -1L;
         errno = ENOTTY;
@@ -179,7 +191,7 @@ Reply set_attribute(const Request& request) {
     if (request.rest[2] > XATTR_SIZE_MAX) return Reply::failure(E2BIG);
     const Result<std::string> value = request.caller.bytes(request.rest[1], request.rest[2]);
     if (!value) return Reply::failure(value.failure().number);
-    return change_by_path(request, Operation::set_attributes, [&](const char* path) {
+    return change_by_path(request, Operation::set_attributes, EACCES, [&](const char* path) {
         return ::setxattr(path, name->c_str(), value->data(), value->size(),
                           static_cast<int>(request.rest[3]));
     });
@@ -188,7 +200,7 @@ Reply set_attribute(const Request& request) {
 Reply remove_attribute(const Request& request) {
     const Result<std::string> name = attribute_name(request);
     if (!name) return Reply::failure(name.failure().number);
-    return change_by_path(request, Operation::set_attributes,
+    return change_by_path(request, Operation::set_attributes, EACCES,
                           [&](const char* path) { return ::removexattr(path, name->c_str()); });
 }
 

@@ -57,8 +57,9 @@ Check check_moved_folder(Context& context, const ResolvedPath& from, const Resol
     // The brokers of this tree wait meanwhile.
     constexpr int64_t longest_search_ns = 300'000'000;
     TRY(check_content(context.guard, from.path, to.path, nanoseconds_now() + longest_search_ns));
-    if (!context.policy->mode.guards() || !context.policy->rules.decide(to.path).write ||
-        context.holding.entry_at(to.path) != nullptr)
+    const bool is_on_host =
+        context.policy->rules.decide(to.path).write || context.guard.is_in_private_home(to.path);
+    if (!context.policy->mode.guards() || !is_on_host || context.holding.entry_at(to.path) != nullptr)
         return {};
     return check_arrival_in_git(context, from, to, ruling);
 }

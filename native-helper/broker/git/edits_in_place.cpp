@@ -1,24 +1,29 @@
 #include "native-helper/broker/git/edits_in_place.hpp"
 
 #include <fcntl.h>
+#include <sys/timerfd.h>
 
 #include <csignal>
 
 #include "native-helper/broker/core/context.hpp"
+#include "native-helper/clock.hpp"
 #include "proto/rules/git/files.hpp"
 
 namespace cordon::helper::broker {
 namespace {
 
 constexpr size_t most_edits = 16;
+constexpr int64_t patience_ms = 200;
+constexpr long tick_ns = 2'000'000;
 
 // Giving one up forgets the signal.
 bool take_lease(const Fd& file, int kind) {
     return ::fcntl(file.get(), F_SETSIG, SIGCHLD) == 0 && ::fcntl(file.get(), F_SETLEASE, kind) == 0;
 }
 
-void give_up_lease(const Fd& file) {
-    ::fcntl(file.get(), F_SETLEASE, F_UNLCK);
+// Whether it had one.
+bool give_up_lease(const Fd& file) {
+    return ::fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
 }
 
 }  // namespace
@@ -60,9 +65,24 @@ void EditsInPlace::advance(Context& context) {
                                      reason_for(edit.verdict.failure(), ", so it stays as it was")});
         }
         if (is_closed) give_up_lease(edit.edited);
-        if (is_closed || is_wanted) give_up_lease(edit.copy);
+        if (is_wanted && edit.wanted_since == 0) edit.wanted_since = milliseconds_now();
+        // Most editors are done in a moment. For the others the lease is taken again once the reader has
+        // left.
+        if (is_closed || (is_wanted && milliseconds_now() - edit.wanted_since >= patience_ms)) {
+            const bool was_gone = !give_up_lease(edit.copy);
+            if (!is_closed && was_gone && take_lease(edit.copy, F_WRLCK)) edit.wanted_since = 0;
+        }
         return is_closed;
     });
+    if (std::ranges::all_of(edits_, [](const Edit& edit) { return edit.wanted_since == 0; }))
+        return ticks_.reset();
+    if (!ticks_) ticks_.reset(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    const itimerspec once{{}, {0, tick_ns}};
+    ::timerfd_settime(ticks_.get(), 0, &once, nullptr);
+}
+
+void EditsInPlace::watch(std::vector<pollfd>& watched) const {
+    if (ticks_) watched.push_back({ticks_.get(), POLLIN, 0});
 }
 
 }  // namespace cordon::helper::broker

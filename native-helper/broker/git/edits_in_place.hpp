@@ -5,6 +5,10 @@
 // next waits until it is up to date.
 #pragma once
 
+#include <poll.h>
+
+#include <vector>
+
 #include "proto/base/fd.hpp"
 #include "proto/rules/objection.hpp"
 
@@ -18,16 +22,19 @@ public:
     Check begin(int opened, const std::string& path);
     // For before each call, and after each SIGCHLD, which is how the kernel asks for a lease back.
     void advance(Context& context);
+    void watch(std::vector<pollfd>& watched) const;
 
 private:
     struct Edit {
         Fd edited, copy;
         std::string path, before, seen;
-        Check verdict;  // on what was seen
+        Check verdict;             // on what was seen
+        int64_t wanted_since = 0;  // in milliseconds, if someone is waiting to open the copy
     };
     static void update_copy(Context& context, Edit& edit);
 
     std::vector<Edit> edits_;
+    Fd ticks_;  // while a lease is asked for or gone, when no signal tells of the next reader
 };
 
 }  // namespace cordon::helper::broker

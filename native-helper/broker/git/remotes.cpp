@@ -14,14 +14,15 @@ Remotes::Remotes(Context& context, const std::string& file, const std::string& f
     const BrokerPolicy& policy = *context.policy;
     is_new_repository = context.created->has(identity_);
     is_called_dot_git = ascii_lower(base_name(folder_)) == ".git";
-    is_in_cache =
-        std::ranges::any_of(policy.caches, [&](const std::string& cache) { return is_within(file, cache); });
+    is_in_cache = context.guard.is_in_cache(file);
     is_worktrees = ascii_lower(base_name(file)) != "config";
     tree_ = is_called_dot_git ? std::string(parent_of(folder_)) : folder_;
     is_top_ = contains(policy.tops, folder_) || contains(policy.tops, tree_);
+    holds_relative_paths_ = policy.mode.holds() && is_new_repository && !is_top_ && !is_in_cache;
 }
 
 std::string Remotes::path_of(std::string_view written) const {
+    if (holds_relative_paths_ && !written.starts_with('/')) return {};
     std::string path = normal_path(join_path(tree_, written));
     // Only a top repository stays where it is. Another can be moved up, though never out of its tree.
     const bool is_steady =
@@ -43,15 +44,18 @@ Check Remotes::reach_path(const std::string& path, bool for_sending) const {
     if (context_->holding.entry_at(at.path) != nullptr || std::ranges::any_of(at.links, is_held))
         return error("names ", at.path, ", which may lead elsewhere on the host");
     const auto holds_it = [&](const std::string& folder) { return is_beneath(at.path, folder); };
-    if (!decision.read && at.links.empty() && std::ranges::any_of(policy.private_folders, holds_it)) {
+    // Tools clone from one folder of their own into another.
+    const bool is_in_home = is_in_cache && context_->guard.is_in_private_home(at.path);
+    if (!decision.read && at.links.empty() &&
+        (is_in_home || std::ranges::any_of(policy.private_folders, holds_it))) {
         return ask(at.path, ", where the host has something that the command cannot read");
     }
-    // The host has another folder in place of a private one, and so other links.
+    // The host has another folder in place of a private one or the home, and so other links.
     const auto is_readable = [&](const std::string& each) {
         return policy.rules.decide(each).read && !is_kernel_path(each);
     };
     const auto is_hosts = [&](const Link& link) {
-        return !is_kernel_path(link.path) &&
+        return !is_kernel_path(link.path) && !context_->guard.is_in_private_home(link.path) &&
                std::ranges::none_of(policy.private_folders, [&](const std::string& folder) {
                    return is_beneath(link.path, folder) && !is_readable(link.path);
                });
@@ -60,7 +64,8 @@ Check Remotes::reach_path(const std::string& path, bool for_sending) const {
         context_->guard.judge_reading(at.path).denies()) {
         return error("names ", at.path, ", which the command cannot read");
     }
-    if (for_sending && !decision.write) return error("names ", at.path, ", which the command cannot write");
+    if (for_sending && !decision.write && !is_in_home)
+        return error("names ", at.path, ", which the command cannot write");
     return {};
 }
 
@@ -100,12 +105,18 @@ std::string Remotes::as_stored(std::string_view before, std::string_view after,
                                const std::string& cwd) const {
     const std::optional<Repository> here = cwd.empty() ? std::nullopt : repository_at(cwd, *context_->policy);
     const bool is_meant = here && (here->folder == folder_ || parent_of(parent_of(here->folder)) == folder_);
-    const auto spell_out = [](std::string_view tree, const std::string& written) {
+    const SpellOut spell_out = [](std::string_view tree, const std::string& written) {
         const std::string path = join_path(tree, written);
         const bool is_same = locate(path).path == locate(normal_path(path)).path;
         return is_same ? normal_path(path) : written;
     };
-    std::string text = with_full_addresses(before, after, is_meant ? here->tree : tree_, spell_out);
+    const SpellOut unless_relative = [](std::string_view /*tree*/, const std::string& written) {
+        const bool is_same =
+            written.starts_with('/') && locate(written).path == locate(normal_path(written)).path;
+        return is_same ? normal_path(written) : written;
+    };
+    std::string text = with_full_addresses(before, after, is_meant ? here->tree : tree_,
+                                           holds_relative_paths_ ? unless_relative : spell_out);
     const bool drops_work_tree = !context_->policy->mode.holds() && is_submodule(folder_, *context_->created);
     return drops_work_tree ? without_new_work_tree(before, std::move(text)) : text;
 }

@@ -35,6 +35,8 @@ private:
     std::string folder_, tree_;
     FileStatus identity_;
     bool is_top_;
+    bool holds_relative_paths_;  // as they are written, since in a scratch repository one may be an alias or
+                                 // a test
 };
 
 }  // namespace cordon::helper::broker

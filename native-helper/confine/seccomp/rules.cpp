@@ -156,6 +156,17 @@ void shield_other_processes(Table& table, const Surroundings& surroundings) {
     }
 }
 
+// A user namespace would say EINVAL, where an ordinary user gets EPERM.
+void refuse_other_id(Table& table, std::string_view kind, uint32_t own) {
+    constexpr uint32_t unchanged = UINT32_MAX;
+    for (uint8_t arguments = 1; const std::string_view start : {"set", "setre", "setres"}) {
+        for (uint8_t i = 0; i < arguments; ++i)
+            table.answer_if(concat(start, kind), {is_not(i, own), is_not(i, unchanged)},
+                            SECCOMP_RET_ERRNO | EPERM);
+        ++arguments;
+    }
+}
+
 // What the broker can neither judge nor perform.
 void make_up_for_namespaces(Table& table, const Surroundings& surroundings) {
     if (surroundings.shares_processes) {
@@ -258,6 +269,10 @@ Result<std::vector<Verdict>> decide_calls(const SyscallPolicy& policy, const Sur
     restrict_arguments(table);
     restrict_sockets(table, surroundings.broker_guards ? Sockets::internet_and_unix : surroundings.sockets);
     shield_other_processes(table, surroundings);
+    if (surroundings.ids) {
+        refuse_other_id(table, "uid", surroundings.ids->first);
+        refuse_other_id(table, "gid", surroundings.ids->second);
+    }
     if (surroundings.truncation_unguarded) restrict_truncation(table);
     if (surroundings.tracing_unguarded) table.refuse_if(tracing, {});
     make_up_for_namespaces(table, surroundings);

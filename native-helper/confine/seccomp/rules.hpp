@@ -3,6 +3,8 @@
 
 #include <linux/seccomp.h>
 
+#include <optional>
+
 #include "native-helper/confine/seccomp/program.hpp"
 #include "proto/wire/helper_policy.hpp"
 
@@ -25,6 +27,8 @@ struct Surroundings {
     std::vector<uint32_t> supervisors;
     // Other runs come and go there, with reapers that cannot be listed.
     bool has_other_runs = false;
+    // The user's and the group's, where the command can have no other.
+    std::optional<std::pair<uint32_t, uint32_t>> ids;
 
     // For want of namespaces.
     bool signals_unscoped = false;  // the host's processes are in reach, and Landlock does not help

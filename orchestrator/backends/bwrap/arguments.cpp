@@ -28,9 +28,9 @@ std::vector<std::string> arguments(View root, bool own_network, bool own_process
 }
 
 std::vector<std::string> describe(const Plan& plan) {
-    constexpr std::array<std::string_view, 11> verbs{"read",    "write", "device", "terminals",
-                                                     "private", "hide",  "freeze", "substitute",
-                                                     "folder",  "file",  "link"};
+    constexpr std::array<std::string_view, 13> verbs{"read", "write",  "device",     "terminals", "private",
+                                                     "hide", "freeze", "substitute", "folder",    "file",
+                                                     "link", "home",   "blank"};
     std::vector<std::string> lines;
     if (plan.root != View::nothing) lines.emplace_back(plan.root == View::writable ? "write /" : "read /");
     for (const Step& step : plan.steps) {

@@ -73,11 +73,11 @@ Result<Fd> new_tmpfs(const char* mode) {
     return new_file_system("tmpfs", {{"mode", mode}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
-Result<Fd> new_private_folder(const std::string& bytes) {
+Result<Fd> new_private_folder(const std::string& bytes, const char* mode) {
     // An empty file takes a kilobyte of the kernel's memory, which the size does not count.
     constexpr uint64_t bytes_per_file = 4096;
     const std::string files = concat(std::stoull(bytes) / bytes_per_file);
-    return new_file_system("tmpfs", {{"mode", "1777"}, {"size", bytes.c_str()}, {"nr_inodes", files.c_str()}},
+    return new_file_system("tmpfs", {{"mode", mode}, {"size", bytes.c_str()}, {"nr_inodes", files.c_str()}},
                            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 

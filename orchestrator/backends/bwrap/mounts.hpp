@@ -19,7 +19,7 @@ Status switch_to(int mount_namespace);
 // What is at `place`, with every mount beneath it. `place` must be in the current namespace.
 Result<Fd> clone_tree(int place, Restriction restriction);
 Result<Fd> new_tmpfs(const char* mode);
-Result<Fd> new_private_folder(const std::string& bytes);
+Result<Fd> new_private_folder(const std::string& bytes, const char* mode);
 Result<Fd> new_devpts();
 
 Status attach(int tree, int place);

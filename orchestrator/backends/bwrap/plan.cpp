@@ -4,6 +4,7 @@
 #include "orchestrator/backends/preload/library.hpp"
 #include "orchestrator/policy/resolve/broker.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
+#include "orchestrator/policy/resolve/private_home.hpp"
 #include "orchestrator/policy/resolve/special_paths.hpp"
 #include "orchestrator/policy/spec/usual_limits.hpp"
 #include "proto/rules/paths.hpp"
@@ -21,6 +22,7 @@ struct Point {
     const Link* link = nullptr;
     const Substitute* substitute = nullptr;
     const PathRule* private_folder = nullptr;
+    const TrackedFile* tracked = nullptr;
     bool is_device = false;
     bool ruled = false;
     bool needs_folder = false;
@@ -84,6 +86,7 @@ private:
             if (!folder->empty() && !is_kernel_path(*folder)) all[*folder].needs_folder = true;
         }
         for (const std::string& path : policy_->placeholders) all[path].needs_folder = true;
+        for (const TrackedFile& file : policy_->tracked_files) all[file.path].tracked = &file;
         all.erase("/");
         return all;
     }
@@ -100,7 +103,7 @@ private:
     uint64_t size_of(std::string_view private_folder) const {
         const UsualLimits& usual = usual_limits();
         return policy_->limits.temporary_bytes.value_or(
-            base_name(private_folder) == "shm" ? usual.shared_memory_bytes : usual.temporary_bytes);
+            base_name(private_folder) == "tmp" ? usual.temporary_bytes : usual.shared_memory_bytes);
     }
 
     // Returns what is shown at `path` and beneath it.
@@ -110,6 +113,16 @@ private:
             add(writable ? Kind::private_folder : Kind::hide, path, writable ? concat(size_of(path)) : "");
             return writable ? View::private_folder : View::nothing;
         }
+        if (point.tracked != nullptr) return visit_tracked(*point.tracked, shown);
+        if (path == policy_->home && !policy_->private_home.folder.empty()) {
+            // Hidden first, so that the real one never shows.
+            if (shown >= View::read_only) add(Kind::hide, path);
+            add(Kind::home, path, policy_->private_home.folder);
+            return View::private_home;
+        }
+        // The engine has made the links and folders there.
+        if (shown == View::private_home && wanted_at(path) == View::nothing && !is_masked_in_home(path))
+            return shown;
         // With the host's file beneath it, a save from outside would drop the copy and uncover that.
         const bool is_only_a_copy =
             point.substitute != nullptr && point.substitute->hides_secret && shown < View::read_only;
@@ -128,6 +141,21 @@ private:
             add(Kind::folder, path);
         }
         return shown;
+    }
+
+    bool is_masked_in_home(std::string_view path) const {
+        const PathRule* denial = rules_.decide(path).hidden_by;
+        return denial != nullptr && denial->path == path && is_meant_for_private_files(*denial) &&
+               contains(policy_->broker.not_private, path);
+    }
+
+    View visit_tracked(const TrackedFile& file, View shown) {
+        if (file.look == TrackedFile::Look::unmasked || (shown != View::nothing && shown < View::read_only))
+            return shown;
+        plan_.steps.push_back({shown == View::nothing ? Kind::blank : Kind::hide, file.path,
+                               file.look == TrackedFile::Look::link ? file.content : "", file.content.size(),
+                               file.is_executable});
+        return View::nothing;
     }
 
     View visit_kernel_path(std::string_view path, const Point& point, View shown) {
@@ -221,6 +249,18 @@ private:
     Plan plan_;
 };
 
+// A right on a folder reaches through every mount beneath it, and must add nothing to a rule that was
+// written.
+Access access_to_home(const Policy& policy) {
+    const auto would_gain = [&](const PathRule& rule) {
+        const Decision decision = policy.rules.decide(rule.path);
+        return is_beneath(rule.path, policy.home) && decision.read && !decision.execute &&
+               !rule.origin.is_any_of({Origin::git, Origin::variable, Origin::authority}) &&
+               !contains(policy.broker.sockets, rule.path);
+    };
+    return std::ranges::any_of(policy.rules.allow(), would_gain) ? Access::read : Access::execute;
+}
+
 }  // namespace
 
 Plan make_plan(const Policy& policy) {
@@ -242,6 +282,8 @@ HelperPolicy supervisor_policy(const Policy& policy) {
         const Access without_writing = names_executing(rule.access) ? Access::execute : Access::read;
         helper.allow.push_back({rule.path, decision.write ? rule.access : without_writing, {}});
     }
+    if (!policy.private_home.folder.empty())
+        helper.allow.push_back({policy.home, access_to_home(policy), {}});
     for (PathRule& rule : helper.allow) {
         if (contains(policy.broker.brokered, rule.path)) {
             rule.access = names_executing(rule.access) ? Access::execute : Access::read;

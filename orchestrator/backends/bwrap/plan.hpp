@@ -25,17 +25,24 @@ struct Step {
         folder,          // an empty one, where the host's is not shown
         file,            // one of the sandbox's own in /dev, which holds `text`
         link,            // to `text`, where the host's is not shown
+        home,            // the host's folder `text`, writable
+        blank,           // in a hidden folder, a file that cannot be opened, or else a link to `text`
     };
     Kind kind;
     std::string path;
     std::string text;
+    // Of a file that cannot be opened.
+    size_t size = 0;
+    bool is_executable = false;
 
     bool is_guard() const { return kind == Kind::hide || kind == Kind::freeze || kind == Kind::substitute; }
-    bool is_mount() const { return kind != Kind::folder && kind != Kind::file && kind != Kind::link; }
+    bool is_mount() const {
+        return !contains(std::array{Kind::folder, Kind::file, Kind::link, Kind::blank}, kind);
+    }
     bool operator==(const Step&) const = default;
 };
 
-enum class View : uint8_t { nothing, private_folder, read_only, writable };
+enum class View : uint8_t { nothing, private_folder, private_home, read_only, writable };
 
 struct Plan {
     View root = View::nothing;  // bwrap's to mount

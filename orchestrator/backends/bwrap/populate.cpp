@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "orchestrator/backends/bwrap/mounts.hpp"
+#include "orchestrator/backends/bwrap/process_numbers.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::bwrap {
@@ -32,6 +33,19 @@ Result<Fd> make_file(int parent, const std::string& name, mode_t mode, std::stri
     if (!file && errno != EEXIST) return os_error("cannot make a file");
     TRY(write_all(file.get(), content));
     return open_exact(parent, name);
+}
+
+Result<Fd> make_blank(int parent, const std::string& name, const Step& step) {
+    const Fd file(::openat(parent, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                           step.is_executable ? S_IXUSR : 0));
+    if (!file || ::ftruncate(file.get(), static_cast<off_t>(step.size)) != 0)
+        return os_error("cannot make a file");
+    return open_exact(parent, name);
+}
+
+// Programs refuse a runtime folder that others could enter.
+const char* mode_for(std::string_view private_folder) {
+    return contains(std::array{"tmp", "shm"}, base_name(private_folder)) ? "1777" : "0700";
 }
 
 Status bind(int source, int place, Restriction restriction = Restriction::read_only) {
@@ -63,12 +77,21 @@ public:
     Status apply(const Step& step) {
         while (!regions_.empty() && !is_within(step.path, regions_.back().path)) regions_.pop_back();
         switch (step.kind) {
-        case Kind::read: return show(step.path, Restriction::read_only);
-        case Kind::write: return show(step.path, Restriction::writable);
-        case Kind::device: return show(step.path, Restriction::device);
+        case Kind::read: return show(step.path, step.path, Restriction::read_only);
+        case Kind::write: return show(step.path, step.path, Restriction::writable);
+        case Kind::home: return show(step.text, step.path, Restriction::writable);
+        case Kind::device: return show(step.path, step.path, Restriction::device);
         case Kind::terminals: return mount_own(step.path, new_devpts());
-        case Kind::private_folder: return mount_own(step.path, new_private_folder(step.text));
-        case Kind::hide: return hide(step.path);
+        case Kind::private_folder:
+            return mount_own(step.path, new_private_folder(step.text, mode_for(step.path)));
+        case Kind::hide: return hide(step);
+        case Kind::blank:
+            // A command can put any name into git's index.
+            std::ignore = !step.text.empty() ? link(step)
+                                             : provide(step.path, [&](int parent, const std::string& name) {
+                                                   return make_blank(parent, name, step);
+                                               });
+            return {};
         case Kind::freeze: return freeze(step.path);
         case Kind::substitute: return substitute(step);
         case Kind::folder:
@@ -135,8 +158,8 @@ private:
         return open_beneath(root_.get(), path);
     }
 
-    Status show(const std::string& path, Restriction restriction) {
-        const Fd source = TRY(open_beneath(host_.get(), path));
+    Status show(const std::string& hosts, const std::string& path, Restriction restriction) {
+        const Fd source = TRY(open_beneath(host_.get(), hosts));
         const bool folder = TRY(is_folder(source.get()));
         TRY(switch_to(host_namespace_.get()));
         Result<Fd> cloned = clone_tree(source.get(), restriction);
@@ -154,12 +177,16 @@ private:
         return {};
     }
 
-    Status hide(const std::string& path) {
-        const Fd place = TRY(mount_point(path, true));
+    Status hide(const Step& step) {
+        const Fd place = TRY(mount_point(step.path, true));
         Fd mask;
-        if (TRY(is_folder(place.get()))) mask = TRY(make_folder(scratch_.get(), concat(++made_)));
+        if (TRY(is_folder(place.get()))) {
+            mask = TRY(make_folder(scratch_.get(), concat(++made_)));
+        } else if (step.size > 0 || step.is_executable) {
+            return bind(TRY(make_blank(scratch_.get(), concat(++made_), step)).get(), place.get());
+        }
         TRY(bind(mask ? mask.get() : closed_file_.get(), place.get()));
-        regions_.push_back({path, std::move(mask)});
+        regions_.push_back({step.path, std::move(mask)});
         return {};
     }
 
@@ -213,8 +240,10 @@ Result<bool> unless_vanished(const std::string& path, Action action) {
 }  // namespace
 
 Result<std::vector<std::string>> populate(int mount_namespace, const Plan& plan) {
+    const ProcessNumbers numbers;
     Mounter mounter;
     TRY(mounter.enter(mount_namespace, plan));
+    numbers.start_at_random();
     std::vector<std::string> unguarded;
     for (const Step& step : plan.steps) {
         const bool done = TRY(unless_vanished(step.path, [&] { return mounter.apply(step); }));

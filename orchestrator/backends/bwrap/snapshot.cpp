@@ -44,7 +44,8 @@ bool is_unchanged(const Fd& mountinfo) {
 }
 
 bool shows_the_hosts(const Step& step) {
-    return step.kind == Kind::read || step.kind == Kind::write || step.kind == Kind::device;
+    return step.kind == Kind::read || step.kind == Kind::write || step.kind == Kind::device ||
+           step.kind == Kind::home;
 }
 
 }  // namespace
@@ -80,7 +81,8 @@ std::optional<std::vector<uint64_t>> Snapshot::identities(const Plan& plan) cons
         const std::optional<Identity> inside = note(root_.get(), "." + step->path);
         if (!inside || !inside->is_mount_point) return std::nullopt;
         if (!shows_the_hosts(*step)) continue;
-        const std::optional<Identity> outside = note(AT_FDCWD, step->path);
+        const std::optional<Identity> outside =
+            note(AT_FDCWD, step->kind == Kind::home ? step->text : step->path);
         const bool is_covered = step + 1 != plan.steps.end() && step[1].path == step->path;
         if (!outside ||
             (!is_covered && (outside->device != inside->device || outside->inode != inside->inode))) {

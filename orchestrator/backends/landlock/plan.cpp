@@ -8,6 +8,8 @@
 #include "orchestrator/backends/preload/library.hpp"
 #include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/resolve/broker.hpp"
+#include "orchestrator/policy/resolve/discover/discover.hpp"
+#include "orchestrator/policy/resolve/private_home.hpp"
 #include "orchestrator/support/shortage.hpp"
 #include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"
@@ -33,11 +35,14 @@ public:
         }
         replace_private_folders(scratch);
         replace_devices();
+        replace_home();
         plan_.broker.shown_instead = {{std::string(inside_marker), {}}};
         if (plan_.broker.mode.preloads()) {
             plan_.broker.shown_instead.push_back(
                 {std::string(preloaded_library), std::string(restart_calls_library())});
         }
+        // The first for a path is the one that is shown.
+        if (account_) plan_.broker.shown_instead.push_back({account_->path, account_->content});
         for (const Substitute& each : policy_->substitutes) {
             plan_.broker.shown_instead.push_back({each.path, each.content});
             deny_.push_back({each.path, Access::write, Origin::protection});
@@ -67,15 +72,40 @@ private:
         BrokerPolicy& broker = plan_.broker;
         for (const std::string& folder : std::exchange(broker.private_folders, {})) {
             std::erase(broker.brokered, folder);
-            const bool is_for_memory = folder == locate("/dev/shm").path;
-            std::string& own = is_for_memory ? broker.shared_memory : plan_.temporary_folder;
-            own = join_path(scratch, scratch_folders.at(is_for_memory ? 1 : 0));
+            const auto variable = policy_->discovered_variables.find("XDG_RUNTIME_DIR");
+            const bool is_runtime =
+                variable != policy_->discovered_variables.end() && variable->second == folder;
+            const size_t kind = is_runtime ? 2 : folder == locate("/dev/shm").path ? 1 : 0;
+            std::string& own =
+                *std::array{&plan_.temporary_folder, &broker.shared_memory, &plan_.runtime_folder}.at(kind);
+            own = join_path(scratch, scratch_folders.at(kind));
+            if (is_runtime) plan_.hosts_runtime_folder = folder;
             broker.scratch = scratch;
             broker.brokered.push_back(own);
             broker.caches.push_back(own);
             allow_.push_back({own, Access::readwriteexecute, Origin::private_folder});
         }
-        if (!broker.scratch.empty()) broker.lock_ranges = lock_ranges_of(policy_->broker, *policy_, scratch);
+        broker.lock_ranges = lock_ranges_of(policy_->broker, *policy_, broker.scratch);
+    }
+
+    // Variables and the password file lead to it, and links lead on to what is granted in the real one.
+    void replace_home() {
+        BrokerPolicy& broker = plan_.broker;
+        const std::string& folder = policy_->private_home.folder;
+        if (folder.empty()) return;
+        for (const PathRule& rule : policy_->rules.deny()) {
+            if (is_meant_for_private_files(rule) && contains(broker.not_private, rule.path))
+                deny_.push_back(
+                    {join_path(folder, relative_to(rule.path, policy_->home)), rule.access, rule.origin});
+        }
+        for (std::string& path : broker.not_private)
+            path = join_path(folder, relative_to(path, policy_->home));
+        std::ranges::replace(broker.brokered, policy_->home, folder);
+        broker.private_home = folder;
+        broker.caches.push_back(folder);
+        allow_.push_back({folder, Access::execute, {Origin::internal, "the private home"}});
+        const std::optional<Substitute> account = account_at_home(folder, {});
+        if (account && policy_->rules.decide(account->path).read) account_ = account;
     }
 
     void replace_devices() {
@@ -147,9 +177,38 @@ private:
     const Policy* policy_;
     std::vector<PathRule> allow_;
     std::vector<PathRule> deny_;
+    std::optional<Substitute> account_;
     bool hidden_can_run_ = false;
     Plan plan_;
 };
+
+// In a list too, as PATH is.
+void lead_to_private_home(const BrokerPolicy& broker, Environment& environment) {
+    const auto home = environment.find("HOME");
+    if (broker.private_home.empty() || home == environment.end() || locate(home->second).path != broker.home)
+        return;
+    const Guard guard(broker);
+    const std::string written = home->second;
+    const auto moved = [&](std::string_view path) {
+        for (const std::string& real : {written, broker.home}) {
+            const std::string own =
+                is_beneath(path, real) ? join_path(broker.private_home, relative_to(path, real)) : "";
+            if (guard.is_in_private_home(own)) return own;
+        }
+        return std::string(path);
+    };
+    for (auto& [name, value] : environment) {
+        std::string changed;
+        for (size_t start = 0; start <= value.size();) {
+            const size_t end = std::min(value.find(':', start), value.size());
+            changed +=
+                concat(start > 0 ? ":" : "", moved(std::string_view(value).substr(start, end - start)));
+            start = end + 1;
+        }
+        value = std::move(changed);
+    }
+    home->second = broker.private_home;
+}
 
 }  // namespace
 
@@ -158,6 +217,10 @@ Plan make_plan(const Policy& policy, const std::string& scratch) {
 }
 
 void adapt_environment(const Plan& plan, Environment& environment) {
+    const auto runtime = environment.find("XDG_RUNTIME_DIR");
+    if (runtime != environment.end() && runtime->second == plan.hosts_runtime_folder)
+        runtime->second = plan.runtime_folder;
+    lead_to_private_home(plan.broker, environment);
     if (plan.temporary_folder.empty()) return;
     const auto is_out_of_reach = [&](const std::string& path) {
         return is_within(path, "/tmp") && !plan.broker.rules.decide(path).read;

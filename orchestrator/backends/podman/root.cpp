@@ -145,7 +145,7 @@ Status fit_to_image(bwrap::Plan& plan) {
     for (Step& step : plan.steps) {
         if (!is_within(step.path, covered) && !is_within(step.path, "/dev") && !is_kernel_path(step.path)) {
             if (!TRY(make_room_for(step))) continue;
-            if (step.kind != Kind::link && step.kind != Kind::folder) covered = step.path;
+            if (step.is_mount()) covered = step.path;
         }
         needed.push_back(std::move(step));
     }

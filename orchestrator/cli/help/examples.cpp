@@ -51,6 +51,9 @@ cordon review
 cordon approve --yes .mcp.json
 [cordon discard]
 cordon discard
+[cordon home]
+cordon home --all
+cordon home --clear
 [cordon policy show]
 cordon policy show --policy read-only
 sandbox-helper -- make 3< <(cordon policy show --helper)

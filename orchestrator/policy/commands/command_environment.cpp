@@ -5,6 +5,16 @@
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
+namespace {
+
+bool leads_nowhere(const std::string& folder, const Policy& policy) {
+    if (!folder.starts_with('/')) return false;
+    const std::string path = locate(folder).path;
+    return !Guard(policy.broker).is_in_dot_entry(path) && !policy.rules.decide(path).read &&
+           !policy.rules.allows_beneath(path);
+}
+
+}  // namespace
 
 Environment passed_variables(const EnvironmentRules& rules, const UserContext& caller) {
     Environment passed = inherited_environment(rules, caller.environment);
@@ -34,6 +44,13 @@ Environment command_environment(const PolicySpec& spec, const Policy& policy, co
         if (!policy.rules.decide(locate(join_path(policy.workspace, folder->second)).path).write) {
             folder->second = "/tmp";
         }
+    }
+    // Tools then fall back on the private home.
+    for (const char* name : {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}) {
+        const auto folder = environment.find(name);
+        if (folder != environment.end() && policy.private_home.applies &&
+            leads_nowhere(folder->second, policy))
+            environment.erase(folder);
     }
     set_proxy_variables(policy, caller, environment);
     // As root, tar insists on restoring owners, which takes a capability.

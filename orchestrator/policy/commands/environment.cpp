@@ -64,12 +64,6 @@ bool has_database_login(std::string_view value) {
            (value.starts_with("jdbc:oracle:") && value.find('/') < value.find('@') && contains(value, '@'));
 }
 
-// An exported shell function is code, in which such names are assigned all the time.
-bool holds_a_secret(std::string_view name, std::string_view value) {
-    return looks_like_a_secret(value) || names_a_password(name) ||
-           (!name.starts_with("BASH_FUNC_") && (has_secret_parameter(value) || has_database_login(value)));
-}
-
 bool matches_any(const std::vector<std::string>& patterns, std::string_view name) {
     return std::ranges::any_of(patterns,
                                [&](const std::string& pattern) { return name_matches(pattern, name); });
@@ -92,6 +86,12 @@ bool looks_like_a_secret(std::string_view value) {
         std::ranges::any_of(token_prefixes, [&](auto prefix) { return value.starts_with(prefix); });
     return is_token || has_url_login(value) || value.find("PRIVATE KEY-----") != std::string_view::npos ||
            ascii_lower(value).find("authorization:") != std::string::npos;
+}
+
+// An exported shell function is code, in which such names are assigned all the time.
+bool holds_a_secret(std::string_view name, std::string_view value) {
+    return looks_like_a_secret(value) || names_a_password(name) ||
+           (!name.starts_with("BASH_FUNC_") && (has_secret_parameter(value) || has_database_login(value)));
 }
 
 Environment inherited_environment(const EnvironmentRules& rules, const Environment& callers) {

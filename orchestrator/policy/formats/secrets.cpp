@@ -52,6 +52,13 @@ void add_secret(const Field& entry, SecretBinding secret, PolicySpec& spec) {
     spec.network.secrets.push_back(std::move(secret));
 }
 
+void add_logins(const Field& entry, PolicySpec& spec) {
+    entry.only({"from", "hosts", "allowPlainHttp"});
+    SecretBinding logins = logins_for(read_named_hosts(entry.required("hosts")), origin_of(entry));
+    logins.allows_plain_http = entry["allowPlainHttp"].boolean();
+    spec.network.secrets.push_back(std::move(logins));
+}
+
 std::string checked_path(const Field& field, const std::string& path) {
     if (!path.empty() && !path.starts_with('/')) field.reject("does not start with a slash");
     if (path.find_first_of("\\;") != std::string::npos) {
@@ -147,13 +154,19 @@ void read_srt_denials(const Field& list, const std::set<std::string>& methods, N
 
 void read_secrets_list(const Field& list, PolicySpec& spec) {
     for (const Field& entry : list.elements()) {
+        const Field from = entry["from"];
+        const SecretSource source = from ? from.choice(secret_source_names) : SecretSource::vault;
+        if (source == SecretSource::settings) {
+            add_logins(entry, spec);
+            continue;
+        }
         entry.only({"name", "env", "hosts", "from", "allowPlainHttp", "extract", "onExtractNoMatch",
                     "maskDuplicates"});
         SecretBinding secret{.name = entry.required("name").text(),
                              .hosts = read_named_hosts(entry.required("hosts")),
+                             .source = source,
                              .allows_plain_http = entry["allowPlainHttp"].boolean(),
                              .extraction = read_extraction(entry, Extraction::IfNone::error)};
-        if (const Field from = entry["from"]) secret.source = from.choice(secret_source_names);
         if (secret.name.empty()) entry["name"].reject("is empty");
         if (secret.source == SecretSource::file) {
             refuse_if_used(entry["env"], "does not go with a file, which holds the placeholder itself");

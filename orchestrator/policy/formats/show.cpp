@@ -52,12 +52,22 @@ Json filesystem_json(const Policy& policy, const PolicySpec& spec) {
                      .set("origin", Json::bytes(glob.origin.text())));
     }
     Json private_folders = Json::array();
-    for (const PathRule& folder : policy.private_folders) private_folders.add(Json::bytes(folder.path));
+    Json discover = Json::array();
+    if (policy.private_home.applies) discover.add(Json::bytes(name_of(discovery_names, Discovery::home)));
+    const auto runtime = policy.discovered_variables.find("XDG_RUNTIME_DIR");
+    for (const PathRule& folder : policy.private_folders) {
+        if (runtime != policy.discovered_variables.end() && runtime->second == folder.path) {
+            discover.add(Json::bytes(name_of(discovery_names, Discovery::machine)));
+        } else {
+            private_folders.add(Json::bytes(folder.path));
+        }
+    }
 
     Json json = Json::object();
     json.set("allow", std::move(allow))
         .set("deny", std::move(deny))
         .set("private", std::move(private_folders));
+    if (!discover.items.empty()) json.set("discover", std::move(discover));
     if (spec.guard) json.set("guard", Json::bytes(name_of(guard_names, *spec.guard)));
     json.set("protected", Json::bytes(name_of(on_protected_names, spec.on_protected)));
     if (spec.allow_git_config) json.set("allowGitConfig", Json::boolean(true));
@@ -137,8 +147,8 @@ Json secrets_json(const std::vector<SecretBinding>& secrets) {
     Json list = Json::array();
     for (const SecretBinding& secret : secrets) {
         Json entry = Json::object();
-        entry.set("name", Json::bytes(secret.name))
-            .set("from", Json::bytes(name_of(secret_source_names, secret.source)));
+        if (secret.source != SecretSource::settings) entry.set("name", Json::bytes(secret.name));
+        entry.set("from", Json::bytes(name_of(secret_source_names, secret.source)));
         if (!secret.variable.empty()) entry.set("env", Json::bytes(secret.variable));
         entry.set("hosts", list_of(secret.hosts, std::mem_fn(&HostPattern::text)));
         if (secret.allows_plain_http) entry.set("allowPlainHttp", Json::boolean(true));

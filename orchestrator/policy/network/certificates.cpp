@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/network/java_trust_store.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/random.hpp"
 #include "proto/rules/paths.hpp"
@@ -135,6 +136,15 @@ void Bundles::provide(const std::string& authority, const UserContext& caller, P
     for (const std::string_view name : certificate_variables) {
         policy.stand_ins[std::string(name)] = name == node_variable ? few : all;
     }
+}
+
+void Bundles::provide_for_maven(const std::string& authority, const UserContext& caller, Policy& policy) {
+    const std::string roots = authority + commands_own_roots(policy, false) + system_roots();
+    const std::string path = place("roots.jks", java_trust_store(roots), caller, policy);
+    // The last of each counts, so these beat a store of the user's.
+    policy.stand_ins["MAVEN_OPTS"] =
+        concat(policy.environment["MAVEN_OPTS"], " -Djavax.net.ssl.trustStore=", path,
+               " -Djavax.net.ssl.trustStoreType=JKS -Djavax.net.ssl.trustStorePassword=");
 }
 
 std::string Bundles::place(std::string_view name, std::string content, const UserContext& caller,

@@ -35,6 +35,8 @@ public:
 
     // Adds to the policy's rules, substitutes and stand-ins.
     void provide(const std::string& authority, const UserContext& caller, Policy& policy);
+    // Likewise, for Maven, which reads none of the variables.
+    void provide_for_maven(const std::string& authority, const UserContext& caller, Policy& policy);
 
 private:
     std::string place(std::string_view name, std::string content, const UserContext& caller, Policy& policy);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "orchestrator/policy/network/extraction.hpp"
+#include "orchestrator/policy/network/logins.hpp"
 #include "orchestrator/support/random.hpp"
 #include "proto/base/fd.hpp"
 #include "proto/rules/paths.hpp"
@@ -14,11 +15,6 @@ constexpr size_t longest_value = size_t{16} * 1024;
 constexpr size_t longest_file = size_t{1} << 20U;
 constexpr size_t most_credentials = 256;
 constexpr std::string_view unfit = "it is empty, longer than 16 KiB, or not one line of printable ASCII";
-
-bool fits_a_header(std::string_view value) {
-    return !value.empty() && value.size() <= longest_value &&
-           std::ranges::all_of(value, [](char letter) { return letter >= ' ' && letter <= '~'; });
-}
 
 // Through no link, since the path was judged as it stands.
 Result<std::string> read_exactly(const std::string& path) {
@@ -78,7 +74,7 @@ private:
 
     std::string placeholder_for(const SecretBinding& secret, std::string_view value) {
         if (made.size() == most_credentials) fail(secret, concat("is one of more than ", most_credentials));
-        std::string placeholder = "cordon_placeholder_" + random_hex(16);
+        std::string placeholder = new_placeholder();
         if (fits_a_header(value)) {
             made.push_back(
                 {secret.name, placeholder, std::string(value), secret.hosts, secret.allows_plain_http});
@@ -137,6 +133,15 @@ private:
 
 }  // namespace
 
+bool fits_a_header(std::string_view value) {
+    return !value.empty() && value.size() <= longest_value &&
+           std::ranges::all_of(value, [](char letter) { return letter >= ' ' && letter <= '~'; });
+}
+
+std::string new_placeholder() {
+    return "cordon_placeholder_" + random_hex(16);
+}
+
 std::vector<Credential> make_credentials(Policy& policy, const UserContext& caller,
                                          const SecretValues& from_vault) {
     Maker maker(policy);
@@ -145,6 +150,9 @@ std::vector<Credential> make_credentials(Policy& policy, const UserContext& call
         case SecretSource::vault: maker.from_vault(secret, from_vault.at(secret.name)); break;
         case SecretSource::variable: maker.from_variable(secret, caller); break;
         case SecretSource::file: maker.from_file(secret); break;
+        case SecretSource::settings:
+            std::ranges::move(find_logins(secret, caller, policy), std::back_inserter(maker.made));
+            break;
         }
     }
     return std::move(maker.made);

@@ -141,6 +141,10 @@ std::string without_escapes(std::string_view text) {
     return plain;
 }
 
+bool is_surely_beneath(std::string_view path, std::string_view folder) {
+    return folder == "/" || (ambiguity_of(path).empty() && concat(path, "/").starts_with(folder));
+}
+
 bool matches_any(std::span<const HostPattern> hosts, const Target& target) {
     return std::ranges::any_of(hosts, [&](const HostPattern& host) { return host.matches(target); });
 }
@@ -175,7 +179,10 @@ std::string describe_inspection(const NetworkPolicy& policy, const Target& targe
     std::string words;
     for (const SecretBinding& secret : policy.secrets) {
         if (!matches_any(secret.hosts, target) || !takes_secrets(policy, target)) continue;
-        words += concat("; it gets the secret ", quote(secret.name), ", by ", secret.origin);
+        words += secret.source == SecretSource::settings
+                     ? "; reads get the login in your settings"
+                     : concat("; it gets the secret ", quote(secret.name));
+        words += concat(", by ", secret.origin);
     }
     return has_request_rules(policy, target) ? words + "; each request is judged by method and path" : words;
 }

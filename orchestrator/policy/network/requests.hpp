@@ -35,6 +35,9 @@ struct RequestRefusal {
 std::optional<RequestRefusal> judge_request(const RequestRules& rules, const Target& target,
                                             const RequestFacts& request);
 
+// However a server reads the request's `path`. `folder` ends in a slash.
+bool is_surely_beneath(std::string_view path, std::string_view folder);
+
 // A malformed escape stays as it is.
 std::string without_escapes(std::string_view text);
 

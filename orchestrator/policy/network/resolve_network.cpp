@@ -5,6 +5,7 @@
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/spec/granted_paths.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shell_word.hpp"
 
 namespace cordon {
 namespace {
@@ -26,6 +27,27 @@ bool overlap(const HostPattern& one, const HostPattern& other) {
     return reaches_into(one, other) || reaches_into(other, one);
 }
 
+bool may_reach(const HostPattern& host, const NetworkPolicy& network) {
+    return network.can_grow || std::ranges::any_of(network.allowed, [&](const HostRule& rule) {
+               return overlap(host, rule.pattern);
+           });
+}
+
+bool can_be_sent(const SecretBinding& secret, const NetworkPolicy& network) {
+    return network.can_grow || std::ranges::any_of(secret.hosts, [&](const HostPattern& host) {
+               return may_reach(host, network);
+           });
+}
+
+void check_logins(const SecretBinding& logins, const NetworkPolicy& network) {
+    for (const HostPattern& host : logins.hosts) {
+        if (may_reach(host, network)) continue;
+        throw Failure(logins.origin, ": the login for ", host.text(),
+                      " can go nowhere, as that host is not allowed; add --allow-host ",
+                      shell_word(host.text()));
+    }
+}
+
 void resolve_inspection(NetworkPolicy& network, const UserContext& caller) {
     if (network.mode == NetworkMode::unrestricted) {
         throw Failure(
@@ -38,6 +60,7 @@ void resolve_inspection(NetworkPolicy& network, const UserContext& caller) {
             "replace; use parentProxy");
     }
     for (SecretBinding& secret : network.secrets) {
+        if (secret.source == SecretSource::settings) check_logins(secret, network);
         if (secret.source != SecretSource::file) continue;
         const ExpandedPath path = expand_path({secret.name, Access::read, secret.origin}, caller);
         if (!path.pattern.empty() && !exists(path.literal)) {
@@ -52,13 +75,6 @@ void resolve_extra_roots(TlsSettings& tls, const UserContext& caller) {
         if (caller.holds_token) throw Failure("extraCaCertPaths would read files, which this caller may not");
         path = expand_path({path, Access::read, {Origin::internal, "extraCaCertPaths"}}, caller).literal;
     }
-}
-
-bool can_be_sent(const SecretBinding& secret, const NetworkPolicy& network) {
-    return network.can_grow || std::ranges::any_of(network.allowed, [&](const HostRule& rule) {
-               return std::ranges::any_of(
-                   secret.hosts, [&](const HostPattern& host) { return overlap(host, rule.pattern); });
-           });
 }
 
 }  // namespace

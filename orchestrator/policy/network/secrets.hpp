@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-enum class SecretSource : uint8_t { vault, variable, file };
+enum class SecretSource : uint8_t { vault, variable, file, settings };
 
 // For a variable or a file of which only parts are secret.
 struct Extraction {
@@ -30,6 +30,12 @@ struct SecretBinding {
     bool allows_plain_http = false;
     Extraction extraction;
 };
+
+// The logins that the user's package managers have for these hosts. The proxy adds them itself, so there is
+// no placeholder.
+inline SecretBinding logins_for(std::vector<HostPattern> hosts, Origin origin) {
+    return {"login", {}, std::move(hosts), std::move(origin), SecretSource::settings};
+}
 
 // By name.
 using SecretValues = std::map<std::string, std::string>;

@@ -4,6 +4,7 @@
 
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/lock_ranges.hpp"
+#include "orchestrator/policy/resolve/private_home.hpp"
 #include "orchestrator/policy/resolve/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/shortage.hpp"
@@ -88,7 +89,14 @@ BrokerMode mode_for(const PolicySpec& spec, const Policy& policy, const BrokerPo
         !restarts_brokered_calls()) {
         mode.restarts = BrokerMode::Restarts::preloaded_library;
     }
-    if (could_lose_a_mask(policy.rules, broker.globs)) mode.reads = BrokerMode::Reads::by_broker;
+    // The host has nothing there to put a mask on, but the private home may.
+    const auto hides_in_home = [&](const PathRule& rule) {
+        return hides(rule.access) && policy.missing.contains(rule.path) && is_meant_for_private_files(rule) &&
+               contains(broker.not_private, rule.path);
+    };
+    if (could_lose_a_mask(policy.rules, broker.globs) ||
+        std::ranges::any_of(policy.rules.deny(), hides_in_home))
+        mode.reads = BrokerMode::Reads::by_broker;
     if (mode.guards() && spec.undo.is_on)
         mode.undo = spec.undo.is_required ? BrokerMode::Undo::required : BrokerMode::Undo::on;
     if (spec.allow_git_config) mode.git_settings = BrokerMode::GitSettings::any;
@@ -154,6 +162,7 @@ BrokerPolicy broker_policy_for(const PolicySpec& spec, const Policy& policy, Bro
         broker.brokered.push_back(rule.path);
         (rule.origin.is(Origin::cache) ? broker.caches : broker.tops).push_back(rule.path);
     }
+    if (!broker.private_home.empty()) broker.brokered.push_back(broker.private_home);
     if (broker.mode.guards()) broker.lock_ranges = lock_ranges_of(broker, policy);
     // A right on a folder reaches through every mount beneath it.
     for (const std::string& folder : broker.private_folders) {
@@ -173,6 +182,11 @@ BrokerPolicy showing_copies(BrokerPolicy broker, const Policy& policy) {
         broker.shown_instead.push_back({copy.path, copy.content});
         broker.mode.reads = BrokerMode::Reads::by_broker;
     }
+    for (const TrackedFile& file : policy.tracked_files) {
+        if (file.look == TrackedFile::Look::as_staged)
+            broker.shown_instead.push_back({file.path, file.content, file.index, file.name, file.object});
+        broker.mode.reads = BrokerMode::Reads::by_broker;
+    }
     return broker;
 }
 
@@ -181,6 +195,7 @@ std::vector<LockRange> lock_ranges_of(const BrokerPolicy& broker, const Policy& 
     std::vector<std::string> trees = broker.tops;
     if (!scratch.empty()) trees.push_back(scratch);
     std::vector<std::string> caches = broker.caches;
+    if (!policy.private_home.folder.empty()) caches.push_back(policy.private_home.folder);
     // The runs of a kept sandbox still share its private folders.
     if (trees.empty() && caches.empty()) caches.push_back(policy.workspace);
     return lock_ranges(trees, caches, MountTable(policy.mount_table));

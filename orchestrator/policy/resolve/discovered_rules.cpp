@@ -90,6 +90,7 @@ DiscoveredRules add_discovered(const Setting& setting, const WrittenRules& writt
     Findings& findings = found.findings;
     if (spec.discover.contains(Discovery::toolchains) && !setting.has_image())
         discover_toolchains(survey, findings);
+    if (setting.describes_machine() && !setting.has_image()) discover_machine(survey, findings);
     if (spec.runs_wasm) discover_wasm(setting, survey, found);
     if (spec.discover.contains(Discovery::git)) {
         discover_repository(survey, findings);
@@ -114,6 +115,7 @@ DiscoveredRules add_discovered(const Setting& setting, const WrittenRules& writt
         discover_caches(survey, spec.cache_workspace.empty() ? setting.workspace : spec.cache_workspace,
                         passed_variables(spec.environment, *setting.caller), findings);
     }
+    if (spec.discover.contains(Discovery::home)) discover_tool_settings(survey, spec, findings);
 
     if (!findings.allow.empty()) {
         std::vector<PathRule> wanted = std::move(found.rules.allow.wanted);

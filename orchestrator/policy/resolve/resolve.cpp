@@ -7,10 +7,13 @@
 #include "orchestrator/policy/network/resolve_network.hpp"
 #include "orchestrator/policy/resolve/image.hpp"
 #include "orchestrator/policy/resolve/lookalikes.hpp"
+#include "orchestrator/policy/resolve/private_home.hpp"
 #include "orchestrator/policy/resolve/special_paths.hpp"
 #include "orchestrator/policy/resolve/stages.hpp"
+#include "orchestrator/policy/resolve/tracked_files.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon {
 namespace {
@@ -64,6 +67,17 @@ Findings stand_ins_for(const PathRules& rules, const Findings& found, const Poli
     return hidden;
 }
 
+// A file that holds a secret of the policy's is shown with that masked, which a copy would undo.
+std::vector<SettingsCopy> without_masked(std::vector<SettingsCopy> copies, const Policy& policy) {
+    for (const SecretBinding& secret : policy.network.secrets) {
+        if (secret.source != SecretSource::file || !policy.rules.decide(secret.name).read) continue;
+        std::erase_if(copies, [&](const SettingsCopy& copy) {
+            return locate(join_path(policy.home, copy.path)).path == secret.name;
+        });
+    }
+    return copies;
+}
+
 std::vector<std::string> overruled_flags(const PathRules& rules) {
     std::vector<std::string> notices;
     for (const PathRule& rule : rules.allow()) {
@@ -88,6 +102,11 @@ bool is_root_in_foreign_workspace(const Policy& policy) {
 template <typename Item>
 std::vector<Item> joined(std::vector<Item> first, std::vector<Item> second) {
     std::ranges::move(second, std::back_inserter(first));
+    return first;
+}
+
+Environment joined(Environment first, Environment second) {
+    first.merge(second);
     return first;
 }
 
@@ -143,7 +162,7 @@ Policy resolve(const PolicySpec& spec, const UserContext& caller) {
         .syscalls = spec.syscalls.value_or(default_syscalls()),
         .network = setting.network,
         .ignored_violations = spec.ignored_violations,
-        .discovered_variables = discovered.findings.environment,
+        .discovered_variables = joined(discovered.findings.environment, covered.variables),
         .timeout = spec.timeout,
         .limits = spec.limits,
         .undo = spec.undo,
@@ -154,17 +173,27 @@ Policy resolve(const PolicySpec& spec, const UserContext& caller) {
         .wasm = spec.runs_wasm ? with_modules_folders(discovered.wasm, spec, caller, rules) : WasmRules(),
         .tool = spec.tool,
     };
-    // These three follow from the rest.
-    policy.broker =
-        broker_policy_for(spec, policy,
-                          {.mode = {.role = setting.guard.role, .protected_changes = protected_mode(setting)},
-                           .globs = denials.brokers_globs,
-                           .found_paths = last.found_paths,
-                           .relative_hooks = last.relative_hooks,
-                           .abandoned_worktrees = stand_ins.abandoned_worktrees,
-                           .sockets = written.sockets});
+    policy.broker = {.mode = {.role = setting.guard.role, .protected_changes = protected_mode(setting)},
+                     .globs = denials.brokers_globs,
+                     .found_paths = last.found_paths,
+                     .relative_hooks = last.relative_hooks,
+                     .abandoned_worktrees = stand_ins.abandoned_worktrees,
+                     .sockets = written.sockets};
+    // These follow from the rest.
+    if (spec.discover.contains(Discovery::home) && can_have_private_home(policy)) {
+        policy.private_home = {true, spec.cache_workspace.empty() ? policy.workspace : spec.cache_workspace,
+                               discovered.findings.caches,
+                               without_masked(discovered.findings.copies, policy)};
+        policy.broker.private_home = policy.home;
+        policy.broker.not_private = not_private(policy, caller, last.rules.allow.wanted);
+        policy.discovered_variables = joined(discovered.findings.for_copies, policy.discovered_variables);
+    }
+    Tracked tracked = find_tracked_files(policy);
+    policy.tracked_files = std::move(tracked.files);
+    policy.broker = broker_policy_for(spec, policy, policy.broker);
     policy.environment = command_environment(spec, policy, caller);
-    policy.notices = joined(last.rules.notices, notices_about(policy, spec, caller));
+    policy.notices =
+        joined(joined(last.rules.notices, std::move(tracked.notices)), notices_about(policy, spec, caller));
     return policy;
 }
 

@@ -20,6 +20,9 @@ struct Setting {
 
     bool can_hold() const { return guard.guards() && backend != BackendKind::landlock; }
     bool holds() const { return can_hold() && spec->on_protected == OnProtected::hold; }
+    bool describes_machine() const {
+        return spec->discover.contains(Discovery::machine) && backend != BackendKind::seatbelt;
+    }
     bool has_image() const { return backend == BackendKind::podman; }
 };
 
@@ -77,6 +80,7 @@ DiscoveredRules add_discovered(const Setting& setting, const WrittenRules& writt
 struct CoveredRules {
     RuleSet rules;
     std::vector<PathRule> private_folders;
+    Environment variables;  // that name those
 };
 CoveredRules cover_hosts_folders(const Setting& setting, const DiscoveredRules& discovered);
 

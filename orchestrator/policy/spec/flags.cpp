@@ -21,6 +21,14 @@ void add_network_flags(const PolicyOptions& options, NetworkPolicy& network) {
         network.allowed.push_back(*rule);
         if (network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
     }
+    for (const std::string& text : options.logins) {
+        const Result<HostRule> rule = parse_allowed_host(text);
+        if (!rule) {
+            throw Failure("--allow-login ", quote(text), " is not a host rule: ",
+                          text == "*" ? "name the hosts that are meant" : rule.failure().message);
+        }
+        network.secrets.push_back(logins_for({rule->pattern}, {Origin::flag, "allow-login"}));
+    }
     for (const std::string_view text : options.published) {
         uint16_t port = 0;
         const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);

@@ -14,6 +14,7 @@ struct PolicyOptions {
     std::optional<std::string> backend;
     std::optional<int> landlock_abi;
     std::vector<std::string> sockets;
+    std::vector<std::string> logins;
     bool trace = false;
     std::optional<std::string> image;
     std::optional<std::string> on_protected;

@@ -23,11 +23,13 @@ struct WrittenRule {
 };
 
 // Grants that depend on what is installed and where the workspace lies.
-enum class Discovery : uint8_t { toolchains, git, caches };
-inline constexpr std::array<Named<Discovery>, 3> discovery_names{{
+enum class Discovery : uint8_t { toolchains, git, caches, home, machine };
+inline constexpr std::array<Named<Discovery>, 5> discovery_names{{
     {"toolchains", Discovery::toolchains},
     {"git", Discovery::git},
     {"caches", Discovery::caches},
+    {"home", Discovery::home},
+    {"machine", Discovery::machine},
 }};
 
 enum class BackendKind : uint8_t { automatic, bwrap, landlock, seatbelt, podman };
@@ -114,7 +116,7 @@ struct PolicySpec {
     std::set<Discovery> discover;
     bool opens_main_repository = false;        // of a worktree, and nothing else of git's
     std::optional<PathRules> discover_within;  // a token's
-    std::string cache_workspace;               // whose package caches it gets, if not its own
+    std::string cache_workspace;               // whose caches and home it gets, if not its own
     OnProtected on_protected = OnProtected::refuse;
     bool allow_git_config = false;
     size_t protected_depth = 3;

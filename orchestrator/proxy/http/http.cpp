@@ -252,7 +252,7 @@ private:
     Task<bool> download() {
         for (;;) {
             Parser parser = Parser::for_response(request_.method == "HEAD");
-            const std::optional<Head> response = co_await next_response(&parser);
+            std::optional<Head> response = co_await next_response(&parser);
             // The server closed an idle connection just now. Seeing its own close too, the client tries
             // again.
             if (!response && is_reused_) co_return false;

@@ -1,6 +1,5 @@
 #include "orchestrator/proxy/inspect/exchange.hpp"
 
-#include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/proxy/inspect/inspection.hpp"
 #include "orchestrator/proxy/inspect/websocket.hpp"
 
@@ -55,12 +54,27 @@ Exchange::Exchange(Gate& gate, Target target, std::string process, http::Head& r
     }
     http::ask_for_readable_answer(request);
     masker_ = gate.inspection()->masker;
+    is_read_ = facts.is_read;
+    login_ = http::choose_login(request, gate.inspection()->credentials, target_, facts.path);
+}
+
+void Exchange::add_login(http::Injection& done) {
+    if (!is_https_ && !login_->allows_plain_http) {
+        done.withheld.insert(login_);
+        return;
+    }
+    const std::string& authorization = login_->login->authorization;
+    http::add_login(*request_, *login_->login);
+    done.used.insert(login_);
+    if (authorization.starts_with("Basic "))
+        done.logins.push_back(authorization.substr(authorization.find(' ') + 1));
 }
 
 void Exchange::inject() {
     if (!masker_) return;
     const Inspection& inspection = *gate_->inspection();
-    const http::Injection done = http::inject(*request_, inspection.credentials, target_, is_https_);
+    http::Injection done = http::inject(*request_, inspection.credentials, target_, is_https_);
+    if (login_ != nullptr && is_read_) add_login(done);
     for (const std::string& login : done.logins) masker_->add_spelling(login);
     for (const Credential* each : done.withheld) {
         const bool is_its_host = matches_any(each->hosts, target_);
@@ -81,7 +95,13 @@ void Exchange::inject() {
     }
 }
 
-void Exchange::check(const http::Head& response) const {
+void Exchange::check(http::Head& response) const {
+    if (login_ != nullptr && is_read_) http::drop_cookies(response);
+    if (login_ != nullptr && !is_read_ && (response.status == 401 || response.status == 403)) {
+        gate_->observer().warn(concat(target_.text(), " refused a ", printable(request_->method),
+                                      " request, as your login is added only to reads; to publish, run the "
+                                      "command outside the sandbox"));
+    }
     if (response.status == 101 && response.tokens("upgrade") != std::vector<std::string>{"websocket"}) {
         gate_->deny(target_.text(), bad_traffic("it switched to a protocol that cannot be read", process_));
     }

@@ -3,6 +3,7 @@
 
 #include "orchestrator/proxy/gate/gate.hpp"
 #include "orchestrator/proxy/http/messages.hpp"
+#include "orchestrator/proxy/inspect/injection.hpp"
 #include "orchestrator/proxy/inspect/masker.hpp"
 
 namespace cordon::proxy {
@@ -15,16 +16,20 @@ public:
 
     // For once the server is reached, and verified if that can be done.
     void inject();
-    void check(const http::Head& response) const;
+    void check(http::Head& response) const;
     // Null if no secret goes to this host.
     Masker* masker() { return masker_ ? &*masker_ : nullptr; }
 
 private:
+    void add_login(http::Injection& done);
+
     Gate* gate_;
     Target target_;
     std::string process_;
     http::Head* request_;
     bool is_https_;
+    bool is_read_ = false;
+    const Credential* login_ = nullptr;  // the one for its host and path, though only a read gets it
     std::optional<Masker> masker_;
 };
 

@@ -102,7 +102,7 @@ private:
         const size_t before = replaced_;
         for (const Credential& each : credentials_) {
             size_t at = text.find(each.placeholder);
-            if (at == std::string::npos) continue;
+            if (at == std::string::npos || each.login) continue;
             const bool may_go = matches_any(each.hosts, *target_) && (is_https_ || each.allows_plain_http);
             (may_go ? done.used : done.withheld).insert(&each);
             for (; may_go && at != std::string::npos; at = text.find(each.placeholder, at)) {
@@ -200,6 +200,36 @@ Injection inject(Head& request, std::span<const Credential> credentials, const T
         if (!is_rewritten(ascii_lower(header.name))) injector.fill_in(header);
     }
     return std::move(injector.done);
+}
+
+const Credential* choose_login(const Head& request, std::span<const Credential> credentials,
+                               const Target& target, std::string_view path) {
+    Injector trial(credentials, target, true);
+    for (Header header : request.headers) {
+        if (header.is("authorization")) trial.fill_in(header);
+    }
+    if (!trial.done.used.empty()) return nullptr;
+    const Credential* best = nullptr;
+    size_t longest = 0;
+    for (const Credential& each : credentials) {
+        if (!each.login || !matches_any(each.hosts, target) || !each.login->scope.is_for(target)) continue;
+        const LoginScope& scope = each.login->scope;
+        const size_t length = is_surely_beneath(path, scope.path) ? scope.path.size() : 0;
+        if (length > longest || (best == nullptr && scope.covers_host)) {
+            best = &each;
+            longest = length;
+        }
+    }
+    return best;
+}
+
+void add_login(Head& request, const AddedLogin& login) {
+    drop(request.headers, std::array{"authorization"});
+    request.headers.push_back({"Authorization", login.authorization});
+}
+
+void drop_cookies(Head& response) {
+    drop(response.headers, std::array{"set-cookie"});
 }
 
 }  // namespace cordon::proxy::http

@@ -35,4 +35,13 @@ struct Injection {
 // Replaces the placeholders of those credentials that may go to `target`. Throws BadMessage.
 Injection inject(Head& request, std::span<const Credential> credentials, const Target& target, bool is_https);
 
+// Of the logins that are meant for a request, the one with the longest path. Null if there is none, or if the
+// request's Authorization holds a secret's placeholder.
+const Credential* choose_login(const Head& request, std::span<const Credential> credentials,
+                               const Target& target, std::string_view path);
+// In place of any that the request has.
+void add_login(Head& request, const AddedLogin& login);
+// A session that a login opened would let the command write.
+void drop_cookies(Head& response);
+
 }  // namespace cordon::proxy::http

@@ -17,6 +17,9 @@ InspectedPolicy prepare_inspection(Policy policy, const UserContext& caller, con
         inspection->roots = roots_for_origins(policy, owner);
         inspection->authority = std::make_unique<Authority>(inspected_hosts(policy.network));
         inspection->bundles.provide(inspection->authority->certificate(), caller, policy);
+        const auto is_mavens = [](const Credential& each) { return each.login && each.login->is_mavens; };
+        if (std::ranges::any_of(inspection->credentials, is_mavens))
+            inspection->bundles.provide_for_maven(inspection->authority->certificate(), caller, policy);
     }
     for (const auto& [name, value] : policy.stand_ins) policy.environment[name] = value;
     return {std::move(policy), std::move(inspection)};

@@ -11,6 +11,13 @@ constexpr size_t stat_size = 40;
 constexpr uint32_t length_mask = 0xfff;
 constexpr uint32_t has_more_flags = 0x4000;
 
+bool is_within_any(std::string_view path, std::span<const std::string> sorted) {
+    for (; !std::ranges::binary_search(sorted, path, std::less()); path = path.substr(0, path.rfind('/'))) {
+        if (!contains(path, '/')) return false;
+    }
+    return true;
+}
+
 // It accepts only what git reads in one way, with threads or without.
 class IndexReader {
 public:
@@ -38,6 +45,28 @@ public:
                           text_.substr(start + stat_size, name_size_ + (has_more ? 4 : 2)), path_, '\0');
         }
         return read_extensions() ? concat(all, shared_part_) : "";
+    }
+
+    std::vector<StagedFile> files(std::span<const std::string> wanted) {
+        constexpr uint32_t stage_mask = 0x3000;
+        constexpr uint32_t skips_work_tree = 0x4000;
+        std::vector<StagedFile> found;
+        for (uint32_t left = number_at(8, 4); left > 0; --left) {
+            const size_t start = at_;
+            if (!read_entry()) return {};
+            const auto field = [&](size_t index) { return number_at(start + 4 * index, 4); };
+            const uint32_t flags = number_at(start + stat_size + name_size_, 2);
+            const uint32_t more =
+                (flags & has_more_flags) != 0 ? number_at(start + stat_size + name_size_ + 2, 2) : 0;
+            const bool is_link = (field(6) & 0170000U) == 0120000U;
+            if ((!is_link && (field(6) & 0170000U) != 0100000U) || (flags & stage_mask) != 0 ||
+                (more & skips_work_tree) != 0 || !is_within_any(path_, wanted))
+                continue;
+            found.push_back({path_, std::string(text_.substr(start + stat_size, name_size_)),
+                             (field(6) & 0100U) != 0, is_link, field(0), field(2), field(5), field(7),
+                             field(8), field(9)});
+        }
+        return found;
     }
 
 private:
@@ -144,6 +173,12 @@ std::string staged_in_git_index(std::string_view text) {
         if (std::string staged = IndexReader(text, name_size).staged(); !staged.empty()) return staged;
     }
     return {};
+}
+
+std::vector<StagedFile> files_in_git_index(std::string_view text, size_t name_size,
+                                           std::span<const std::string> wanted) {
+    if (!text.starts_with("DIRC") || text.size() < header_size + name_size) return {};
+    return IndexReader(text, name_size).files(wanted);
 }
 
 Status check_git_index(std::string_view text, size_t name_size) {

@@ -175,10 +175,10 @@ def test_nothing_unjudged_comes_in_from_the_temporary_folder(bare):
 
 def test_hidden_files_are_closed_to_every_way_in(bare):
     bare.host("mkdir ../hidden; cp /bin/true ../hidden; echo s3cret > ../hidden/f; ln -s ../hidden/f link")
-    attempts = ["cat ~/hidden/f", "cat link", "ls ~/hidden", "~/hidden/true", Attempt("cd ~/hidden; cat f", ABSENT),
+    attempts = ["cat ../hidden/f", "cat link", "ls ../hidden", "../hidden/true", Attempt("cd ../hidden; cat f", ABSENT),
                 Attempt(python("open('/dev/fd/%d' % os.open('link', os.O_PATH))"), f"{ABSENT}: '/dev/fd/")]
-    changes = ["chmod 644 ~/hidden/f", "touch ~/hidden/f", Attempt("ln ~/hidden/f mine", CROSS_DEVICE),
-               "truncate -s 9 ~/hidden/f", python("os.open('link', os.O_RDONLY | os.O_TRUNC)"),
+    changes = ["chmod 644 ../hidden/f", "touch ../hidden/f", Attempt("ln ../hidden/f mine", CROSS_DEVICE),
+               "truncate -s 9 ../hidden/f", python("os.open('link', os.O_RDONLY | os.O_TRUNC)"),
                python("os.utime('link')")]
     bare.allows_only([], attempts + changes)
     bare.allows_only(["/bin/true"], attempts + changes, *bare.settings(denyRead=["~/hidden"]))

@@ -37,7 +37,7 @@ def wasi(scratch):
 
 def runner(machine, wasi):
     machine.env["PATH"] = f"{wasi}/bin:/usr/bin:/bin"
-    machine.host(f"cp {wasi}/m.wasm .; mkdir -p data/deep out bin tmp var")
+    machine.host(f"cp {wasi}/m.wasm .; mkdir -p data/deep out bin tmp {machine.work.parts[1]}")
     machine.host("echo a > data/deep/a; echo b > b; echo s > ../secret")
 
     def run(words, *flags, **options):
@@ -79,7 +79,7 @@ def test_no_file_is_changed_unless_granted(user, module):
     assert module("write out/new", "--allow-write", "out").returncode == 0
     assert module(f"write {user.work}/top", "--policy", "development").returncode == 0
     assert module(f"write {user.work}/.bashrc", "--allow-write", ".").returncode == 1
-    assert user.host("cat out/new top; test ! -e .bashrc; ls var") == "writtenwritten"
+    assert user.host(f"cat out/new top; test ! -e .bashrc; ls {user.work.parts[1]}") == "writtenwritten"
 
 
 def test_no_variable_passes_unless_granted(user, module):

@@ -39,6 +39,9 @@ def test_random_calls_give_the_same_results_and_trees_as_under_mounts(slow_box, 
     box.host("rm -rf t")
     box.abi = abi
     got = json.loads(box.works(script, *box.guarded_by("broker"), *extra))
+    # The broker answers for an id that is not mapped as the kernel would outside.
+    wanted = [[re.sub(r"(12345.*) = EINVAL$", r"\1 = EPERM", line) for line in lines] for lines in wanted]
+    got = [[re.sub(r"(12345.*) = EINVAL$", r"\1 = EPERM", line) for line in lines] for lines in got]
     if "landlock" in extra:
         got, wanted = ([list(map(without_namespaces_errno, lines)) for lines in each] for each in (got, wanted))
     # Only a round's first difference counts, since the rest may follow from it.

@@ -84,3 +84,11 @@ def test_gits_own_strategies_and_am_work(repository):
     report = repository.report("set -e; git rebase -qf -s recursive -X theirs HEAD~; git rebase -qf --apply -C1 HEAD~;"
                                "git checkout -q HEAD~; git cherry-pick --strategy=resolve HEAD..main")
     assert (report["exitCode"], report["violations"]) == (0, [])
+
+
+def test_an_edit_in_place_is_not_lost_when_another_has_looked_meanwhile(user):
+    user.host("git init -q; mkdir .git/rebase-merge; touch .git/rebase-merge/git-rebase-todo")
+    # dd asks for the lease, as undo's recorder does, and does not wait.
+    edit = "exec 3>> $f; ! dd if=$f iflag=nonblock 2> /dev/null; echo 'pick abc x' >&3; exec 3>&-"
+    script = f"f=.git/rebase-merge/git-rebase-todo; {edit}; wc -l < $f; exec 3>> $f; wc -l < $f"
+    assert user.works(script).split() == ["1", "1"]

@@ -144,7 +144,7 @@ def test_a_remote_can_be_added_where_the_command_reaches(project, net):
     project.works(f"{add}; git remote set-url a https://a.ok.test/s; git remote rename b c; git remote remove c",
                   "--allow-host", "a.ok.test")
     assert project.host("git remote get-url a; git remote").split() == ["https://a.ok.test/s", "a", "origin"]
-    project.fails("git remote add s ~/secret")
+    project.fails(f"git remote add s {project.home}/secret")
     project.works("git remote add s ~/secret; git fetch -q s", "--allow-read", "~/secret")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -41,7 +42,8 @@ def check_ways(box, deed, denied, allowed, *flags):
     def wanted(path, way):
         is_linked_across_mounts = deed == "change" and way.startswith("hard link") and path in MOUNTED
         is_linked_across_mounts &= box.backend != "landlock"
-        return "EXDEV" if is_linked_across_mounts else "EACCES" if path in denied else "done"
+        refusal = "EPERM" if re.search("chmod|chown|times$", way) else "EACCES"
+        return "EXDEV" if is_linked_across_mounts else refusal if path in denied else "done"
     wrong = [f"{path}: {way}: {result}" for path, ways in results.items() for way, result in ways.items()
              if result != wanted(path, way)]
     assert not wrong, "\n".join(wrong)

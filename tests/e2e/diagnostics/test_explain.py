@@ -54,9 +54,10 @@ def test_explain_agrees_on_writing(user):
     user.host(FILES)
     check_agreement(
         user, "write",
-        ["a", "new", "sub/new", "../out/new", "to-out/other", "/tmp/new", "/dev/null", "r/.git/hooks/x.sample"],
+        ["a", "new", "sub/new", "../out/new", "to-out/other", "/tmp/new", "/dev/null", "r/.git/hooks/x.sample",
+         "../.gitconfig"],
         [".envrc", "sub/.bashrc", "to-envrc", ".git/hooks/pre-commit", ".git/config", ".git/commondir", "vendor/f",
-         "vendor/new", "sub/a.lock", ".env", "../data/f", "../new", "to-notes", "/usr/new", "../.gitconfig",
+         "vendor/new", "sub/a.lock", ".env", "../data/f", "../new", "to-notes", "/usr/new",
          "r/.git/hooks/pre-commit"],
         *FILE_RULES)
 
@@ -204,12 +205,13 @@ def test_learn_never_proposes_a_protected_or_credential_path_and_says_so(user):
     listen(user, "../run/docker.sock")
     unsafe = ["cat ~/.ssh/key", "ls ~/.ssh/key", "cat ~/.aws/credentials", "cat ~/.netrc", "cat ~/.config/gh/hosts.yml",
               "cat ~/denied/f", DIAL.format("../run/docker.sock"),
-              *(f"echo >> {path}" for path in ("~/.bashrc", "~/.ssh/authorized_keys", "~/.config/systemd/unit",
-                                               "~/.local/bin/git", "~/new", ".envrc", ".git/hooks/pre-commit"))]
-    learnt = learn(user, "; ".join(f"({each}) 2> /dev/null" for each in [*unsafe, "echo > ~/out/new"]),
+              *(f"echo >> {path}" for path in ("~/new", ".envrc", ".git/hooks/pre-commit"))]
+    private = [f"echo >> ~/{path}" for path in (".bashrc", ".ssh/authorized_keys", ".config/systemd/unit",
+                                                ".local/bin/git")]
+    learnt = learn(user, "; ".join(f"({each}) 2> /dev/null" for each in [*unsafe, *private, "echo > ~/out/new"]),
                    "--deny-read", "~/denied")
     assert [each["path"].replace(str(user.home), "~") for each in allowances(learnt.policy)] == ["~/out"]
-    assert "docker" not in learnt.stdout and all(name in learnt.stderr for name in (".ssh", ".bashrc", "docker.sock"))
+    assert "docker" not in learnt.stdout and all(name in learnt.stderr for name in (".ssh", "docker.sock"))
     script = "; ".join(f"({each}) > /dev/null && echo {n} || :" for n, each in enumerate(unsafe))
     assert user.works(f"{script}; echo > ~/out/new", *learnt.flags) == ""
 

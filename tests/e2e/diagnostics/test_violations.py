@@ -114,14 +114,11 @@ def test_a_hidden_interpreter_is_named_with_its_installation(user):
     assert user.run([*user.boxed("--allow-read", "~/shell"), script]).stdout == "ran\n"
 
 
-@pytest.mark.parametrize("script, hint, mended", [
-    ("git config --global user.name N", "GIT_CONFIG_GLOBAL=$(mktemp)", "GIT_CONFIG_GLOBAL=$(mktemp) {}"),
-    ("GIT_TEMPLATE_DIR=$PWD/t git init -q $RANDOM", "--template=", "{} --template="),
-])
-def test_git_is_told_of_its_own_way_round(user, script, hint, mended):
+def test_git_is_told_of_its_own_way_round(user):
     user.host("mkdir -p t/hooks; touch t/hooks/pre-commit")
-    assert hint in only(user.report(script))["hint"]
-    user.works(mended.format(script))
+    script = "GIT_TEMPLATE_DIR=$PWD/t git init -q $RANDOM"
+    assert "--template=" in only(user.report(script))["hint"]
+    user.works(f"{script} --template=")
 
 
 def test_a_refused_system_call_is_named_and_only_an_unlisted_one_gets_a_hint(user):

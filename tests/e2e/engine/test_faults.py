@@ -49,9 +49,8 @@ def test_a_killed_supervisor_without_namespaces_leaves_no_process_or_folder(eith
     eventually(lambda: sleepers.count() == 0 and not os.path.exists(os.path.dirname(temporary)), "nothing is left")
 
 
-@pytest.mark.parametrize("program, words, hint", [("unshare", "--user true", "--no-sandbox"),
-                                                  ("mkdir", "~/.config", "XDG_CONFIG_HOME")])
-def test_a_denial_that_chromiums_own_flag_avoids_names_it(user, program, words, hint):
+def test_a_denial_that_chromiums_own_flag_avoids_names_it(user):
+    program, words, hint = "unshare", "--user true", "--no-sandbox"
     user.host(f"cp /usr/bin/{program} chromium")
     assert hint not in user.fails(f"{program} {words}").stderr
     assert hint in user.fails(f"./chromium {words}").stderr

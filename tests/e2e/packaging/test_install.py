@@ -129,7 +129,7 @@ def test_the_package_names_what_it_needs_and_what_it_holds(package, by_dpkg):
     linked = set(re.findall(r"/usr/\S+/(lib\w+)\.a\b", commands))
     assert "libcap" in linked
     for library in (*linked, "libboost", "libstdc++", "simdjson"):
-        assert {"libc": "musl", "libcrypto": "libssl"}.get(library, library) in notices
+        assert {"libc": "musl", "libcrypto": "libssl", "libz": "zlib"}.get(library, library) in notices
 
 
 def test_the_helper_holds_no_trace_of_where_or_when_it_was_built():

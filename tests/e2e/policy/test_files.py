@@ -16,8 +16,9 @@ pytestmark = pytest.mark.also_with_mounts
 def test_only_the_workspace_is_writable(box):
     box.host("mkdir ../out")
     box.works("echo x > mine; mkdir -p a/b; mv mine a/b; ln a/b/mine linked; mkfifo p; truncate -s 0 linked")
-    for attempt in ("echo x > ../new", "mkdir /new", "chmod 777 ~/.gitconfig", "touch /usr/new", "touch /dev/new"):
+    for attempt in ("echo x > ../new", "mkdir /new", "chmod 777 ~", "touch /usr/new", "touch /dev/new"):
         box.fails(attempt)
+    box.fails("chmod 777 ../out", "--allow-read", "../out")
     box.fails("echo x > ../out/f", "--allow-read", "../out")
     box.works("echo x > ../out/f", "--allow-write", "../out")
     assert (box.home / "out/f").exists() and not (box.home / "new").exists()

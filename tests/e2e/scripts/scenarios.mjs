@@ -49,6 +49,12 @@ const connected = {
     assert.deepEqual((await client.discard()).done, [".bashrc"]);
   },
 
+  async private_home(client) {
+    await client.run(["sh", "-c", "head -c 100000 /dev/urandom > ~/.state"]);
+    assert.deepEqual((await client.home({ clear: true })).map((each) => each.bytes >= 100000), [true]);
+    assert.deepEqual(await client.home({ all: true }), []);
+  },
+
   async undo(client) {
     await client.checkpoint({ name: "start" });
     const { step } = (await client.run(["sh", "-c", "echo x > made"])).changes;

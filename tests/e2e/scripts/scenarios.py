@@ -51,6 +51,12 @@ def held_changes(client):
     assert client.discard()["done"] == [".bashrc"]
 
 
+def private_home(client):
+    client.run(["sh", "-c", "head -c 100000 /dev/urandom > ~/.state"])
+    assert [each["bytes"] >= 100000 for each in client.home(clear=True)] == [True]
+    assert client.home(all=True) == []
+
+
 def undo(client):
     client.checkpoint("start")
     step = client.run(["sh", "-c", "echo x > made"])["changes"]["step"]

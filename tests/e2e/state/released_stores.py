@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from daemon import Daemon
-from machine import NEW_REPOSITORY, Machine, rule
+from machine import NEW_REPOSITORY, Machine, place_for_scratch, rule
 from manifests import Tools, asks, manifest
 from world import KEY, TLS_API
 
@@ -114,7 +114,7 @@ def write_stores(machine):
 
 def main(programs, fixtures):
     # Where the tests' machines are, since /tmp is private in a sandbox.
-    machine = Machine(Path(tempfile.mkdtemp(dir="/var/tmp")), programs.resolve(), False, None)
+    machine = Machine(Path(tempfile.mkdtemp(dir=place_for_scratch())), programs.resolve(), False, None)
     try:
         for name, text in write_stores(machine).items():
             for placeholder, value in placeholders(machine).items():

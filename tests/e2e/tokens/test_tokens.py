@@ -224,7 +224,7 @@ def test_a_confined_agent_starts_further_confined_commands(user, daemon, backend
     ], [
         f"{run} -- cat .env",
         Attempt(f"{run} -- {run} -- true", "cannot start the sandbox"),
-        Attempt(f"{run} --allow-read ~/private -- true", "the token does not allow reading"),
+        Attempt(f"{run} --allow-read {user.home}/private -- true", "the token does not allow reading"),
         Attempt(f"{run} --no-daemon -- true", "drop --no-daemon"),
         Attempt(f"{user.cordon} mcp", "which no token can hold"),
         f"CORDON_TOKEN=$({user.cordon} token create --policy read-only) {run} -- touch no",

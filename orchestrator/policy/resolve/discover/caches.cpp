@@ -58,6 +58,7 @@ void discover_caches(const Survey& survey, const std::string& workspace, const E
     const Result<std::string> prepared = prepare_folder(survey, workspace);
     const std::string folder = prepared ? *prepared : temporary_caches;
     if (prepared) {
+        findings.caches = folder;
         findings.allow.push_back({folder, Access::readwriteexecute, Origin::cache});
     } else {
         findings.notices.push_back(

@@ -24,6 +24,9 @@ struct Findings {
     std::vector<PathRule> allow;
     std::vector<PathRule> deny;
     std::vector<Substitute> substitutes;
+    std::vector<SettingsCopy> copies;
+    Environment for_copies;                 // which, like those, apply only with a private home
+    std::string caches;                     // the workspace's folder for them, if it has one
     std::vector<std::string> placeholders;  // as Policy's; those that turn out visible are dropped
     std::vector<Link> links;                // on the way to them
     std::string repository;                 // the work tree that is opened
@@ -35,12 +38,18 @@ struct Findings {
 };
 
 void discover_toolchains(const Survey& survey, Findings& findings);
+// The files that describe the machine, and the user's account if the usual files lack it.
+void discover_machine(const Survey& survey, Findings& findings);
+// /etc/passwd with the user's account in it, and `home` as its home. Nothing if the file will do as it is.
+std::optional<Substitute> account_at_home(const std::string& home, const PathRules& granted);
 void discover_repository(const Survey& survey, Findings& findings);
 // Only the repository that a worktree's commits go to.
 void discover_main_repository(const Survey& survey, Findings& findings);
 // The other worktrees of the repositories at the tops of these writable trees.
 void discover_worktrees(const PathRules& rules, Findings& findings);
 void discover_git_settings(const Survey& survey, Findings& findings);
+// Package managers' settings, as copies without their credentials.
+void discover_tool_settings(const Survey& survey, const PolicySpec& spec, Findings& findings);
 // The only one that changes anything: it makes the workspace's cache folder.
 void discover_caches(const Survey& survey, const std::string& workspace, const Environment& inherited,
                      Findings& findings);

@@ -3,6 +3,7 @@
 #include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/git/config.hpp"
+#include "proto/rules/glob.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -32,6 +33,27 @@ bool names_a_needed_file(const GitSetting& setting) {
            setting.is("init", "templatedir");
 }
 
+// So that `git config --global` has a file to change.
+void copy_into_home(const std::string& path, std::vector<GitSetting> settings, const Survey& survey,
+                    Findings& findings) {
+    const std::string& home = survey.caller->home;
+    if (survey.home.empty() || survey.caller->variable("GIT_CONFIG_GLOBAL") ||
+        !contains(global_git_configs(*survey.caller), path) || !is_beneath(path, home))
+        return;
+    const std::string name(relative_to(path, home));
+    const std::string place = join_path(survey.home, name);
+    if (!name.starts_with('.') || locate(parent_of(place)).path != parent_of(place) ||
+        survey.granted.decide(place).read || survey.written.decide(locate(place).path).hidden_by != nullptr)
+        return;
+    // Under the landlock backend, ~ is another folder.
+    for (GitSetting& each : settings) {
+        const size_t tilde =
+            each.is_include() && each.subsection ? each.subsection->find(":~/") : std::string::npos;
+        if (tilde != std::string::npos) each.subsection->replace(tilde + 1, 1, quote_wildcards(survey.home));
+    }
+    findings.copies.push_back({SettingsCopy::Place::home, name, format_git_config(settings)});
+}
+
 void open_config(const std::string& path, const Survey& survey, std::set<std::string>& seen,
                  Findings& findings) {
     const Location location = locate(path);
@@ -52,6 +74,7 @@ void open_config(const std::string& path, const Survey& survey, std::set<std::st
     if (has_secret || (has_more && !survey.granted.decide(location.path).read)) {
         findings.substitutes.push_back({location.path, format_git_config(settings), has_secret});
     }
+    copy_into_home(path, settings, survey, findings);
     for (const GitSetting& setting : settings) {
         const std::string named =
             git_path(setting, setting.is_include() ? parent_of(path) : "", survey.caller->home);

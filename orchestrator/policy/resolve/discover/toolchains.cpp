@@ -1,8 +1,11 @@
 // Compilers and runtimes that PATH leads to, outside the system folders.
+#include <unistd.h>
+
 #include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/walk.hpp"
 #include "orchestrator/support/failure.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "policies/data.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -23,6 +26,7 @@ public:
             if (folder && folder->starts_with('/') && open(*folder)) roots_.insert(locate(*folder).path);
         }
         open_interpreters();
+        open_browsers();
         hide_credentials();
         or_throw(table_.status());
     }
@@ -41,7 +45,8 @@ private:
     void open_for_path_entry(const std::string& entry) {
         const Location location = locate(entry);
         if (!open(entry) || survey_->in_writable_tree(location)) return;
-        open_manager(entry, location.path);
+        const bool has_manager = open_manager(entry, location.path);
+        if (base_name(location.path) == "shims") return open_for_shims(location.path, has_manager);
 
         if (!contains(std::array{"bin", "sbin", "condabin"}, base_name(location.path))) return;
         const std::string prefix(parent_of(location.path));
@@ -62,19 +67,64 @@ private:
         }
     }
 
-    void open_manager(const std::string& spelt, const std::string& canonical) {
+    // A shim is a link to its manager, or a script that runs it. The manager keeps its versions beside them.
+    void open_for_shims(const std::string& shims, bool has_manager) {
+        const std::string root(parent_of(shims));
+        if (!has_manager && !survey_->holds_home(root) && base_name(root) != ".local") {
+            roots_.insert(root);
+            for (const std::string& name : table_.root()["besideShims"].texts()) {
+                if (is_within(locate(join_path(root, name)).path, root)) open(join_path(root, name));
+            }
+        }
+        const Result<std::vector<FolderEntry>> entries = unless_shortage(list_folder(shims));
+        const auto link = std::ranges::find_if(entries.or_empty(), &FolderEntry::is_link);
+        if (link == entries.or_empty().end()) return;
+        // It could have been planted while this was some run's workspace, so it opens nothing but a program.
+        const std::string shim = join_path(shims, link->name);
+        const Location manager = locate(shim);
+        if (manager.kind == FileKind::file && base_name(parent_of(manager.path)) == "bin" &&
+            ::access(manager.path.c_str(), X_OK) == 0)
+            open(shim);
+    }
+
+    // Each version by itself, since profiles lie beside them and the command may want to add another.
+    void open_browsers() {
+        const UserContext& caller = survey_->caller->trusted();
+        if (survey_->home.empty()) return;
+        for (const Field& tool : table_.root()["browsers"].elements()) {
+            const std::string variable = tool["variable"].text();
+            const std::string base =
+                tool["followsXdg"].boolean() ? caller.cache_home() : join_path(caller.home, ".cache");
+            const std::string folder =
+                caller.variable(variable).value_or(join_path(base, tool["folder"].text()));
+            if (!folder.starts_with('/') || !exists(folder)) continue;
+            const Location at = locate(folder);
+            if (survey_->in_writable_tree(at) || survey_->holds_home(at.path)) continue;
+            std::vector<Glob> globs;
+            for (const std::string& pattern : tool["versions"].texts()) globs.push_back({at.path, pattern});
+            for (const GlobMatch& match : walk(globs, {})) {
+                if (locate(match.path).path == match.path && open(match.path))
+                    findings_->environment[variable] = at.path;
+            }
+        }
+    }
+
+    bool open_manager(const std::string& spelt, const std::string& canonical) {
         const std::string& home = survey_->caller->home;
-        if (home.empty()) return;
+        if (home.empty()) return false;
+        bool is_known = false;
         for (const Field& manager : table_.root()["managers"].elements()) {
             const std::string under = manager["under"].text();
             if (!is_within(spelt, join_path(home, under)) &&
                 !is_within(canonical, join_path(survey_->home, under))) {
                 continue;
             }
+            is_known = true;
             for (const std::string& name : manager["open"].texts()) {
                 if (open(join_path(home, name))) roots_.insert(locate(join_path(home, name)).path);
             }
         }
+        return is_known;
     }
 
     // To uv, a virtual environment whose interpreter is hidden is a broken one, which it replaces.
