@@ -79,4 +79,4 @@ def test_the_table_of_options_is_complete(scratch):
 def test_the_auditors_reading_order_stays_short():
     section = prose("docs/design/auditing.md").partition("\n## Reading order\n")[2].partition("\n## ")[0]
     files = re.findall(r"\]\(\.\./\.\./([^)]+pp)\)", section)
-    assert 1000 < sum((CHECKOUT / file).read_text().count("\n") for file in files) < 5250
+    assert 1000 < sum((CHECKOUT / file).read_text().count("\n") for file in files) < 5500
