@@ -41,7 +41,7 @@ if get_option('fuzz')
   subdir_done()
 endif
 subdir('packaging')
-generated_headers = [syscall_groups, policy_data, units]
+generated_headers = [syscall_groups, agent_profiles, policy_data, units]
 if host_machine.system() == 'linux'
   subdir('native-helper')
 endif

@@ -40,7 +40,7 @@ unstripped_helper = executable(
     '-Wl,--build-id=none',
     gcc_file['libcap.a'], musl / 'libc.a', gcc_file['libgcc.a'], gcc_file['crtendS.o'], musl / 'crtn.o',
   ],
-  override_options: ['optimization=2', 'b_pie=false'],
+  override_options: ['optimization=s', 'b_pie=false'],
 )
 
 # cordon records this file's SHA-256. It is stripped as far as installers would, so that they leave it as it is.

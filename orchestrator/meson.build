@@ -19,6 +19,7 @@ cpp.has_header('dtl/dtl.hpp', required: true)
 more_logic = []
 more_engine = []
 more_cli = []
+subdir('agents')
 subdir('audit')
 subdir('backends/seatbelt')
 subdir('cli/doctor')
@@ -91,10 +92,15 @@ logic = static_library(
 engine = static_library(
   'engine',
   more_engine,
+  'cli/agent.cpp',
+  'cli/agent_browser.cpp',
+  'cli/allow.cpp',
   'cli/client.cpp',
+  'cli/hosts.cpp',
   'cli/job.cpp',
   'cli/mcp.cpp',
   'cli/run.cpp',
+  'daemon/allow.cpp',
   'daemon/held.cpp',
   'daemon/holders.cpp',
   'daemon/home.cpp',
@@ -131,6 +137,7 @@ cordon = executable(
   'cli/options.cpp',
   'cli/output.cpp',
   'cli/policy.cpp',
+  'cli/question.cpp',
   'cli/report.cpp',
   'cli/sandboxes.cpp',
   'cli/secret.cpp',
@@ -140,6 +147,7 @@ cordon = executable(
   'cli/token.cpp',
   'cli/tool.cpp',
   'cli/undo.cpp',
+  'cli/watch.cpp',
   include_directories: root,
   dependencies: [cli11, threads],
   link_with: [engine, log],

@@ -7,9 +7,24 @@ syscall_groups = custom_target(
   capture: true,
 )
 
+agent_profiles = custom_target(
+  input: [
+    'agents/claude.json',
+    'agents/codex.json',
+    'agents/copilot.json',
+    'agents/gemini.json',
+    'agents/opencode.json',
+    'agents/pi.json',
+  ],
+  output: 'agent_profiles.hpp',
+  command: [embed, '@INPUT@'],
+  capture: true,
+)
+
 policy_data = custom_target(
   input: [
     'builtin-tools.json',
+    'host-groups.json',
     'machine.json',
     'presets/container.json',
     'presets/development.json',
@@ -29,4 +44,4 @@ policy_data = custom_target(
   capture: true,
 )
 
-install_data('policy.schema.json', install_dir: get_option('datadir') / 'cordon')
+install_data('agent.schema.json', 'policy.schema.json', install_dir: get_option('datadir') / 'cordon')

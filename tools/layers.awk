@@ -12,6 +12,9 @@ BEGIN {
     may["diagnostics"] = "orchestrator/workspace/undo/outcome.hpp backends proxy " may["proxy"]
     may["engine"] = may["rpc"] = "diagnostics backends proxy tokens tools workspace " may["tools"]
     may["cli"] = may["daemon"] = "engine rpc packaging " may["engine"]
+    may["agents"] = "diagnostics workspace " may["workspace"]
+    may["cli"] = "agents " may["cli"]
+    may["engine"] = "orchestrator/rpc/sockets.hpp " may["engine"]
     may["macos-helper"] = "native-helper/executable.hpp backends proxy " may["proxy"]
     may["pch"] = "support"
 }

@@ -96,7 +96,7 @@ as_root() {
 # usage: need_packages PURPOSE...
 need_packages() {
     need_debian_packages "$@"
-    if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages; fi
+    if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages node; fi
     if [[ " $* " == *" test "* && " $* " != *" lint "* ]]; then need_wasmer; fi
 }
 
@@ -115,8 +115,9 @@ need_wasmer() {
 }
 
 # The copy of the lock file in node_modules shows that an installation was finished, and of what.
+# usage: need_node_packages FOLDER, which is beneath both tools and the build folder
 need_node_packages() {
-    local source=$checkout/tools/node target=$build/node
+    local source=$checkout/tools/$1 target=$build/$1
     if cmp -s "$source/package-lock.json" "$target/node_modules/.installed"; then return; fi
     say "installing the npm packages into $target"
     mkdir -p "$target"

@@ -1,5 +1,6 @@
 // A short name for all that a policy enforces.
 #include "orchestrator/audit/audit.hpp"
+#include "orchestrator/policy/signing/signing.hpp"
 #include "orchestrator/support/digest.hpp"
 
 namespace cordon {
@@ -15,8 +16,8 @@ public:
 
     void add_rules(std::string_view kind, const std::vector<PathRule>& rules) {
         for (const PathRule& rule : rules) {
-            // Its files may have a new name each time.
-            if (!rule.origin.is(Origin::authority))
+            // Their files may have a new name each time.
+            if (!rule.origin.is_any_of({Origin::authority, Origin::signing}))
                 add(kind, name_of(access_names, rule.access), " ", rule.path);
         }
     }
@@ -46,7 +47,10 @@ void add_files(Facts& facts, const Policy& policy) {
     for (const GlobRule& glob : policy.broker.globs) {
         facts.add("glob-rule", name_of(access_names, glob.access), " ", glob.base, "/", glob.pattern);
     }
-    for (const std::string& socket : policy.broker.sockets) facts.add("socket", socket);
+    for (const std::string& socket : policy.broker.sockets) {
+        if (!policy.signing || socket != policy.signing->socket) facts.add("socket", socket);
+    }
+    if (policy.signing) facts.add("signing", policy.signing->key);
     if (policy.broker.mode.guards())
         facts.add("broker", policy.broker.mode.allows_any_git_setting() ? "any git settings" : "");
     if (policy.broker.mode.holds()) facts.add("protected", "hold");

@@ -4,6 +4,8 @@
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/diagnostics/hints.hpp"
 #include "orchestrator/diagnostics/wording.hpp"
+#include "orchestrator/policy/network/group_table.hpp"
+#include "orchestrator/policy/network/groups.hpp"
 #include "orchestrator/policy/network/requests.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/helper_form.hpp"
@@ -12,6 +14,7 @@
 #include "orchestrator/proxy/gate/verdict.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/tools/build_spec.hpp"
+#include "orchestrator/workspace/saved_rules.hpp"
 #include "proto/rules/disk.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -23,6 +26,7 @@ struct Answer {
     Reason reason;
     Remedy remedy;
     bool is_held = false;
+    std::string source;  // of a host rule that denies it
 };
 
 // As a sandbox that starts now would find it. A folder that is missing would be one of its own.
@@ -117,6 +121,21 @@ bool is_in_absent_private_folder(const std::string& path, const Policy& policy) 
            !policy.rules.decide(path).read && std::ranges::any_of(policy.private_folders, holds_it);
 }
 
+std::string source_of(const HostRule& rule) {
+    return concat(rule.group.empty() ? "" : " as part of ", rule.group, ", from ", rule.origin);
+}
+
+Answer answer_for(const proxy::Denial& denial, const NetworkPolicy& network) {
+    Answer answer{{}, denial.reason, denial.remedy};
+    if (!contains(std::array{Reason::host_denied, Reason::host_denied_because}, denial.reason.code))
+        return answer;
+    const auto rule = std::ranges::find_if(network.denied, [&](const HostRule& each) {
+        return each.pattern.text() == denial.reason.facts.front();
+    });
+    if (rule != network.denied.end()) answer.source = source_of(*rule);
+    return answer;
+}
+
 Answer explain_connecting(const std::string& text, const Policy& policy) {
     const NetworkPolicy& network = policy.network;
     constexpr uint16_t https = 443;
@@ -131,18 +150,15 @@ Answer explain_connecting(const std::string& text, const Policy& policy) {
         denial =
             proxy::judge_address(network, *target, *target->host.address(), or_throw(proxy::own_addresses()));
     }
-    if (denial) return {{}, denial->reason, denial->remedy};
+    if (denial) return answer_for(*denial, network);
     const auto rule = std::ranges::find_if(
         network.allowed, [&](const HostRule& each) { return each.pattern.matches(*target); });
-    return {concat(rule->pattern.text(), " is in allowedDomains", describe_inspection(network, *target))};
+    return {concat(rule->pattern.text(), " is in allowedDomains", source_of(*rule),
+                   describe_inspection(network, *target))};
 }
 
-}  // namespace
-
-int execute(const ExplainOptions& options, const UserContext& caller) {
-    PolicyFiles files;
-    Policy policy = resolve(build_spec(options.policy, caller, files), caller);
-    if (policy.private_home.applies) policy = with_private_home(std::move(policy), {});
+// Prints the answer, and says whether it is yes.
+bool explain(const ExplainOptions& options, const Policy& policy, const UserContext& caller) {
     std::string target = options.action == "connect" ? without_scheme(options.target) : options.target;
     const bool is_path = options.action != "connect" || contains(target, '/');
     const bool is_descriptor = options.action != "connect" && names_own_descriptor(normal_path(target));
@@ -168,14 +184,37 @@ int execute(const ExplainOptions& options, const UserContext& caller) {
     Violation denial{.target = target, .reason = answer.reason, .remedy = answer.remedy};
     name_missing_grant(denial, policy.tool);
     const bool is_allowed = !answer.allowed_because.empty();
-    const std::string line =
-        concat(answer.is_held ? "held: "
-               : is_allowed   ? "allowed: "
-                              : "denied: ",
-               options.action, options.action == "connect" ? " to " : " ", target, " (",
-               is_allowed ? answer.allowed_because : in_words(denial.reason), ")", offer(denial.remedy));
+    const std::string line = concat(answer.is_held ? "held: "
+                                    : is_allowed   ? "allowed: "
+                                                   : "denied: ",
+                                    options.action, options.action == "connect" ? " to " : " ", target, " (",
+                                    is_allowed ? answer.allowed_because : in_words(denial.reason),
+                                    answer.source, ")", offer(denial.remedy));
     or_throw(write_all(STDOUT_FILENO, printable(line) + "\n"));
-    return is_allowed ? 0 : 1;
+    return is_allowed;
+}
+
+}  // namespace
+
+int execute(const ExplainOptions& options, const UserContext& caller) {
+    PolicyFiles files;
+    const PolicySpec spec = with_saved_rules(build_spec(options.policy, caller, files), caller);
+    Policy policy = resolve(spec, caller);
+    if (policy.private_home.applies) policy = with_private_home(std::move(policy), {});
+    if (options.action != "connect" || !is_group(options.target) || contains(options.target, '/'))
+        return explain(options, policy, caller) ? 0 : 1;
+
+    NetworkPolicy asked;
+    if (const Status added = add_allowed_host(asked, options.target, {}); !added)
+        throw Failure(quote(options.target), " is not a host: ", added.failure().message);
+    asked = with_groups_expanded(std::move(asked), spec, caller);
+    ExplainOptions each = options;
+    bool are_allowed = true;
+    for (const HostRule& rule : asked.allowed) {
+        each.target = rule.pattern.text();
+        are_allowed = explain(each, policy, caller) && are_allowed;
+    }
+    return are_allowed ? 0 : 1;
 }
 
 }  // namespace cordon::cli

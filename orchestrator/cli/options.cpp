@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "orchestrator/agents/profile.hpp"
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/cli/help/help.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
@@ -35,6 +36,7 @@ CLI::Option* add_source(CLI::App& app, const std::string& name, Format format, P
             if (source.empty()) throw CLI::ValidationError("a policy's name cannot be empty");
             options.source = source;
             options.format = format;
+            options.is_named = true;
         },
         help);
 }
@@ -57,10 +59,12 @@ void add_policy_options(CLI::App& app, PolicyOptions& options) {
     add_repeatable(app, "--deny-read", "PATH|GLOB", options.deny_read, "Hide this");
     add_repeatable(app, "--deny-write", "PATH|GLOB", options.deny_write, "Keep this read-only");
     add_repeatable(app, "--allow-host", "HOST[:PORT]", options.hosts,
-                   "Let the command reach this name, *.suffix, address or range");
+                   "Let the command reach this name, *.suffix, address, range or @group");
     add_repeatable(app, "--allow-login", "HOST[:PORT]", options.logins,
                    "Add your package managers' login to reads from this allowed host");
     add_repeatable(app, "--allow-socket", "PATH", options.sockets, "Let the command reach this unix socket");
+    app.add_flag("--allow-signing", options.allows_signing,
+                 "Let git sign with your key in ssh-agent, which does nothing else");
     add_repeatable(app, "--publish", "PORT", options.published,
                    "Show a server inside on this machine's loopback");
     add_repeatable(app, "--env", "NAME[=VALUE]", options.variables, "Pass a variable on, or set it");
@@ -169,6 +173,7 @@ CLI::App& add_run(CLI::App& app, RunOptions& run, std::string& script) {
         .add_flag("--pass-token", run.passes_token,
                   "Let the command use $CORDON_TOKEN, to start confined commands")
         ->excludes(kept);
+    run_app.add_flag("--ask", run.asks, "Ask on the terminal about each unknown host")->excludes(kept);
     run_app.add_flag("--quiet", run.quiet, "Do not summarise denials");
     run_app.add_flag("--debug", run.debug, "Show the plan and each decision");
     return run_app;
@@ -195,6 +200,34 @@ std::pair<CLI::App*, Own*> add_command(CLI::App& app, Options& chosen, const std
                                        const std::string& help) {
     const auto own = std::make_shared<Own>();
     return {app.add_subcommand(name, help)->callback([own, &chosen] { chosen = *own; }), own.get()};
+}
+
+// Takes the agent's words off the end, if it is the subcommand that was given.
+void add_agent_command(CLI::App& app, Options& chosen, std::vector<std::string>& words) {
+    const auto agent = std::make_shared<AgentOptions>();
+    CLI::App& agent_app =
+        *app.add_subcommand("agent", "Run a coding agent in a sandbox, with its own prompts off");
+    agent_app.add_option("NAME", "claude, codex, copilot, gemini, opencode, pi, or a profile of yours");
+    agent_app.add_option("ARG...", "For the agent");
+    agent_app.add_flag("--list", agent->lists, "List the agents, and which are installed");
+    agent_app.add_option("--report", agent->run.report, "Write the result here, as JSON")->type_name("FILE");
+    agent_app.add_flag("--ask", agent->run.asks, "Ask on the terminal about each unknown host");
+    agent_app.add_flag("--quiet", agent->run.quiet, "Do not summarise changes and denials");
+    agent_app.add_flag("--debug", agent->run.debug, "Show the plan and each decision");
+    add_policy_options(agent_app, agent->run.policy);
+    agent->run.no_daemon = true;
+    if (words.size() > 1 && words[1] == "agent") agent->run.argv = take_command(agent_app, words, 2);
+    agent_app.callback([agent, &chosen] {
+        if (agent->lists != agent->run.argv.empty())
+            throw Failure("give either an agent's name or --list; try: cordon agent claude");
+        chosen = *agent;
+    });
+}
+
+void point_to_agent(const CLI::App& app, std::span<const std::string> words, const UserContext& caller) {
+    if (words.size() < 2 || !agents::has_profile(words[1], caller)) return;
+    if (app.get_subcommands([&](const CLI::App* each) { return each->get_name() == words[1]; }).empty())
+        throw Failure("unknown subcommand ", quote(words[1]), "; to run that agent: cordon agent ", words[1]);
 }
 
 void add_policy_commands(CLI::App& app, Options& chosen) {
@@ -284,6 +317,23 @@ void add_held_commands(CLI::App& app, Options& chosen) {
         add("approve", approve, "Show held changes, and let them reach your files if you agree");
     approve_app->add_flag("-y,--yes", approving->agrees, "Agree without being asked");
     add("discard", discard, "Throw held changes away");
+}
+
+void add_granting_commands(CLI::App& app, Options& chosen) {
+    const auto [allow_app, allow] =
+        add_command<AllowOptions>(app, chosen, "allow", "Save a rule for this project, or for all");
+    CLI::Option* kind =
+        allow_app->add_option("KIND", allow->kind, "host, read, write, socket or signing")
+            ->type_name("host|read|write|socket|signing")
+            ->check(CLI::IsMember({"host", "read", "write", "socket", "signing"}).description(""));
+    allow_app->add_option("VALUE", allow->value, "A host, a group such as @pypi, or a path");
+    CLI::Option* global = allow_app->add_flag("--global", allow->is_global, "For all projects");
+    CLI::Option* remove = allow_app->add_flag("--remove", allow->removes, "Take the rule away");
+    CLI::Option* list = allow_app->add_flag("--list", allow->lists, "Show the rules that apply here")
+                            ->excludes(kind, global, remove);
+    allow_app->add_flag("--json", allow->as_json, "List them as JSON")->needs(list);
+    add_command<WatchOptions>(app, chosen, "watch",
+                              "Follow this project's denials and changes, and answer for unknown hosts");
 }
 
 void add_home_command(CLI::App& app, Options& chosen) {
@@ -471,6 +521,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
 
     // Only now, so that they cost a run no time.
     Options chosen;
+    add_agent_command(app, chosen, words);
     const auto [check_app, check] = add_command<CommandCheckOptions>(
         app, chosen, "check", "Say whether a command would be sandboxed, excluded or blocked");
     add_policy_options(*check_app, check->policy);
@@ -482,12 +533,13 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
         ->type_name("read|write|connect")
         ->required()
         ->check(CLI::IsMember({"read", "write", "connect"}).description(""));
-    explain_app->add_option("TARGET", explain->target, "A path, or HOST[:PORT]")->required();
+    explain_app->add_option("TARGET", explain->target, "A path, HOST[:PORT] or @GROUP")->required();
     add_policy_options(*explain_app, explain->policy);
     const auto [learn_app, learn] = add_command<LearnOptions>(
         app, chosen, "learn", "Run a command, and print a policy that allows what it was denied");
     add_policy_options(*learn_app, learn->policy);
     learn_app->add_option("-c", script, "Run this through the shell")->type_name("STRING");
+    add_granting_commands(app, chosen);
     add_undo_commands(app, chosen);
     add_held_commands(app, chosen);
     add_home_command(app, chosen);
@@ -504,6 +556,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
     add_service(app, chosen);
 
     if (print_for_packaging(app, words)) return Done();
+    point_to_agent(app, words, caller);
     if (words.size() > 1 && words[1] == "check") check->argv = take_command(*check_app, words, 2);
     if (words.size() > 1 && words[1] == "learn") learn->argv = take_command(*learn_app, words, 2);
     const bool has_paths = words.size() > 1 && contains(std::array{"review", "approve", "discard"}, words[1]);

@@ -19,8 +19,14 @@ struct RunOptions {
     std::string sandbox;  // a kept one
     bool passes_token = false;
     bool no_daemon = false;
+    bool asks = false;  // about unknown hosts, on the terminal
     bool quiet = false;
     bool debug = false;
+};
+
+struct AgentOptions {
+    RunOptions run;  // its command is the agent's name, and the user's arguments
+    bool lists = false;
 };
 
 struct ShowOptions {
@@ -128,6 +134,16 @@ struct HeldOptions {
     bool as_json = false;
 };
 
+struct AllowOptions {
+    std::string kind, value;
+    bool is_global = false;
+    bool removes = false;
+    bool lists = false;
+    bool as_json = false;
+};
+
+struct WatchOptions {};
+
 struct HomeOptions {
     bool clears = false;
     bool takes_all = false;
@@ -155,7 +171,8 @@ struct Done {};
 using Options = std::variant<Done, RunOptions, TokenOptions, ShowOptions, CheckOptions, CommandCheckOptions,
                              ExplainOptions, LearnOptions, OpenOptions, CloseOptions, UpdateOptions,
                              PsOptions, StatusOptions, McpOptions, LogOptions, DoctorOptions, ServiceOptions,
-                             SecretOptions, ToolOptions, HeldOptions, HomeOptions, UndoOptions>;
+                             SecretOptions, ToolOptions, HeldOptions, HomeOptions, UndoOptions, AllowOptions,
+                             WatchOptions, AgentOptions>;
 
 // Throws on a mistake.
 Options parse_options(std::vector<std::string> words, const UserContext& caller);
@@ -166,6 +183,7 @@ std::vector<std::string> shell_command(const std::string& script);
 int run_command(const RunOptions& options, const UserContext& caller, std::vector<Violation>& violations);
 
 int execute(const RunOptions& options, const UserContext& caller);
+int execute(const AgentOptions& options, const UserContext& caller);
 int execute(const ShowOptions& options, const UserContext& caller);
 int execute(const CheckOptions& options, const UserContext& caller);
 int execute(const CommandCheckOptions& options, const UserContext& caller);
@@ -183,6 +201,8 @@ int execute(const DoctorOptions& options, const UserContext& caller);
 int execute(const ServiceOptions& options, const UserContext& caller);
 int execute(const SecretOptions& options, const UserContext& caller);
 int execute(const HeldOptions& options, const UserContext& caller);
+int execute(const AllowOptions& options, const UserContext& caller);
+int execute(const WatchOptions& options, const UserContext& caller);
 int execute(const HomeOptions& options, const UserContext& caller);
 int execute(const UndoOptions& options, const UserContext& caller);
 int execute(const ToolOptions& options, const UserContext& caller);

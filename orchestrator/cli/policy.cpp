@@ -9,6 +9,7 @@
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/tools/build_spec.hpp"
+#include "orchestrator/workspace/saved_rules.hpp"
 #include "proto/base/fd.hpp"
 
 namespace cordon::cli {
@@ -16,7 +17,9 @@ namespace cordon::cli {
 int execute(const ShowOptions& options, const UserContext& caller) {
     PolicyFiles files;
     PolicySpec spec = build_spec(options.policy, caller, files);
-    if (options.for_helper) {
+    if (!options.for_helper) {
+        spec = with_saved_rules(std::move(spec), caller);
+    } else {
         spec.on_protected = OnProtected::refuse;
         // The helper alone would have to lend the host's own folders.
         spec.discover.erase(Discovery::home);
@@ -41,7 +44,7 @@ int execute(const ShowOptions& options, const UserContext& caller) {
 
 int execute(const CheckOptions& options, const UserContext& caller) {
     PolicyFiles files;
-    PolicySpec spec = build_spec(options.policy, caller, files);
+    PolicySpec spec = with_saved_rules(build_spec(options.policy, caller, files), caller);
     spec.is_only_checked = true;
     const Policy policy = resolve(spec, caller);
     for (const std::string& notice : policy.notices) log::notice(notice);
@@ -55,8 +58,9 @@ int execute(const CheckOptions& options, const UserContext& caller) {
 
 int execute(const CommandCheckOptions& options, const UserContext& caller) {
     PolicyFiles files;
-    const CommandVerdict verdict =
-        judge_command(options.argv, resolve(build_spec(options.policy, caller, files), caller), caller);
+    const CommandVerdict verdict = judge_command(
+        options.argv, resolve(with_saved_rules(build_spec(options.policy, caller, files), caller), caller),
+        caller);
     const std::string plain = concat(name_of(verdict_names, verdict.kind), verdict.reason.empty() ? "" : " (",
                                      printable(verdict.reason), verdict.reason.empty() ? "" : ")",
                                      verdict.may_skip_prompt ? " and needs no prompt" : "");

@@ -4,6 +4,7 @@
 
 #include "orchestrator/cli/ask.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/workspace/saved_rules.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
@@ -36,8 +37,10 @@ Fd open_folder(const std::string& canonical) {
 Report::Report(const std::string& name, PolicySpec& spec, const UserContext& caller) {
     constexpr int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
     // A holder may be in a sandbox, where no broker can be had.
-    const Policy policy = resolve(
-        holds_token(caller) ? PolicySpec{.allow = spec.allow, .guard = GuardKind::mounts} : spec, caller);
+    const Policy policy =
+        resolve(holds_token(caller) ? PolicySpec{.allow = spec.allow, .guard = GuardKind::mounts}
+                                    : with_saved_rules(spec, caller),
+                caller);
     const std::string path = join_path(caller.workspace, name);
     const Location folder = locate(parent_of(path));
     const std::string leaf(base_name(path));

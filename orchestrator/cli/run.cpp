@@ -3,7 +3,10 @@
 
 #include <csignal>
 
+#include "orchestrator/agents/profile.hpp"
 #include "orchestrator/cli/client.hpp"
+#include "orchestrator/cli/companion.hpp"
+#include "orchestrator/cli/hosts.hpp"
 #include "orchestrator/cli/job.hpp"
 #include "orchestrator/cli/options.hpp"
 #include "orchestrator/cli/report.hpp"
@@ -12,6 +15,7 @@
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/log.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon::cli {
 namespace {
@@ -74,8 +78,9 @@ struct Outcome {
 
 class RunCommand {
 public:
-    RunCommand(const RunOptions& options, const UserContext& caller)
+    RunCommand(const RunOptions& options, const UserContext& caller, Companion* companion = nullptr)
         : options_(&options),
+          companion_(companion),
           handover_{
               .policy = options.policy, .caller = caller, .debug = options.debug, .quiet = options.quiet} {
         control::Request& request = handover_.request = inheritance_of_this_process();
@@ -88,9 +93,14 @@ public:
         if (options.no_daemon && holds_token(caller)) {
             throw Failure("CORDON_TOKEN is set, and only cordond can hold a run to it; drop --no-daemon");
         }
+        if (options.asks && holds_token(caller))
+            throw Failure("--ask is for the owner; a token's hosts cannot grow");
+        if (options.asks && !terminal_)
+            throw Failure("--ask needs a terminal; without one, answer in `cordon watch`");
         if (options.passes_token) pass_token(caller, handover_.policy);
         spec_ = record_policy_and_secrets(handover_);
         if (!options.sandbox.empty()) offer_variables(options.policy.variables, handover_.caller);
+        argv_ = companion_ != nullptr ? companion_->prepare(spec_) : options.argv;
         if (options.report.empty()) return;
         report_.emplace(options.report, spec_, caller);
         handover_.note_files_of(spec_);
@@ -98,9 +108,12 @@ public:
 
     Task<int> perform(asio::io_context* loop, std::vector<Violation>* violations) {
         loop_ = loop;
+        early_.emplace(*loop, terminal_.get());
+        const Deferred before_the_loop_goes([this] { early_.reset(); });
         std::optional<Outcome> outcome = co_await through_daemon();
         if (!outcome) outcome = co_await in_this_process();
         job_.reset();
+        early_->finish(outcome->summary);
         if (terminal_) terminal_->pause();
         for (const std::string& line : outcome->summary) log::notice(line);
         // The command has run, so its status stands whatever becomes of the report.
@@ -142,13 +155,15 @@ private:
         Engine engine(*loop_, Engine::Serving::one_run);
         Order order;
         order.command.request = handover_.request;
-        order.command.request.argv = options_->argv;
+        order.command.request.argv = argv_;
         order.command.fds = copies_of_descriptors();
         order.blueprint.load = [this](const UserContext&) { return spec_; };
         order.blueprint.requester = {handover_.caller, handover_.caller,
                                      describe_requester("cli", ::getpid())};
         order.blueprint.trace = log::debug;
         order.blueprint.secrets = handover_.secrets;
+        if (options_->asks)
+            order.blueprint.ask_user = std::bind_front(ask_about_host, loop_, terminal_.get());
 
         std::optional<Execution> execution;
         RunObserver observer;
@@ -158,15 +173,24 @@ private:
         observer.starting = [&](const Policy&) {
             job_.emplace(*loop_, terminal_.get(),
                          [&](int number, SignalTarget target) { execution->signal(number, target); });
+            if (companion_ != nullptr) companion_->begin(*loop_, terminal_.get(), execution->sandbox());
         };
         observer.started = [this](Fd terminal, auto timeout) {
             on_start(std::move(terminal), timeout.has_value());
+        };
+        observer.violation = [this](const Violation& violation) {
+            if (violation.kind == DenialKind::network && !options_->quiet) early_->add(describe(violation));
         };
         observer.stopped = [this] { job_->on_stop(); };
         observer.exited = [this] { job_->on_exit(); };
         execution.emplace(engine, std::move(order), std::move(observer));
         const Deferred before_the_execution_goes([this] { job_.reset(); });
+        const Deferred with_its_companion([this] {
+            if (companion_ != nullptr) companion_->end();
+        });
         const RunResult result = co_await execution->perform();
+        if (companion_ != nullptr)
+            co_return Outcome{to_json(result), companion_->summarise(result), result.violations};
         co_return Outcome{to_json(result), summarise(result, options_->quiet), result.violations};
     }
 
@@ -174,7 +198,8 @@ private:
     Task<std::optional<Outcome>> through_daemon() {
         const bool needs_daemon = !options_->sandbox.empty() || holds_token(handover_.caller);
         // An excluded command should have all that its caller has, which a service does not.
-        if (options_->no_daemon || (!needs_daemon && spec_.commands.unsandboxed_allowed_by)) {
+        if (options_->no_daemon || options_->asks ||
+            (!needs_daemon && spec_.commands.unsandboxed_allowed_by)) {
             co_return std::nullopt;
         }
         // podman may need the setuid newuidmap, which the service cannot use. Only its cgroup is worth that
@@ -250,6 +275,7 @@ private:
 
     void on_notification(Client& client, std::string_view event, const Field& params) {
         if (event == "log") (params["debug"].boolean() ? log::debug : log::notice)(params["text"].bytes());
+        if (event == "violation" && params["line"] && !options_->quiet) early_->add(params["line"].bytes());
         if (event == "stopped") job_->on_stop();
         if (event == "exited") job_->on_exit();
         if (event != "started") return;
@@ -259,12 +285,15 @@ private:
     }
 
     const RunOptions* options_;
+    Companion* companion_;
+    std::vector<std::string> argv_;
     rpc::Handover handover_;
     PolicySpec spec_;
     std::optional<Report> report_;
     std::unique_ptr<Terminal> terminal_;
     asio::io_context* loop_ = nullptr;
     std::optional<Job> job_;
+    std::optional<EarlyDenials> early_;
     bool has_started_ = false;
 };
 
@@ -277,7 +306,20 @@ int run_command(const RunOptions& options, const UserContext& caller, std::vecto
     return run_to_end(loop, command.perform(&loop, &violations));
 }
 
+int run_with_companion(const RunOptions& options, const UserContext& caller, Companion& companion) {
+    ASSERT(options.no_daemon);
+    log::set_debug(options.debug);
+    RunCommand command(options, caller, &companion);
+    asio::io_context loop(1);
+    std::vector<Violation> violations;
+    return run_to_end(loop, command.perform(&loop, &violations));
+}
+
 int execute(const RunOptions& options, const UserContext& caller) {
+    if (const std::string name(base_name("/" + options.argv.front()));
+        !options.quiet && options.policy.format == Format::native && agents::has_profile(name, caller)) {
+        log::notice(concat("to run this agent with its hosts, settings and login: cordon agent ", name));
+    }
     std::vector<Violation> violations;
     return run_command(options, caller, violations);
 }

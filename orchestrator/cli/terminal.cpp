@@ -99,12 +99,36 @@ void Terminal::connect(Fd master) {
 }
 
 void Terminal::resume() {
-    if (thread_.joinable()) return;
+    resumes_after_loan_ = true;
+    if (thread_.joinable() || is_lent_) return;
     copy_size();
     thread_ = std::thread([this] { relay(); });
 }
 
+void Terminal::lend() {
+    const bool was_relaying = thread_.joinable();
+    pause();
+    is_lent_ = true;
+    resumes_after_loan_ = was_relaying;
+}
+
+void Terminal::take_back() {
+    if (!std::exchange(is_lent_, false) || !resumes_after_loan_) return;
+    // A change of size is the one way to have any program draw its screen anew. `resume` puts it right.
+    if (winsize size{}; is_drawn_on() && ::ioctl(master_.get(), TIOCGWINSZ, &size) == 0 && size.ws_col > 1) {
+        --size.ws_col;
+        ::ioctl(master_.get(), TIOCSWINSZ, &size);
+        std::this_thread::sleep_for(look_interval);
+    }
+    resume();
+}
+
+bool Terminal::is_drawn_on() const {
+    return master_ && !is_cooked(modes_of(master_.get()));
+}
+
 void Terminal::pause() {
+    is_lent_ = false;
     if (!thread_.joinable()) return;
     std::ignore = write_all(wake_.writer.get(), "!");
     thread_.join();

@@ -36,12 +36,21 @@ public:
     void pause();
     void copy_size();
 
+    // Lends the user's terminal to cordon itself. Meanwhile the command can neither write to it nor read from
+    // it. A `pause` ends the loan for good.
+    void lend();
+    void take_back();
+    bool is_lent() const { return is_lent_; }
+    int users() const { return user_.get(); }
+    bool in_foreground() const;
+    // Whether the command draws on it or edits lines itself, so that a line of cordon's would spoil that.
+    bool is_drawn_on() const;
+
     // Whether the suspend key went to the command since this was last asked.
     bool take_suspend_key() { return suspend_key_.exchange(false); }
 
 private:
     void relay();
-    bool in_foreground() const;
     bool command_takes_over() const;
     void go_raw_if_due();
     bool line_is_unclaimed();
@@ -54,6 +63,8 @@ private:
     Pipe wake_;
     std::thread thread_;
     std::atomic<bool> suspend_key_ = false;
+    bool is_lent_ = false;
+    bool resumes_after_loan_ = false;
 
     // The rest is the thread's while it runs.
     pid_t command_group_ = 0;

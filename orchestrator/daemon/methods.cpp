@@ -141,7 +141,7 @@ struct Method {
     bool is_rated;  // a holder can always steer and end what it has started
 };
 
-constexpr std::array<Method, 24> methods{{
+constexpr std::array<Method, 25> methods{{
     {"run", run, true, true},
     {"write", write, true, false},
     {"signal", signal, false, false},
@@ -162,6 +162,7 @@ constexpr std::array<Method, 24> methods{{
     {"redo", redo_steps, true, true},
     {"checkpoint", checkpoint, true, true},
     {"home", homes, true, true},
+    {"allow", allow, true, true},
     {"authenticate", authenticate, false, false},
     {"createToken", create_token, true, true},
     {"listTokens", list_tokens, false, true},

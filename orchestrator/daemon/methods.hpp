@@ -49,6 +49,9 @@ Task<Json> review(Call* call);
 Task<Json> approve(Call* call);
 Task<Json> discard(Call* call);
 
+// allow.cpp
+Task<Json> allow(Call* call);
+
 // home.cpp
 Task<Json> homes(Call* call);
 

@@ -63,9 +63,15 @@ Loader read_policy(const Field& params, const std::shared_ptr<const Ceiling>& ce
     if (ceiling && (!source || (policy && policy.text() == whole_token))) {
         return [ceiling](const UserContext&) { return ceiling->whole(); };
     }
-    const std::string name = source ? source.text() : "development";
+    if (!source) {
+        return [](const UserContext& caller) {
+            PolicyFiles files;
+            return build_spec({}, caller, files);
+        };
+    }
+    const std::string name = source.text();
     if (name.empty()) source.reject("is empty");
-    return [name, format = source && !policy ? Format::settings : Format::native](const UserContext& caller) {
+    return [name, format = policy ? Format::native : Format::settings](const UserContext& caller) {
         PolicyFiles files;
         return load_policy(name, format, caller, files);
     };

@@ -48,7 +48,7 @@ std::function<void(std::string_view)> log_to_client(const std::shared_ptr<Active
     };
 }
 
-RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed) {
+RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed, bool is_for_cordon) {
     RunObserver observer;
     observer.started = [daemon, run, is_streamed](Fd terminal,
                                                   std::optional<std::chrono::milliseconds> timeout) {
@@ -72,8 +72,11 @@ RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed) {
         if (is_streamed) tell(*run, "exited", about(*run));
     };
     if (!is_streamed) return observer;
-    observer.violation = [run](const Violation& violation) {
-        tell(*run, "violation", about(*run).set("violation", to_json(violation)));
+    observer.violation = [run, is_for_cordon](const Violation& violation) {
+        Json params = about(*run).set("violation", to_json(violation));
+        if (is_for_cordon && violation.kind == DenialKind::network)
+            params.set("line", Json::bytes(describe(violation)));
+        tell(*run, "violation", std::move(params));
     };
     observer.stopped = [run] {
         if (!run->client->is_congested()) tell(*run, "stopped", about(*run));
@@ -176,7 +179,7 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     order.is_unattended = !handover;
     order.command.request = daemon.inheritance;
     run->folder = order.blueprint.requester.user.workspace;
-    RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean());
+    RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean(), handover != nullptr);
     call.params.verify();
     if (daemon.runs.size() >= limits::runs) {
         throw Fault(Code::limit, "cordond can have ", limits::runs, " runs at once");

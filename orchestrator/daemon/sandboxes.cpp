@@ -1,6 +1,8 @@
 // The methods about kept sandboxes.
 
 #include "orchestrator/daemon/methods.hpp"
+#include "orchestrator/policy/network/group_table.hpp"
+#include "orchestrator/policy/network/groups.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/random.hpp"
 
@@ -46,16 +48,30 @@ Task<> forget_when_dead(Daemon* daemon, std::shared_ptr<KeptSandbox> kept) {
     co_await close_sandbox(daemon, kept);
 }
 
-std::vector<HostRule> read_rules(const Field& field, std::vector<HostRule> present, bool adds, bool allows) {
-    if (!field) return present;
-    std::vector<HostRule> rules = adds ? present : std::vector<HostRule>();
+void read_rules(const Field& field, decltype(add_allowed_host) add, NetworkPolicy& given) {
     for (const Field& entry : field.elements()) {
-        const Result<HostPattern> pattern = HostPattern::parse(entry.text());
-        Result<HostRule> rule = pattern ? Result<HostRule>(HostRule{*pattern, {}}) : pattern.failure();
-        if (allows) rule = parse_allowed_host(entry.text());
-        if (!rule) entry.reject(concat("is not a host rule: ", rule.failure().message));
-        rules.push_back(rule.or_empty());
+        const Status added = add(given, entry.text(), {Origin::internal, "an update"});
+        if (!added) entry.reject(concat("is not a host rule: ", added.failure().message));
     }
+}
+
+// The rules that the call lists, with the hosts of its groups.
+Task<NetworkPolicy> given_rules(Call* call, const Sandbox* sandbox) {
+    NetworkPolicy given;
+    read_rules(call->params["allowedDomains"], add_allowed_host, given);
+    read_rules(call->params["deniedDomains"], add_denied_host, given);
+    call->params.verify();
+    if (call->client->holder) call->client->holder->ceiling->expand_groups(given);
+    if (given.allowed_groups.empty() && given.denied_groups.empty()) co_return given;
+    auto work = [given, spec = sandbox->spec(), caller = sandbox->blueprint().requester.user] {
+        return with_groups_expanded(given, spec, caller);
+    };
+    co_return co_await call->daemon->engine.compute(std::move(work));
+}
+
+std::vector<HostRule> merged(std::vector<HostRule> rules, const std::vector<HostRule>& given, bool adds) {
+    if (!adds) rules.clear();
+    rules.insert(rules.end(), given.begin(), given.end());
     std::set<std::string> seen;
     std::erase_if(rules, [&](const HostRule& rule) { return !seen.insert(rule.pattern.text()).second; });
     return rules;
@@ -156,14 +172,16 @@ Task<Json> update(Call* call) {
     });
     Sandbox* sandbox = kept->sandbox.get();
     const bool adds = params["add"].boolean();
+    const NetworkPolicy given = co_await given_rules(call, sandbox);
+    if (!is_listed(*call->daemon, kept)) throw Fault(Code::not_found, "the sandbox was closed meanwhile");
     NetworkPolicy changed = sandbox->policy().network;
-    changed.allowed = read_rules(params["allowedDomains"], changed.allowed, adds, true);
-    changed.denied = read_rules(params["deniedDomains"], changed.denied, adds, false);
-    call->params.verify();
+    if (params["allowedDomains"]) changed.allowed = merged(changed.allowed, given.allowed, adds);
+    if (params["deniedDomains"]) changed.denied = merged(changed.denied, given.denied, adds);
     if (const std::shared_ptr<Holder>& holder = call->client->holder) {
         holder->ceiling->impose_denied_hosts_on(changed);
         holder->ceiling->admit(changed);
     }
+    if (params["allowedDomains"] && !adds) sandbox->stop_taking_saved_rules();
     co_await sandbox->set_host_rules(std::move(changed.allowed), std::move(changed.denied));
     Json rules = Json::object();
     add_host_rules(rules, sandbox->policy().network);

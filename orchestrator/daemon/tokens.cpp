@@ -27,7 +27,10 @@ Task<Json> create_token(Call* call) {
     Blueprint blueprint = read_blueprint(*call, nullptr, handover);
     const auto spec = std::make_shared<PolicySpec>();
     blueprint.load = [load = blueprint.load, spec](const UserContext& caller) {
-        return *spec = load(caller);
+        *spec = load(caller);
+        // A token has what its own policy says, and outlives a rule's removal.
+        spec->takes_saved_rules = false;
+        return *spec;
     };
     blueprint.requester.hold_to_token = nullptr;
 

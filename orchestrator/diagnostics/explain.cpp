@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "orchestrator/diagnostics/hints.hpp"
+#include "orchestrator/diagnostics/signing.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/guard.hpp"
 #include "proto/rules/paths.hpp"
@@ -64,6 +65,7 @@ std::optional<Violation> explain_failure(const RunResult& result, const std::str
                          {Reason::syscall_unlisted},
                          {Remedy::allow_syscall, "@development"}};
     }
+    if (std::optional<Violation> cause = explain_unsigned_commit(result, policy, caller)) return cause;
     // Nothing reports an exec that Landlock refuses to a child, but a shell then exits with this.
     if (!policy.tool.empty() && result.exit_code == exit_codes::not_executable && result.exec_errno == 0 &&
         !policy.rules.decide("/usr/bin").execute) {

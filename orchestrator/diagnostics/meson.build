@@ -5,6 +5,7 @@ more_logic += files(
   'doctor/show.cpp',
   'explain.cpp',
   'hints.cpp',
+  'signing.cpp',
   'learn.cpp',
   'result.cpp',
   'summary.cpp',

@@ -44,6 +44,9 @@ struct RunResult {
     undo::Outcome changes;
     std::vector<std::string> observed;  // the kinds of violation that were watched for
     std::vector<std::string> warnings;  // trouble that is no denial, such as a dead parent proxy
+    // For the summary alone.
+    std::vector<std::string> withheld;  // variables, if the command has failed; the likeliest cause first
+    bool takes_saved_rules = false;
 };
 
 std::string signal_name(int number);

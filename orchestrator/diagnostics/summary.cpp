@@ -10,22 +10,26 @@ namespace {
 
 constexpr size_t most_lines = 8;
 
-std::string describe(const Violation& violation) {
-    constexpr std::array<std::string_view, denial_kind_names.size()> actions{
-        "read ", "write ", "connect to ", "connect to ", "call ", "run ", ""};
-    return concat(
-        "denied: ", actions.at(static_cast<size_t>(violation.kind)), violation.target,
-        violation.process.empty() ? "" : " by ", violation.process, " (", in_words(violation.reason), ")",
-        violation.count > 1 ? concat(", ", violation.count, " times") : "", offer(violation.remedy));
+std::string some_of(std::span<const std::string> names) {
+    constexpr size_t most_named = 5;
+    const std::span named = names.first(std::min(names.size(), most_named));
+    return concat(join(named, ", "),
+                  named.size() < names.size() ? concat(" and ", names.size() - named.size(), " more") : "");
 }
 
 std::string describe_held(std::span<const std::string> paths) {
-    constexpr size_t most_named = 5;
-    const std::span named = paths.first(std::min(paths.size(), most_named));
     return concat(paths.size(), paths.size() == 1 ? " change waits" : " changes wait",
-                  " for your review: ", join(named, ", "),
-                  named.size() < paths.size() ? concat(" and ", paths.size() - named.size(), " more") : "",
-                  " (cordon review)");
+                  " for your review: ", some_of(paths), " (cordon review)");
+}
+
+// For the first that can be saved.
+std::optional<std::string> describe_saving(std::span<const Violation> denials) {
+    for (const Violation& each : denials) {
+        if (const std::string command = saving_command(each.remedy);
+            !command.empty() && printable(command) == command)
+            return concat("to allow that in this project from now on: ", command);
+    }
+    return std::nullopt;
 }
 
 // Nothing unless much was lost.
@@ -41,6 +45,15 @@ std::optional<std::string> describe_destruction(const undo::Outcome& changes) {
 }
 
 }  // namespace
+
+std::string describe(const Violation& violation) {
+    constexpr std::array<std::string_view, denial_kind_names.size()> actions{
+        "read ", "write ", "connect to ", "connect to ", "call ", "run ", ""};
+    return concat(
+        "denied: ", actions.at(static_cast<size_t>(violation.kind)), violation.target,
+        violation.process.empty() ? "" : " by ", violation.process, " (", in_words(violation.reason), ")",
+        violation.count > 1 ? concat(", ", violation.count, " times") : "", offer(violation.remedy));
+}
 
 std::vector<std::string> describe_plan(const Policy& policy, const std::vector<std::string>& steps) {
     std::vector<std::string> lines;
@@ -89,6 +102,12 @@ std::vector<std::string> summarise(const RunResult& result, bool quiet) {
         lines.push_back(
             concat("and ", denials.size() - shown, " more denials; list them with --report FILE"));
     }
+    if (const auto line = describe_saving(std::span(denials).first(shown));
+        line && result.takes_saved_rules && !quiet)
+        lines.push_back(*line);
+    if (!result.withheld.empty() && !quiet)
+        lines.push_back(concat("withheld from the command: ", some_of(result.withheld),
+                               "; if it needs one, add --env NAME"));
     if (const auto line = describe_destruction(result.changes); line && !quiet) lines.push_back(*line);
     if (result.changes.unsaved_count > 1)
         lines.push_back(concat(result.changes.unsaved_count, " changes of this run cannot be undone"));

@@ -16,4 +16,7 @@ Json to_json(const CommandVerdict& verdict);
 // Says nothing about a command that simply ran.
 std::vector<std::string> summarise(const RunResult& result, bool quiet);
 
+// As a line of the summary.
+std::string describe(const Violation& violation);
+
 }  // namespace cordon

@@ -241,6 +241,16 @@ std::vector<std::string> in_words(std::span<const Gap> gaps) {
     return lines;
 }
 
+std::string saving_command(const Remedy& remedy) {
+    switch (remedy.kind) {
+    case Remedy::allow_read: return "cordon allow read " + as_path_argument(remedy);
+    case Remedy::allow_write: return "cordon allow write " + as_path_argument(remedy);
+    case Remedy::allow_socket: return "cordon allow socket " + as_path_argument(remedy);
+    case Remedy::allow_host: return "cordon allow host " + as_host_argument(remedy);
+    default: return {};
+    }
+}
+
 std::string offer(const Remedy& remedy) {
     return remedy ? "; allow with " + in_words(remedy) : "";
 }

@@ -16,4 +16,7 @@ std::vector<std::string> in_words(std::span<const Gap> gaps);
 // What follows "allow with" at the end of a denial's line; empty if there is no remedy.
 std::string offer(const Remedy& remedy);
 
+// The `cordon allow` that does the same for good; empty if there is none.
+std::string saving_command(const Remedy& remedy);
+
 }  // namespace cordon

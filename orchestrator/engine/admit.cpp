@@ -64,8 +64,13 @@ Task<> admit(Assignment* assignment, Admission* admission) {
         for (const std::string& line : describe_plan(policy, admission->sandbox->describe()))
             observer.debug(line);
     }
+    auto on_first = [tell = observer.violation,
+                     workspace = admission->sandbox->workspace()](const Violation& violation) {
+        tell_watcher(workspace, violation);
+        if (tell) tell(violation);
+    };
     admission->log = std::make_shared<ViolationLog>(policy.ignored_violations, join(assignment->argv, " "),
-                                                    observer.violation, policy.tool);
+                                                    std::move(on_first), policy.tool);
     if (!policy.tool.empty()) admission->tool = co_await admit_tool(assignment, admission);
     admission->timeout = timeout_for(assignment->order, policy);
     admission->verdict = co_await judge(assignment->engine, assignment->argv, &policy,

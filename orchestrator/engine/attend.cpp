@@ -44,6 +44,14 @@ Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Ad
     }
 }
 
+// Those whose first word is in the command line, as for NPM_TOKEN and `npm publish`.
+void put_likely_first(std::vector<std::string>& names, const std::vector<std::string>& argv) {
+    const std::string line = ascii_lower(join(argv, " "));
+    std::ranges::stable_partition(names, [&](const std::string& name) {
+        return line.find(ascii_lower(name.substr(0, name.find('_', 1)))) != std::string::npos;
+    });
+}
+
 Task<> list_held(Assignment* assignment, const Admission* admission, const Launched* launched,
                  RunResult* result) {
     try {
@@ -73,6 +81,11 @@ Task<> attend(Assignment* assignment, const Admission* admission, const Launched
     if (launched->outside) co_return;
     if (admission->tool) co_await store_tools_secrets(assignment->engine, admission);
 
+    result->takes_saved_rules = admission->sandbox->spec().takes_saved_rules;
+    if (result->exit_code != 0 && result->signal == 0 && result->exec_errno == 0 && !result->kill_reason) {
+        result->withheld = admission->sandbox->withheld_from(assignment->order.blueprint.requester.user);
+        put_likely_first(result->withheld, assignment->argv);
+    }
     result->observed = observed_kinds(*admission->policy);
     if (result->enforcement.limits == "cgroup") result->observed.emplace_back("limit");
     complete_gaps(*admission->policy, result->enforcement);

@@ -13,6 +13,9 @@ public:
     // Throws if nothing ran, unless that is because it was blocked or told to end.
     Task<RunResult> perform();
 
+    // From when the observer hears that it is starting.
+    const Sandbox& sandbox() const { return *admission_.sandbox; }
+
     // Both work at any stage.
     void signal(int number, SignalTarget target);
     void cancel(Haste haste);

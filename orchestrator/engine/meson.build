@@ -7,6 +7,7 @@ more_engine += files(
   'engine.cpp',
   'execution.cpp',
   'explainer.cpp',
+  'granting.cpp',
   'holding.cpp',
   'launch.cpp',
   'network.cpp',
@@ -14,5 +15,7 @@ more_engine += files(
   'recording.cpp',
   'run.cpp',
   'sandbox.cpp',
+  'signing.cpp',
   'streams.cpp',
+  'watcher.cpp',
 )

@@ -9,8 +9,8 @@
 namespace cordon {
 namespace {
 
-proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace, const Asker& ask,
-                             const std::string& tool) {
+proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Trace& trace,
+                             const MoreHosts& more, const std::string& tool) {
     const auto explain = [tool](const std::string& target, const proxy::Denial& denial) {
         Violation violation{DenialKind::network, target, denial.reason, denial.remedy};
         name_missing_grant(violation, tool);
@@ -21,7 +21,12 @@ proxy::Observer observer_for(const std::shared_ptr<Audience>& audience, const Tr
                 trace(concat("denied: ", target, " (", in_words(denial.reason), ")"));
                 audience->add({kind, target, denial.reason, denial.remedy, 1, denial.process});
             },
-            [audience](const std::string& message) { audience->warn(message); }, trace, ask, explain};
+            [audience](const std::string& message) { audience->warn(message); },
+            trace,
+            more.ask,
+            more.can_ask,
+            more.take_in_saved,
+            explain};
 }
 
 Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
@@ -34,13 +39,14 @@ Task<Result<Fd>> socket_inside(std::weak_ptr<Enclosure> place, int family) {
 
 Network::Network(asio::io_context& loop, const std::shared_ptr<const Policy>& policy,
                  const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
-                 const Trace& trace, const Asker& ask, std::shared_ptr<proxy::Inspection> inspection)
+                 const Trace& trace, const MoreHosts& more, std::shared_ptr<proxy::Inspection> inspection)
     : policy_(policy, &policy->network),
       is_brokered_(policy->backend == BackendKind::landlock),
       is_on_host_(policy->backend == BackendKind::seatbelt),
+      may_get_hosts_(more.are_possible),
       enclosure_(enclosure),
-      server_(std::make_shared<proxy::Server>(loop, policy_, observer_for(audience, trace, ask, policy->tool),
-                                              std::move(inspection))) {}
+      server_(std::make_shared<proxy::Server>(
+          loop, policy_, observer_for(audience, trace, more, policy->tool), std::move(inspection))) {}
 
 Network::~Network() {
     cut_connections();
@@ -61,7 +67,7 @@ Task<> Network::serve_lookups() {
     if (is_brokered_) co_return server_->resolve_streams({{}, proxy::dns::port});
     Fd socket = or_throw(co_await enclosure_->make_socket(AF_INET, SOCK_DGRAM));
     or_throw(proxy::bind_to(socket.get(), Address::loopback_v4(), proxy::dns::port));
-    if (policy_->mode == NetworkMode::filtered) {
+    if (policy_->mode == NetworkMode::filtered || may_get_hosts_) {
         or_throw(proxy::add_loopback_address(socket.get(), Address::v4(sandbox_address)));
     }
     server_->resolve_datagrams(std::move(socket));
@@ -168,6 +174,22 @@ Task<> Network::set_rules(HostRules hosts) {
     server_->set_rules(hosts);
 }
 
+void Network::set_saved_rules(const std::vector<HostRule>& saved) {
+    HostRules hosts = server_->rules();
+    std::erase_if(hosts.allowed, [](const HostRule& rule) { return rule.origin.is(Origin::saved); });
+    hosts.allowed.insert(hosts.allowed.end(), saved.begin(), saved.end());
+    server_->set_rules(hosts);
+    std::erase_if(forwarded_,
+                  [wanted = hosts.forwarded()](const Target& target) { return !contains(wanted, target); });
+}
+
+Task<> Network::forward_ports() {
+    std::vector<Target> wanted = server_->rules().forwarded();
+    // Each would lead to the other.
+    std::erase_if(wanted, [&](const Target& target) { return policy_->published.contains(target.port); });
+    return forward_local_ports(std::move(wanted));
+}
+
 Task<> Network::drain(std::chrono::seconds limit) {
     return server_->drain(limit);
 }
@@ -185,7 +207,8 @@ std::vector<Gap> network_gaps(const NetworkPolicy& policy) {
     };
     const bool denies_addresses =
         !policy.denied_addresses.empty() || std::ranges::any_of(policy.denied, names_addresses);
-    if (policy.parents && (policy.parents->http || policy.parents->https)) {
+    if (policy.mode != NetworkMode::none && policy.parents &&
+        (policy.parents->http || policy.parents->https)) {
         gaps.push_back({denies_addresses ? Gap::parent_passes_denied_addresses : Gap::parent_resolves});
     }
     return gaps;

@@ -16,6 +16,14 @@ struct Inspection;
 // Whether an unlisted HOST:PORT may be reached; nothing if no answer came. It does not throw.
 using Asker = std::function<Task<std::optional<bool>>(std::string target)>;
 
+// How a sandbox's hosts can come to be more than those of its policy.
+struct MoreHosts {
+    Asker ask;
+    std::function<bool()> can_ask;
+    std::function<void()> take_in_saved;
+    bool are_possible = false;
+};
+
 struct ProxiesOnHost {
     uint16_t http_port = 0;
     uint16_t socks_port = 0;
@@ -26,7 +34,7 @@ class Network {
 public:
     Network(asio::io_context& loop, const std::shared_ptr<const Policy>& policy,
             const std::shared_ptr<Enclosure>& enclosure, const std::shared_ptr<Audience>& audience,
-            const Trace& trace, const Asker& ask, std::shared_ptr<proxy::Inspection> inspection);
+            const Trace& trace, const MoreHosts& more, std::shared_ptr<proxy::Inspection> inspection);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
@@ -44,6 +52,10 @@ public:
     Task<bool> may_reach(std::string target, bool is_denial);
     // One at a time. Throws, and changes nothing, if a newly allowed localhost port cannot be had.
     Task<> set_rules(HostRules hosts);
+    // In place of the saved ones that it has. It takes effect at once, but for ports of the host's loopback.
+    void set_saved_rules(const std::vector<HostRule>& saved);
+    // Brings those ports up to date. Throws if one cannot be had.
+    Task<> forward_ports();
     // For once the commands are gone: what they sent last is still passed on.
     Task<> drain(std::chrono::seconds limit);
 
@@ -60,6 +72,7 @@ private:
     std::optional<ProxiesOnHost> on_host_;
     bool is_brokered_;  // the sandbox shares our network, so nothing listens and its broker hands all over
     bool is_on_host_;   // it shares our network, and may connect to some ports of the loopback
+    bool may_get_hosts_;
     std::shared_ptr<Enclosure> enclosure_;
     std::shared_ptr<proxy::Server> server_;
     std::vector<Target> forwarded_;

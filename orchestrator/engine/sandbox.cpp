@@ -14,6 +14,7 @@
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/vault/vault.hpp"
 #include "orchestrator/workspace/home/prepare.hpp"
+#include "orchestrator/workspace/saved_rules.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -51,8 +52,19 @@ auto blaming_the_policy(const Work& work) {
     }
 }
 
+// A host that is saved later goes through the caller's proxy too. A mistake in that is told only then.
+PolicySpec ready_for_more_hosts(PolicySpec spec, const UserContext& caller) {
+    try {
+        if (spec.takes_saved_rules && !spec.network.parents) spec.network.parents = ParentProxies::of(caller);
+    } catch (const Failure&) {
+        spec.network.parents.reset();
+    }
+    return spec;
+}
+
 // Makes the caller's workspace canonical too.
 Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
+    blueprint->saved_stamp = saved_rules_stamp(blueprint->requester.user);
     auto work = [load = blueprint->load, asking = blueprint->requester.user,
                  owner = blueprint->requester.owner] {
         // Only what exists can be hidden. Trouble with the log is reported when it is written.
@@ -63,16 +75,19 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
         }
         UserContext caller = asking;
         caller.workspace = folder.path;
-        return std::pair(folder.path, blaming_the_policy([&] { return load(caller); }));
+        return std::pair(folder.path, blaming_the_policy([&] {
+                             return ready_for_more_hosts(with_saved_rules(load(caller), caller), caller);
+                         }));
     };
     std::pair<std::string, PolicySpec> loaded = co_await engine->compute(std::move(work), std::move(scope));
     blueprint->requester.user.workspace = std::move(loaded.first);
     PolicySpec spec = std::move(loaded.second);
     spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
-    if (blueprint->ask && !spec.tool.empty()) {
+    const bool asks = blueprint->ask || blueprint->ask_user;
+    if (asks && !spec.tool.empty()) {
         throw BadPolicy(R"("ask" cannot go with "tool", which gets only what it was granted)");
     }
-    spec.network.can_grow = blueprint->is_kept || blueprint->ask != nullptr;
+    spec.network.can_grow = blueprint->is_kept || asks;
     co_return spec;
 }
 
@@ -137,6 +152,11 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
             spec.limits.restrict_resources() ? engine->delegation() : nullptr) {
         limits.group = delegation->make_sandbox(limits.left_to_rlimits);
     }
+    std::unique_ptr<SigningFilter> signing;
+    if (spec.allows_signing) {
+        signing = std::make_unique<SigningFilter>(*engine, blueprint.requester);
+        spec.signing_socket = signing->path();
+    }
     // Each is tried anew for each sandbox, since what refused it may have been mended.
     std::vector<std::string> causes;
     for (const BackendKind kind : backends_for(spec)) {
@@ -144,6 +164,8 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
         try {
             std::shared_ptr<Sandbox> sandbox = co_await open_with(engine, &blueprint, &spec, scope);
             sandbox->limits_ = std::move(limits);
+            if (signing) signing->serve(sandbox->policy(), sandbox->audience_);
+            sandbox->signing_ = std::move(signing);
             co_return sandbox;
         } catch (const Unavailable& cause) {
             causes.emplace_back(cause.what());
@@ -183,6 +205,7 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
 
 Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy policy)
     : engine_(&engine),
+      next_look_(engine.loop()),
       blueprint_(std::move(blueprint)),
       spec_(std::move(spec)),
       opened_with_(std::make_shared<const Policy>(std::move(policy))),
@@ -192,7 +215,7 @@ Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy po
 
 Task<> Sandbox::open_network() {
     network_ = std::make_unique<Network>(engine_->loop(), policy_, enclosure_, audience_, blueprint_.trace,
-                                         blueprint_.ask, inspection_);
+                                         more_hosts(), inspection_);
     co_await network_->listen();
     if (const std::optional<ProxiesOnHost>& proxies = network_->proxies_on_host()) {
         Policy told = *policy_;
@@ -204,11 +227,11 @@ Task<> Sandbox::open_network() {
         replace_policy(std::move(told));
     }
     if (policy_->broker.mode.guards()) co_await network_->serve_lookups();
+    follow_saved_hosts();
 }
 
 Task<> Sandbox::enter_workspace() {
     const bool holds = policy_->broker.mode.holds();
-    if (!holds && !policy_->broker.mode.records()) co_return;
     auto work = [owner = blueprint_.requester.owner.trusted(), start = policy_->workspace, holds] {
         // The recorder says what is wrong, if anything is to change.
         return holds || open_state_folder(owner) ? find_workspace(owner, start) : Workspace{start};
@@ -229,6 +252,12 @@ Task<Environment> Sandbox::environment_for(const UserContext* caller) const {
         return command_environment(spec, *policy, who);
     };
     co_return co_await engine_->compute(std::move(work));
+}
+
+std::vector<std::string> Sandbox::withheld_from(const UserContext& caller) const {
+    // A holder chooses how long this takes.
+    return blueprint_.requester.holds_token() ? std::vector<std::string>()
+                                              : withheld_variables(spec_, *policy_, caller);
 }
 
 Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::chrono::milliseconds> timeout,
@@ -315,6 +344,8 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
 }
 
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
+    stop_taking_saved_rules();
+    next_look_.cancel();
     std::vector<std::shared_ptr<Run>> runs;
     for (const std::weak_ptr<Run>& each : std::exchange(finished_runs_, {})) {
         if (std::shared_ptr<Run> run = each.lock()) runs.push_back(std::move(run));
@@ -328,6 +359,7 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     } catch (const Failure& cause) {
         audience_->warn(concat("held changes were not tidied up: ", cause.what()));
     }
+    signing_.reset();
     home_in_use_.reset();
     if (network_) co_await network_->drain(patience_with_peers);
     cut_connections();

@@ -6,6 +6,8 @@
 #include "orchestrator/engine/network.hpp"
 #include "orchestrator/engine/requester.hpp"
 #include "orchestrator/engine/run.hpp"
+#include "orchestrator/engine/signing.hpp"
+#include "orchestrator/engine/watcher.hpp"
 
 namespace cordon {
 
@@ -15,6 +17,9 @@ struct Blueprint {
     Requester requester;
     Trace trace = [](std::string_view) {};
     Asker ask;  // may be null
+    std::function<Task<std::optional<Answer>>(HostQuestion)>
+        ask_user;             // likewise; the engine audits the answer
+    std::string saved_stamp;  // of the saved rules, as they were last read
     bool is_kept = false;
     SecretValues secrets;  // those that the front end has unlocked; the rest come from the owner's vault
 };
@@ -34,17 +39,24 @@ public:
     std::shared_ptr<const Policy> shared_policy() const { return policy_; }
     const std::string& digest() const { return digest_; }
     const Blueprint& blueprint() const { return blueprint_; }
+    const PolicySpec& spec() const { return spec_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
-    // Known only if the policy holds or records changes.
+    // Its key is empty if there is no state folder.
     const Workspace& workspace() const { return workspace_; }
     // Tells the runs that are going on, or else the next.
     std::function<void(const std::string&)> warner() const {
         return [audience = audience_](const std::string& text) { audience->warn(text); };
     }
+    std::weak_ptr<Enclosure> enclosure() const { return enclosure_; }
     // Null unless the policy holds changes.
     Holding* holding() const { return holding_.get(); }
     // What the policy lets through of a later caller's variables.
     Task<Environment> environment_for(const UserContext* caller) const;
+
+    // The names of those that it holds back for being secret.
+    std::vector<std::string> withheld_from(const UserContext& caller) const;
+    // From here on it has the hosts that it is given, whatever is saved.
+    void stop_taking_saved_rules() { spec_.takes_saved_rules = false; }
 
     // `log` hears of denials for as long as it lives.
     Task<std::shared_ptr<Run>> start(Command command, std::optional<std::chrono::milliseconds> timeout,
@@ -74,7 +86,17 @@ private:
 
     static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
 
+    // granting.cpp
+    MoreHosts more_hosts();
+    void follow_saved_hosts();
+    void take_in_saved_hosts();
+    static Task<std::optional<bool>> ask_user(std::weak_ptr<Sandbox> place, std::string target);
+    void set_saved_hosts(const std::vector<HostRule>& saved);
+    static Task<> complete_saved_hosts(std::shared_ptr<Sandbox> sandbox, std::vector<HostRule> saved,
+                                       std::vector<HostRule> groups);
+
     Engine* engine_;
+    Alarm next_look_;
     Blueprint blueprint_;
     PolicySpec spec_;
     std::shared_ptr<const Policy> opened_with_;  // which the enclosure points to
@@ -89,6 +111,7 @@ private:
     Fd home_in_use_;
     std::shared_ptr<Holding> holding_;
     std::unique_ptr<Network> network_;
+    std::unique_ptr<SigningFilter> signing_;
     std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind
 };
 

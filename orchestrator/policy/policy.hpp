@@ -71,6 +71,8 @@ struct WasmRules {
     bool is_wasmer() const { return !runtime.empty() && !is_wasmtime; }
 };
 
+struct Signing;
+
 struct Policy {
     // That it was resolved for. Left to choose, it is what most machines get.
     BackendKind backend = BackendKind::automatic;
@@ -121,6 +123,7 @@ struct Policy {
     ImageRules image;
     WasmRules wasm;
     std::string tool;
+    std::shared_ptr<const Signing> signing;  // null unless it was asked for
 
     std::vector<std::string> notices;  // allowances that grant nothing, and why
 

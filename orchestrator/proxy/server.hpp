@@ -48,6 +48,8 @@ public:
 
     // Ends what they no longer allow.
     void set_rules(const HostRules& hosts);
+    // With what has been approved.
+    const HostRules& rules() const { return gate_.hosts(); }
 
     // For once the commands are gone: passes on what they sent last, as the kernel would have.
     Task<> drain(std::chrono::seconds limit);

@@ -27,6 +27,8 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("image", policy.image);
     visit("protected", policy.on_protected);
     visit("wasm", policy.wasm);
+    visit("isNamed", policy.is_named);
+    visit("allowsSigning", policy.allows_signing);
     visit("tool", policy.tool);
     visit("format", policy.format);
     visit("files", handover.files);

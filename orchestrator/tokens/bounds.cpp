@@ -1,6 +1,7 @@
 #include "orchestrator/tokens/bounds.hpp"
 
 #include "orchestrator/policy/resolve/expand.hpp"
+#include "orchestrator/policy/signing/signing.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -70,13 +71,16 @@ Bounds bounds_of(const Policy& policy, const PolicySpec& spec, const UserContext
         throw BadPolicy(secret.origin,
                         ": a token cannot carry your logins; lend it a vault's secret instead");
     }
-    // A holder could make that an allowance for every program.
+    // A holder could make the first an allowance for every program. The second is each sandbox's own.
     std::vector<PathRule> allow = policy.rules.allow();
-    std::erase_if(allow, [](const PathRule& rule) { return rule.origin.is(Origin::work_tree); });
+    std::erase_if(allow, [](const PathRule& rule) {
+        return rule.origin.is_any_of({Origin::work_tree, Origin::signing});
+    });
     Bounds bounds{.rules = {std::move(allow), policy.rules.deny()},
                   .fixed_links = policy.fixed_links,
                   .cleaned = cleaned_files(policy)};
     bounds.sockets.insert(policy.broker.sockets.begin(), policy.broker.sockets.end());
+    if (policy.signing) bounds.sockets.erase(policy.signing->socket);
     for (const PathRule& device : policy.devices) bounds.devices.insert(device.path);
     add_allowances(policy, spec, caller, bounds);
     add_denials(policy, spec, caller, bounds);

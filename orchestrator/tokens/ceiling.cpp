@@ -1,5 +1,6 @@
 #include "orchestrator/tokens/ceiling.hpp"
 
+#include "orchestrator/policy/network/group_table.hpp"
 #include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/protected_names.hpp"
@@ -125,6 +126,23 @@ void Ceiling::impose_denials_on(PolicySpec& spec) const {
         spec.deny.push_back({file, Access::read, Origin::token, true});
 }
 
+void Ceiling::expand_groups(NetworkPolicy& network) const {
+    refuse_long_list(network.allowed_groups.size() + network.denied_groups.size(), "network rules");
+    const auto expand = [&](std::vector<HostRule>& groups, std::vector<HostRule>& rules) {
+        for (const HostRule& group : std::exchange(groups, {})) {
+            std::vector<HostPattern> hosts;
+            for (const HostRule& lent : bounds_.spec.network.allowed) {
+                if (lent.group == group.group) hosts.push_back(lent.pattern);
+            }
+            if (hosts.empty()) hosts = host_group(group.group).hosts;
+            if (hosts.empty()) refuse(group.group);
+            add_members(group, hosts, rules);
+        }
+    };
+    expand(network.allowed_groups, network.allowed);
+    expand(network.denied_groups, network.denied);
+}
+
 void Ceiling::impose_denied_hosts_on(NetworkPolicy& network) const {
     refuse_long_list(network.allowed.size() + network.denied.size() + network.denied_addresses.size() +
                          network.requests.allowed.size() + network.requests.denied.size(),
@@ -139,6 +157,7 @@ void Ceiling::impose_network_on(NetworkPolicy& network) const {
     const NetworkPolicy& most = bounds_.spec.network;
     if (network.mode == NetworkMode::unrestricted && most.mode != network.mode)
         refuse("an unrestricted network");
+    expand_groups(network);
     impose_denied_hosts_on(network);
     extend(network.denied_addresses, most.denied_addresses);
     extend(network.requests.denied, most.requests.denied);

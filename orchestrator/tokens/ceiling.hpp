@@ -20,6 +20,8 @@ public:
 
     // Adds the token's denials and limits, so that a holder need not repeat them.
     PolicySpec impose_on(PolicySpec spec) const;
+    // For a holder a group means the hosts that it meant when the token was made, or else its public ones.
+    void expand_groups(NetworkPolicy& network) const;
     void impose_denied_hosts_on(NetworkPolicy& network) const;
 
     // For a policy that was resolved from what `impose_on` returned: first this, and then `admit`, which

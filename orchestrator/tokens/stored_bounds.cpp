@@ -125,6 +125,8 @@ Bounds read_bounds(const Field& stored) {
     PolicySpec& spec = bounds.spec;
     read_native(stored.required("policy"), "", spec);
     for (CommandPattern& blocked : spec.commands.blocked) blocked.origin = "the token";
+    for (HostRule& rule : spec.network.allowed) rule.origin = Origin::token;
+    for (HostRule& rule : spec.network.denied) rule.origin = Origin::token;
     spec.network.parents = read_parents(stored.required("parentProxy"));
     spec.cache_workspace = stored.required("cacheWorkspace").text();
     spec.git_safe_directories = stored["safeDirectories"].texts();

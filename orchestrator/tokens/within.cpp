@@ -200,12 +200,13 @@ Excess excess_in_set_up(const PolicySpec& inner, const PolicySpec& outer) {
     if (!is_as_strong(inner.backend, outer.backend)) {
         return concat("the backend ", name_of(backend_names, inner.backend));
     }
-    const std::array<Named<bool>, 11> weakenings{{
+    const std::array<Named<bool>, 12> weakenings{{
         {"another bwrap", inner.bwrap_path != outer.bwrap_path},
         {R"(a weaker "guard")",
          inner.guard != outer.guard && inner.guard != GuardKind::broker && outer.guard != GuardKind::mounts},
         {"a shallower search for protected names", inner.protected_depth < outer.protected_depth},
         {R"("allowGitConfig")", inner.allow_git_config && !outer.allow_git_config},
+        {"signing", inner.allows_signing && !outer.allows_signing},
         {"held changes", inner.on_protected > outer.on_protected},
         {R"(a weaker "undo")",
          (outer.undo.is_on && !inner.undo.is_on) || (outer.undo.is_required && !inner.undo.is_required)},

@@ -28,11 +28,12 @@ constexpr std::array network_settings{"/etc/hosts",         "/etc/host.conf",   
 
 void refuse_widening(const PolicyOptions& options) {
     const auto inherits = [](const std::string& variable) { return !contains(variable, '='); };
-    const std::array<Named<bool>, 10> flags{{
+    const std::array<Named<bool>, 11> flags{{
         {"--allow-read", !options.allow_read.empty()},
         {"--allow-write", !options.allow_write.empty()},
         {"--allow-host", !options.hosts.empty()},
         {"--allow-login", !options.logins.empty()},
+        {"--allow-signing", options.allows_signing},
         {"--allow-socket", !options.sockets.empty()},
         {"--publish", !options.published.empty()},
         {"--env without a value", std::ranges::any_of(options.variables, inherits)},
@@ -159,7 +160,7 @@ private:
     void add_hosts(const Grant& grant) {
         spec_.network.mode = NetworkMode::filtered;
         for (const std::string& host : grant.subjects)
-            spec_.network.allowed.push_back({or_throw(HostPattern::parse(host)), {}});
+            spec_.network.allowed.push_back({or_throw(HostPattern::parse(host)), {}, origin_});
     }
 
     void add_variables(const Grant& grant) {
@@ -208,7 +209,7 @@ private:
                 continue;
             for (const char* name : {"localhost:", "*.localhost:"}) {
                 network.denied.push_back(
-                    {or_throw(HostPattern::parse(concat(name, port))), "a tool must name it"});
+                    {or_throw(HostPattern::parse(concat(name, port))), "a tool must name it", origin_});
             }
         }
     }

@@ -111,6 +111,15 @@ class Decided(TypedDict):
     left: list[LeftChange]
 
 
+RuleKind = Literal["host", "read", "write", "socket", "signing"]
+
+
+class SavedRule(TypedDict):
+    kind: RuleKind
+    value: str
+    workspace: str  # empty if it is for all
+
+
 class PrivateHome(TypedDict):
     workspace: str
     folder: str
@@ -517,6 +526,13 @@ class Client:
 
     def discard(self, paths: Sequence[Text] | None = None, *, cwd: Text | None = None) -> Decided:
         return cast(Decided, self.call("discard", cwd=_workspace(cwd), paths=paths))
+
+    def allow(self, kind: RuleKind | None = None, value: Text | None = None, *, cwd: Text | None = None,
+              everywhere: bool | None = None, remove: bool | None = None) -> Sequence[SavedRule]:
+        """Returns the rules that apply in cwd. Without a kind it changes nothing."""
+        answer = self.call("allow", cwd=_workspace(cwd), kind=kind, value=value, remove=remove,
+                           **{"global": everywhere})
+        return cast(Sequence[SavedRule], answer["rules"])
 
     def home(self, *, cwd: Text | None = None, all: bool | None = None,
              clear: bool | None = None) -> Sequence[PrivateHome]:

@@ -102,6 +102,21 @@ export interface Decided {
   done: Text[];
   left: { path: Text; reason: string }[];
 }
+export type RuleKind = "host" | "read" | "write" | "socket" | "signing";
+export interface AllowOptions {
+  cwd?: Data;
+  /** Without it, nothing changes. */
+  kind?: RuleKind;
+  value?: Data;
+  global?: boolean;
+  remove?: boolean;
+}
+export interface SavedRule {
+  kind: RuleKind;
+  value: Text;
+  /** Empty if it is for all. */
+  workspace: Text;
+}
 export interface HomeOptions {
   cwd?: Data;
   all?: boolean;
@@ -582,6 +597,11 @@ export class Client {
 
   discard(options: HeldOptions = {}): Promise<Decided> {
     return this.call("discard", { ...options, cwd: absolute(options.cwd) }) as Promise<Decided>;
+  }
+
+  /** Returns the rules that apply in cwd. */
+  async allow(options: AllowOptions = {}): Promise<SavedRule[]> {
+    return ((await this.call("allow", { ...options, cwd: absolute(options.cwd) })) as { rules: SavedRule[] }).rules;
   }
 
   /** One that is in use is not cleared. */

@@ -14,6 +14,8 @@ public:
         preset,
         srt_allow_read,  // which reopens a denyRead of the same path
         tool_grant,
+        saved,     // by `cordon allow`; the label says for which projects
+        agent,     // an agent's profile; the label is its name
         variable,  // a file that one of the user's variables names; the label is the variable's name
         internal,  // one of cordon's own that no decision singles out
         // Added by cordon. Each has fixed words.
@@ -29,6 +31,7 @@ public:
         cache,
         wasm,
         authority,
+        signing,
     };
     using enum Kind;
 

@@ -1,7 +1,7 @@
 """Someone who follows the manual: an ordinary user with a small project, in the tests' private network.
 
-There, every host that an example names is one of world.py's servers. Only gh, systemctl and an image's npm are
-stand-ins.
+There, every host that an example names is one of world.py's servers. Only gh, systemctl, the agents and an image's npm
+are stand-ins.
 """
 
 import functools
@@ -11,6 +11,7 @@ import subprocess
 from containers import Podman, archive, small_system
 from daemon import Daemon
 from machine import NEW_REPOSITORY
+from test_signing import start_agent
 from test_wasm import wasi_prefix
 
 COUNT = r"""#include <stdio.h>
@@ -37,6 +38,8 @@ FILES = {
 PROGRAMS = {
     "gh": "echo a-token-from-gh",
     "systemctl": "",
+    "claude": "echo done >> work.txt",
+    "codex": "",
     "my-agent": "exec cordon run -- make",
 }
 
@@ -67,6 +70,7 @@ class Reader:
         """Sets up the costly things that the examples mention."""
         needs = {self.publish_the_repository: ["git pull"], self.trust_an_ssh_server: ["deploy_key"],
                  self.build_a_module: [".wasm"], self.import_an_image: ["--image"],
+                 self.start_an_ssh_agent: ["ssh-add"],
                  self.answer_as_githubs_api: ["api.github.com/user"],
                  self.start_the_daemon: ["cordon open", "cordon token", "Client", "jsonrpc"]}
         for prepare, signs in needs.items():
@@ -86,6 +90,10 @@ class Reader:
         (folder / "ssh/ssh_config.d/reader.conf").write_text(
             f"Host git.corp.example\n    UserKnownHostsFile {home}/.ssh/known_hosts\n")
         self.user.host(f"git remote add deploy ssh://tester@git.corp.example:2222{self.user.work}")
+
+    def start_an_ssh_agent(self):
+        start_agent(self.user)
+        self.user.host("ssh-keygen -qt ed25519 -N '' -f ~/.ssh/signing")
 
     def build_a_module(self):
         self.user.env["PATH"] += f":{wasi_prefix(self.user.programs.parent)}/bin"

@@ -135,6 +135,9 @@ def use_json(reader, text):
     file = user.put("example.json", text)
     if "requiredCapabilities" in document:
         user.host("cordon tool install --yes --allow-unsigned example.json; cordon tool revoke " + document["id"])
+    elif "program" in document:
+        user.put("../.config/cordon/agents/mine.json", text)
+        assert "my-agent" in user.host("cordon agent --list")
     elif "mcpServers" in document:
         start_mcp_servers(reader, document["mcpServers"])
     elif "jsonrpc" in document:
@@ -193,6 +196,7 @@ def test_the_examples_of_help_work(reader):
     # The others repeat their subcommands'.
     lines = [line for words, text in texts.items() if not words or not subcommands(text) for line in examples(text)]
     script = "\n".join(lines).replace('"$id"', "$(cordon token list --json | grep -oE '\\b[0-9a-f]{12}\\b')")
+    script = script.replace("cordon watch", "timeout 1 cordon watch || [ $? = 124 ]")
     save_as_named(reader, "docs/reference/tools.md")
     reader.prepare_for(script)
     reader.user.host("gh | cordon secret set GITHUB_TOKEN")

@@ -17,6 +17,7 @@ void settings_of_tools(std::string_view input);
 void hosts(std::string_view input);
 void no_proxy(std::string_view input);
 void socks(std::string_view input);
+void agent_requests(std::string_view input);
 void dns(std::string_view input);
 void http(std::string_view input);
 void control(std::string_view input);

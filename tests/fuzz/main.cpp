@@ -12,7 +12,7 @@ namespace {
 using Target = void (*)(std::string_view);
 
 // Each has its seeds in seeds/NAME.txt.
-constexpr std::array<Named<Target>, 12> targets{{
+constexpr std::array<Named<Target>, 13> targets{{
     {"broker", broker},
     {"control", control},
     {"dns", dns},
@@ -24,6 +24,7 @@ constexpr std::array<Named<Target>, 12> targets{{
     {"policy", policy},
     {"rpc", rpc},
     {"socks", socks},
+    {"ssh-agent", agent_requests},
     {"tool-settings", settings_of_tools},
 }};
 

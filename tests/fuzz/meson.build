@@ -1,4 +1,4 @@
-targets = files('../broker/rig.cpp', 'broker.cpp', 'http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp', 'tool_settings.cpp')
+targets = files('../broker/rig.cpp', 'broker.cpp', 'http.cpp', 'main.cpp', 'messages.cpp', 'network.cpp', 'policies.cpp', 'ssh_agent.cpp', 'tool_settings.cpp')
 
 if not get_option('fuzz')
   # Only so that clang-tidy knows how to read them.
@@ -18,9 +18,10 @@ foreach folder, names : {
     'claude', 'claude_permissions', 'clawdius', 'commands', 'imported', 'load', 'native', 'network', 'secrets', 'show', 'srt', 'toml',
   ],
   'orchestrator/policy/network': [
-    'address', 'certificates', 'extraction', 'hosts', 'network', 'parent_proxy', 'requests',
+    'address', 'certificates', 'extraction', 'group_table', 'hosts', 'network', 'parent_proxy', 'requests',
   ],
   'orchestrator/policy/resolve': ['files', 'mount_table', 'protected_names', 'special_paths'],
+  'orchestrator/policy/signing': ['agent_messages'],
   'orchestrator/policy/spec': ['user_context'],
   'orchestrator/policy/tool_settings': [
     'clean', 'line_syntaxes', 'logins', 'syntax', 'table', 'toml_writer', 'urls', 'xml', 'yaml',

@@ -8,10 +8,10 @@
 namespace cordon {
 namespace {
 
-// No two sandboxes with an authority of their own are alike. And spares are the owner's alone: a token's
-// holder could tell from one's age what others have run, and crowd theirs out.
+// No two sandboxes with an authority or a signing socket of their own are alike. And spares are the owner's
+// alone: a token's holder could tell from one's age what others have run, and crowd theirs out.
 bool may_have_spare(const PolicySpec& spec, const UserContext& caller) {
-    return !spec.network.reads_requests() && !caller.holds_token;
+    return !spec.network.reads_requests() && !spec.allows_signing && !caller.holds_token;
 }
 
 class BwrapBackend final : public Backend {

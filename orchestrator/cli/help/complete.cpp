@@ -1,6 +1,7 @@
 // What can come next on a command line.
 #include "orchestrator/cli/help/help.hpp"
 #include "orchestrator/policy/formats/formats.hpp"
+#include "orchestrator/policy/network/group_table.hpp"
 #include "proto/base/text.hpp"
 
 namespace cordon::cli::help {
@@ -19,6 +20,8 @@ std::vector<std::string> choices(const Parameter& parameter) {
     } else if (contains(parameter.flags, "--policy")) {
         const std::string presets = preset_names();
         for (const std::string_view preset : split(presets, ',')) words.emplace_back(trim(preset));
+    } else if (contains(parameter.flags, "--allow-host") || contains(parameter.flags, "--deny-host")) {
+        for (const HostGroup& group : host_groups()) words.push_back(group.name);
     } else if (parameter.type == ascii_lower(parameter.type)) {
         for (const std::string_view word : split(parameter.type, '|')) words.emplace_back(word);
     }
@@ -67,6 +70,8 @@ std::string complete_from(const Command& command, std::span<const std::string> w
     }
     if (typed.starts_with('-')) return complete_name(command, true);
     if (command.takes_command) return concat("command ", last, "\n");
+    if (typed.starts_with('@') && operands > 0 && words[last - 1] == "connect")
+        return complete_value({.flags = {"--allow-host"}});
     if (operands < command.positionals.size()) return complete_value(command.positionals[operands]);
     return complete_name(command, false);
 }

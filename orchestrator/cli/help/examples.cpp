@@ -8,6 +8,7 @@ namespace {
 
 // Each heading is a subcommand, and the first is cordon itself.
 constexpr std::string_view all = R"([cordon]
+cordon agent claude
 cordon run -- make test
 cordon run --allow-host github.com -- git pull
 cordon doctor
@@ -19,6 +20,10 @@ cordon run --policy read-only -c 'grep -r TODO . | wc -l'
 cordon run --allow-write ../out --deny-read '**/.env' --timeout 5m -- npm run build
 cordon run --image node:22 -- npm test
 cordon run --allow-read data --wasm count.wasm data/words.txt
+[cordon agent]
+cordon agent claude
+cordon agent --allow-host github.com codex exec 'make the tests pass'
+cordon agent --list
 [cordon check]
 cordon check -- make test
 cordon check --policy policy.json --json -c 'git push --force'
@@ -51,6 +56,12 @@ cordon review
 cordon approve --yes .mcp.json
 [cordon discard]
 cordon discard
+[cordon allow]
+cordon allow host @pypi
+cordon allow --global read /usr/share/doc
+cordon allow --list
+[cordon watch]
+cordon watch
 [cordon home]
 cordon home --all
 cordon home --clear

@@ -2,6 +2,7 @@
 
 #include "orchestrator/policy/commands/environment.hpp"
 #include "orchestrator/policy/network/clients.hpp"
+#include "orchestrator/policy/signing/signing.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -25,6 +26,22 @@ Environment passed_variables(const EnvironmentRules& rules, const UserContext& c
         if (caller.offered.contains(name)) passed[name] = value;
     }
     return passed;
+}
+
+std::vector<std::string> withheld_variables(const PolicySpec& spec, const Policy& policy,
+                                            const UserContext& caller) {
+    const Environment given = command_environment(spec, policy, caller);
+    std::vector<std::string> names;
+    for (const auto& [name, value] : inherited_environment({spec.environment.inherit}, caller.environment)) {
+        // The others lead to what is out of reach anyway, or have been spoken of already.
+        const bool is_of_use =
+            !contains(std::array{"DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INFO", "CORDON_TOKEN"}, name) &&
+            !name.starts_with("XDG_") && !ascii_lower(name).ends_with("_proxy") &&
+            !caller.offered.contains(name) &&
+            std::ranges::count(policy.network.secrets, name, &SecretBinding::name) == 0;
+        if (is_of_use && !value.empty() && !given.contains(name)) names.push_back(name);
+    }
+    return names;
 }
 
 Environment command_environment(const PolicySpec& spec, const Policy& policy, const UserContext& caller) {
@@ -61,6 +78,7 @@ Environment command_environment(const PolicySpec& spec, const Policy& policy, co
     for (const std::string& folder : spec.git_safe_directories) {
         add_git_setting(environment, "safe.directory", folder);
     }
+    if (policy.signing) set_signing_variables(*policy.signing, policy.broker.sockets, environment);
     for (const SecretBinding& secret : policy.network.secrets) {
         environment.erase(secret.variable);
         if (secret.source == SecretSource::variable) environment.erase(secret.name);

@@ -12,4 +12,8 @@ Environment passed_variables(const EnvironmentRules& rules, const UserContext& c
 // that the policy sets. The command starts in the caller's workspace.
 Environment command_environment(const PolicySpec& spec, const Policy& policy, const UserContext& caller);
 
+// The caller's that it would get but for looking secret.
+std::vector<std::string> withheld_variables(const PolicySpec& spec, const Policy& policy,
+                                            const UserContext& caller);
+
 }  // namespace cordon

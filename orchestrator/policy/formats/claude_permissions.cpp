@@ -30,7 +30,7 @@ public:
             if (contains(*host, '/')) return ignore(entry, "it is no host's name");
             const Result<HostPattern> pattern = HostPattern::parse(*host);
             if (!pattern) return entry.reject(concat("is not a host rule: ", pattern.failure().message));
-            spec_->network.denied.push_back({*pattern, {}});
+            spec_->network.denied.push_back({*pattern, {}, origin_of(entry)});
         }
     }
 
@@ -46,7 +46,7 @@ public:
             const Result<HostRule> allowed =
                 contains(*host, '/') ? error("it is no host's name") : parse_allowed_host(*host);
             if (!allowed) return ignore(entry, allowed.failure().message);
-            spec_->network.allowed.push_back(*allowed);
+            spec_->network.allowed.push_back({allowed->pattern, {}, origin_of(entry)});
             spec_->network.mode = NetworkMode::filtered;
         }
     }

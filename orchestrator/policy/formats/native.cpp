@@ -109,10 +109,10 @@ void refuse_if_used(const Field& field, std::string_view reason) {
 }
 
 void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
-    root.only({"$schema",    "extends", "filesystem", "syscalls", "network",    "namespaces",
-               "timeoutMs",  "env",     "devices",    "backend",  "bestEffort", "ignoreViolations",
-               "trace",      "limits",  "commands",   "secrets",  "image",      "wasm",
-               "acceptGaps", "undo"});
+    root.only({"$schema",    "extends", "filesystem",  "syscalls", "network",    "namespaces",
+               "timeoutMs",  "env",     "devices",     "backend",  "bestEffort", "ignoreViolations",
+               "trace",      "limits",  "commands",    "secrets",  "image",      "wasm",
+               "acceptGaps", "undo",    "allowSigning"});
     read_filesystem(root["filesystem"], spec);
     read_syscalls(root["syscalls"], spec.syscalls);
     read_native_network(root["network"], spec);
@@ -128,6 +128,7 @@ void read_native(const Field& root, const std::string& file, PolicySpec& spec) {
         spec.timeout = std::chrono::milliseconds(timeout.integer(1, longest_timeout.count()));
     }
     if (const Field trace = root["trace"]) spec.trace = trace.boolean();
+    if (const Field signing = root["allowSigning"]) spec.allows_signing = signing.boolean();
     if (const Field wasm = root["wasm"]) spec.runs_wasm = wasm.boolean();
     if (const Field gaps = root["acceptGaps"]) spec.accepts_gaps = gaps.boolean();
     if (const Field image = root["image"]) {

@@ -1,4 +1,5 @@
 #include "orchestrator/policy/formats/readers.hpp"
+#include "orchestrator/policy/network/group_table.hpp"
 
 namespace cordon {
 namespace {
@@ -11,13 +12,36 @@ void reject_host(const Field& field, const Error& cause) {
     field.reject(concat("is not a host rule: ", cause.message));
 }
 
-void read_denied_hosts(const Field& field, NetworkPolicy& network) {
-    for (const Field& entry : field["deniedDomains"].elements()) {
-        const Result<HostPattern> pattern = HostPattern::parse(entry.text());
-        if (!pattern) return reject_host(entry, pattern.failure());
-        network.denied.push_back({*pattern, {}});
+void read_hosts(const Field& list, decltype(add_allowed_host) add, NetworkPolicy& network) {
+    for (const Field& entry : list.elements()) {
+        const Status added = add(network, entry.text(), origin_of(entry));
+        if (!added) return reject_host(entry, added.failure());
     }
+}
+
+// Of what `cordon policy show` prints, only the groups count when it is read back. A token lends those by
+// name.
+void read_origins(const Field& field, NetworkPolicy& network) {
+    field.only({"allowedDomains", "deniedDomains"});
+    for (const Field& entry : field["allowedDomains"].elements()) {
+        if (!entry["group"]) continue;
+        for (HostRule& rule : network.allowed) {
+            if (rule.pattern.text() == entry["host"].text()) rule.group = entry["group"].text();
+        }
+    }
+}
+
+void read_denied_hosts(const Field& field, NetworkPolicy& network) {
+    read_hosts(field["deniedDomains"], add_denied_host, network);
     for (const Field& reason : field["deniedDomainReasons"].members()) {
+        if (is_group(reason.key())) {
+            if (const Status known = check_group(reason.key()); !known)
+                return reject_host(reason, known.failure());
+            for (HostRule& rule : network.denied_groups) {
+                if (rule.group == reason.key()) rule.reason = reason.text();
+            }
+            continue;
+        }
         const Result<HostPattern> pattern = HostPattern::parse(reason.key());
         if (!pattern) return reject_host(reason, pattern.failure());
         for (HostRule& rule : network.denied) {
@@ -63,11 +87,7 @@ void read_mac_settings(const Field& field, MacSettings& mac) {
 
 void read_shared_keys(const Field& field, PolicySpec& spec) {
     NetworkPolicy& network = spec.network;
-    for (const Field& entry : field["allowedDomains"].elements()) {
-        const Result<HostRule> rule = parse_allowed_host(entry.text());
-        if (!rule) return reject_host(entry, rule.failure());
-        network.allowed.push_back(*rule);
-    }
+    read_hosts(field["allowedDomains"], add_allowed_host, network);
     read_denied_hosts(field, network);
     read_mac_settings(field, network.mac);
     read_parents(field["parentProxy"], network);
@@ -89,9 +109,10 @@ void read_native_network(const Field& field, PolicySpec& spec) {
         field.only({"allowedDomains", "deniedDomains", "deniedDomainReasons", "deniedResolvedAddresses",
                     "parentProxy", "httpProxyPort", "socksProxyPort", "publish", "allowUnixSockets",
                     "allowAllUnixSockets", "allowLocalBinding", "allowMachLookup", "allowRequests",
-                    "denyRequests", "tlsTerminate"});
+                    "denyRequests", "tlsTerminate", "origins"});
         network.mode = NetworkMode::filtered;
         read_shared_keys(field, spec);
+        read_origins(field["origins"], network);
         read_request_rules(field, network.requests);
         for (const Field& port : field["publish"].elements()) network.published.insert(read_port(port));
         return;
@@ -103,6 +124,7 @@ void read_native_network(const Field& field, PolicySpec& spec) {
     NetworkPolicy fresh;
     fresh.mode = field.choice(modes);
     fresh.denied = std::move(network.denied);
+    fresh.denied_groups = std::move(network.denied_groups);
     fresh.denied_addresses = std::move(network.denied_addresses);
     fresh.secrets = std::move(network.secrets);
     fresh.requests = std::move(network.requests);
@@ -110,7 +132,7 @@ void read_native_network(const Field& field, PolicySpec& spec) {
     network = std::move(fresh);
     spec.sockets.clear();
     network.is_hosts_loopback = network.mode == NetworkMode::filtered;
-    if (network.is_hosts_loopback) network.allowed.push_back(parse_allowed_host("localhost").value());
+    if (network.is_hosts_loopback) add_allowed_host(network, "localhost", origin_of(field)).value();
 }
 
 void read_srt_network(const Field& field, PolicySpec& spec) {
@@ -126,7 +148,8 @@ void read_srt_network(const Field& field, PolicySpec& spec) {
     if (field) network.mode = NetworkMode::filtered;
     read_shared_keys(field, spec);
     for (const Field& port : field["allowLocalPorts"].elements()) {
-        network.allowed.push_back({{HostPattern::Kind::name, "localhost", {}, read_port(port)}, {}});
+        network.allowed.push_back(
+            {{HostPattern::Kind::name, "localhost", {}, read_port(port)}, {}, origin_of(port)});
     }
     read_srt_request_rules(field, network);
     for (const std::string_view key : {"mitmProxy", "askRead", "askWrite", "allowPlaintextHeaderSet",

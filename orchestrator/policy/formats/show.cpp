@@ -162,15 +162,30 @@ Json secrets_json(const std::vector<SecretBinding>& secrets) {
     return list;
 }
 
+Json origins_json(const std::vector<HostRule>& rules) {
+    Json list = Json::array();
+    for (const HostRule& rule : rules) {
+        Json entry = Json::object().set("host", Json::bytes(rule.pattern.text()));
+        if (!rule.group.empty()) entry.set("group", Json::bytes(rule.group));
+        list.add(std::move(entry).set("origin", Json::bytes(rule.origin.text())));
+    }
+    return list;
+}
+
 Json network_json(const NetworkPolicy& network, const std::vector<std::string>& sockets) {
     if (network.mode == NetworkMode::unrestricted) return Json::bytes("unrestricted");
     if (network.mode == NetworkMode::none && network.published.empty() && sockets.empty()) {
         return Json::bytes("none");
     }
-    const auto pattern_text = [](const HostRule& rule) { return rule.pattern.text(); };
     Json json = Json::object();
+    const auto pattern_text = [](const HostRule& rule) { return rule.pattern.text(); };
     json.set("allowedDomains", list_of(network.allowed, pattern_text));
     json.set("deniedDomains", list_of(network.denied, pattern_text));
+    if (!network.allowed.empty() || !network.denied.empty()) {
+        json.set("origins", Json::object()
+                                .set("allowedDomains", origins_json(network.allowed))
+                                .set("deniedDomains", origins_json(network.denied)));
+    }
     json.set("deniedResolvedAddresses", list_of(network.denied_addresses, std::mem_fn(&AddressRange::text)));
     if (network.parents) json.set("parentProxy", parents_json(*network.parents));
     if (network.own_http_proxy != 0) json.set("httpProxyPort", Json::integer(network.own_http_proxy));
@@ -233,6 +248,7 @@ Json to_json(const Policy& policy, const PolicySpec& spec, const UserContext& ca
     json.set("network", network_json(policy.network, policy.broker.sockets))
         .set("env", environment_json(policy, caller));
     if (!policy.network.secrets.empty()) json.set("secrets", secrets_json(policy.network.secrets));
+    if (spec.allows_signing) json.set("allowSigning", Json::boolean(true));
     if (spec.trace) json.set("trace", Json::boolean(true));
     if (policy.timeout) json.set("timeoutMs", Json::integer(policy.timeout->count()));
     json.set("limits", limits_json(policy.limits)).set("commands", commands_json(policy));

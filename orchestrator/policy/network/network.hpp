@@ -5,6 +5,7 @@
 
 #include "orchestrator/policy/network/parent_proxy.hpp"
 #include "orchestrator/policy/network/secrets.hpp"
+#include "proto/rules/origin.hpp"
 
 namespace cordon {
 
@@ -13,6 +14,8 @@ enum class NetworkMode : uint8_t { none, filtered, unrestricted };
 struct HostRule {
     HostPattern pattern;
     std::string reason;  // shown with a denial, if given
+    Origin origin;
+    std::string group;  // such as @pypi, if the rule is one of its hosts
 };
 
 // What only Seatbelt asks about. On Linux a sandbox has its own loopback and terminals, and no such services.
@@ -37,6 +40,8 @@ struct HostRules {
 
 struct NetworkPolicy : HostRules {
     NetworkMode mode = NetworkMode::none;
+    // Rules with a group in place of a pattern. Resolving replaces them by the groups' hosts.
+    std::vector<HostRule> allowed_groups, denied_groups;
     std::optional<ParentProxies> parents;  // the caller's, unless the policy names some
     // The user's own filtering proxies on the host's loopback, which then replace cordon's.
     uint16_t own_http_proxy = 0;

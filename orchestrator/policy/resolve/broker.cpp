@@ -17,6 +17,7 @@ namespace {
 std::string_view what_needs_broker(const PolicySpec& spec) {
     if (spec.guard == GuardKind::broker) return R"("guard": "broker")";
     if (spec.trace) return "--trace";
+    if (spec.allows_signing && !spec.network.all_unix_sockets) return "--allow-signing";
     if (spec.undo.is_required) return R"("undo.require")";
     if (spec.network.is_hosts_loopback) return R"("network": "localhost")";
     return !spec.sockets.empty() && !spec.network.all_unix_sockets ? "allowing one unix socket" : "";

@@ -209,9 +209,10 @@ private:
     void protect_cordons_own() {
         for (const std::string& file : spec_->files) protect_if_present(file);
         if (!caller_->config_home().empty()) protect(join_path(caller_->config_home(), "cordon"));
-        // Where ./dev run installs the programs.
+        // Where ./dev run installs the programs, and what an agent takes for a browser.
         if (!caller_->cache_home().empty()) {
-            protect(join_path(caller_->cache_home(), "cordon/dev"));
+            for (const char* name : {"cordon/dev", "cordon/browser"})
+                protect(join_path(caller_->cache_home(), name));
         }
         std::vector<std::string> secret = spec_->secret_files;
         secret.push_back(workspace_caches(*caller_));

@@ -4,6 +4,7 @@
 
 #include "orchestrator/policy/commands/command_environment.hpp"
 #include "orchestrator/policy/commands/wasm.hpp"
+#include "orchestrator/policy/network/groups.hpp"
 #include "orchestrator/policy/network/resolve_network.hpp"
 #include "orchestrator/policy/resolve/image.hpp"
 #include "orchestrator/policy/resolve/lookalikes.hpp"
@@ -34,7 +35,7 @@ Setting setting_for(const PolicySpec& spec, const UserContext& caller) {
     Setting setting{.spec = &spec,
                     .caller = &caller,
                     .backend = is_left_to_macos ? BackendKind::seatbelt : spec.backend,
-                    .network = resolve_network(spec.network, caller),
+                    .network = resolve_network(with_groups_expanded(spec.network, spec, caller), caller),
                     .workspace = caller.workspace};
     check_root(spec);
     setting.guard = choose_guard(spec, setting.backend, caller);
@@ -172,6 +173,7 @@ Policy resolve(const PolicySpec& spec, const UserContext& caller) {
         .image = setting.has_image() ? image_rules(spec, caller, written.images_folders) : ImageRules(),
         .wasm = spec.runs_wasm ? with_modules_folders(discovered.wasm, spec, caller, rules) : WasmRules(),
         .tool = spec.tool,
+        .signing = written.signing,
     };
     policy.broker = {.mode = {.role = setting.guard.role, .protected_changes = protected_mode(setting)},
                      .globs = denials.brokers_globs,

@@ -65,6 +65,7 @@ struct WrittenRules {
     std::vector<WrittenRule> devices;
     std::vector<std::string> sockets;
     std::vector<std::string> images_folders;
+    std::shared_ptr<const Signing> signing;
 };
 WrittenRules resolve_written(const Setting& setting);
 

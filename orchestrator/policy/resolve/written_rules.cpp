@@ -2,6 +2,7 @@
 #include "orchestrator/policy/resolve/denier.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/policy/resolve/special_paths.hpp"
+#include "orchestrator/policy/signing/signing.hpp"
 #include "orchestrator/policy/spec/granted_paths.hpp"
 #include "orchestrator/policy/spec/preset_rules.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -56,7 +57,20 @@ std::vector<std::string> find_sockets(const Setting& setting, const RuleSet& rul
         };
         if (std::ranges::any_of(rules.allow.rules, is_it)) sockets.push_back(path);
     }
+    for (const PathRule& rule : rules.allow.rules) {
+        if (rule.origin.is(Origin::signing) && rule.path == setting.spec->signing_socket)
+            sockets.push_back(rule.path);
+    }
     return sockets;
+}
+
+// Like any allowance that cannot be met, it then grants nothing, and says why.
+void allow_signing(const Setting& setting, WrittenRules& written) {
+    const Result<Signing> found = find_signing(*setting.spec, *setting.caller);
+    written.signing = std::make_shared<const Signing>(found.or_empty());
+    if (!found) written.rules.notices.push_back(concat("git cannot sign inside: ", found.failure().message));
+    if (!written.signing->socket.empty())
+        written.rules.allow.wanted.push_back({written.signing->socket, Access::read, Origin::signing});
 }
 
 // A default grants the folder that cordon starts in, on the assumption that it is a project's.
@@ -106,6 +120,7 @@ WrittenRules resolve_written(const Setting& setting) {
             expand_allowance(rule, setting, written);
     }
     for (const WrittenRule& rule : spec.sockets) expand_allowance(rule, setting, written);
+    if (spec.allows_signing) allow_signing(setting, written);
     written.rules.allow = Allowances::locate(std::move(written.rules.allow.wanted), setting);
     written.sockets = find_sockets(setting, written.rules);
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "orchestrator/policy/network/group_table.hpp"
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon {
@@ -14,18 +15,17 @@ void add_rules(std::vector<WrittenRule>& rules, const std::vector<std::string>& 
 
 void add_network_flags(const PolicyOptions& options, NetworkPolicy& network) {
     for (const std::string& text : options.hosts) {
-        const Result<HostRule> rule = parse_allowed_host(text);
-        if (!rule) {
-            throw Failure("--allow-host ", quote(text), " is not a host rule: ", rule.failure().message);
+        if (const Status added = add_allowed_host(network, text, {Origin::flag, "allow-host"}); !added) {
+            throw Failure("--allow-host ", quote(text), " is not a host rule: ", added.failure().message);
         }
-        network.allowed.push_back(*rule);
         if (network.mode == NetworkMode::none) network.mode = NetworkMode::filtered;
     }
     for (const std::string& text : options.logins) {
         const Result<HostRule> rule = parse_allowed_host(text);
         if (!rule) {
-            throw Failure("--allow-login ", quote(text), " is not a host rule: ",
-                          text == "*" ? "name the hosts that are meant" : rule.failure().message);
+            throw Failure(
+                "--allow-login ", quote(text), " is not a host rule: ",
+                text == "*" || is_group(text) ? "name the hosts that are meant" : rule.failure().message);
         }
         network.secrets.push_back(logins_for({rule->pattern}, {Origin::flag, "allow-login"}));
     }
@@ -75,6 +75,7 @@ void add_flags(const PolicyOptions& options, PolicySpec& spec) {
     for (const std::string& assignment : options.variables) add_variable(spec.environment, assignment);
     add_rules(spec.sockets, options.sockets, Access::read, "allow-socket");
     add_network_flags(options, spec.network);
+    spec.allows_signing = spec.allows_signing || options.allows_signing;
     spec.trace = spec.trace || options.trace;
     if (options.timeout) spec.timeout = parse_duration("--timeout", *options.timeout);
     if (options.landlock_abi) spec.landlock_abi_cap = *options.landlock_abi;

@@ -19,6 +19,8 @@ struct PolicyOptions {
     std::optional<std::string> image;
     std::optional<std::string> on_protected;
     bool wasm = false;
+    bool is_named = false;  // `source` was given, and is not merely the default
+    bool allows_signing = false;
     std::optional<std::string> tool;  // whose grants are the policy, in place of `source`
 
     bool operator==(const PolicyOptions&) const = default;

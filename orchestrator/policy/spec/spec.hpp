@@ -111,6 +111,8 @@ struct PolicySpec {
     std::vector<WrittenRule> sockets;
     std::optional<GuardKind> guard;  // without it, the broker where it can be had
     bool trace = false;
+    bool takes_saved_rules = false;  // as no policy was named
+    bool allows_signing = false;
     bool is_only_checked = false;  // nothing will run, so the folder that cordon starts in may be any
     std::set<std::string> private_folders;
     std::set<Discovery> discover;
@@ -142,6 +144,8 @@ struct PolicySpec {
     int landlock_abi_cap = highest_landlock_abi;
 
     std::string tool;  // whose grants this is, if any
+    // Where the filter before the user's ssh-agent listens, once a sandbox is being opened.
+    std::string signing_socket;
 
     std::vector<std::string> files;         // that this was read from; a command must not change them
     std::vector<std::string> secret_files;  // to be hidden too, such as those that hold a login

@@ -27,7 +27,14 @@ public:
         if (value.kind == Json::Kind::null) return false;
         if (value.kind == Json::Kind::string) return clean_text(value.text, path);
         std::vector<Json> kept;
+        bool follows_secret_option = false;
         for (Json& item : value.items) {
+            // As in the arguments ["--api-key", "…"].
+            const bool is_option =
+                value.kind == Json::Kind::array && item.text.starts_with('-') && !contains(item.text, '=') &&
+                is_secret_option(
+                    item.text.substr(std::min(item.text.find_first_not_of('-'), item.text.size())));
+            if (std::exchange(follows_secret_option, is_option) || is_option) continue;
             const bool stays =
                 value.kind == Json::Kind::object ? clean_member(item, path) : clean_value(item, path);
             if (stays) kept.push_back(std::move(item));
@@ -47,7 +54,8 @@ private:
         if (has_controls(member.key) || without_logins(member.key) != member.key) return false;
         // In npm's @scope:registry, the scope is the user's word.
         const std::string_view name = std::string_view(member.key).substr(member.key.rfind(':') + 1);
-        if (is_secret_name(name) && !is_listed(tool_->named, parent)) return false;
+        if (is_secret_name(name) && !is_listed(tool_->named, parent) && !is_listed(tool_->named, path))
+            return false;
         return clean_value(member, path);
     }
 

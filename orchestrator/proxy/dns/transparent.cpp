@@ -130,9 +130,10 @@ std::string Server::answer_query(std::string_view query, const std::string& proc
         return dns::answer(query, *question, dns::Outcome::found, Address::loopback_v4());
     }
 
+    gate_.observer().before_judging();
     std::optional<Denial> denial = judge_name(gate_.hosts(), *host);
     // The question is put when it connects, and the port is known.
-    if (denial && !(denial->is_unlisted() && gate_.observer().ask)) {
+    if (denial && !(denial->is_unlisted() && gate_.observer().can_ask())) {
         denial->process = process;
         if (question->wants_ipv4) gate_.observer().denied(DenialKind::network, host->text(), *denial);
         return dns::answer(query, *question, dns::Outcome::no_such_name, {});

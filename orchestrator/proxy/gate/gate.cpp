@@ -66,8 +66,9 @@ Task<> Gate::consult(Target target) {
 }
 
 Task<std::optional<Denial>> Gate::judge(Target target) {
+    observer_.before_judging();
     std::optional<Denial> denial = judge_target(hosts_, target);
-    if (denial && denial->is_unlisted() && observer_.ask) {
+    if (denial && denial->is_unlisted() && observer_.can_ask()) {
         co_await consult(target);
         denial = judge_target(hosts_, target);
     }

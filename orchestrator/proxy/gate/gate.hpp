@@ -14,8 +14,12 @@ struct Observer {
     // Trouble that only the user can mend, and that most clients would hide.
     std::function<void(const std::string&)> warn;
     std::function<void(const std::string&)> trace;
-    // If set, decides on hosts that no rule names. Nothing if no answer came.
+    // Decides on hosts that no rule names. Nothing if no answer came.
     std::function<Task<std::optional<bool>>(std::string target)> ask;
+    // Whether there is anyone to ask just now.
+    std::function<bool()> can_ask = [] { return false; };
+    // Called before each verdict, so that rules which have just changed can be set.
+    std::function<void()> before_judging = [] {};
     // What the client is told of a denial.
     std::function<std::string(const std::string& target, const Denial&)> explain;
 };

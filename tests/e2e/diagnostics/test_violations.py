@@ -171,7 +171,8 @@ def test_ignored_violations_are_still_denied(user):
 def test_the_summary_has_a_line_for_each_and_quiet_drops_only_that(either):
     either.host("mkdir ../out")
     script = "exec 2> /dev/null; echo > ~/out/f; echo > .envrc; echo > .envrc; :"
-    first, second = either.sh(script).stderr.splitlines()
+    first, second, saving = either.sh(script).stderr.splitlines()
+    assert saving.endswith(f": cordon allow write {either.home}/out")
     assert first == f"cordon: denied: write {either.home}/out/f by bash (the home folder is hidden); " \
                     f"allow with --allow-write {either.home}/out"
     assert second.startswith(f"cordon: denied: write {either.work}/.envrc by bash (") and "2 times" in second

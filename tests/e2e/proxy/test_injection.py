@@ -474,4 +474,5 @@ def test_explain_and_show_tell_of_a_binding(owner):
     assert 'gets the secret "API_KEY"' in said[0] and "method and path" in said[0] and "secret" not in said[1]
     first = json.loads(owner.run([owner.cordon, "policy", "show", *flags]).stdout)
     again = json.loads(owner.run([owner.cordon, "policy", "show", "--policy", owner.put("../p.json", first)]).stdout)
+    assert again["network"].pop("origins") != first["network"].pop("origins")
     assert (again["secrets"], again["network"]) == (first["secrets"], first["network"])

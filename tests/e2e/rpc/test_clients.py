@@ -63,7 +63,7 @@ def answer(id, **keys):
     "results", "policies", "errors", "lossless_bytes", "many_at_once", "conversation", "large_input", "faulty_input",
     "silent_input", "input_that_fails_as_a_write_might", "writes_follow_input", "revoked_while_feeding",
     "closed_while_starting", "lost_while_feeding", "odd_folders", "signals", "cancelling", "kept_sandboxes", "closing",
-    "held_changes", "private_home", "undo", "tokens"])
+    "held_changes", "private_home", "saved_rules", "undo", "tokens"])
 def test_scenario(daemon, play, scenario):
     play(scenario)
 

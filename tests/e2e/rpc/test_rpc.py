@@ -26,7 +26,7 @@ def least(rpc):
             "write": {"request": request, "data": "x"}, "signal": {"request": request, "signal": "SIGCONT"},
             "cancel": {"request": request}, "update": {"sandbox": sandbox}, "close": {"sandbox": sandbox},
             "answer": {"ask": 1, "allow": True}, "authenticate": {"token": "t"}, "createToken": {"cwd": rpc.cwd},
-            **dict.fromkeys(("review", "approve", "discard", "home"), {"cwd": rpc.cwd}),
+            **dict.fromkeys(("review", "approve", "discard", "home", "allow"), {"cwd": rpc.cwd}),
             **dict.fromkeys(("history", "diff", "undo", "redo", "checkpoint"), {"cwd": rpc.cwd}),
             "listTokens": {}, "revokeToken": {"tokenId": rpc.call("createToken", cwd=rpc.cwd)["id"]}}
 
@@ -67,6 +67,7 @@ def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
     call("undo", cwd=rpc.cwd, step=step, paths=["made"], force=True, dryRun=False)
     call("redo", cwd=rpc.cwd, force=True, dryRun=False)
     call("history", cwd=rpc.cwd, count=1, before=step + 1, forget=False)
+    call("allow", cwd=rpc.cwd, kind="host", value="a.test", remove=False, **{"global": True})
     call("home", cwd=rpc.cwd, all=True, clear=False)
     Tools(user).grant()
     for method, more in (("run", {"argv": ["true"]}), ("check", {"argv": ["true"]}), ("open", {})):

@@ -55,6 +55,13 @@ const connected = {
     assert.deepEqual(await client.home({ all: true }), []);
   },
 
+  async saved_rules(client) {
+    const rule = { kind: "host", value: "a.test" };
+    assert.deepEqual(await client.allow({ ...rule, global: true }), [{ ...rule, workspace: "" }]);
+    assert.equal((await client.allow()).length, 1);
+    assert.deepEqual(await client.allow({ ...rule, global: true, remove: true }), []);
+  },
+
   async undo(client) {
     await client.checkpoint({ name: "start" });
     const { step } = (await client.run(["sh", "-c", "echo x > made"])).changes;

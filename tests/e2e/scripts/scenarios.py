@@ -57,6 +57,12 @@ def private_home(client):
     assert client.home(all=True) == []
 
 
+def saved_rules(client):
+    assert client.allow("host", "A.test", everywhere=True) == [{"kind": "host", "value": "a.test", "workspace": ""}]
+    assert len(client.allow()) == 1
+    assert client.allow("host", "a.test", everywhere=True, remove=True) == []
+
+
 def undo(client):
     client.checkpoint("start")
     step = client.run(["sh", "-c", "echo x > made"])["changes"]["step"]

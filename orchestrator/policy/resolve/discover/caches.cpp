@@ -53,6 +53,10 @@ std::string workspace_caches(const UserContext& caller) {
     return caller.cache_home().empty() ? "" : join_path(caller.cache_home(), "cordon/workspaces");
 }
 
+bool has_been_a_workspace(const std::string& folder, const std::string& caches) {
+    return !caches.empty() && exists(join_path(caches, folder_name_for(folder)));
+}
+
 void discover_caches(const Survey& survey, const std::string& workspace, const Environment& inherited,
                      Findings& findings) {
     const Result<std::string> prepared = prepare_folder(survey, workspace);

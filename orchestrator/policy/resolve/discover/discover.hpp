@@ -61,6 +61,9 @@ void discover_wasm_runtime(const Survey& survey, const std::string& project, Fin
 // Where every workspace's caches live. Empty without a home folder.
 std::string workspace_caches(const UserContext& caller);
 
+// Whether a command has started there, as its folder among `caches` shows.
+bool has_been_a_workspace(const std::string& folder, const std::string& caches);
+
 // The user's own settings files, whether or not they exist.
 std::vector<std::string> global_git_configs(const UserContext& caller);
 
