@@ -21,6 +21,8 @@ if host_machine.system() == 'linux'
     '-Wshadow=local', '-Wno-missing-field-initializers',
     # g++ 12 raises these wrongly, in std::string's operator+ and in Asio's coroutine frames.
     '-Wno-restrict', '-Wno-mismatched-new-delete',
+    # It takes a united source for a header.
+    '-Wno-subobject-linkage',
     '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
     language: 'cpp',
   )
@@ -32,6 +34,8 @@ endif
 simdjson = subproject('simdjson')
 simdjson_source = simdjson.get_variable('source')
 simdjson_include = simdjson.get_variable('include')
+
+unite = [find_program('tools/unite'), '@INPUT@']
 
 subdir('policies')
 subdir('proto')

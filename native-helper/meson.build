@@ -3,16 +3,13 @@ helper_logic = files('confine/landlock.cpp', 'confine/seccomp/program.cpp', 'con
 
 subdir('broker')
 
-helper_sources = helper_logic + broker_sources + files(
+helper_sources = helper_logic + files(
   'broker/core/listener.cpp',
   'confine/capabilities.cpp',
   'confine/confine.cpp',
   'connect.cpp',
   'executable.cpp',
   'main.cpp',
-  'musl/allocator.cpp',
-  'musl/runtime.cpp',
-  'musl/short_copies.cpp',
   'standalone.cpp',
   'supervisor/command.cpp',
   'supervisor/events.cpp',
@@ -23,6 +20,10 @@ helper_sources = helper_logic + broker_sources + files(
   'supervisor/supervisor.cpp',
   'supervisor/terminal.cpp',
 )
+if get_option('united')
+  helper_sources = [custom_target(input: helper_sources, output: 'helper.cpp', command: unite, capture: true)]
+endif
+helper_sources += broker_sources + files('musl/allocator.cpp', 'musl/runtime.cpp', 'musl/short_copies.cpp')
 
 subdir('musl')
 

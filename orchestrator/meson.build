@@ -15,91 +15,81 @@ toml = dependency('tomlplusplus', include_type: 'system').partial_dependency(inc
 
 cpp.has_header('dtl/dtl.hpp', required: true)
 
-# Folders with a list of their own add to these.
-more_logic = []
-more_engine = []
-more_cli = []
-subdir('agents')
-subdir('audit')
-subdir('backends/seatbelt')
-subdir('cli/doctor')
-subdir('cli/help')
-subdir('diagnostics')
-subdir('engine')
-subdir('policy')
-subdir('proxy')
-subdir('state')
-subdir('tokens')
-subdir('tools')
-subdir('vault')
-subdir('workspace')
+# Each list of sources is compiled as one file; see tools/unite. These are not: they configure a library with macros, or
+# the tests link something else in their place.
+lone_logic = files('support/digest.cpp', 'support/openssl.cpp')
+lone_engine = []
+lone_cli = []
 
 # A file whose name ends in _linux or _darwin is for that system alone. tools/cross.sh lists the same for macOS.
 system = host_machine.system()
-foreach name : ['backends/preload/library', 'rpc/owner', 'support/platform']
-  more_logic += files(name + '_' + system + '.cpp')
-endforeach
+folders = [
+  'policy', 'workspace', 'engine', 'proxy', 'agents', 'audit', 'backends/seatbelt', 'cli/doctor', 'cli/help',
+  'diagnostics', 'state', 'tokens', 'tools', 'vault',
+]
 if system == 'linux'
-  subdir('backends/podman')
+  folders += 'backends/podman'
   subdir('backends/preload')
+endif
+
+lists = {}
+foreach folder : folders
+  more_logic = []
+  more_engine = []
+  more_cli = []
+  subdir(folder)
+  lists += {folder: {'logic': more_logic, 'engine': more_engine, 'cli': more_cli}}
+endforeach
+
+more_logic = files(
+  'backends/brokered.cpp',
+  'backends/bwrap/plan.cpp',
+  'backends/cgroup.cpp',
+  'backends/preload/library_' + system + '.cpp',
+  'backends/programs.cpp',
+  'rpc/disposal.cpp',
+  'rpc/handover.cpp',
+  'rpc/messages.cpp',
+  'rpc/owner.cpp',
+  'rpc/owner_' + system + '.cpp',
+  'rpc/sockets.cpp',
+  'support/lines.cpp',
+  'support/platform_' + system + '.cpp',
+  'support/shell_word.cpp',
+  'support/spawn.cpp',
+)
+more_engine = files(
+  'rpc/connection.cpp',
+  'rpc/wire.cpp',
+  'support/async.cpp',
+  'support/child.cpp',
+)
+if system == 'linux'
   more_logic += files(
     'backends/bwrap/arguments.cpp',
     'backends/bwrap/mounts.cpp',
     'backends/bwrap/populate.cpp',
     'backends/bwrap/process_numbers.cpp',
+    'backends/bwrap/snapshot.cpp',
     'backends/landlock/plan.cpp',
     'backends/supervisor_messages.cpp',
   )
   more_engine += files(
     'backends/bare_supervisor.cpp',
     'backends/bwrap/backend.cpp',
+    'backends/bwrap/enclosure.cpp',
     'backends/bwrap/held_mounts.cpp',
     'backends/bwrap/launch.cpp',
     'backends/bwrap/mounter.cpp',
-    'backends/choose.cpp',
+    'backends/bwrap/spares.cpp',
     'backends/landlock/backend.cpp',
     'backends/supervised.cpp',
-    'backends/unconfined.cpp',
   )
+  lone_engine += files('backends/choose.cpp', 'backends/unconfined.cpp')
 endif
+lists += {'backends': {'logic': more_logic, 'engine': more_engine}}
 
-# Decides; no event loop.
-logic = static_library(
-  'logic',
-  policy_data,
-  more_logic,
-  'backends/brokered.cpp',
-  'backends/bwrap/plan.cpp',
-  'backends/cgroup.cpp',
-  'backends/programs.cpp',
-  'rpc/disposal.cpp',
-  'rpc/handover.cpp',
-  'rpc/messages.cpp',
-  'rpc/owner.cpp',
-  'rpc/sockets.cpp',
-  'support/digest.cpp',
-  'support/lines.cpp',
-  'support/openssl.cpp',
-  'support/shell_word.cpp',
-  'support/spawn.cpp',
-  cpp_pch: 'pch/logic_precompiled.hpp',
-  include_directories: root,
-  dependencies: [boost, crypto, idn2, toml, unistring, zlib],
-  link_with: proto,
-)
-
-# Waits. The front ends' waiting parts are here too, to share the precompiled header.
-engine = static_library(
-  'engine',
-  more_engine,
-  'cli/agent.cpp',
-  'cli/agent_browser.cpp',
-  'cli/allow.cpp',
-  'cli/client.cpp',
-  'cli/hosts.cpp',
-  'cli/job.cpp',
-  'cli/mcp.cpp',
-  'cli/run.cpp',
+more_engine = files(
   'daemon/allow.cpp',
   'daemon/held.cpp',
   'daemon/holders.cpp',
@@ -111,23 +101,21 @@ engine = static_library(
   'daemon/server.cpp',
   'daemon/tokens.cpp',
   'daemon/undo.cpp',
-  'rpc/connection.cpp',
-  'rpc/wire.cpp',
-  'support/async.cpp',
-  'support/child.cpp',
-  cpp_pch: 'pch/precompiled.hpp',
-  include_directories: root,
-  dependencies: [boost, threads],
-  link_with: logic,
 )
+lists += {'daemon': {'engine': more_engine}}
 
-log = static_library('log', 'support/log.cpp', include_directories: root, dependencies: spdlog)
-static_runtime = system == 'linux' ? ['-static-libstdc++', '-static-libgcc'] : []
-
-cordon = executable(
-  'cordon',
-  units,
-  more_cli,
+# The parts that wait are in the engine, to share its precompiled header.
+more_engine = files(
+  'cli/agent.cpp',
+  'cli/agent_browser.cpp',
+  'cli/allow.cpp',
+  'cli/client.cpp',
+  'cli/hosts.cpp',
+  'cli/job.cpp',
+  'cli/mcp.cpp',
+  'cli/run.cpp',
+)
+more_cli = files(
   'cli/explain.cpp',
   'cli/held.cpp',
   'cli/home.cpp',
@@ -148,6 +136,45 @@ cordon = executable(
   'cli/tool.cpp',
   'cli/undo.cpp',
   'cli/watch.cpp',
+)
+lists += {'cli': {'engine': more_engine, 'cli': more_cli}}
+
+sources = {'logic': lone_logic, 'engine': lone_engine, 'cli': lone_cli}
+foreach folder, parts : lists
+  foreach part, list : parts
+    if get_option('united') and list.length() > 1
+      name = '@0@_@1@.cpp'.format(folder.underscorify(), part)
+      list = [custom_target(input: list, output: name, command: unite, capture: true)]
+    endif
+    sources += {part: sources[part] + list}
+  endforeach
+endforeach
+
+# Decides; no event loop.
+logic = static_library(
+  'logic', generated_headers, sources['logic'],
+  cpp_pch: 'pch/logic_precompiled.hpp',
+  include_directories: root,
+  dependencies: [boost, crypto, idn2, toml, unistring, zlib],
+  link_with: proto,
+)
+
+# Waits.
+engine = static_library(
+  'engine', sources['engine'],
+  cpp_pch: 'pch/precompiled.hpp',
+  include_directories: root,
+  dependencies: [boost, threads],
+  link_with: logic,
+)
+
+log = static_library('log', 'support/log.cpp', include_directories: root, dependencies: spdlog)
+static_runtime = system == 'linux' ? ['-static-libstdc++', '-static-libgcc'] : []
+
+cordon = executable(
+  'cordon',
+  units,
+  sources['cli'],
   include_directories: root,
   dependencies: [cli11, threads],
   link_with: [engine, log],

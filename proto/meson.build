@@ -1,5 +1,5 @@
 # Compiled twice: against musl for the helper, and against glibc for everything else.
-proto_sources = [syscall_groups] + files(
+proto_sources = files(
   'base/assert.cpp',
   'base/fd.cpp',
   'base/folders.cpp',
@@ -41,6 +41,10 @@ proto_sources = [syscall_groups] + files(
 if host_machine.system() == 'linux'
   proto_sources += files('base/scratch.cpp')
 endif
+if get_option('united')
+  proto_sources = [custom_target(input: proto_sources, output: 'proto.cpp', command: unite, capture: true)]
+endif
+proto_sources += syscall_groups
 
 proto = static_library(
   'proto', proto_sources, simdjson_source,

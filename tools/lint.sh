@@ -30,12 +30,14 @@ changed_files() {
     done | sort -zu
 }
 
-# clang cannot read gcc's precompiled headers or some of its flags, and a file that is built against
-# both C libraries needs checking only once.
+# clang-tidy takes the files one by one, so their flags come from a build that does not unite them.
 write_tidy_database() {
-    mkdir -p "$build/tidy"
-    /usr/bin/python3 -B "$checkout/tools/tidy_database.py" "$build/compile_commands.json" \
-        >"$build/tidy/compile_commands.json"
+    local folder=$build/tidy
+    local build=$folder/build
+    if [[ ! -e $build/build.ninja ]]; then quietly meson setup "$build" "$checkout" -Dunited=false; fi
+    compile generated-headers
+    /usr/bin/python3 -B "$checkout/tools/tidy_database.py" "$build/compile_commands.json" "$folder" "$@" \
+        >"$folder/compile_commands.json"
 }
 
 # eslint looks only at files beneath the folder that it starts in.
@@ -79,8 +81,7 @@ lint() {
     if ((${#cpp[@]})); then clang-format-19 --dry-run --Werror "${cpp[@]}" || status=1; fi
     if ((${#cpp[@]})); then check_layers "${cpp[@]}" || status=1; fi
     if ((${#units[@]})); then
-        compile generated-headers
-        write_tidy_database
+        write_tidy_database "${units[@]}"
         printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$build/tidy" 2>&1 |
             sed '/ generated\.$/d' || status=1
     fi

@@ -72,6 +72,7 @@ fuzz  clang-22          clang++-22
 fuzz  libclang-rt-22-dev /usr/lib/llvm-22/lib/clang/22/lib/*/libclang_rt.fuzzer*.a
 fuzz  lld               ld.lld
 lint  clang-format-19   clang-format-19
+lint  clang-22          clang++-22
 lint  clang-tidy-22     clang-tidy-22
 lint  shellcheck        shellcheck
 lint  flake8            /usr/bin/flake8

@@ -1,25 +1,59 @@
-"""Prints meson's compilation database in the form that clang-tidy can use."""
+"""Prints the part of meson's compilation database for the named files, in the form that clang-tidy can use.
+
+usage: tidy_database.py DATABASE FOLDER FILE...
+
+clang cannot read gcc's precompiled headers or some of its flags. Reading headers is most of its work, so where
+enough files share their flags, a header is precompiled for them in FOLDER.
+"""
 
 import json
+import os
 import re
+import shlex
+import subprocess
 import sys
+from collections import defaultdict
+from pathlib import Path
 
-GCC_ONLY = re.compile(
-    r" (-Wshadow=local|-Wno-restrict|-fpch-preprocess|-include \S*precompiled\.hpp|-fno-profile-arcs)")
+GCC_ONLY = re.compile(r" (-Wshadow=local|-Wno-restrict|-Wno-subobject-linkage|-fpch-preprocess|-fno-profile-arcs"
+                      r"|-include \S*precompiled\.hpp)")
 MUSL_HEADERS = re.compile(r" (-nostdinc|-idirafter\S+|-include \S*prelude\.hpp)")
 # dtl has a member function that nobody calls and that clang cannot compile.
 PARSE_ONLY_WHAT_IS_USED = " -fdelayed-template-parsing -Wno-delayed-template-parsing-in-cxx20"
+HEADERS = Path(__file__).resolve().parents[1] / "orchestrator/pch"
+FEWEST_TO_PRECOMPILE = 4
 
 
-def main(path: str) -> None:
-    with open(path, encoding="utf-8") as database:
-        by_file = {entry["file"]: entry for entry in json.load(database)}
-    for entry in by_file.values():
-        entry["command"] = MUSL_HEADERS.sub("", GCC_ONLY.sub("", entry["command"]))
-        if entry["file"].endswith("/workspace/diff.cpp"):
-            entry["command"] += PARSE_ONLY_WHAT_IS_USED
-    json.dump(list(by_file.values()), sys.stdout, indent=1)
+def header_for(command: str) -> Path:
+    return HEADERS / ("precompiled.hpp" if " -include precompiled.hpp" in command else "logic_precompiled.hpp")
+
+
+def flags_for(command: str, file: str) -> str:
+    flags = MUSL_HEADERS.sub("", GCC_ONLY.sub("", command[command.index(" -I"):command.index(" -MD ")]))
+    return flags + (PARSE_ONLY_WHAT_IS_USED if file.endswith("/workspace/diff.cpp") else "")
+
+
+def main(database: str, folder: str, *files: str) -> None:
+    build = os.path.dirname(database)
+    # A file that is built against both C libraries needs checking only once.
+    commands = {os.path.realpath(os.path.join(build, entry["file"])): entry["command"]
+                for entry in json.loads(Path(database).read_text(encoding="utf-8"))}
+    groups: dict[tuple[str, Path], list[str]] = defaultdict(list)
+    for file in map(os.path.realpath, files):
+        # One that no build has gets the flags of a neighbour.
+        command = commands.get(file) or max(commands.items(), key=lambda x: len(os.path.commonpath([x[0], file])))[1]
+        groups[flags_for(command, file), header_for(command)].append(file)
+    entries = []
+    for number, ((flags, header), members) in enumerate(groups.items()):
+        words = ["clang++-22", *shlex.split(flags)]
+        if len(members) >= FEWEST_TO_PRECOMPILE:
+            precompiled = f"{folder}/{number}.pch"
+            subprocess.run([*words, "-w", "-fpch-instantiate-templates", "-xc++-header", header, "-o", precompiled],
+                           cwd=build, check=True)
+            words += ["-include-pch", precompiled]
+        entries += [{"directory": build, "file": file, "arguments": [*words, "-c", file]} for file in members]
+    json.dump(entries, sys.stdout, indent=1)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

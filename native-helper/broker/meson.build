@@ -37,3 +37,6 @@ broker_sources = files(
   'undo/recording.cpp',
   '../supervisor/children.cpp',
 )
+if get_option('united')
+  broker_sources = [custom_target(input: broker_sources, output: 'broker.cpp', command: unite, capture: true)]
+endif

@@ -24,7 +24,7 @@ rlim_t users_threads() {
 
 // At least as many as the user has. A container can have a /proc/loadavg of its own, and sysinfo wraps
 // around.
-rlim_t machines_threads(int proc) {
+rlim_t count_all_threads(int proc) {
     const Fd file(::openat(proc, "loadavg", O_RDONLY | O_CLOEXEC));
     const std::string load = read_all(file.get(), 256).or_empty();
     struct sysinfo machine{};
@@ -50,7 +50,7 @@ Result<ProcessLimit> process_limit_for(const control::Request& request, bool has
     if (request.most_processes == 0) {
         // Counting the user's would take longer than the start of a sandbox.
         const uint64_t most = request.usual_most_processes;
-        return ProcessLimit{most, most + (has_user_namespace ? own_processes : machines_threads(proc))};
+        return ProcessLimit{most, most + (has_user_namespace ? own_processes : count_all_threads(proc))};
     }
     // The kernel exempts the real root, whom a user namespace makes hard to tell from a mapped one.
     if (::getuid() == 0 && can_fork_under(0)) {

@@ -1,4 +1,3 @@
-more_logic += agent_profiles
 more_logic += files(
   'documents.cpp',
   'home_files.cpp',

@@ -79,9 +79,9 @@ struct Context {
 };
 
 // Every rule looks at the text as it was given, so that none can spoil another's match.
-class Search {
+class SecretSearch {
 public:
-    Search(std::string_view text, Context context) : text_(text), context_(context) {}
+    SecretSearch(std::string_view text, Context context) : text_(text), context_(context) {}
 
     std::string redact(const std::vector<std::string>& known_values) {
         find_values(known_values);
@@ -271,7 +271,7 @@ Redactor::Redactor(const Environment& known) {
 }
 
 std::string Redactor::text(std::string_view text) const {
-    return Search(text, {}).redact(values_);
+    return SecretSearch(text, {}).redact(values_);
 }
 
 std::string Redactor::argument(std::span<const std::string> argv, size_t index) const {
@@ -289,7 +289,7 @@ std::string Redactor::argument(std::span<const std::string> argv, size_t index) 
         (context.is_for_curl && is_curls_login_flag(earlier(1)))) {
         return std::string(redaction_mark);
     }
-    return Search(word, context).redact(values_);
+    return SecretSearch(word, context).redact(values_);
 }
 
 }  // namespace cordon

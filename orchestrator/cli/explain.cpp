@@ -21,7 +21,7 @@
 namespace cordon::cli {
 namespace {
 
-struct Answer {
+struct Explanation {
     std::string allowed_because;  // empty if it is denied
     Reason reason;
     Remedy remedy;
@@ -46,7 +46,7 @@ std::string allowance_of(const std::string& path, bool for_writing, const Policy
                                           : "the sandbox has its own, empty at the start";
 }
 
-Answer answer_for(const Ruling& ruling, DenialKind kind, const std::string& path, const Policy& policy) {
+Explanation answer_for(const Ruling& ruling, DenialKind kind, const std::string& path, const Policy& policy) {
     if (ruling.denies() && ruling.reason.unheld == Unheld::by_policy && policy.tool.empty())
         return {{}, ruling.reason, {Remedy::hold}};
     if (ruling.denies()) {
@@ -68,7 +68,7 @@ Answer answer_for(const Ruling& ruling, DenialKind kind, const std::string& path
                                        : allowance_of(path, kind == DenialKind::write, policy)};
 }
 
-Answer explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
+Explanation explain_kernel_path(const std::string& path, bool for_writing, const Policy& policy) {
     const Decision denials = policy.rules.decide(path);
     const Decision provided = PathRules(provided_allowances(policy), {}).decide(path);
     const bool is_own_process = is_within(path, concat("/proc/", ::getpid())) &&
@@ -78,7 +78,7 @@ Answer explain_kernel_path(const std::string& path, bool for_writing, const Poli
     return {{}, {Reason::own_kernel_paths}, {is_within(path, "/dev") ? Remedy::allow_device : Remedy::none}};
 }
 
-Answer explain_writing(const std::string& path, const Policy& policy) {
+Explanation explain_writing(const std::string& path, const Policy& policy) {
     const Guard guard(policy.broker);
     const HostFiles facts;
     if (guard.is_left_to_git(path) && !guard.judge(Operation::write, path, facts).denies())
@@ -125,8 +125,8 @@ std::string source_of(const HostRule& rule) {
     return concat(rule.group.empty() ? "" : " as part of ", rule.group, ", from ", rule.origin);
 }
 
-Answer answer_for(const proxy::Denial& denial, const NetworkPolicy& network) {
-    Answer answer{{}, denial.reason, denial.remedy};
+Explanation answer_for(const proxy::Denial& denial, const NetworkPolicy& network) {
+    Explanation answer{{}, denial.reason, denial.remedy};
     if (!contains(std::array{Reason::host_denied, Reason::host_denied_because}, denial.reason.code))
         return answer;
     const auto rule = std::ranges::find_if(network.denied, [&](const HostRule& each) {
@@ -136,7 +136,7 @@ Answer answer_for(const proxy::Denial& denial, const NetworkPolicy& network) {
     return answer;
 }
 
-Answer explain_connecting(const std::string& text, const Policy& policy) {
+Explanation explain_connecting(const std::string& text, const Policy& policy) {
     const NetworkPolicy& network = policy.network;
     constexpr uint16_t https = 443;
     const Result<Target> target = Target::parse(text, https);
@@ -163,7 +163,7 @@ bool explain(const ExplainOptions& options, const Policy& policy, const UserCont
     const bool is_path = options.action != "connect" || contains(target, '/');
     const bool is_descriptor = options.action != "connect" && names_own_descriptor(normal_path(target));
     if (is_path && !is_descriptor) target = locate(join_path(caller.workspace, target)).path;
-    Answer answer;
+    Explanation answer;
     if (!is_path) {
         answer = explain_connecting(target, policy);
     } else if (options.action == "connect") {

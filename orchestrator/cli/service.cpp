@@ -99,7 +99,7 @@ void write_unit(const std::string& path, std::string_view text) {
     throw Failure(cause);
 }
 
-void install(const std::string& folder, const UserContext& caller) {
+void install_units(const std::string& folder, const UserContext& caller) {
     const std::string service = service_text();
     const Systemctl systemctl(caller);
     for (const char* unit : {socket_unit, service_unit}) {
@@ -118,7 +118,7 @@ void install(const std::string& folder, const UserContext& caller) {
     log::notice(concat("installed in ", quote(folder), "; cordond starts on first use"));
 }
 
-void uninstall(const std::string& folder, const UserContext& caller) {
+void uninstall_units(const std::string& folder, const UserContext& caller) {
     std::vector<std::string> units;
     // The socket goes first, or a caller could start the service again.
     for (const char* unit : {socket_unit, service_unit}) {
@@ -148,7 +148,7 @@ void uninstall(const std::string& folder, const UserContext& caller) {
 int execute(const ServiceOptions& options, const UserContext& caller) {
     const std::string config = caller.config_home();
     if (config.empty()) throw Failure("the units have no folder; set HOME or XDG_CONFIG_HOME");
-    (options.install ? install : uninstall)(join_path(config, "systemd/user"), caller);
+    (options.install ? install_units : uninstall_units)(join_path(config, "systemd/user"), caller);
     return 0;
 }
 

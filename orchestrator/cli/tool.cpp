@@ -4,6 +4,7 @@
 #include "orchestrator/audit/line.hpp"
 #include "orchestrator/cli/decision.hpp"
 #include "orchestrator/cli/options.hpp"
+#include "orchestrator/cli/table.hpp"
 #include "orchestrator/state/folder.hpp"
 #include "orchestrator/tools/grants.hpp"
 #include "orchestrator/tools/manifest.hpp"
@@ -17,10 +18,6 @@ namespace {
 constexpr size_t largest_manifest = size_t{1} << 20U;
 constexpr size_t largest_key = 4096;
 constexpr std::string_view builtin_prefix = "builtin:";
-
-void print(std::string_view text) {
-    or_throw(write_all(STDOUT_FILENO, text));
-}
 
 Json read_json(const std::string& path) {
     const Fd file(::open(path.c_str(), O_RDONLY | O_NOCTTY | O_CLOEXEC));
@@ -80,7 +77,7 @@ Tool read_candidate(const ToolOptions& options, const UserContext& caller) {
     return tool;
 }
 
-std::string describe(const Tool& tool) {
+std::string describe_tool(const Tool& tool) {
     std::string text = concat(tool.id, " ", tool.version, ", ");
     if (tool.is_builtin) {
         text += "built in";
@@ -110,7 +107,7 @@ void install(const ToolOptions& options, const UserContext& caller) {
         const std::string question = reason_to_ask(read_tools(caller), tool, caller);
         or_throw(write_all(
             STDERR_FILENO,
-            concat(describe(tool), question.empty() ? "It asks for nothing new." : question, "\n")));
+            concat(describe_tool(tool), question.empty() ? "It asks for nothing new." : question, "\n")));
         if (!question.empty() && !options.agrees && !user_agrees("Grant this?")) {
             throw Failure("nothing was granted; answer y, or add --yes");
         }
@@ -119,10 +116,13 @@ void install(const ToolOptions& options, const UserContext& caller) {
     });
 }
 
-void list(const ToolOptions& options, const UserContext& caller) {
+void list_tools(const ToolOptions& options, const UserContext& caller) {
     const Tools tools = read_tools(caller);
-    if (options.as_json) return print(escaped_json(to_json(tools)) + "\n");
-    for (const auto& [id, tool] : tools) print(describe(tool));
+    if (options.as_json) {
+        print(escaped_json(to_json(tools)) + "\n");
+        return;
+    }
+    for (const auto& [id, tool] : tools) print(describe_tool(tool));
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ int execute(const ToolOptions& options, const UserContext& caller) {
         break;
     case Action::sign: audited(caller, "tool", {"sign", subject}, [&] { sign(options, caller); }); break;
     case Action::install: install(options, caller); break;
-    case Action::list: list(options, caller); break;
+    case Action::list: list_tools(options, caller); break;
     case Action::revoke:
         audited(caller, "tool", {"revoke", subject}, [&] { revoke_tool(caller, subject); });
         break;

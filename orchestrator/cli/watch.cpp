@@ -17,7 +17,7 @@
 namespace cordon::cli {
 namespace {
 
-constexpr std::chrono::milliseconds look_interval(500);
+constexpr std::chrono::milliseconds refresh_interval(500);
 
 // Null if the connection ends without one.
 Task<Json> read_message(Watched* peer) {
@@ -110,7 +110,7 @@ private:
     void look() {
         for (const std::string& line : news_.take()) show(line);
         if (asker_ == nullptr) print(std::exchange(unshown_, {}));
-        next_look_.set(look_interval, [this] { look(); });
+        next_look_.set(refresh_interval, [this] { look(); });
     }
 
     asio::io_context* loop_;

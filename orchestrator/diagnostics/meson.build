@@ -23,7 +23,7 @@ if host_machine.system() == 'linux'
     'doctor/namespaces_linux.cpp',
     'doctor/surroundings_linux.cpp',
   )
-  more_cli += custom_target(
+  lone_cli += custom_target(
     input: helper,
     output: 'helper_digest.cpp',
     command: [find_program('doctor/record-digest'), '@INPUT@'],

@@ -7,7 +7,7 @@ namespace {
 
 // Several times what one broker keeps.
 constexpr size_t most_waiting = 16'384;
-constexpr std::chrono::seconds patience(5);
+constexpr std::chrono::seconds lookup_patience(5);
 constexpr const char* some_are_missing =
     "some denials are not listed, as their paths could not be looked up in time";
 
@@ -56,7 +56,7 @@ Task<> Explainer::catch_up() {
     if (delivered_ >= wanted) co_return;
     bool is_late = stuck_at_ == delivered_;
     Alarm alarm(engine_->loop());
-    alarm.set(patience, [&] {
+    alarm.set(lookup_patience, [&] {
         is_late = true;
         progress_.announce();
     });

@@ -20,7 +20,6 @@ more_logic += files(
   'formats/secrets.cpp',
   'formats/show.cpp',
   'formats/srt.cpp',
-  'formats/toml.cpp',
   'network/address.cpp',
   'network/certificates.cpp',
   'network/clients.cpp',
@@ -83,3 +82,4 @@ more_logic += files(
   'tool_settings/xml.cpp',
   'tool_settings/yaml.cpp',
 )
+lone_logic += files('formats/toml.cpp')

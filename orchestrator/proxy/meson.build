@@ -3,7 +3,6 @@ more_logic += files(
   'gate/sockets.cpp',
   'gate/verdict.cpp',
   'http/messages.cpp',
-  'http/parser.cpp',
   'inspect/authority.cpp',
   'inspect/injection.cpp',
   'inspect/inspection.cpp',
@@ -26,3 +25,4 @@ more_engine += files(
   'stream.cpp',
   'tunnel.cpp',
 )
+lone_logic += files('http/parser.cpp')

@@ -121,7 +121,7 @@ bool is_binary(const Node* node) {
     return node != nullptr && node->bytes.size() > longest_shown && contains(node->bytes, '\0');
 }
 
-std::string kind_of(const Node& node) {
+std::string describe_node(const Node& node) {
     if (S_ISLNK(node.mode)) return "link to " + printable(node.bytes);
     const std::string mode = concat((node.mode >> 6U) & 7U, (node.mode >> 3U) & 7U, node.mode & 7U);
     if (!is_binary(&node)) return concat(node.is_folder() ? "folder" : "file", ", mode ", mode);
@@ -143,8 +143,8 @@ std::vector<std::string> hunks_between(std::string_view before, std::string_view
 
 std::vector<std::string> describe_difference(const Node* before, const Node* after) {
     std::vector<std::string> shown;
-    const std::string was = before != nullptr ? kind_of(*before) : "";
-    const std::string is = after != nullptr ? kind_of(*after) : "";
+    const std::string was = before != nullptr ? describe_node(*before) : "";
+    const std::string is = after != nullptr ? describe_node(*after) : "";
     if (was != is && !was.empty()) shown.push_back("\\ was: " + was);
     if (was != is && !is.empty()) shown.push_back("\\ now: " + is);
     show_hunks(compare(text_of(before), text_of(after)), shown);

@@ -15,7 +15,7 @@ namespace {
 using Kind = SavedRule::Kind;
 
 constexpr const char* file_name = "allowed.json";
-constexpr int format_version = 1;
+constexpr int rules_version = 1;
 
 std::vector<SavedRule> read_rules(const Json& content, const std::string& path) {
     Document document(content, printable(path));
@@ -30,7 +30,7 @@ std::vector<SavedRule> read_rules(const Json& content, const std::string& path) 
 
 std::vector<SavedRule> all_rules(const UserContext& caller) {
     if (saved_rules_stamp(caller).empty()) return {};
-    const Store store(caller, file_name, format_version);
+    const Store store(caller, file_name, rules_version);
     return read_rules(store.read(), store.path());
 }
 
@@ -43,7 +43,7 @@ std::vector<SavedRule> those_for(std::vector<SavedRule> rules, const Workspace& 
 Json stored_form(const std::vector<SavedRule>& rules) {
     Json list = to_json(rules);
     for (size_t i = 0; i < rules.size(); ++i) list.items[i].set("key", Json::bytes(rules[i].key));
-    return Json::object().set("version", Json::integer(format_version)).set("rules", std::move(list));
+    return Json::object().set("version", Json::integer(rules_version)).set("rules", std::move(list));
 }
 
 Origin origin_of(const SavedRule& rule) {
@@ -119,7 +119,7 @@ void add_hosts(const std::vector<SavedRule>& rules, NetworkPolicy& network) {
 
 SavedRule change_saved_rules(const RuleChange& change, const UserContext& caller, const Workspace& workspace,
                              const Json& requester) {
-    const Store store(caller, file_name, format_version);
+    const Store store(caller, file_name, rules_version);
     SavedRule rule{change.kind, checked_value(change, caller, workspace)};
     if (!change.is_global) {
         rule.key = workspace.key;

@@ -23,6 +23,7 @@ struct Json {
     static Json object() { return leaf(Kind::object, {}); }
     static Json boolean(bool value) { return leaf(Kind::boolean, value ? "true" : "false"); }
     static Json integer(int64_t value) { return leaf(Kind::number, std::to_string(value)); }
+    static Json count(uint64_t value) { return integer(static_cast<int64_t>(value)); }
     static Json leaf(Kind kind, std::string_view text);
     // A string, or {"base64": …} if the bytes are not UTF-8.
     static Json bytes(std::string_view value);

@@ -8,7 +8,7 @@ constexpr std::array<Named<std::string Order::*>, 5> texts{{{"path", &Order::pat
                                                             {"text", &Order::text},
                                                             {"before", &Order::before},
                                                             {"copy", &Order::copy}}};
-constexpr std::array<Named<std::vector<HeldName> Order::*>, 2> name_lists{
+constexpr std::array<Named<std::vector<HeldName> Order::*>, 2> held_name_lists{
     {{"names", &Order::names}, {"keptBack", &Order::kept_back}}};
 constexpr std::array<Named<std::vector<std::string> GitTargets::*>, 3> target_lists{
     {{"obeyed", &GitTargets::obeyed},
@@ -20,7 +20,7 @@ Json number(auto value) {
 }
 
 template <typename Value>
-Value up_to(Value last, const Field& field) {
+Value at_most(Value last, const Field& field) {
     return static_cast<Value>(field.integer(0, static_cast<uint64_t>(last)));
 }
 
@@ -35,14 +35,14 @@ Json to_json(const HeldName& name) {
 }
 
 HeldName read_held_name(const Field& field) {
-    return {field.required("path").text(), field["tool"].text(), up_to(Removal::stays, field["removal"]),
+    return {field.required("path").text(), field["tool"].text(), at_most(Removal::stays, field["removal"]),
             field["isSettings"].boolean(), field["hasTwoParts"].boolean()};
 }
 
 std::string encode(const Order& order) {
     Json json = Json::object().set("kind", number(order.kind)).set("mode", number(order.mode));
     for (const auto& [key, member] : texts) json.set(key, Json::bytes(order.*member));
-    for (const auto& [key, member] : name_lists) {
+    for (const auto& [key, member] : held_name_lists) {
         Json list = Json::array();
         for (const HeldName& name : order.*member)
             list.add(to_json(name).set("removal", number(name.removal)));
@@ -55,9 +55,9 @@ Result<Order> decode_order(std::string_view text) {
     constexpr std::string_view label = "the broker's order";
     Document document(TRY(parse_json(text, label, JsonDialect::strict)), label);
     const Field root = document.root();
-    Order order{.kind = up_to(Order::Kind::merge, root["kind"]), .mode = up_to(0177777U, root["mode"])};
+    Order order{.kind = at_most(Order::Kind::merge, root["kind"]), .mode = at_most(0177777U, root["mode"])};
     for (const auto& [key, member] : texts) order.*member = root[key].bytes();
-    for (const auto& [key, member] : name_lists) {
+    for (const auto& [key, member] : held_name_lists) {
         for (const Field& name : root[key].elements()) (order.*member).push_back(read_held_name(name));
     }
     TRY(document.status());
@@ -89,12 +89,12 @@ Result<Answer> decode_answer(std::string_view text) {
     constexpr std::string_view label = "the engine's answer";
     Document document(TRY(parse_json(text, label, JsonDialect::strict)), label);
     const Field root = document.root();
-    Answer answer{up_to(INT16_MAX, root["number"]), root["refusal"].bytes()};
+    Answer answer{at_most(INT16_MAX, root["number"]), root["refusal"].bytes()};
     if (root["text"]) answer.text = root["text"].bytes();
     answer.is_stale = root["isStale"].boolean();
     Table& table = answer.table;
     for (const Field& entry : root["entries"].elements()) {
-        table.entries.push_back({read_held_name(entry), up_to(Entry::State::removed_inside, entry["state"]),
+        table.entries.push_back({read_held_name(entry), at_most(Entry::State::removed_inside, entry["state"]),
                                  entry["mount"].integer(0, INT64_MAX), entry["hasOriginal"].boolean()});
     }
     for (const Field& each : root["relativeHooks"].elements())

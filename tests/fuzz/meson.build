@@ -36,9 +36,19 @@ foreach folder, names : {
   'orchestrator/tools': ['canonical_json', 'manifest', 'tool'],
   'orchestrator/vault': ['vault'],
 }
+  list = []
   foreach name : names
-    parsers += meson.project_source_root() / folder / name + '.cpp'
+    file = files(meson.project_source_root() / folder / name + '.cpp')
+    # These configure a library with macros.
+    if name in ['parser', 'toml'] or not get_option('united')
+      parsers += file
+    else
+      list += file
+    endif
   endforeach
+  if list.length() > 0
+    parsers += custom_target(input: list, output: folder.underscorify() + '.cpp', command: unite, capture: true)
+  endif
 endforeach
 
 sanitizers = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']

@@ -3,7 +3,7 @@
 namespace cordon::helper::broker {
 namespace {
 
-constexpr size_t most_known = 2048;
+constexpr size_t most_targets = 2048;
 // Most turn out to be absent outside too, and must not crowd the rest out.
 constexpr size_t most_absent = 1536;
 constexpr size_t most_refused = 64;
@@ -25,7 +25,7 @@ void Reporter::report(control::Denial denial, const CallingThread* caller) {
     });
     if (same != known_.end()) return count(same->unsent);
     if (denial.is_absent && ++absent_ > most_absent) return;
-    if (known_.size() >= most_known) return count(dropped_);
+    if (known_.size() >= most_targets) return count(dropped_);
     if (caller != nullptr) denial.process = caller->name();
     known_.push_back({std::move(denial)});
 }
@@ -63,7 +63,7 @@ void Reporter::flush() {
     }
     if (dropped_ == 0) return;
     const control::Denial rest{
-        DenialKind::limit, "further targets", {Reason::broker_keeps_only, {concat(most_known)}}};
+        DenialKind::limit, "further targets", {Reason::broker_keeps_only, {concat(most_targets)}}};
     (void)control::send(channel_, control::Type::denied, std::exchange(dropped_, 0), control::encode(rest));
 }
 

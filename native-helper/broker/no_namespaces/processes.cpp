@@ -12,7 +12,7 @@ namespace cordon::helper::broker {
 namespace {
 
 constexpr int longest_ancestry = 4096;
-constexpr int most_attempts = 4;
+constexpr int most_looks = 4;
 
 pid_t number_in(std::string_view name) {
     const bool is_number = name.size() < 10 && name.find_first_not_of("0123456789") == std::string_view::npos;
@@ -34,7 +34,7 @@ Reply let_through(const Request& request, Standing standing, bool is_probe) {
 Standing standing_of(const Request& request, pid_t pid) {
     if (pid == request.caller.thread()) return Standing::inside;
     // An ancestor can end while it is being looked at.
-    for (int attempt = 0; attempt < most_attempts; ++attempt) {
+    for (int attempt = 0; attempt < most_looks; ++attempt) {
         if (::getpgid(pid) < 0) return Standing::absent;
         pid_t at = pid;
         for (int step = 0; step < longest_ancestry && at > 1; ++step) {

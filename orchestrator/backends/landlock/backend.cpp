@@ -20,7 +20,7 @@ namespace {
 using landlock_backend::Plan;
 
 // The supervisor ends the tree and removes the scratch folder, so it is killed late.
-constexpr std::chrono::milliseconds closing_patience = std::chrono::seconds(60);
+constexpr std::chrono::milliseconds exit_patience = std::chrono::seconds(60);
 
 // Short, for the sake of sockets, and where other sandboxes have a private folder.
 std::string name_scratch(const UserContext& caller) {
@@ -57,7 +57,7 @@ public:
     ~LandlockEnclosure() override {
         ask_to_end();
         pollfd exit{supervisor_.channel->get(), 0, 0};
-        while (::poll(&exit, 1, static_cast<int>(closing_patience.count())) < 0 && errno == EINTR) {
+        while (::poll(&exit, 1, static_cast<int>(exit_patience.count())) < 0 && errno == EINTR) {
         }
         remove_abandoned_scratch(plan_.broker.scratch);
     }
@@ -85,7 +85,7 @@ public:
 
     Task<> close() override {
         ask_to_end();
-        patience_.set(closing_patience, [this] { supervisor_.process->kill(); });
+        patience_.set(exit_patience, [this] { supervisor_.process->kill(); });
         co_await supervisor_.process->wait();
         patience_.cancel();
     }

@@ -14,5 +14,4 @@ restart_calls_bytes = custom_target(
   capture: true,
 )
 
-more_logic += restart_calls_bytes
 generated_headers += restart_calls_bytes

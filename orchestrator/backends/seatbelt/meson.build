@@ -9,8 +9,8 @@ more_logic += files(
   'protocol.cpp',
   'reports.cpp',
   'sbpl.cpp',
-  'system_' + host_machine.system() + '.cpp',
 )
+lone_logic += files('system_' + host_machine.system() + '.cpp')
 more_engine += files('backend.cpp', 'launch.cpp', 'system_log.cpp')
 
 excluded_under_keeper = files('excluded.cpp')

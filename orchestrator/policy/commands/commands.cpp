@@ -35,7 +35,7 @@ Excluded prepare(const CommandPattern& rule) {
     return excluded;
 }
 
-bool names(const Excluded& entry, const shell::Invocation& invocation) {
+bool is_named_by(const Excluded& entry, const shell::Invocation& invocation) {
     return std::ranges::any_of(invocation.layers, [&](shell::Words words) {
         if (words.empty()) return false;
         std::vector<std::string> plain(words.begin(), words.end());
@@ -61,7 +61,7 @@ CommandVerdict judge_command(const std::vector<std::string>& argv, const Policy&
             for (Blocked& each : blocked) {
                 if (blocking == nullptr && each.pattern.advance(invocation)) blocking = each.rule;
             }
-            for (Excluded& each : excluded) each.is_named = each.is_named || names(each, invocation);
+            for (Excluded& each : excluded) each.is_named = each.is_named || is_named_by(each, invocation);
         });
     }
     if (blocking != nullptr) {

@@ -44,7 +44,7 @@ bool asks_for_nothing(const Json& value) {
                                            : value.kind == Json::Kind::boolean && value.text == "false";
 }
 
-bool restricts(const Json& member) {
+bool is_restriction(const Json& member) {
     return member.key.starts_with("den") ||
            (member.key == "autoAllowBashIfSandboxed" && member.text == "false");
 }
@@ -93,7 +93,7 @@ void ImportedSettings::simplify() {
 
 void ImportedSettings::relocate(Json member, std::string_view home) {
     const std::string place = quote(home.empty() ? "sandbox" : concat("sandbox.", home));
-    if (!restricts(member)) return tell(member, concat("is ignored, as it belongs in ", place));
+    if (!is_restriction(member)) return tell(member, concat("is ignored, as it belongs in ", place));
     tell(member, concat("belongs in ", place, "; cordon honours it, but Claude Code does not"));
     if (member_of(rules_, home) == nullptr && !home.empty()) rules_->set(home, Json::object());
     // The reader will name an object that is none.

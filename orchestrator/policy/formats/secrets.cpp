@@ -89,7 +89,7 @@ std::set<std::string> read_methods(const Field& list) {
     return methods;
 }
 
-RequestPattern read_pattern(const Field& entry, const HostPattern* usual_host = nullptr) {
+RequestPattern read_request_pattern(const Field& entry, const HostPattern* usual_host = nullptr) {
     const Field host = usual_host != nullptr ? entry["host"] : entry.required("host");
     return {host || usual_host == nullptr ? read_host(host, host.text()) : *usual_host,
             checked_path(entry["path"], entry["path"].text()), read_methods(entry["methods"])};
@@ -183,14 +183,14 @@ void read_secrets_list(const Field& list, PolicySpec& spec) {
 void read_request_rules(const Field& network, RequestRules& rules) {
     for (const Field& entry : network["allowRequests"].elements()) {
         entry.only({"host", "path", "methods"});
-        rules.allowed.push_back(read_pattern(entry));
+        rules.allowed.push_back(read_request_pattern(entry));
     }
     for (const Field& entry : network["denyRequests"].elements()) {
         entry.only({"host", "path", "methods", "unless", "reason"});
-        RequestDenial denial{read_pattern(entry), {}, entry["reason"].text()};
+        RequestDenial denial{read_request_pattern(entry), {}, entry["reason"].text()};
         for (const Field& exception : entry["unless"].elements()) {
             exception.only({"host", "path", "methods"});
-            denial.unless.push_back(read_pattern(exception, &denial.pattern.host));
+            denial.unless.push_back(read_request_pattern(exception, &denial.pattern.host));
         }
         rules.denied.push_back(std::move(denial));
     }

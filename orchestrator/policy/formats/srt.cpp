@@ -18,7 +18,7 @@ WrittenRule read_path(const Field& entry, Access access) {
     return rule;
 }
 
-void read_filesystem(const Field& field, PolicySpec& spec) {
+void read_srt_filesystem(const Field& field, PolicySpec& spec) {
     field.only({"denyRead", "allowRead", "allowWrite", "denyWrite", "allowGitConfig", "disabled", "askRead",
                 // Claude Code's. It shuts out other settings files, and only one is read here.
                 "allowManagedReadPathsOnly"});
@@ -88,7 +88,7 @@ bool looks_like_srt(const Json& root) {
 }
 
 void read_srt_rules(const Field& root, PolicySpec& spec) {
-    read_filesystem(root["filesystem"], spec);
+    read_srt_filesystem(root["filesystem"], spec);
     read_srt_network(root["network"], spec);
     MacSettings& mac = spec.network.mac;
     if (root["enableWeakerNetworkIsolation"].boolean()) mac.services.emplace(trust_service);

@@ -29,7 +29,7 @@ HostGroup read_group(const Field& entry) {
     return group;
 }
 
-std::vector<HostGroup> read_table() {
+std::vector<HostGroup> read_groups() {
     constexpr std::string_view name = "host-groups.json";
     Document table(or_throw(parse_json(embedded::host_groups_json, name)), name);
     std::vector<HostGroup> all;
@@ -48,7 +48,7 @@ Status add_group(std::vector<HostRule>& groups, std::string_view name, const Ori
 }  // namespace
 
 const std::vector<HostGroup>& host_groups() {
-    static const std::vector<HostGroup> all = read_table();
+    static const std::vector<HostGroup> all = read_groups();
     return all;
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 using Hosts = std::vector<HostPattern>;
 
-bool is_listed(const std::vector<std::string>& patterns, std::string_view name) {
+bool is_named_in(const std::vector<std::string>& patterns, std::string_view name) {
     return std::ranges::any_of(patterns, [&](const std::string& each) { return name_matches(each, name); });
 }
 
@@ -34,7 +34,7 @@ void add_urls(std::string_view text, Hosts& hosts) {
 // `path` is the value's key, as the table spells it.
 void add_settings(const Json& value, const std::string& path, const std::vector<std::string>& keys,
                   Hosts& hosts) {
-    if (value.kind == Json::Kind::string && is_listed(keys, path)) add_urls(value.text, hosts);
+    if (value.kind == Json::Kind::string && is_named_in(keys, path)) add_urls(value.text, hosts);
     for (const Json& item : value.items) {
         const std::string key = replace_all(ascii_lower(item.key), "_", "-");
         add_settings(item,
@@ -118,7 +118,7 @@ Hosts hosts_of(const HostRule& rule, const PolicySpec& spec, const UserContext& 
     }
     for (const MirrorSettings& mirror : group.mirrors) add_mirrors(mirror, user, suspect, hosts);
     for (const auto& [name, value] : user.environment) {
-        if (is_listed(group.variables, name))
+        if (is_named_in(group.variables, name))
             add_urls(value.find("://") == std::string::npos ? "https://" + value : value, hosts);
     }
     if (!group.rewritten_host.empty()) add_rewrites(group.rewritten_host, user, suspect, hosts);

@@ -28,16 +28,16 @@ constexpr int cache_version = 1;
 constexpr size_t most_cached = 8;
 
 // In lower case. The last ones are for version managers, whose npm is a shim.
-constexpr std::array passed_variables{"npm_config_registry",
-                                      "npm_config_userconfig",
-                                      "npm_config_globalconfig",
-                                      "npm_config_prefix",
-                                      "prefix",
-                                      "xdg_*_home",
-                                      "volta_home",
-                                      "asdf_*",
-                                      "mise_*_dir",
-                                      "nodenv_*"};
+constexpr std::array variables_for_npm{"npm_config_registry",
+                                       "npm_config_userconfig",
+                                       "npm_config_globalconfig",
+                                       "npm_config_prefix",
+                                       "prefix",
+                                       "xdg_*_home",
+                                       "volta_home",
+                                       "asdf_*",
+                                       "mise_*_dir",
+                                       "nodenv_*"};
 
 // All that decides npm's answer.
 struct Question {
@@ -59,7 +59,7 @@ std::vector<std::string> trusted_folders(const UserContext& user, const SuspectP
     return folders;
 }
 
-std::string find_program(const std::vector<std::string>& folders, std::string_view name) {
+std::string program_among(const std::vector<std::string>& folders, std::string_view name) {
     for (const std::string& folder : folders) {
         if (std::string path = join_path(folder, name); is_program(path)) return path;
     }
@@ -92,7 +92,7 @@ std::string pass_variables(const UserContext& user, const SuspectPlaces& suspect
     for (const auto& [name, value] : user.environment) {
         const std::string lower = ascii_lower(name);
         const auto matches = [&](const char* pattern) { return name_matches(pattern, lower); };
-        if (value.empty() || std::ranges::none_of(passed_variables, matches)) continue;
+        if (value.empty() || std::ranges::none_of(variables_for_npm, matches)) continue;
         const std::string path = in_home(value, user);
         if (lower == "npm_config_userconfig") {
             own_file = path;
@@ -105,9 +105,9 @@ std::string pass_variables(const UserContext& user, const SuspectPlaces& suspect
     return suspect.hold(own_file) ? "/dev/null" : own_file;
 }
 
-Result<Question> prepare(const UserContext& user, const SuspectPlaces& suspect) {
+Result<Question> question_for(const UserContext& user, const SuspectPlaces& suspect) {
     const std::vector<std::string> folders = trusted_folders(user, suspect);
-    Question question{find_program(folders, "npm")};
+    Question question{program_among(folders, "npm")};
     if (question.npm.empty())
         return error("there is no npm on PATH, outside the folders that commands can write");
     const std::string own_file = pass_variables(user, suspect, question);
@@ -121,7 +121,7 @@ Result<Question> prepare(const UserContext& user, const SuspectPlaces& suspect) 
     const std::string_view package = parent_of(parent_of(script));
     question.files.insert(question.files.end(), {script, join_path(package, "package.json"),
                                                  join_path(package, "npmrc"), "/etc/npmrc", "/.npmrc"});
-    if (const std::string node = find_program(folders, "node"); !node.empty()) {
+    if (const std::string node = program_among(folders, "node"); !node.empty()) {
         const std::string real = locate(node).path;
         question.files.insert(question.files.end(),
                               {real, join_path(parent_of(parent_of(real)), "etc/npmrc")});
@@ -219,7 +219,7 @@ void write_cache(const std::string& path, Json answers) {
 
 Result<std::string> npm_registry(const UserContext& user, const SuspectPlaces& suspect) {
     if (user.home.empty()) return error("HOME is not set");
-    const Question question = TRY(prepare(user, suspect));
+    const Question question = TRY(question_for(user, suspect));
     const std::string digest = digest_of(question);
     const std::string folder = locate(join_path(user.state_home(), "cordon")).path;
     std::optional<Json> answers = read_cache(folder);

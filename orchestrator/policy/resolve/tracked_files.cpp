@@ -28,9 +28,9 @@ bool looks_unchanged(const StagedFile& staged, const struct stat& file, const st
            staged.user == file.st_uid && staged.group == file.st_gid && file.st_mtime < index.st_mtime;
 }
 
-class Finder {
+class TrackedFinder {
 public:
-    explicit Finder(const Policy& policy)
+    explicit TrackedFinder(const Policy& policy)
         : policy_(&policy), view_{.rules = policy.rules, .globs = policy.broker.globs}, guard_(view_) {}
 
     Tracked find() {
@@ -160,7 +160,7 @@ private:
 }  // namespace
 
 Tracked find_tracked_files(const Policy& policy) {
-    return Finder(policy).find();
+    return TrackedFinder(policy).find();
 }
 
 }  // namespace cordon

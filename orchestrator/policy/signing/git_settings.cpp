@@ -8,7 +8,7 @@
 namespace cordon {
 namespace {
 
-constexpr int most_files = 100;
+constexpr int most_included = 100;
 
 class Reader {
 public:
@@ -18,7 +18,8 @@ public:
         const Location location = locate(path);
         if (location.kind != FileKind::file) return {};
         if (suspect_->hold(location)) return error("a command could have written ", quote(path));
-        if (++files_ > most_files) return error("your git settings include more than ", most_files, " files");
+        if (++files_ > most_included)
+            return error("your git settings include more than ", most_included, " files");
         GitConfig config = parse_git_config(read_located_file(location.path).value_or(""));
         for (GitSetting& setting : config.settings) {
             if (!setting.is_include()) {

@@ -7,7 +7,7 @@
 namespace cordon::tool_settings {
 namespace {
 
-bool is_listed(const std::vector<std::string>& patterns, std::string_view path) {
+bool is_among(const std::vector<std::string>& patterns, std::string_view path) {
     return std::ranges::any_of(patterns, [&](const std::string& each) { return name_matches(each, path); });
 }
 
@@ -49,12 +49,12 @@ private:
         const std::string key = replace_all(ascii_lower(member.key), "_", "-");
         const std::string path = parent.empty() ? key : concat(parent, ".", key);
         if (parent.empty() && !tool_->keep.empty() && !contains(tool_->keep, key)) return false;
-        if (is_listed(tool_->drop, path.ends_with("[]") ? path.substr(0, path.size() - 2) : path))
+        if (is_among(tool_->drop, path.ends_with("[]") ? path.substr(0, path.size() - 2) : path))
             return false;
         if (has_controls(member.key) || without_logins(member.key) != member.key) return false;
         // In npm's @scope:registry, the scope is the user's word.
         const std::string_view name = std::string_view(member.key).substr(member.key.rfind(':') + 1);
-        if (is_secret_name(name) && !is_listed(tool_->named, parent) && !is_listed(tool_->named, path))
+        if (is_secret_name(name) && !is_among(tool_->named, parent) && !is_among(tool_->named, path))
             return false;
         return clean_value(member, path);
     }
@@ -64,7 +64,7 @@ private:
         if (!harmless && !urls_in(text).empty()) result_->lost_urls.push_back(path);
         if (!harmless || has_controls(text)) return false;
         text = *harmless;
-        if (is_listed(tool_->certificates, path)) result_->certificate_files.push_back(text);
+        if (is_among(tool_->certificates, path)) result_->certificate_files.push_back(text);
         return true;
     }
 

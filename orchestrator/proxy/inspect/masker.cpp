@@ -30,7 +30,7 @@ struct Escape {
     size_t size = 0;  // 0 if there is none
 };
 
-Escape numbered(std::string_view text, size_t from, size_t count, int base, size_t size) {
+Escape numeric_escape(std::string_view text, size_t from, size_t count, int base, size_t size) {
     if (count == 0 || size > text.size()) return {};
     const std::string_view digits = text.substr(from, count);
     uint8_t code = 0;
@@ -46,18 +46,18 @@ Escape entity_at(std::string_view text) {
     }
     const size_t end = text.substr(0, longest_escape).find(';');
     if (!text.starts_with("&#") || end == std::string_view::npos) return {};
-    return lower(text[2]) == 'x' ? numbered(text, 3, end - 3, 16, end + 1)
-                                 : numbered(text, 2, end - 2, 10, end + 1);
+    return lower(text[2]) == 'x' ? numeric_escape(text, 3, end - 3, 16, end + 1)
+                                 : numeric_escape(text, 2, end - 2, 10, end + 1);
 }
 
 Escape escape_at(std::string_view text) {
     if (text.size() < 2) return {};
     switch (text[0]) {
-    case '%': return numbered(text, 1, 2, 16, 3);
+    case '%': return numeric_escape(text, 1, 2, 16, 3);
     case '&': return entity_at(text);
     case '\\':
-        if (text[1] == 'u') return numbered(text, 2, 4, 16, 6);
-        return text[1] == 'x' ? numbered(text, 2, 2, 16, 4) : Escape{text[1], 2};
+        if (text[1] == 'u') return numeric_escape(text, 2, 4, 16, 6);
+        return text[1] == 'x' ? numeric_escape(text, 2, 2, 16, 4) : Escape{text[1], 2};
     default: return {};
     }
 }

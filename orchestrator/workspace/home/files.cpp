@@ -18,7 +18,7 @@ mode_t mode_of(int folder, const std::string& name) {
     return ::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_mode : 0;
 }
 
-bool fits(int folder, const std::string& name, mode_t mode, const HomeEntry& entry) {
+bool suits(int folder, const std::string& name, mode_t mode, const HomeEntry& entry) {
     if (entry.kind == Kind::folder) return S_ISDIR(mode);
     if (entry.kind != Kind::link) return S_ISREG(mode) || (entry.kind == Kind::any && S_ISDIR(mode));
     std::array<char, PATH_MAX> target;
@@ -44,7 +44,7 @@ Status set_aside(int folder, const std::string& name) {
 
 Status make_in(int folder, const std::string& name, const HomeEntry& entry) {
     const mode_t mode = mode_of(folder, name);
-    if (fits(folder, name, mode, entry)) {
+    if (suits(folder, name, mode, entry)) {
         if (S_ISDIR(mode) && (mode & S_IRWXU) != S_IRWXU)
             ::fchmodat(folder, name.c_str(), (mode & 0777U) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
         return {};

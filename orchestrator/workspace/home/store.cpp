@@ -13,7 +13,7 @@ namespace cordon::home {
 namespace {
 
 constexpr int format_version = 1;
-constexpr std::chrono::seconds patience(10);
+constexpr std::chrono::seconds lock_patience(10);
 
 Store record_in(const std::string& path, const Fd& folder) {
     return {path, or_throw(open_exact(folder.get(), ".")), "home.json", format_version};
@@ -37,7 +37,7 @@ HomeStore::Unlocking::~Unlocking() {
 std::optional<HomeStore> HomeStore::open(const std::string& state, const std::string& key,
                                          IfAbsent if_absent) {
     const std::string path = join_path(homes_folder(state), key);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + lock_patience;
     // Whoever had the lock may have removed it.
     for (;;) {
         if (if_absent == IfAbsent::create) or_throw(make_folders(path));

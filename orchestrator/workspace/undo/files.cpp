@@ -80,7 +80,7 @@ Result<Fd> open_folder(const std::string& path) {
     return folder;
 }
 
-bool is_absence(int number) {
+bool means_absent(int number) {
     return number == ENOENT || number == ENOTDIR || number == ELOOP;
 }
 
@@ -119,7 +119,7 @@ Result<Spot> Finder::find(const std::string& path) {
         path_ = parent;
         folder_.reset();
         Result<Fd> folder = open_folder(path_);
-        if (!folder && is_absence(folder.failure().number)) return Error{std::strerror(ENOENT), ENOENT};
+        if (!folder && means_absent(folder.failure().number)) return Error{std::strerror(ENOENT), ENOENT};
         folder_ = TRY(std::move(folder));
     }
     return Spot{folder_.get(), path == "/" ? "." : std::string(base_name(path))};
@@ -147,7 +147,7 @@ Result<State> look(const Spot& spot) {
         return state.has_value();
     };
     if (with_rights(spot, false, examine)) return std::move(*state);
-    return is_absence(errno) ? Result<State>() : failure();
+    return means_absent(errno) ? Result<State>() : failure();
 }
 
 void add_attributes(const Spot& spot, State& state) {
@@ -230,7 +230,7 @@ Status walk(const std::string& folder, const std::function<bool(const std::strin
     Finder finder;
     Status first;
     const auto note = [&](const Error& trouble) {
-        if (first && trouble.number != 0 && !is_absence(trouble.number)) first = trouble;
+        if (first && trouble.number != 0 && !means_absent(trouble.number)) first = trouble;
     };
     for (std::vector waiting{folder}; !waiting.empty();) {
         const std::string path = std::move(waiting.back());

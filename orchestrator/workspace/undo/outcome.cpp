@@ -5,12 +5,8 @@
 namespace cordon::undo {
 namespace {
 
-Json number(uint64_t value) {
-    return Json::integer(static_cast<int64_t>(value));
-}
-
 Json step_or_null(uint64_t id) {
-    return id != 0 ? number(id) : Json();
+    return id != 0 ? Json::count(id) : Json();
 }
 
 }  // namespace
@@ -31,17 +27,17 @@ Json to_json(const Outcome& outcome) {
     return Json::object()
         .set("step", step_or_null(outcome.step))
         .set("firstStep", step_or_null(outcome.first_step))
-        .set("added", number(outcome.added))
-        .set("modified", number(outcome.modified))
-        .set("removed", number(outcome.removed))
+        .set("added", Json::count(outcome.added))
+        .set("modified", Json::count(outcome.modified))
+        .set("removed", Json::count(outcome.removed))
         .set("unsaved", Json::list(outcome.unsaved))
-        .set("unsavedCount", number(outcome.unsaved_count));
+        .set("unsavedCount", Json::count(outcome.unsaved_count));
 }
 
 std::string encode(const Report& report) {
     return to_text(to_json(report.outcome)
-                       .set("destroyed", number(report.outcome.destroyed))
-                       .set("savedBytes", number(report.outcome.saved_bytes))
+                       .set("destroyed", Json::count(report.outcome.destroyed))
+                       .set("savedBytes", Json::count(report.outcome.saved_bytes))
                        .set("notice", Json::bytes(report.notice))
                        .set("last", Json::boolean(report.is_last)));
 }

@@ -15,10 +15,6 @@
 namespace cordon::undo {
 namespace {
 
-Json number(uint64_t value) {
-    return Json::integer(static_cast<int64_t>(value));
-}
-
 class Runner {
 public:
     Runner(const Store& store, Pending pending, const Progress& progress)
@@ -131,15 +127,15 @@ Status write_suspects(const Store& store, std::span<const std::string> paths) {
 Status write_pending(const Store& store, const Pending& pending) {
     constexpr size_t room_for_trouble = 1024;
     Json steps = Json::array();
-    for (const uint64_t id : pending.steps) steps.add(number(id));
+    for (const uint64_t id : pending.steps) steps.add(Json::count(id));
     std::string text =
         to_text(Json::object()
-                    .set("version", number(format_version))
-                    .set("halvesDone", number(pending.halves_done))
+                    .set("version", Json::count(format_version))
+                    .set("halvesDone", Json::count(pending.halves_done))
                     .set("trouble", Json::bytes(printable(pending.trouble).substr(0, room_for_trouble / 3)))
                     .set("undo", Json::boolean(pending.side == Side::before))
-                    .set("number", number(pending.number))
-                    .set("entries", number(pending.entries))
+                    .set("number", Json::count(pending.number))
+                    .set("entries", Json::count(pending.entries))
                     .set("steps", std::move(steps)));
     text.resize(room_for_trouble + 200 + (21 * pending.steps.size()), ' ');
     const bool is_new = !store.is_undo_pending();

@@ -132,10 +132,6 @@ Json changes_json(std::span<const FileChange> changes, size_t most) {
     return list;
 }
 
-Json number(uint64_t value) {
-    return Json::integer(static_cast<int64_t>(value));
-}
-
 }  // namespace
 
 uint64_t step_to_show(const History& history, const std::string& name) {
@@ -189,27 +185,27 @@ Json to_json(const History& history, const History::Item& item, size_t most_chan
     const std::vector<FileChange> changes = history.changes_of(history.load(summary.id));
     const std::chrono::system_clock::time_point time{std::chrono::milliseconds(summary.time)};
     return Json::object()
-        .set("id", number(summary.id))
+        .set("id", Json::count(summary.id))
         .set("command", Json::list(summary.command))
         .set("time", Json::bytes(utc_text(time)))
         .set("state", Json::bytes(item.is_open  ? "open"
                                   : item.stands ? "standing"
                                                 : "undone"))
-        .set("unsavedCount", number(summary.counts.unsaved))
-        .set("changeCount", number(changes.size()))
+        .set("unsavedCount", Json::count(summary.counts.unsaved))
+        .set("changeCount", Json::count(changes.size()))
         .set("changes", changes_json(changes, most_changes));
 }
 
 Json to_json(const Reversed& reversed, size_t most_changes) {
     Json steps = Json::array();
-    for (const Summary& step : reversed.steps) steps.add(number(step.id));
+    for (const Summary& step : reversed.steps) steps.add(Json::count(step.id));
     const auto first_of = [&](std::span<const std::string> paths) {
         return Json::list(paths.first(std::min(most_changes, paths.size())));
     };
     return Json::object()
         .set("done", Json::boolean(reversed.is_done))
         .set("steps", std::move(steps))
-        .set("changeCount", number(reversed.changes.size()))
+        .set("changeCount", Json::count(reversed.changes.size()))
         .set("changes", changes_json(reversed.changes, most_changes))
         .set("conflicts", first_of(reversed.conflicts))
         .set("unsaved", first_of(reversed.unsaved))

@@ -12,9 +12,9 @@ bool is_blank(char letter) {
     return letter == ' ' || letter == '\t' || letter == '\r';
 }
 
-class Parser {
+class ConfigParser {
 public:
-    explicit Parser(std::string_view text)
+    explicit ConfigParser(std::string_view text)
         : rest_(text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text), length_(text.size()) {}
 
     GitConfig parse() {
@@ -138,7 +138,7 @@ std::string in_quotes(std::string_view text) {
 }  // namespace
 
 GitConfig parse_git_config(std::string_view text) {
-    return Parser(text).parse();
+    return ConfigParser(text).parse();
 }
 
 std::string format_git_config(const std::vector<GitSetting>& settings) {

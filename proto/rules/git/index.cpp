@@ -11,7 +11,7 @@ constexpr size_t stat_size = 40;
 constexpr uint32_t length_mask = 0xfff;
 constexpr uint32_t has_more_flags = 0x4000;
 
-bool is_within_any(std::string_view path, std::span<const std::string> sorted) {
+bool is_within_sorted(std::string_view path, std::span<const std::string> sorted) {
     for (; !std::ranges::binary_search(sorted, path, std::less()); path = path.substr(0, path.rfind('/'))) {
         if (!contains(path, '/')) return false;
     }
@@ -60,7 +60,7 @@ public:
                 (flags & has_more_flags) != 0 ? number_at(start + stat_size + name_size_ + 2, 2) : 0;
             const bool is_link = (field(6) & 0170000U) == 0120000U;
             if ((!is_link && (field(6) & 0170000U) != 0100000U) || (flags & stage_mask) != 0 ||
-                (more & skips_work_tree) != 0 || !is_within_any(path_, wanted))
+                (more & skips_work_tree) != 0 || !is_within_sorted(path_, wanted))
                 continue;
             found.push_back({path_, std::string(text_.substr(start + stat_size, name_size_)),
                              (field(6) & 0100U) != 0, is_link, field(0), field(2), field(5), field(7),
