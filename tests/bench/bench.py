@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import ctypes
 import json
+import multiprocessing
 import os
 import shutil
 import statistics
@@ -16,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import everyday
 import files
 import network
 import scale
@@ -26,7 +28,8 @@ from timing import Absent, Pair
 NOBODY = 65534
 PR_SET_DUMPABLE = 4
 # Each takes an ExitStack, and returns a Pair, several by name of which the worst counts, or figures by name.
-BENCHMARKS = {**startup.BENCHMARKS, **files.BENCHMARKS, **network.BENCHMARKS, **scale.BENCHMARKS, **undo.BENCHMARKS}
+BENCHMARKS = {**startup.BENCHMARKS, **everyday.BENCHMARKS, **files.BENCHMARKS, **network.BENCHMARKS,
+              **scale.BENCHMARKS, **undo.BENCHMARKS}
 
 
 def measure(pair):
@@ -88,6 +91,16 @@ def move_into(scratch, programs):
     subprocess.run(["git", "init", "-q"], check=True)
 
 
+def run_all(scratch, arguments):
+    move_into(scratch, arguments.programs)
+    results = {}
+    for name in arguments.names or BENCHMARKS:
+        results[name] = perform(BENCHMARKS[name])
+        print(f"{name:18} {describe(results[name])}", flush=True, file=sys.stderr if arguments.json else sys.stdout)
+    if arguments.json:
+        print(json.dumps(results, indent=2), flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("programs")
@@ -97,16 +110,13 @@ def main():
     if unknown := set(arguments.names) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 
-    results = {}
     # Not in a folder that sandboxes replace, as no real project is.
     with tempfile.TemporaryDirectory(dir="/srv" if os.geteuid() == 0 else Path.home()) as scratch:
-        move_into(Path(scratch), arguments.programs)
-        for name in arguments.names or BENCHMARKS:
-            results[name] = perform(BENCHMARKS[name])
-            print(f"{name:18} {describe(results[name])}", flush=True,
-                  file=sys.stderr if arguments.json else sys.stdout)
-    if arguments.json:
-        print(json.dumps(results, indent=2))
+        # In a child, which gives up the right to remove that folder.
+        child = multiprocessing.get_context("fork").Process(target=run_all, args=[Path(scratch), arguments])
+        child.start()
+        child.join()
+    sys.exit(child.exitcode)
 
 
 if __name__ == "__main__":

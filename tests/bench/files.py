@@ -27,9 +27,12 @@ units.a: $(patsubst %.cpp,%.o,$(wildcard unit*.cpp)) ; $(AR) rcs $@ $^
 """
 MAKE, CLEAN = ["make", "-sj2", "-C", "source"], "rm -f source/*.[oad] source/program"
 UNPACKED_FILES = 15_000
-# Old trees are moved aside: ext4 is slow to make files where it has just deleted many.
-CLEAR_THE_WAY = "if [ -e files ]; then mv files $(mktemp -d -p ..); fi; sync -f ."
 BOXED = [*CORDON, "--"]
+
+
+def clearing(name):
+    """Old trees are moved aside: ext4 is slow to make files where it has just deleted many."""
+    return f"if [ -e {name} ]; then mv {name} $(mktemp -d -p ..); fi; sync -f ."
 
 
 def with_mounts():
@@ -63,14 +66,15 @@ def unpacking(job, reference, writers=1):
     tars = [f"tar xf {archive(f'{each}-of-{writers}.tar', range(each * share, (each + 1) * share))}"
             for each in range(writers)]
     command = tars[0].split() if writers == 1 else ["sh", "-c", f"{tars[0]} & {tars[1]} && wait $!"]
-    return Pair(after(CLEAR_THE_WAY, timed([*job, *command])), after(CLEAR_THE_WAY, timed([*reference, *command])), 5)
+    return Pair(*(after(clearing("files"), timed([*side, *command])) for side in (job, reference)), 5)
 
 
 BENCHMARKS = {
     "build": lambda _: building(BOXED, []),
     "build-mounts": lambda _: building(BOXED, with_mounts()),
     "build-landlock": lambda _: building([*CORDON, "--backend", "landlock", "--"], []),
-    "unpack": lambda _: {"one writer": unpacking(BOXED, []), "two writers": unpacking(BOXED, [], 2)},
+    "unpack": lambda _: unpacking(BOXED, []),
+    "unpack-two": lambda _: unpacking(BOXED, [], 2),
     "unpack-mounts": lambda _: unpacking(BOXED, with_mounts()),
     "unpack-floor": lambda _: unpacking([compiled("least_broker")], []),
     "unpack-landstrip": lambda _: unpacking(peer("landstrip"), []),
