@@ -159,6 +159,7 @@ Result<Filter> make_filter(const Setting& setting, bool keeps_signals_in, bool t
         surroundings.shares_devices_and_ipc = !broker->mode.has_own_mounts();
         surroundings.diversions = broker::diversions(broker->mode, is_scoped);
         surroundings.broker_guards = broker->mode.guards();
+        surroundings.mounts_bound_times = broker->mode.has_own_mounts() && broker->mode.preloads();
         if (::getrandom(&filter.handover_key, sizeof filter.handover_key, 0) < 0)
             return os_error("getrandom");
         surroundings.handover_key = filter.handover_key |= 1U;

@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 
 #include "proto/syscalls/groups.hpp"
+#include "proto/syscalls/marks.hpp"
 
 namespace cordon::helper::seccomp {
 namespace {
@@ -216,6 +217,12 @@ void make_way_for_broker(Table& table, const Surroundings& surroundings) {
         table.answer_if("prctl", {is(0, PR_SET_DUMPABLE), is(1, 0)}, pretend_done);
     }
     for (const Diversion& each : surroundings.diversions) table.answer_if(each.name, each.all_of, divert);
+    if (surroundings.mounts_bound_times && table.allows("utimensat")) {
+        const auto upper_half_is = [](uint8_t argument, uint32_t value) {
+            return Test{argument, value, UINT32_MAX, true, true};
+        };
+        table.allow_first_if("utimensat", {upper_half_is(0, being_written_mark), is(1, 0), upper_half_is(1, 0)});
+    }
     if (const uint64_t key = surroundings.handover_key; key != 0) {
         table.allow_first_if("sendmsg", {is(5, static_cast<uint32_t>(key)),
                                          {5, static_cast<uint32_t>(key >> 32U), UINT32_MAX, true, true}});

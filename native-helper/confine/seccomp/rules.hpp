@@ -39,6 +39,8 @@ struct Surroundings {
     std::vector<Diversion> diversions;
     // The broker judges files and unix sockets, and answers what is refused so that it can report it.
     bool broker_guards = false;
+    // Read-only mounts keep a change of a file's times to the writable trees.
+    bool mounts_bound_times = false;
     // If not 0, sendmsg with this as its sixth argument is allowed: the listener must get out from under the
     // filter.
     uint64_t handover_key = 0;

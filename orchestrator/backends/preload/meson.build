@@ -1,5 +1,6 @@
 restart_calls = shared_module(
   'restart-calls', 'restart_calls_linux.cpp',
+  include_directories: root,
   cpp_args: [
     '-fno-exceptions', '-fno-stack-protector', '-fno-sanitize=all', '-fno-profile-arcs', '-U_GLIBCXX_ASSERTIONS',
   ] + cpp.get_supported_arguments('-mno-outline-atomics'),

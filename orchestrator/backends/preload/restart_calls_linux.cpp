@@ -4,6 +4,8 @@
 // that only of calls that wait. So each handler that lacks SA_RESTART is installed with it, behind a function
 // that gives EINTR back to the calls that really were waiting.
 //
+// It also spares the broker a call for each file that tar and its kin unpack; see futimens.
+//
 // It is a convenience, and no guarantee rests on it. It links no C library, so it loads under any.
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -23,8 +25,11 @@
 #include <climits>
 #include <csignal>
 
+#include "proto/syscalls/marks.hpp"
+
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): other libraries' names
 #pragma weak dlsym
+#pragma weak __errno_location
 extern "C" [[gnu::weak]] int __sigaction(int, const struct sigaction*, struct sigaction*);
 extern "C" [[gnu::weak]] void __tsan_init();
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -271,6 +276,15 @@ int siginterrupt(int number, int wanted) noexcept {
     interrupts[static_cast<size_t>(number)] = wanted != 0;
     action.sa_flags = wanted != 0 ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
     return set_action(number, &action, nullptr);
+}
+
+// The times of any other file go by the broker, so that undo knows the change for the command's.
+int futimens(int file, const timespec* times) noexcept {
+    const long mode = system_call(SYS_fcntl, file, F_GETFL, 0);
+    const long mark = mode >= 0 && (mode & (O_WRONLY | O_RDWR)) != 0 ? long{cordon::being_written_mark} << 32U : 0;
+    const long result = file < 0 ? -EBADF : system_call(SYS_utimensat, mark | file, 0, address_of(times));
+    if (result != 0) errno = static_cast<int>(-result);
+    return result != 0 ? -1 : 0;
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
