@@ -2,9 +2,11 @@
 #include <sys/auxv.h>
 
 #include "native-helper/connect.hpp"
+#include "native-helper/file_calls.hpp"
 #include "native-helper/standalone.hpp"
 #include "native-helper/supervisor/supervisor.hpp"
 #include "proto/wire/control.hpp"
+#include "proto/wire/file_call.hpp"
 
 namespace cordon::helper {
 namespace {
@@ -38,6 +40,7 @@ int run(const std::vector<std::string>& words) {
         return fail({Stage::usage, error("belongs to another release than cordon; install them together")});
     }
 
+    if (words.size() == 2 && words[0] == file_call::option) return serve_file_call(words[1]);
     if (words.size() == 4 && words[0] == "--connect") {
         const Status done = connect_through_proxy(words[1], words[2], words[3]);
         if (!done) (void)write_all(STDERR_FILENO, concat("cordon: ", done.failure().message, "\n"));

@@ -9,6 +9,7 @@ helper_sources = helper_logic + files(
   'confine/confine.cpp',
   'connect.cpp',
   'executable.cpp',
+  'file_calls.cpp',
   'main.cpp',
   'standalone.cpp',
   'supervisor/command.cpp',

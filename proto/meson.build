@@ -9,6 +9,7 @@ proto_sources = files(
   'wire/broker_mode.cpp',
   'wire/broker_policy.cpp',
   'wire/control.cpp',
+  'wire/file_call.cpp',
   'wire/helper_policy.cpp',
   'wire/holding.cpp',
   'wire/recording.cpp',

@@ -15,7 +15,7 @@ BEGIN {
     may["agents"] = "diagnostics workspace " may["workspace"]
     may["cli"] = "agents " may["cli"]
     may["engine"] = "orchestrator/rpc/sockets.hpp " may["engine"]
-    may["macos-helper"] = "native-helper/executable.hpp backends proxy " may["proxy"]
+    may["macos-helper"] = "native-helper/executable.hpp native-helper/file_calls.hpp backends proxy " may["proxy"]
     may["pch"] = "support"
 }
 function layer(path) {

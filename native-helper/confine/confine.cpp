@@ -19,6 +19,8 @@ Status apply_landlock(const Confinement& confinement) {
         TRY(landlock::Ruleset::create(confinement.landlock_abi, confinement.keeps_signals_in));
     for (const PathRule& rule : confinement.allow) TRY(ruleset.allow(rule));
     for (const FdMapping& descriptor : confinement.descriptors) TRY(ruleset.allow_reopening(descriptor.from));
+    if (confinement.program >= 0)
+        TRY(ruleset.add(confinement.program, landlock::read_file | landlock::execute));
     // Many tools list the folders above the workspace, which then hold only what was granted.
     if (confinement.mounts_hide_the_rest) TRY(ruleset.allow_listing_everywhere());
     return ruleset.enforce();
@@ -60,6 +62,7 @@ Status confine_broker(const Confinement& confinement, const BrokerPolicy& policy
     for (const FdMapping& descriptor : confinement.descriptors) TRY(ruleset.allow_reopening(descriptor.from));
     TRY(ruleset.allow_listing_everywhere());
     TRY(ruleset.add(proc, reading));
+    if (confinement.program >= 0) TRY(ruleset.add(confinement.program, landlock::read_file));
     if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return os_error("cannot set no_new_privs");
     return ruleset.enforce();
 }

@@ -17,6 +17,7 @@ struct Confinement {
     std::vector<PathRule> allow;  // canonical
     int landlock_abi = 0;         // 0 goes without
     bool mounts_hide_the_rest = false;
+    int program = -1;                    // a handle on one that may be run wherever it is
     std::vector<FdMapping> descriptors;  // all others are closed
     seccomp::Program filter;
     std::vector<rlimit> resource_limits;  // for each resource in turn

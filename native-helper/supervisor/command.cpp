@@ -176,7 +176,17 @@ Result<Launch> launch_command(const Setting& setting, const control::Request& re
         process_limit_for(request, !setting.broker || setting.broker->mode.has_own_mounts(), setting.proc));
     confinement.resource_limits = TRY(resource_limits_for(request, process_limit));
     confinement.keeps_signals_in = !request.may_signal_other_runs;
-    Executable executable(request.argv, with_preload(request.environment, setting));
+    std::vector<std::string> argv = request.argv;
+    Fd own_program;
+    if (request.is_helper && !argv.front().empty() && setting.broker &&
+        !setting.broker->mode.has_own_mounts()) {
+        // Not by its name, which an upgrade may have given to another release.
+        argv.front() = "/proc/self/exe";
+        own_program.reset(::open(argv.front().c_str(), O_PATH | O_CLOEXEC));
+        if (!own_program) return os_error("cannot find the helper");
+        confinement.program = own_program.get();
+    }
+    Executable executable(std::move(argv), with_preload(request.environment, setting));
     Child child{&request,
                 equipment.terminal,
                 equipment.cgroup,

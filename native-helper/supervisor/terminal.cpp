@@ -17,11 +17,14 @@ Result<Terminal> open_terminal(const control::Request& request) {
 
     termios modes{};
     winsize size{};
+    // So that erasing takes back a whole character.
+    ::tcgetattr(terminal.slave.get(), &modes);
+    modes.c_iflag |= IUTF8;
     request.terminal_modes.copy(reinterpret_cast<char*>(&modes), sizeof modes);
     request.terminal_size.copy(reinterpret_cast<char*>(&size), sizeof size);
     const int slave = terminal.slave.get();
     if (slave < 0 || ::ioctl(slave, TIOCSWINSZ, &size) != 0 || ::ioctl(slave, TIOCSCTTY, 0) != 0 ||
-        (!request.terminal_modes.empty() && ::tcsetattr(slave, TCSANOW, &modes) != 0)) {
+        ::tcsetattr(slave, TCSANOW, &modes) != 0) {
         return os_error("cannot set up the terminal");
     }
     return terminal;

@@ -8,6 +8,7 @@ namespace cordon {
 
 struct AuditRecord {
     // "run" once it has ended, "refused" if nothing ran, "unsandboxed" before an excluded command starts.
+    // "file" is like "run", for a file method.
     // "update" has a kept sandbox's new host rules in place of a command, and "ask" the answer and its host.
     std::string event;
     Json caller;  // {"via": "cli" | "rpc" | "mcp", "pid", "uid"}
@@ -15,7 +16,7 @@ struct AuditRecord {
     std::string folder;
     std::string sandbox;        // a kept one's name
     std::string policy_digest;  // empty if the policy did not resolve
-    Json result;                // as --report writes it; null unless the event is "run"
+    Json result;                // as --report writes it; null unless the event is "run" or "file"
     std::string error;          // why it was refused
 };
 

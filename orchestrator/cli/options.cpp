@@ -546,7 +546,7 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
     add_policy_commands(app, chosen);
     add_daemon_commands(app, chosen);
     const auto [mcp_app, mcp] =
-        add_command<McpOptions>(app, chosen, "mcp", "Serve a run tool to an MCP client over stdio");
+        add_command<McpOptions>(app, chosen, "mcp", "Serve commands and files to an MCP client over stdio");
     add_policy_options(*mcp_app, mcp->policy);
     add_tool_commands(app, chosen);
     add_secret_commands(app, chosen);

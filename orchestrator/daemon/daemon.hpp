@@ -18,6 +18,7 @@ inline constexpr size_t requests_in_flight = 512;
 inline constexpr size_t runs = 1024;
 inline constexpr size_t sandboxes = 1024;
 inline constexpr size_t unread_input = size_t{32} << 20U;
+inline constexpr size_t unwritten_files = size_t{128} << 20U;  // of one connection
 // Of each of connections, runs and sandboxes. The rest is kept for the owner.
 inline constexpr size_t for_a_token_and_its_descendants = 256;
 inline constexpr size_t for_all_tokens = 768;
@@ -55,6 +56,14 @@ struct Question {
     }
 };
 
+struct KeptSandbox;
+
+struct QueuedFileCall {
+    const KeptSandbox* kept = nullptr;
+    size_t bytes = 0;         // that it is to write
+    bool is_running = false;  // and so counts as a run
+};
+
 struct Client {
     std::shared_ptr<rpc::Connection> connection;
     pid_t pid = 0;
@@ -63,6 +72,7 @@ struct Client {
     Clock::time_point arrived = Clock::now();
     size_t requests_in_flight = 0;
     std::map<uint64_t, std::shared_ptr<Question>> questions;
+    std::list<QueuedFileCall> file_calls;
     Scope presence;  // aborted when it leaves
 
     // `whose` is null for what is the owner's.
@@ -87,7 +97,7 @@ struct KeptSandbox {
     std::shared_ptr<Holder> holder;
     std::shared_ptr<Client> owner;     // null if it has a name
     std::shared_ptr<Sandbox> sandbox;  // null while it opens
-    Scope opening;
+    Scope opening;                     // aborted when it is closed
     bool is_updating = false;
     std::optional<std::chrono::milliseconds> idle_limit;
     Alarm idle;
@@ -120,7 +130,6 @@ struct KnownTokens {
 struct Daemon {
     explicit Daemon(asio::io_context& loop) : engine(loop, Engine::Serving::many_runs), changed(loop) {}
 
-    control::Request inheritance = inheritance_of_this_process();
     UserContext self = UserContext::of_this_process();
     Engine engine;
     Clock::time_point started = Clock::now();
@@ -129,6 +138,7 @@ struct Daemon {
     std::map<uint64_t, std::shared_ptr<ActiveRun>> runs;
     std::map<std::string, std::shared_ptr<KeptSandbox>> sandboxes;
     size_t sandboxes_closing = 0;
+    size_t file_calls_running = 0;
     Change changed;  // when any of those goes
     bool is_stopping = false;
 
@@ -154,6 +164,7 @@ struct Call {
     std::shared_ptr<Client> client;
     Json id;
     rpc::Params params;
+    std::function<void()> require_room_in_batch;  // for one that begins only after a wait
 };
 
 }  // namespace cordon::daemon

@@ -184,7 +184,12 @@ void require_share(const Daemon& daemon, const std::shared_ptr<Holder>& holder, 
         ++all;
         if (root_of(whose.get()) == root_of(holder.get())) ++family;
     };
-    for (const std::shared_ptr<Client>& client : daemon.clients) count(Share::connections, client->holder);
+    for (const std::shared_ptr<Client>& client : daemon.clients) {
+        count(Share::connections, client->holder);
+        for (const QueuedFileCall& call : client->file_calls) {
+            if (call.is_running) count(Share::runs, client->holder);
+        }
+    }
     for (const auto& [number, run] : daemon.runs) count(Share::runs, run->client->holder);
     for (const auto& [id, kept] : daemon.sandboxes) count(Share::sandboxes, kept->holder);
     constexpr std::array<std::string_view, 3> names{"connections", "runs", "sandboxes"};

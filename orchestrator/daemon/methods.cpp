@@ -141,14 +141,20 @@ struct Method {
     bool is_rated;  // a holder can always steer and end what it has started
 };
 
-constexpr std::array<Method, 25> methods{{
+constexpr std::array<Method, 31> methods{{
     {"run", run, true, true},
     {"write", write, true, false},
     {"signal", signal, false, false},
     {"cancel", cancel, false, false},
+    {"resize", resize, false, false},
     {"open", open, true, true},
     {"update", update, true, true},
     {"close", close, false, false},
+    {"readFile", read_file, true, true},
+    {"writeFile", write_file, true, true},
+    {"listFiles", list_files, true, true},
+    {"statFile", stat_file, true, true},
+    {"removeFile", remove_file, true, true},
     {"check", check, true, true},
     {"answer", answer, false, false},
     {"list", list, false, true},
@@ -206,7 +212,7 @@ Task<Json> dispatch(Daemon* daemon, std::shared_ptr<Client> client, rpc::Request
     }
     const Deferred no_longer_in_flight([&] { --client->requests_in_flight; });
     ++client->requests_in_flight;
-    Call call{daemon, client, request.id.value_or(Json()), rpc::Params(request)};
+    Call call{daemon, client, request.id.value_or(Json()), rpc::Params(request), request.require_room};
     if (client->needs_token) co_return co_await perform_for_holder(method, &call);
     co_return co_await method->perform(&call);
 }

@@ -13,6 +13,16 @@ Task<Json> run(Call* call);
 Task<Json> write(Call* call);
 Task<Json> signal(Call* call);
 Task<Json> cancel(Call* call);
+Task<Json> resize(Call* call);
+// Throws if the client cannot have one more.
+void require_room_for_a_run(const Daemon& daemon, const Client& client);
+
+// files.cpp
+Task<Json> read_file(Call* call);
+Task<Json> write_file(Call* call);
+Task<Json> list_files(Call* call);
+Task<Json> stat_file(Call* call);
+Task<Json> remove_file(Call* call);
 
 // sandboxes.cpp
 Task<Json> open(Call* call);

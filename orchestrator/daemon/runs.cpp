@@ -54,7 +54,10 @@ RunObserver observe(Daemon* daemon, ActiveRun* run, bool is_streamed, bool is_fo
                                                   std::optional<std::chrono::milliseconds> timeout) {
         ++daemon->runs_started;
         std::vector<Fd> passed;
-        if (terminal) passed.push_back(std::move(terminal));
+        if (terminal && run->streams)
+            run->streams->attach(std::move(terminal));
+        else if (terminal)
+            passed.push_back(std::move(terminal));
         if (is_streamed) {
             tell(*run, "started",
                  about(*run).set("timeoutMs", timeout ? Json::integer(timeout->count()) : Json()),
@@ -141,13 +144,26 @@ void take_descriptors(Call& call, const rpc::Handover& handover, ActiveRun& run,
     }
 }
 
-void make_streams(Call& call, const std::shared_ptr<ActiveRun>& run, Command& command) {
+TerminalSize read_terminal_size(const Field& field) {
+    return {static_cast<uint16_t>(field.required("rows").integer(1, UINT16_MAX)),
+            static_cast<uint16_t>(field.required("columns").integer(1, UINT16_MAX))};
+}
+
+void make_streams(Call& call, const std::shared_ptr<ActiveRun>& run, Order& order) {
     const bool is_streamed = call.params["stream"].boolean();
     const bool stays_open = call.params["openStdin"].boolean();
     const std::string input = call.params["stdin"].bytes();
+    std::optional<TerminalSize> size;
+    if (const Field terminal = call.params["terminal"]) {
+        terminal.only({"rows", "columns"});
+        size = read_terminal_size(terminal);
+        // Without it most programs take the terminal for one that cannot move its cursor.
+        order.blueprint.requester.user.environment.emplace("TERM", "xterm-256color");
+    }
     call.params.verify();
-    run->streams = std::make_unique<Streams>(call.daemon->engine.loop(), command,
-                                             is_streamed ? stream_to_client(call.daemon, run) : nullptr);
+    run->streams =
+        std::make_unique<Streams>(call.daemon->engine.loop(), order.command,
+                                  is_streamed ? stream_to_client(call.daemon, run) : nullptr, size);
     run->streams->feed(input, !stays_open);
 }
 
@@ -177,21 +193,18 @@ std::shared_ptr<ActiveRun> prepare(Call& call, const std::shared_ptr<rpc::Handov
     order.kept = run->kept ? run->kept->sandbox : nullptr;
     order.kept_name = run->kept ? run->kept->id : "";
     order.is_unattended = !handover;
-    order.command.request = daemon.inheritance;
+    order.command.request = daemon.engine.inheritance();
     run->folder = order.blueprint.requester.user.workspace;
     RunObserver observer = observe(&daemon, run.get(), call.params["stream"].boolean(), handover != nullptr);
     call.params.verify();
-    if (daemon.runs.size() >= limits::runs) {
-        throw Fault(Code::limit, "cordond can have ", limits::runs, " runs at once");
-    }
-    require_share(daemon, call.client->holder, Share::runs);
+    require_room_for_a_run(daemon, *call.client);
 
     if (handover) {
         take_descriptors(call, *handover, *run, order);
         observer.notice = log_to_client(run, false);
         if (handover->debug) observer.debug = order.blueprint.trace = log_to_client(run, true);
     } else {
-        make_streams(call, run, order.command);
+        make_streams(call, run, order);
     }
     order.command.request.argv = std::move(argv);
     run->execution = std::make_unique<Execution>(daemon.engine, std::move(order), std::move(observer));
@@ -230,9 +243,16 @@ int read_signal(const Field& field) {
 
 }  // namespace
 
+void require_room_for_a_run(const Daemon& daemon, const Client& client) {
+    if (daemon.runs.size() + daemon.file_calls_running >= limits::runs) {
+        throw Fault(Code::limit, "cordond can have ", limits::runs, " runs at once");
+    }
+    require_share(daemon, client.holder, Share::runs);
+}
+
 Task<Json> run(Call* call) {
     call->params.root().only({"argv", "cwd", "policy", "settings", "tool", "sandbox", "env", "stdin",
-                              "openStdin", "timeoutMs", "stream", "ask", "cli"});
+                              "openStdin", "timeoutMs", "stream", "terminal", "ask", "cli"});
     Daemon* daemon = call->daemon;
     const std::shared_ptr<rpc::Handover> handover = read_cli(*call);
     std::shared_ptr<ActiveRun> active;
@@ -294,6 +314,16 @@ Task<Json> signal(Call* call) {
 Task<Json> cancel(Call* call) {
     call->params.root().only({"request", "run"});
     find_run(*call)->execution->cancel(Haste::with_grace);
+    co_return Json::object();
+}
+
+Task<Json> resize(Call* call) {
+    call->params.root().only({"request", "run", "rows", "columns"});
+    const TerminalSize size = read_terminal_size(call->params.root());
+    const std::shared_ptr<ActiveRun> active = find_run(*call);
+    if (!active->streams || !active->streams->has_terminal())
+        throw Fault(Code::conflict, R"(the run was not started with "terminal")");
+    active->streams->resize(size);
     co_return Json::object();
 }
 

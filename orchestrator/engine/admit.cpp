@@ -71,8 +71,9 @@ Task<> admit(Assignment* assignment, Admission* admission) {
     };
     admission->log = std::make_shared<ViolationLog>(policy.ignored_violations, join(assignment->argv, " "),
                                                     std::move(on_first), policy.tool);
-    if (!policy.tool.empty()) admission->tool = co_await admit_tool(assignment, admission);
     admission->timeout = timeout_for(assignment->order, policy);
+    if (assignment->order.errand) co_return;
+    if (!policy.tool.empty()) admission->tool = co_await admit_tool(assignment, admission);
     admission->verdict = co_await judge(assignment->engine, assignment->argv, &policy,
                                         &admission->sandbox->blueprint().requester.user);
 }

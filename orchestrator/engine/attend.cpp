@@ -32,6 +32,7 @@ Task<> store_tools_secrets(Engine* engine, const Admission* admission) {
 Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Admission* admission,
                                           const RunResult* result) {
     const UserContext& user = assignment->order.blueprint.requester.user;
+    if (assignment->order.errand && result->exec_errno != 0) co_return std::nullopt;
     if (result->exec_errno == 0)
         co_return explain_failure(*result, assignment->argv.front(), *admission->policy, user);
     const auto work = [ended = *result, program = assignment->argv.front(), policy = admission->policy,
@@ -82,7 +83,8 @@ Task<> attend(Assignment* assignment, const Admission* admission, const Launched
     if (admission->tool) co_await store_tools_secrets(assignment->engine, admission);
 
     result->takes_saved_rules = admission->sandbox->spec().takes_saved_rules;
-    if (result->exit_code != 0 && result->signal == 0 && result->exec_errno == 0 && !result->kill_reason) {
+    if (!assignment->order.errand && result->exit_code != 0 && result->signal == 0 &&
+        result->exec_errno == 0 && !result->kill_reason) {
         result->withheld = admission->sandbox->withheld_from(assignment->order.blueprint.requester.user);
         put_likely_first(result->withheld, assignment->argv);
     }

@@ -16,10 +16,12 @@ class Engine {
 public:
     enum class Serving : uint8_t { one_run, many_runs };
 
-    // Raises the descriptor limit, so take the inheritance first.
+    // Raises the descriptor limit.
     Engine(asio::io_context& loop, Serving serving);
 
     asio::io_context& loop() const { return *loop_; }
+    // As it was before that.
+    const control::Request& inheritance() const { return inheritance_; }
     bool serves_one_run() const { return serving_ == Serving::one_run; }
     // Null if there is none. The first call must come before any child is started.
     const cgroup::Delegation* delegation();
@@ -40,6 +42,7 @@ public:
 private:
     asio::io_context* loop_;
     Serving serving_;
+    control::Request inheritance_ = inheritance_of_this_process();
     std::optional<std::unique_ptr<cgroup::Delegation>> delegation_;
 };
 

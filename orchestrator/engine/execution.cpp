@@ -8,7 +8,8 @@ using namespace std::chrono_literals;
 
 Execution::Execution(Engine& engine, Order order, RunObserver observer)
     : assignment_{&engine, std::move(order), std::move(observer)}, patience_with_start_(engine.loop()) {
-    assignment_.argv = assignment_.order.command.request.argv;
+    const std::optional<Errand>& errand = assignment_.order.errand;
+    assignment_.argv = errand ? errand->words : assignment_.order.command.request.argv;
     admission_.sandbox = assignment_.order.kept;
 }
 
@@ -28,6 +29,7 @@ Task<RunResult> Execution::perform() {
     assignment_.order.command.fds.clear();
     co_await wind_up(&assignment_, &admission_, &launched_, &result_);
 
+    if (assignment_.order.errand && !failure) co_return std::move(result_);
     entry.event = failure ? "refused" : "run";
     if (!failure) entry.result = to_json(result_);
     const Status recorded = co_await record(&assignment_, &admission_, std::move(entry));

@@ -127,6 +127,8 @@ void prepare_recording(Assignment* assignment, const Admission* admission, Launc
         *assignment->engine, admission->sandbox->workspace(), admission->policy, assignment->argv,
         known_secrets(assignment->order.blueprint.requester, admission->sandbox.get()),
         [assignment](const std::string& text) { assignment->notify(text); });
+    if (const std::optional<Errand>& errand = assignment->order.errand)
+        launched->recording->continue_step(errand->continued_step);
     assignment->order.command.events.record = [recording = launched->recording](Fd requests, Fd notes) {
         recording->start(std::move(requests), std::move(notes));
     };
@@ -146,7 +148,7 @@ Task<> launch(Assignment* assignment, const Admission* admission, std::function<
     if (!admission->verdict.reason.empty()) assignment->notify(admission->verdict.reason);
     if (policy.wasm.applies) launched->exec_errno = co_await hand_to_wasm_runtime(assignment, admission);
     if (launched->exec_errno != 0) co_return;
-    co_await equip(assignment, admission);
+    if (!order.errand) co_await equip(assignment, admission);
     if (Holding* holding = admission->sandbox->holding()) launched->held_before = co_await holding->prepare();
     if (!policy.accepts_gaps) {
         on_starting();

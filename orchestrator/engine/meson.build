@@ -7,6 +7,7 @@ more_engine += files(
   'engine.cpp',
   'execution.cpp',
   'explainer.cpp',
+  'file_access.cpp',
   'granting.cpp',
   'holding.cpp',
   'launch.cpp',

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "orchestrator/audit/redact.hpp"
+#include "orchestrator/workspace/undo/author.hpp"
 #include "orchestrator/workspace/undo/recorder.hpp"
 #include "proto/base/passing.hpp"
 #include "proto/wire/recording.hpp"
@@ -53,8 +54,9 @@ void Recording::start(Fd requests, Fd notes) {
         channels.engine = std::move(pair.far);
         auto channel = std::make_shared<Watched>(engine_->loop(), std::move(pair.near));
         const std::vector<std::string> command = command_to_store();
+        const std::string& author = undo::this_author();
         std::unique_ptr<Child> recorder = Child::fork(engine_->loop(), [&] {
-            return undo::record(std::move(channels), workspace_, *policy_, command);
+            return undo::record(std::move(channels), workspace_, *policy_, command, author, continued_step_);
         });
         channel_ = channel;
         detach(engine_->loop(), listen(shared_from_this(), std::move(channel), std::move(recorder)));

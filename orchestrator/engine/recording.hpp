@@ -17,6 +17,8 @@ public:
     Recording(Engine& engine, Workspace workspace, std::shared_ptr<const Policy> policy,
               std::vector<std::string> command, Environment known, Notify notify);
 
+    // As undo/sequel.hpp describes; 0 for none.
+    void continue_step(uint64_t step) { continued_step_ = step; }
     // As control::Type::record describes.
     void start(Fd requests, Fd notes);
     // Ends the current step, and returns what the run has changed. What it has left running goes on being
@@ -35,6 +37,7 @@ private:
     Environment known_;
     Notify notify_;
     std::shared_ptr<Watched> channel_;  // to the newest recorder, while that lives
+    uint64_t continued_step_ = 0;
     int starts_ = 0;
     bool is_waiting_ = false;
     Change news_;

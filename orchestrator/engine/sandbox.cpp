@@ -275,7 +275,11 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
             command.request.private_folders.push_back(folder.path);
     }
     command.request.may_signal_other_runs = blueprint_.is_kept;
-    audience_->join(log);
+    // What other processes were denied is for the next command to hear.
+    if (!command.request.is_helper) {
+        audience_->join(log);
+        written_files_.forget();
+    }
     if (network_) command.events.dial = network_->dialler();
     command.events.may_reach = [place = weak_from_this()](std::string asked, Fd answer) {
         const std::shared_ptr<Sandbox> sandbox = place.lock();

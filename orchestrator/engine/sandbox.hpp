@@ -8,6 +8,7 @@
 #include "orchestrator/engine/run.hpp"
 #include "orchestrator/engine/signing.hpp"
 #include "orchestrator/engine/watcher.hpp"
+#include "orchestrator/engine/written_files.hpp"
 
 namespace cordon {
 
@@ -50,6 +51,8 @@ public:
     std::weak_ptr<Enclosure> enclosure() const { return enclosure_; }
     // Null unless the policy holds changes.
     Holding* holding() const { return holding_.get(); }
+    // Since the last command was started.
+    WrittenFiles& written_files() { return written_files_; }
     // What the policy lets through of a later caller's variables.
     Task<Environment> environment_for(const UserContext* caller) const;
 
@@ -110,6 +113,7 @@ private:
     Workspace workspace_;
     Fd home_in_use_;
     std::shared_ptr<Holding> holding_;
+    WrittenFiles written_files_;
     std::unique_ptr<Network> network_;
     std::unique_ptr<SigningFilter> signing_;
     std::vector<std::weak_ptr<Run>> finished_runs_;  // that have left processes behind

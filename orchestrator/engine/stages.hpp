@@ -13,6 +13,13 @@ class ToolRun;
 // For callers that cannot be relied on to interrupt a command.
 inline constexpr std::chrono::milliseconds unattended_timeout = std::chrono::minutes(2);
 
+// A job for cordon's helper, which runs in a command's place. It gets no variables, and no command rule
+// applies. Once it has started, it is for whoever gave it to audit.
+struct Errand {
+    std::vector<std::string> words;  // what the audit log and the history call it
+    uint64_t continued_step = 0;     // of undo, which is to take in its write if it can
+};
+
 struct Order {
     Command command;
     Blueprint blueprint;            // in a kept sandbox only its requester counts
@@ -20,6 +27,7 @@ struct Order {
     std::string kept_name;
     std::optional<std::chrono::milliseconds> timeout;  // can only shorten the policy's
     bool is_unattended = false;
+    std::optional<Errand> errand;  // only in a kept sandbox
 };
 
 // Any may be null.

@@ -12,6 +12,11 @@ struct Connection::Batch {
     Json answers = Json::array();
     size_t missing = 0;
     size_t bytes = 0;
+
+    void require_room() const {
+        if (bytes > batch_answer_limit)
+            throw Fault(Code::limit, "the batch's answer is too large to take more");
+    }
 };
 
 void Connection::notify(std::string_view method, Json params, std::vector<Fd> descriptors) {
@@ -50,6 +55,7 @@ void Connection::start(Parcel parcel, const Handler& handler) {
     if (batch && batch->missing == 0) wire_.send(batch->answers);
     for (Request& request : parcel.requests) {
         ++unanswered_;
+        if (batch) request.require_room = [batch] { batch->require_room(); };
         std::optional<Json> id = request.id;
         detach(*loop_, answer(shared_from_this(), handler(std::move(request)), std::move(id), batch));
     }
@@ -60,15 +66,13 @@ Task<> Connection::answer(std::shared_ptr<Connection> self, Task<Json> work, std
     const Json named = id.value_or(Json());
     Json message;
     try {
-        if (batch && batch->bytes > batch_answer_limit) {
-            throw Fault(Code::limit, "the batch's answer is too large to take more");
-        }
+        if (batch) batch->require_room();
         Json result = co_await std::move(work);
         message = result_message(named, std::move(result));
     } catch (const Withdrawn&) {
         id.reset();
     } catch (const Fault& fault) {
-        message = error_message(named, fault.code(), fault.what(), fault.retry_after());
+        message = error_message(named, fault.code(), fault.what(), fault.data());
     } catch (const BadPolicy& mistake) {
         message = error_message(named, Code::bad_parameter, mistake.what());
     } catch (const std::exception& failure) {

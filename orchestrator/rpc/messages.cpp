@@ -84,12 +84,10 @@ Json result_message(Json id, Json result) {
     return envelope().set("id", std::move(id)).set("result", std::move(result));
 }
 
-Json error_message(Json id, Code code, std::string_view text,
-                   std::optional<std::chrono::milliseconds> retry_after) {
+Json error_message(Json id, Code code, std::string_view text, Json data) {
     Json error = Json::object();
     error.set("code", Json::integer(static_cast<int64_t>(code))).set("message", Json::bytes(printable(text)));
-    if (retry_after)
-        error.set("data", Json::object().set("retryAfterMs", Json::integer(retry_after->count())));
+    if (data.kind != Json::Kind::null) error.set("data", std::move(data));
     return envelope().set("id", std::move(id)).set("error", std::move(error));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -23,6 +24,8 @@ enum class Code : int16_t {
     conflict = -32005,
     bad_token = -32006,
     too_fast = -32007,
+    file = -32008,
+    unsupported_revision = -32022,  // MCP's
 };
 
 class Fault : public Failure {
@@ -31,20 +34,30 @@ public:
     explicit Fault(Code code, const Parts&... parts) : Failure(concat(parts...)), code_(code) {}
 
     Fault(std::chrono::milliseconds retry_after, std::string_view text)
-        : Failure(text), code_(Code::too_fast), retry_after_(retry_after) {}
+        : Failure(text),
+          code_(Code::too_fast),
+          data_(Json::object().set("retryAfterMs", Json::integer(retry_after.count()))) {}
+
+    Fault with_data(Json data) && {
+        data_ = std::move(data);
+        return std::move(*this);
+    }
 
     Code code() const { return code_; }
-    std::optional<std::chrono::milliseconds> retry_after() const { return retry_after_; }
+    // Null if there is none.
+    const Json& data() const { return data_; }
 
 private:
     Code code_;
-    std::optional<std::chrono::milliseconds> retry_after_;
+    Json data_;
 };
 
 struct Request {
     std::optional<Json> id;  // without one, no answer is wanted
     std::string method;
     Json params = Json::object();
+    // Throws if it is of a batch whose answer has grown too large.
+    std::function<void()> require_room = [] {};
 };
 
 inline constexpr size_t batch_limit = 1024;
@@ -59,8 +72,7 @@ Parcel parse_parcel(std::string_view line);
 
 Json request_message(std::optional<int64_t> id, std::string_view method, Json params);
 Json result_message(Json id, Json result);
-Json error_message(Json id, Code code, std::string_view text,
-                   std::optional<std::chrono::milliseconds> retry_after = {});
+Json error_message(Json id, Code code, std::string_view text, Json data = {});
 
 // A request's parameters, read with messages that name the key.
 class Params {

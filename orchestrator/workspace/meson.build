@@ -28,6 +28,7 @@ more_logic += files(
   'undo/recorder.cpp',
   'undo/reverse.cpp',
   'undo/room.cpp',
+  'undo/sequel.cpp',
   'undo/show.cpp',
   'undo/step.cpp',
   'undo/store.cpp',

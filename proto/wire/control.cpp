@@ -98,6 +98,7 @@ void each_field(auto& codec, Some<Request> auto& request) {
     codec.field(request.has_cgroup);
     codec.field(request.has_lock);
     codec.field(request.may_signal_other_runs);
+    codec.field(request.is_helper);
 }
 
 void each_field(auto& codec, Some<Denial> auto& denial) {

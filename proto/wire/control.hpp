@@ -15,7 +15,7 @@
 namespace cordon::control {
 
 // Both ends must come from the same release.
-inline constexpr std::string_view protocol = "7";
+inline constexpr std::string_view protocol = "8";
 
 // The supervisor's descriptors.
 inline constexpr int policy_fd = 3;
@@ -119,6 +119,7 @@ struct Request {
     bool has_cgroup = false;                   // an open cgroup.procs is passed
     bool has_lock = false;                     // the brokers' lock is passed last
     bool may_signal_other_runs = false;
+    bool is_helper = false;  // argv names the helper as it is where the sandbox has mounts of its own
 
     bool operator==(const Request&) const = default;
 };

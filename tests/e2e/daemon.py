@@ -18,6 +18,7 @@ PATIENCE = 60
 
 NOT_JSON, BAD_REQUEST, NO_METHOD, BAD_PARAMETER = -32700, -32600, -32601, -32602
 CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT, BAD_TOKEN, TOO_FAST = range(-32000, -32008, -1)
+FILE_ERROR = -32008
 
 # The daemon knows a caller by the process that connected, so that must be one of the machine's own, and stay alive.
 DIALLER = """

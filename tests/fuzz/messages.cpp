@@ -7,6 +7,7 @@
 #include "orchestrator/rpc/handover.hpp"
 #include "orchestrator/support/lines.hpp"
 #include "proto/base/passing.hpp"
+#include "proto/wire/file_call.hpp"
 #include "proto/wire/holding.hpp"
 #include "proto/wire/recording.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -107,6 +108,11 @@ void control(std::string_view input) {
     if (const Result<holding::Order> order = holding::decode_order(input))
         require_same(encode(*order), encode(holding::decode_order(encode(*order)).value()),
                      "an order reads back the same");
+    if (const auto answer = file_call::decode_answer(input, {})) {
+        const std::string again = encode(*answer) + answer->data;
+        require_same(encode(*answer), encode(file_call::decode_answer(again, {}).value()),
+                     "a file call's answer reads back the same");
+    }
     if (const auto notes = recording::decode(input)) {
         std::string again;
         for (const recording::Note& note : *notes) recording::append(again, note.act, note.path, note.target);

@@ -14,6 +14,7 @@ unit = executable(
   'test_dns.cpp',
   'test_doctor.cpp',
   'test_excluded.cpp',
+  'test_file_call.cpp',
   'test_formats.cpp',
   'test_git_settings.cpp',
   'test_guard.cpp',

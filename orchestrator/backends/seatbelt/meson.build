@@ -20,6 +20,7 @@ endif
 
 keeper_sources = files(
   '../../../native-helper/executable.cpp',
+  '../../../native-helper/file_calls.cpp',
   'helper/connect.cpp',
   'helper/enter.cpp',
   'helper/keeper.cpp',

@@ -145,6 +145,16 @@ std::vector<std::string> held_removals(const Workspace& workspace) {
     return paths;
 }
 
+bool has_checkpoint_after(const Store& store, uint64_t id) {
+    try {
+        Document document(checkpoints_of(store).read(), checkpoints_name);
+        const auto is_later = [&](const Field& each) { return each["next"].integer(1, INT64_MAX) > id; };
+        return std::ranges::any_of(document.root()["checkpoints"].elements(), is_later);
+    } catch (const Failure&) {
+        return true;
+    }
+}
+
 uint64_t checkpoint(const Workspace& workspace, const std::string& name) {
     constexpr size_t longest_name = 100;
     if (!name.empty() &&

@@ -69,4 +69,7 @@ struct Usage {
 };
 Usage usage_of_all(const std::string& state);
 
+// Yes if it cannot be told.
+bool has_checkpoint_after(const Store& store, uint64_t id);
+
 }  // namespace cordon::undo

@@ -27,11 +27,12 @@ Keeping keeping_for(Act act) {
 }  // namespace
 
 Keeper::Keeper(const Workspace& workspace, const Policy& policy, std::vector<std::string> command,
-               std::function<void(const std::string&)> notify)
+               std::string author, std::function<void(const std::string&)> notify)
     : workspace_(&workspace),
       policy_(&policy),
       obeyed_(policy.broker),
       command_(std::move(command)),
+      author_(std::move(author)),
       notify_(std::move(notify)) {}
 
 // A broker that a command has taken over must not get undo to work anywhere else.
@@ -42,11 +43,29 @@ bool Keeper::may_record(const std::string& path) const {
            policy_->broker.rules.decide(path).write;
 }
 
+bool Keeper::is_for_sequel(const recording::Note& note) {
+    if (note.act == Act::overwrites && continued_step_ != 0) {
+        sequel_ = Sequel::to(*workspace_, std::exchange(continued_step_, 0), note.path,
+                             finder_.look(note.path).or_empty());
+    }
+    return sequel_ && sequel_->path() == note.path &&
+           (note.act == Act::overwrites || note.act == Act::alters);
+}
+
+void Keeper::end_sequel() {
+    const std::optional<Sequel> ending = std::exchange(sequel_, std::nullopt);
+    if (!ending) return;
+    const Result<Outcome> ended = ending->end();
+    if (ended) return outcome_.add(*ended);
+    fail({ending->path()}, ended.failure(), false);
+}
+
 Status Keeper::begin_step() {
     if (step_) return {};
     if (workspace_->state.empty()) return error("cordon has no state folder that it can use");
     if (!store_) store_ = TRY(Store::open(*workspace_, Store::IfAbsent::create));
     Summary summary{.command = command_,
+                    .author = author_,
                     .lifetime = static_cast<int64_t>(policy_->undo.max_age_days) * 24 * 3'600'000,
                     .workspace = workspace_->path,
                     .trees = policy_->broker.tops,
@@ -124,7 +143,8 @@ uint8_t Keeper::answer(std::span<const recording::Note> request) {
     std::vector<Need> needs;
     std::vector<Need> arrivals;
     for (const recording::Note& note : request) {
-        if (may_record(note.path)) check({note.path}, list_needs(note, needs, arrivals));
+        if (may_record(note.path) && !is_for_sequel(note))
+            check({note.path}, list_needs(note, needs, arrivals));
         if (note.act == Act::moves_folder) ignored_.clear();
     }
     std::ranges::move(arrivals, std::back_inserter(needs));
@@ -178,6 +198,7 @@ void Keeper::hand_over(Step& step) {
 }
 
 void Keeper::end_step(bool has_writers) {
+    end_sequel();
     if (!step_) return;
     const std::unique_ptr<OpenStep> ending = std::exchange(step_, nullptr);
     if (has_writers) ending->settle();

@@ -5,6 +5,7 @@
 #include "orchestrator/workspace/undo/obeyed.hpp"
 #include "orchestrator/workspace/undo/open_step.hpp"
 #include "orchestrator/workspace/undo/outcome.hpp"
+#include "orchestrator/workspace/undo/sequel.hpp"
 #include "proto/wire/recording.hpp"
 
 namespace cordon::undo {
@@ -13,7 +14,10 @@ class Keeper {
 public:
     // `notify` tells the user at once. The first two must outlive it.
     Keeper(const Workspace& workspace, const Policy& policy, std::vector<std::string> command,
-           std::function<void(const std::string&)> notify);
+           std::string author, std::function<void(const std::string&)> notify);
+
+    // The first file that is written goes into that step, if it can.
+    void continue_step(uint64_t id) { continued_step_ = id; }
 
     // Returns the bits of a recording::Answer.
     uint8_t answer(std::span<const recording::Note> request);
@@ -36,6 +40,8 @@ private:
     };
 
     bool may_record(const std::string& path) const;
+    bool is_for_sequel(const recording::Note& note);
+    void end_sequel();
     Status begin_step();
     void hand_over(Step& step);
     Status list_needs(const recording::Note& note, std::vector<Need>& needs, std::vector<Need>& arrivals);
@@ -47,9 +53,12 @@ private:
     const Policy* policy_;
     Obeyed obeyed_;
     std::vector<std::string> command_;
+    std::string author_;
     std::function<void(const std::string&)> notify_;
     std::optional<Store> store_;
     std::unique_ptr<OpenStep> step_;
+    uint64_t continued_step_ = 0;
+    std::optional<Sequel> sequel_;
     Finder finder_;  // for one request
     std::set<std::string> ignored_;
     bool is_new_to_broker_ = false;

@@ -31,11 +31,13 @@ constexpr auto short_pause = 1s;
 class Recorder {
 public:
     Recorder(Channels channels, const Workspace& workspace, const Policy& policy,
-             std::vector<std::string> command)
+             std::vector<std::string> command, std::string author, uint64_t continued_step)
         : channels_(std::move(channels)),
           pause_(std::chrono::seconds(policy.undo.pause_seconds)),
-          keeper_(workspace, policy, std::move(command),
-                  [this](const std::string& text) { report({text}); }) {}
+          keeper_(workspace, policy, std::move(command), std::move(author),
+                  [this](const std::string& text) { report({text}); }) {
+        keeper_.continue_step(continued_step);
+    }
 
     void serve() {
         while (broker_ != Broker::gone && broker_ != Broker::left) {
@@ -205,9 +207,10 @@ bool stand_apart(const Channels& channels) {
 }  // namespace
 
 int record(Channels channels, const Workspace& workspace, const Policy& policy,
-           std::vector<std::string> command) {
+           std::vector<std::string> command, std::string author, uint64_t continued_step) {
     if (!stand_apart(channels)) return 1;
-    Recorder(std::move(channels), workspace, policy, std::move(command)).serve();
+    Recorder(std::move(channels), workspace, policy, std::move(command), std::move(author), continued_step)
+        .serve();
     // The engine waits for this process, and need not for that.
     if (!workspace.state.empty() && is_sweep_due(workspace.state) && ::fork() == 0) sweep(workspace.state);
     return 0;

@@ -16,8 +16,9 @@ struct Channels {
     Fd engine;
 };
 
-// In a process of its own. Returns the exit code, once the broker is gone.
+// In a process of its own. Returns the exit code, once the broker is gone. For `continued_step`,
+// which may be 0, see sequel.hpp.
 int record(Channels channels, const Workspace& workspace, const Policy& policy,
-           std::vector<std::string> command);
+           std::vector<std::string> command, std::string author, uint64_t continued_step);
 
 }  // namespace cordon::undo

@@ -147,11 +147,21 @@ uint64_t step_to_show(const History& history, const std::string& name) {
     return found != items.end() ? found->summary.id : 0;
 }
 
-void each_difference(const History& history, uint64_t id, const std::function<bool(const FileDiff&)>& visit) {
+void each_difference(const History& history, uint64_t id, const std::function<bool(const FileDiff&)>& visit,
+                     const std::function<bool(const std::string&)>& may_show) {
     Versions versions(history);
     const Step& step = versions.step(id);
+    const auto is_refused = [&](const Entry* entry) {
+        return may_show && entry != nullptr && !may_show(entry->path);
+    };
     for (size_t i = 0; i < step.entries.size(); ++i) {
-        if (step.is_listed(i) && !visit(describe(versions, id, step.entries[i], history.workspace()))) return;
+        const Entry& entry = step.entries[i];
+        if (!step.is_listed(i) || is_refused(&entry) ||
+            is_refused(versions.renamed(id, entry.after, Side::before)) ||
+            is_refused(versions.renamed(id, entry.before, Side::after))) {
+            continue;
+        }
+        if (!visit(describe(versions, id, entry, history.workspace()))) return;
     }
 }
 

@@ -15,8 +15,10 @@ struct FileDiff {
 
 // `name` is as for History::id_of, or empty for the newest that stands. 0 if there is no step at all.
 uint64_t step_to_show(const History& history, const std::string& name);
-// One file at a time, until `visit` returns false.
-void each_difference(const History& history, uint64_t id, const std::function<bool(const FileDiff&)>& visit);
+// One file at a time, until `visit` returns false. With `may_show`, a file is left out unless that accepts
+// its absolute path, and the other one too if it was renamed.
+void each_difference(const History& history, uint64_t id, const std::function<bool(const FileDiff&)>& visit,
+                     const std::function<bool(const std::string&)>& may_show = nullptr);
 // With its heading.
 std::vector<std::string> unified(const FileDiff& diff);
 

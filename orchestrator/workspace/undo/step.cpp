@@ -102,6 +102,7 @@ Result<Summary> decode_summary(std::string_view line, const std::string& name) {
     if (root.required("version").integer(1, INT32_MAX) > format_version)
         return error(name, " is from a newer cordon");
     Summary summary{.command = root["command"].texts(),
+                    .author = root["author"].text(),
                     .workspace = root.required("workspace").text(),
                     .trees = root.required("trees").texts(),
                     .lock = root["lock"].text(),
@@ -239,6 +240,7 @@ std::string encode(const Summary& summary) {
     }
     json.set("incomplete", Json::boolean(summary.is_incomplete))
         .set("command", Json::list(summary.command))
+        .set("author", Json::bytes(summary.author))
         .set("workspace", Json::bytes(summary.workspace))
         .set("trees", Json::list(summary.trees))
         .set("lock", Json::bytes(summary.lock))

@@ -50,6 +50,7 @@ struct Counts {
 struct Summary {
     uint64_t id = 0;
     std::vector<std::string> command;
+    std::string author;    // as author.hpp has it
     int64_t time = 0;      // in milliseconds since 1970
     int64_t lifetime = 0;  // from then, and again from each undo or redo
     int64_t expires = 0;

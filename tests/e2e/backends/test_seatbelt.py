@@ -287,3 +287,14 @@ def test_a_kept_sandbox_keeps_its_folder_and_leftovers_until_it_is_closed(mac, r
     rpc.call("close", sandbox=sandbox)
     assert sleepers.count() == 0
     eventually(lambda: not Path(folder).exists(), "the folder is gone")
+
+
+def test_file_methods_and_terminals_go_through_sandbox_exec(mac, request):
+    daemon = Daemon(mac)
+    request.addfinalizer(daemon.end)
+    rpc = daemon.start().connect()
+    sandbox = rpc.open(policy={"extends": "development", "backend": "seatbelt"})
+    assert rpc.call("writeFile", sandbox=sandbox, path="f", data="text")["size"] == 4
+    assert "--enter" in mac.seen("arguments") and (mac.work / "f").read_text() == "text"
+    assert rpc.call("readFile", sandbox=sandbox, path="f")["data"] == "text"
+    assert rpc.works("stty size", sandbox=sandbox, terminal={"rows": 30, "columns": 100}) == "30 100"

@@ -14,17 +14,23 @@ from network import LOGIN
 from world import FAR, PARENT
 
 METHODS = {each["name"]: parameters(each) for each in SPEC["methods"]}
+SIZE = {"rows": 24, "columns": 80}
 WAIT_FOR_GO = "until test -e go; do sleep .01; done"
 
 
 @pytest.fixture
 def least(rpc):
     """For each method, the least that it needs."""
-    request, sandbox = rpc.background("echo up; cat", openStdin=True), rpc.open()
+    request, sandbox = rpc.background("echo up; cat", openStdin=True, terminal=SIZE), rpc.open()
+    rpc.works("touch /tmp/f /tmp/doomed", sandbox=sandbox)
+    file = {"sandbox": sandbox, "path": "/tmp/f"}
     command = {"argv": ["true"], "cwd": rpc.cwd}
     return {"run": command, "check": command, "open": {"cwd": rpc.cwd}, "list": {}, "status": {},
             "write": {"request": request, "data": "x"}, "signal": {"request": request, "signal": "SIGCONT"},
             "cancel": {"request": request}, "update": {"sandbox": sandbox}, "close": {"sandbox": sandbox},
+            "resize": {"request": request, **SIZE}, "readFile": file, "statFile": file,
+            "writeFile": {**file, "data": ""}, "listFiles": {**file, "path": "."},
+            "removeFile": {**file, "path": "/tmp/doomed"},
             "answer": {"ask": 1, "allow": True}, "authenticate": {"token": "t"}, "createToken": {"cwd": rpc.cwd},
             **dict.fromkeys(("review", "approve", "discard", "home", "allow"), {"cwd": rpc.cwd}),
             **dict.fromkeys(("history", "diff", "undo", "redo", "checkpoint"), {"cwd": rpc.cwd}),
@@ -45,12 +51,18 @@ def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
 
     for source in ({"policy": "development"}, {"settings": user.settings()[1]}):
         common = {"cwd": rpc.cwd, "env": {"A": "b"}, **source}
-        call("run", argv=["true"], stdin="", openStdin=True, timeoutMs=60000, stream=True, ask={}, **common)
+        call("run", argv=["true"], stdin="", openStdin=True, timeoutMs=60000, stream=True, ask={}, terminal=SIZE,
+             **common)
         call("check", argv=["true"], **common)
         call("open", name="kept", idleMs=60000, ask={"timeoutMs": 1}, **common)
         for method in ("run", "check"):
             call(method, argv=["true"], sandbox="kept")
         call("update", sandbox="kept", allowedDomains=["a.test"], deniedDomains=["b.test"], add=True)
+        call("writeFile", sandbox="kept", path="d/f", data="x", append=True, mode=0o600, parents=True)
+        call("readFile", sandbox="kept", path="d/f", offset=0, length=1)
+        call("statFile", sandbox="kept", path="d/f", follow=True)
+        call("listFiles", sandbox="kept", path="d", after="e")
+        call("removeFile", sandbox="kept", path="d", recursive=True)
         call("close", sandbox="kept")
         made = call("createToken", ttlMs=60000, label="l", perMinute=60, burst=5, **common)
         daemon.holder(made["token"])
@@ -73,8 +85,9 @@ def test_every_parameter_in_the_file_is_accepted(user, daemon, rpc):
     for method, more in (("run", {"argv": ["true"]}), ("check", {"argv": ["true"]}), ("open", {})):
         call(method, cwd=rpc.cwd, tool="t", **more)
     for key in ("request", "run"):
-        request = rpc.background("echo up; cat; sleep 300", openStdin=True)
+        request = rpc.background("echo up; cat; sleep 300", openStdin=True, terminal=SIZE)
         run = {key: rpc.notified("started", request=request)[key]}
+        call("resize", **SIZE, **run)
         call("write", data="x", close=True, **run)
         call("signal", signal="SIGCONT", target="group", **run)
         call("cancel", **run)

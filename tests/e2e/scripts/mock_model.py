@@ -2,6 +2,7 @@
 
 usage: mock_model.py FOLDER. It prints its port. FOLDER/plan.json lists steps, each {mark, command} or {mark, path}. A
 step has been taken once its mark is in the conversation. Requests are appended to FOLDER/requests.
+A step {mark, tool, arguments} calls exactly that tool.
 """
 
 import json
@@ -16,6 +17,8 @@ LAST_WORDS = "the plan is carried out"
 def calls_for(step):
     """By the names that the agents have for their tools."""
     mark = step["mark"]
+    if "tool" in step:
+        return {step["tool"]: step["arguments"]}
     if "command" in step:
         command = f"{step['command']} # {mark}"
         described = {"command": command, "description": "a step"}

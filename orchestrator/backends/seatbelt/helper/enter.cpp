@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "native-helper/executable.hpp"
+#include "native-helper/file_calls.hpp"
 #include "orchestrator/backends/seatbelt/helper/stages.hpp"
 #include "orchestrator/backends/seatbelt/protocol.hpp"
 #include "orchestrator/support/failure.hpp"
@@ -68,6 +69,10 @@ void enter(bool must_be_confined) {
             }
         }
         or_throw(write_all(progress, concat(entered)));
+        if (request.is_helper && !request.argv.front().empty()) {
+            ::close(progress);
+            ::_exit(helper::serve_file_call(request.argv.back()));
+        }
         (void)write_all(progress, concat(executable.exec()));
     } catch (const Failure& failure) {
         (void)write_all(progress, concat(refused, failure.what()));
