@@ -75,7 +75,7 @@ lint() {
         /usr/bin/mypy --strict --python-version 3.9 --no-error-summary --cache-dir "$build/mypy" "${typed[@]}" || status=1
     fi
     if [[ "${scripts[*]} " == *".ts "* ]]; then
-        "$build/node/node_modules/.bin/tsc" --strict --project "$checkout/proto/clients" || status=1
+        "$build/node/node_modules/.bin/tsc" --strict --project "$checkout/proto/clients/node" || status=1
     fi
     if ((${#scripts[@]})); then run_eslint "${scripts[@]}" || status=1; fi
     if ((${#cpp[@]})); then clang-format-19 --dry-run --Werror "${cpp[@]}" || status=1; fi

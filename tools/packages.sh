@@ -67,6 +67,13 @@ test  clang             /usr/bin/clang
 test  lld               /usr/bin/wasm-ld
 test  wasi-libc         /usr/lib/wasm32-wasi/libc.a
 test  libclang-rt-dev-wasm32 /usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a
+clients python3-setuptools /usr/lib/python3*/*-packages/setuptools
+clients python3-wheel   /usr/lib/python3*/*-packages/wheel
+clients nodejs          node
+clients npm             npm
+test  python3-setuptools /usr/lib/python3*/*-packages/setuptools
+test  python3-wheel     /usr/lib/python3*/*-packages/wheel
+test  mypy              /usr/bin/mypy
 soak  chromium          /usr/bin/chromium
 fuzz  clang-22          clang++-22
 fuzz  libclang-rt-22-dev /usr/lib/llvm-22/lib/clang/22/lib/*/libclang_rt.fuzzer*.a
@@ -98,6 +105,7 @@ as_root() {
 need_packages() {
     need_debian_packages "$@"
     if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages node; fi
+    if [[ " $* " == *" test "* || " $* " == *" lint "* ]]; then need_node_packages frameworks; fi
     if [[ " $* " == *" test "* && " $* " != *" lint "* ]]; then need_wasmer; fi
 }
 

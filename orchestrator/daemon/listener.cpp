@@ -73,6 +73,12 @@ Listener::Listener(const UserContext& self)
                                                             : for_owner_.path + ".tokens");
 }
 
+Listener::Listener(const std::string& private_path) : for_owner_{private_path}, is_private_(true) {
+    make_private_folder(std::string(parent_of(private_path)), true);
+    for_owner_.socket = listen_anew(private_path);
+    create_for_holders(private_path + ".tokens");
+}
+
 void Listener::create_for_owner(bool is_usual_place) {
     const std::string& path = for_owner_.path;
     if (path.empty()) {

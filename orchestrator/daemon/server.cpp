@@ -78,8 +78,13 @@ public:
         const bool has_cgroup = daemon_.engine.delegation() != nullptr;
         for (Door& door : doors_) accept_from_now_on(&door);
         detach(daemon_.engine.loop(), give_memory_back());
-        log::notice(concat("listening at ", listener_->for_owner().path, "; limits use ",
-                           has_cgroup ? "cgroups" : "rlimits"));
+        if (listener_->is_private()) {
+            // If nobody reads it, the starter is gone, and the signal is on its way.
+            std::ignore = write_all(STDOUT_FILENO, listener_->for_owner().path + "\n");
+        } else {
+            log::notice(concat("listening at ", listener_->for_owner().path, "; limits use ",
+                               has_cgroup ? "cgroups" : "rlimits"));
+        }
         listener_->tell_systemd("READY=1");
         co_await signals_.readable();
 

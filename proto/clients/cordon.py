@@ -31,9 +31,11 @@ Ask = Callable[[str], bool]
 
 INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32600, -32601, -32602
 CANNOT_START, NOT_FOUND, LIMIT, NOT_OWNER, SHUTTING_DOWN, CONFLICT, BAD_TOKEN, TOO_FAST = range(-32000, -32008, -1)
+FILE_FAILED = -32008
 
 _MESSAGE_BYTES = 16 << 20
 _CHUNK_BYTES = 256 << 10
+_PIECE_BYTES = 4 << 20  # of a file
 _UNREAD_EVENTS = 16
 _UNWANTED = (NOT_FOUND, CONFLICT, SHUTTING_DOWN, BAD_TOKEN)  # A write's refusals when the run or its stdin has ended
 
@@ -91,6 +93,35 @@ class Result(TypedDict):
     stdout: str
     stderr: str
     truncated: bool
+
+
+class Terminal(TypedDict):
+    rows: int
+    columns: int
+
+
+class FileFacts(TypedDict):
+    type: Literal["file", "directory", "link", "other"]
+    size: int
+    mode: int
+    modifiedMs: int
+
+
+class FileEntry(FileFacts):
+    name: str
+
+
+class FileStatus(FileFacts, total=False):
+    target: str  # of a link
+
+
+class Changed(TypedDict):
+    held: list[str]
+    changes: Changes
+
+
+class Written(Changed):
+    size: int
 
 
 class HeldChange(TypedDict):
@@ -258,6 +289,13 @@ class RpcError(CordonError):
         return f"{self.message} ({self.code})"
 
 
+class FileError(RpcError):
+    """A file could not be used. `errno` is a name such as "ENOENT", and `violations` has what the policy denied."""
+
+    errno: str
+    violations: list[Violation]
+
+
 def socket_path() -> str:
     if os.environ.get("CORDON_SOCKET"):
         return os.environ["CORDON_SOCKET"]
@@ -271,7 +309,12 @@ def token_socket_path() -> str:
 
 
 def _rpc_error(error: dict[str, Any]) -> RpcError:
-    return RpcError(error["code"], error["message"], error.get("data", {}).get("retryAfterMs"))
+    data = error.get("data", {})
+    if error["code"] != FILE_FAILED:
+        return RpcError(error["code"], error["message"], data.get("retryAfterMs"))
+    failure = FileError(FILE_FAILED, error["message"])
+    failure.errno, failure.violations = data.get("errno", ""), data.get("violations", [])
+    return failure
 
 
 def _bytes(data: Data) -> bytes:
@@ -294,6 +337,15 @@ def _encode(value: object) -> object:
 
 def _decode(value: dict[str, Any]) -> object:
     return base64.b64decode(value["base64"]).decode(errors="surrogateescape") if "base64" in value else value
+
+
+def _request(number: int, method: str, params: Mapping[str, object]) -> bytes:
+    given = {key: _encode(value) for key, value in params.items() if value is not None}
+    request = {"jsonrpc": "2.0", "id": number, "method": method, "params": given}
+    line = json.dumps(request, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+    if len(line) > _MESSAGE_BYTES:  # The daemon's refusal would have no id, and so fail every call.
+        raise RpcError(INVALID_REQUEST, "the request is longer than 16 MiB")
+    return line
 
 
 def _spawn(work: Callable[..., object], *args: object) -> None:
@@ -378,11 +430,7 @@ class _Connection:
     def send(self, method: str, params: Mapping[str, object], ask: Ask | None = None) -> tuple[int, Future[Any]]:
         with self._state:
             number = next(self._ids)
-        given = {key: _encode(value) for key, value in params.items() if value is not None}
-        request = {"jsonrpc": "2.0", "id": number, "method": method, "params": given}
-        line = json.dumps(request, ensure_ascii=False, allow_nan=False).encode() + b"\n"
-        if len(line) > _MESSAGE_BYTES:  # The daemon's refusal would have no id, and so fail every call.
-            raise RpcError(INVALID_REQUEST, "the request is longer than 16 MiB")
+        line = _request(number, method, params)
         answer: Future[Any] = Future()
         with self._state:
             self.require_open()
@@ -467,13 +515,70 @@ class _Connection:
                 self.send("answer", {"ask": params["ask"], "allow": allow})
 
 
-def _asking(ask: Ask | None, timeout_ms: int | None) -> object:
+def _asking(ask: object, timeout_ms: int | None) -> object:
     return None if ask is None else {} if timeout_ms is None else {"timeoutMs": timeout_ms}
 
 
 def _workspace(cwd: Text | None) -> bytes:
     # Unlike abspath, this leaves ".." for the daemon, as a link may come before it.
     return bytes(Path(os.fsdecode(cwd or ".")).absolute())
+
+
+def _kept_run(sandbox: str, argv: Sequence[Text], cwd: Text | None, env: object, timeout_ms: int | None,
+              terminal: Terminal | None) -> dict[str, object]:
+    return dict(sandbox=sandbox, argv=argv, cwd=_workspace(cwd) if cwd else None, env=env, timeoutMs=timeout_ms,
+                terminal=terminal)
+
+
+def _parts(data: Input) -> Iterator[Data]:
+    if isinstance(data, (str, bytes, bytearray)):
+        yield data
+    elif read := getattr(data, "read1", None) or getattr(data, "read", None):  # A line may be of any length.
+        while part := read(_PIECE_BYTES):
+            yield part
+    else:
+        yield from data
+
+
+class _Upload:
+    """Turns a file's content, however it arrives, into the parameters of as few writeFile calls as can carry it."""
+
+    def __init__(self, append: bool, mode: int | None, parents: bool) -> None:
+        self._append, self._mode, self._parents = append, mode, parents
+        self._unsent = bytearray()
+        self._written: Written | None = None
+
+    def add(self, data: Data) -> Iterator[dict[str, object]]:
+        raw = memoryview(_bytes(data))
+        for start in range(0, len(raw), _PIECE_BYTES):
+            self._unsent += raw[start:start + _PIECE_BYTES]
+            if len(self._unsent) > _PIECE_BYTES:
+                # It must stay writable for the next piece.
+                yield self._piece(None if self._mode is None else self._mode | 0o200)
+
+    def finish(self) -> dict[str, object]:
+        return self._piece(self._mode)
+
+    def record(self, answer: Written) -> Written:
+        """Returns the answer for the file so far. To the later pieces, a new file is one that they modified."""
+        if before := self._written:
+            first, last = before["changes"], answer["changes"]
+            answer["held"] = sorted({*before["held"], *answer["held"]})
+            answer["changes"] = first
+            first["step"] = last["step"] or first["step"]
+            if last["unsavedCount"]:
+                first["unsaved"], first["unsavedCount"] = last["unsaved"], last["unsavedCount"]
+        self._written, self._append = answer, True
+        return answer
+
+    def _piece(self, mode: int | None) -> dict[str, object]:
+        data = {"base64": base64.b64encode(self._unsent[:_PIECE_BYTES]).decode()}
+        del self._unsent[:_PIECE_BYTES]
+        return dict(data=data, append=self._append, mode=mode, parents=self._parents)
+
+
+def _next_length(offset: int, end: int | None) -> int:
+    return _PIECE_BYTES if end is None else min(_PIECE_BYTES, end - offset)
 
 
 class Client:
@@ -490,18 +595,19 @@ class Client:
     def run(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
             settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None,
             stdin: Input | None = None, timeout_ms: int | None = None, ask: Ask | None = None,
-            ask_timeout_ms: int | None = None) -> Result:
+            ask_timeout_ms: int | None = None, terminal: Terminal | None = None) -> Result:
         """Runs a command in a fresh sandbox, and waits for it."""
         return self._run(dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, tool=tool, env=env,
-                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, ask)
+                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms), terminal=terminal), stdin, ask)
 
     def start(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
               settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None,
               stdin: Input | None = None, open_stdin: bool = False, timeout_ms: int | None = None,
-              ask: Ask | None = None, ask_timeout_ms: int | None = None) -> Run:
+              ask: Ask | None = None, ask_timeout_ms: int | None = None, terminal: Terminal | None = None) -> Run:
         """Starts a command and streams its output. `stdin` is fed meanwhile; or use `open_stdin` and `write`."""
         return Run(self, dict(argv=argv, cwd=_workspace(cwd), policy=policy, settings=settings, tool=tool, env=env,
-                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms)), stdin, open_stdin, ask)
+                              timeoutMs=timeout_ms, ask=_asking(ask, ask_timeout_ms), terminal=terminal),
+                   stdin, open_stdin, ask)
 
     def check(self, argv: Sequence[Text], *, cwd: Text | None = None, policy: Policy | None = None,
               settings: Text | None = None, tool: str | None = None, env: Mapping[str, Text] | None = None) -> Verdict:
@@ -635,6 +741,7 @@ class Run:
         self._room = threading.Semaphore(_UNREAD_EVENTS)
         self._begun, self._writable = threading.Event(), threading.Event()
         self._closed = False
+        open_stdin = open_stdin or params["terminal"] is not None
         client._connection.require_open()
         self._connection = _Connection(client.path, client._token, self._notified)
         client._streams.add(self)
@@ -673,10 +780,15 @@ class Run:
         self._write(data, close)
 
     def signal(self, signal: str | int, target: Target = "command") -> None:
-        """Like `cancel`, does nothing to a run that is over."""
+        """Like `resize` and `cancel`, does nothing to a run that is over."""
         if self.id is not None:
             with _ignoring(NOT_FOUND):
                 self._client.signal(self.id, signal, target)
+
+    def resize(self, rows: int, columns: int) -> None:
+        if self.id is not None:
+            with _ignoring(NOT_FOUND):
+                self._client.call("resize", run=self.id, rows=rows, columns=columns)
 
     def cancel(self) -> None:
         if self.id is not None:
@@ -734,12 +846,50 @@ class Sandbox:
         self._client, self.name, self.warnings = client, name, warnings
 
     def run(self, argv: Sequence[Text], *, cwd: Text | None = None, env: Mapping[str, Text] | None = None,
-            stdin: Input | None = None, timeout_ms: int | None = None) -> Result:
-        return self._client._run(self._params(argv, cwd, env, timeout_ms), stdin)
+            stdin: Input | None = None, timeout_ms: int | None = None, terminal: Terminal | None = None) -> Result:
+        return self._client._run(_kept_run(self.name, argv, cwd, env, timeout_ms, terminal), stdin)
 
     def start(self, argv: Sequence[Text], *, cwd: Text | None = None, env: Mapping[str, Text] | None = None,
-              stdin: Input | None = None, open_stdin: bool = False, timeout_ms: int | None = None) -> Run:
-        return Run(self._client, self._params(argv, cwd, env, timeout_ms), stdin, open_stdin)
+              stdin: Input | None = None, open_stdin: bool = False, timeout_ms: int | None = None,
+              terminal: Terminal | None = None) -> Run:
+        return Run(self._client, _kept_run(self.name, argv, cwd, env, timeout_ms, terminal), stdin, open_stdin)
+
+    def read_file(self, path: Text, *, offset: int = 0, length: int | None = None) -> bytes:
+        """Paths are as the sandbox sees them, and relative to its workspace."""
+        return b"".join(self.stream_file(path, offset=offset, length=length))
+
+    def stream_file(self, path: Text, *, offset: int = 0, length: int | None = None) -> Iterator[bytes]:
+        end = None if length is None else offset + length
+        while True:
+            answer = self._file("readFile", path, offset=offset, length=_next_length(offset, end))
+            if piece := _bytes(answer["data"]):
+                yield piece
+            offset += len(piece)
+            if answer["eof"] or not piece or offset == end:
+                return
+
+    def write_file(self, path: Text, data: Input, *, append: bool = False, mode: int | None = None,
+                   parents: bool = False) -> Written:
+        """`data` may be of any size, an iterable, or an open file."""
+        upload = _Upload(append, mode, parents)
+        for each in _parts(data):
+            for piece in upload.add(each):
+                upload.record(self._file("writeFile", path, **piece))
+        return upload.record(self._file("writeFile", path, **upload.finish()))
+
+    def list_files(self, path: Text = ".") -> list[FileEntry]:
+        entries: list[FileEntry] = []
+        while True:
+            page = self._file("listFiles", path, after=entries[-1]["name"] if entries else None)
+            entries += page["entries"]
+            if not page["more"]:
+                return entries
+
+    def stat_file(self, path: Text, *, follow: bool | None = None) -> FileStatus:
+        return cast(FileStatus, self._file("statFile", path, follow=follow))
+
+    def remove_file(self, path: Text, *, recursive: bool = False) -> Changed:
+        return cast(Changed, self._file("removeFile", path, recursive=recursive))
 
     def check(self, argv: Sequence[Text]) -> Verdict:
         return cast(Verdict, self._client.call("check", sandbox=self.name, argv=argv))
@@ -761,5 +911,5 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _params(self, argv: Sequence[Text], cwd: Text | None, env: object, timeout_ms: int | None) -> dict[str, object]:
-        return dict(sandbox=self.name, argv=argv, cwd=_workspace(cwd) if cwd else None, env=env, timeoutMs=timeout_ms)
+    def _file(self, method: str, path: Text, **params: object) -> Any:
+        return self._client.call(method, sandbox=self.name, path=path, **params)

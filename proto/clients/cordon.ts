@@ -33,7 +33,13 @@ export interface AskOptions {
   ask?: Ask;
   askTimeoutMs?: number;
 }
+export interface Terminal {
+  rows: number;
+  columns: number;
+}
 export interface RunOptions extends PlaceOptions {
+  /** Gives the command a terminal, whose output is stdout. */
+  terminal?: Terminal;
   stdin?: Input;
   timeoutMs?: number;
 }
@@ -85,6 +91,36 @@ export interface Result {
   stdout: Buffer;
   stderr: Buffer;
   truncated: boolean;
+}
+export interface ReadOptions {
+  offset?: number;
+  length?: number;
+}
+export interface WriteOptions {
+  append?: boolean;
+  mode?: number;
+  /** Make the folders on the way. */
+  parents?: boolean;
+}
+export interface FileFacts {
+  type: "file" | "directory" | "link" | "other";
+  size: number;
+  mode: number;
+  modifiedMs: number;
+}
+export interface FileEntry extends FileFacts {
+  name: Text;
+}
+export interface FileStatus extends FileFacts {
+  /** Of a link. */
+  target?: Text;
+}
+export interface Changed {
+  held: Text[];
+  changes: Changes;
+}
+export interface Written extends Changed {
+  size: number;
 }
 export interface HeldOptions {
   cwd?: Data;
@@ -251,6 +287,7 @@ export const Code = {
   conflict: -32005,
   badToken: -32006,
   tooFast: -32007,
+  fileFailed: -32008,
 } as const;
 
 export class CordonError extends Error {
@@ -275,8 +312,25 @@ export class RpcError extends CordonError {
   }
 }
 
+/** A file could not be used. */
+export class FileError extends RpcError {
+  override name = "FileError";
+  /** A name such as "ENOENT". */
+  readonly errno: string;
+  /** What the policy denied. */
+  readonly violations: Violation[];
+
+  constructor(message: string, errno = "", violations: Violation[] = []) {
+    super(Code.fileFailed, message);
+    this.errno = errno;
+    this.violations = violations;
+  }
+}
+
 const MESSAGE_BYTES = 16 << 20;
 const CHUNK_BYTES = 256 << 10;
+/** Of a file. */
+const PIECE_BYTES = 4 << 20;
 const UNREAD_EVENTS = 16;
 /** A write's refusals when the run or its stdin has ended. */
 const UNWANTED: number[] = [Code.notFound, Code.conflict, Code.shuttingDown, Code.badToken];
@@ -286,7 +340,11 @@ type Notification =
   | { method: "output"; params: { stream: "stdout" | "stderr"; data: Text } }
   | { method: "violation"; params: { violation: Violation } }
   | { method: "ask"; params: { ask: number; target: string; request?: number; sandbox?: string } };
-type Fault = { code: number; message: string; data?: { retryAfterMs?: number } };
+type Fault = {
+  code: number;
+  message: string;
+  data?: { retryAfterMs?: number; errno?: string; violations?: Violation[] };
+};
 type Message = Notification | { id: number | null; result?: unknown; error?: Fault };
 type Job = StartOptions & PolicyOptions & AskOptions & { argv: readonly Data[]; sandbox?: string };
 
@@ -334,6 +392,41 @@ function toResult(answer: unknown): Result {
   return { ...result, stdout: toBuffer(result.stdout), stderr: toBuffer(result.stderr) };
 }
 
+function toError({ code, message, data }: Fault): RpcError {
+  if (code === Code.fileFailed) return new FileError(message, data?.errno, data?.violations);
+  return new RpcError(code, message, data?.retryAfterMs);
+}
+
+function parts(input: Input): Iterable<Data> | AsyncIterable<Data> {
+  return typeof input === "string" || input instanceof Uint8Array ? [input] : input;
+}
+
+/** As few as can carry it, and at least one. Each lasts until the next is asked for. */
+async function* filePieces(input: Input): AsyncGenerator<{ piece: Buffer; isLast: boolean }> {
+  const piece = Buffer.allocUnsafe(PIECE_BYTES);
+  let filled = 0;
+  for await (const data of parts(input)) {
+    for (let rest = typeof data === "string" ? Buffer.from(data) : data; rest.length > 0; ) {
+      if (filled === PIECE_BYTES) {
+        yield { piece, isLast: false };
+        filled = 0;
+      }
+      const taken = rest.subarray(0, PIECE_BYTES - filled);
+      piece.set(taken, filled);
+      filled += taken.length;
+      rest = rest.subarray(taken.length);
+    }
+  }
+  yield { piece: piece.subarray(0, filled), isLast: true };
+}
+
+/** To the later pieces, a new file is one that they modified. */
+function joinWritten({ held, changes }: Written, last: Written): Written {
+  const { unsaved, unsavedCount } = last.changes.unsavedCount ? last.changes : changes;
+  const step = last.changes.step ?? changes.step;
+  return { ...last, held: held.length ? held : last.held, changes: { ...changes, step, unsaved, unsavedCount } };
+}
+
 function withAsk({ ask, askTimeoutMs, ...rest }: AskOptions): object {
   return { ...rest, ask: ask && { timeoutMs: askTimeoutMs } };
 }
@@ -355,8 +448,7 @@ async function feed(stdin: Input, write: (data: Data, close: boolean) => Promise
     throw error;
   });
   try {
-    const pieces = typeof stdin === "string" || stdin instanceof Uint8Array ? [stdin] : stdin;
-    for await (const data of pieces) if (!(await offer(data, false))) return;
+    for await (const data of parts(stdin)) if (!(await offer(data, false))) return;
     if (close) await offer("", true);
   } catch (cause) {
     throw new CordonError(`cannot feed stdin: ${String(cause)}`, { cause });
@@ -457,8 +549,7 @@ class Connection {
       else this.notify?.(message);
       return;
     }
-    const fault = message.error;
-    const error = fault && new RpcError(fault.code, fault.message, fault.data?.retryAfterMs);
+    const error = message.error && toError(message.error);
     if (message.id === null) return this.close(error); // There is no telling which call was meant.
     const pending = this.#pending.get(message.id);
     this.#pending.delete(message.id);
@@ -502,6 +593,7 @@ class Session {
   }
 
   async start({ stdin, openStdin = false, ...job }: Job): Promise<Run> {
+    openStdin ||= job.terminal !== undefined;
     const starting = this.#begin(job, openStdin || stdin !== undefined);
     if (stdin === undefined) return starting;
     // Reading starts before any await, since a Node stream's error ends the process if nobody listens.
@@ -536,10 +628,10 @@ export class Client {
   /** With a token, by default $CORDON_TOKEN, `path` is the socket for token holders. */
   static async connect(path?: string, { token = process.env.CORDON_TOKEN } = {}): Promise<Client> {
     path ??= token === undefined ? socketPath() : tokenSocketPath();
-    return new Client(new Session(path, await Connection.open(path, token), token));
+    return new this(new Session(path, await Connection.open(path, token), token));
   }
 
-  private constructor(session: Session) {
+  protected constructor(session: Session) {
     this.#session = session;
   }
 
@@ -738,9 +830,13 @@ class Run implements AsyncIterable<RunEvent> {
     await this.#main.write(nameOf(this), data, close);
   }
 
-  /** Like `cancel`, does nothing to a run that is over. */
+  /** Like `resize` and `cancel`, does nothing to a run that is over. */
   signal(signal: string | number, target: Target = "command"): Promise<void> {
     return this.#control("signal", { signal, target });
+  }
+
+  resize(rows: number, columns: number): Promise<void> {
+    return this.#control("resize", { rows, columns });
   }
 
   cancel(): Promise<void> {
@@ -786,6 +882,55 @@ class Sandbox {
     return this.#session.start(this.#job(argv, options));
   }
 
+  /** Paths are as the sandbox sees them, and relative to its workspace. */
+  async readFile(path: Data, options: ReadOptions = {}): Promise<Buffer> {
+    const pieces: Buffer[] = [];
+    for await (const piece of this.streamFile(path, options)) pieces.push(piece);
+    return Buffer.concat(pieces);
+  }
+
+  async *streamFile(path: Data, { offset = 0, length = Infinity }: ReadOptions = {}): AsyncGenerator<Buffer, void> {
+    for (const end = offset + length; ; ) {
+      const params = { path, offset, length: Math.min(PIECE_BYTES, end - offset) };
+      const { data, eof } = await this.#file<{ data: Text; eof: boolean }>("readFile", params);
+      const piece = toBuffer(data);
+      offset += piece.length;
+      if (piece.length > 0) yield piece;
+      if (eof || piece.length === 0 || offset === end) return;
+    }
+  }
+
+  /** `data` may be of any size, an iterable, or a stream. */
+  async writeFile(path: Data, data: Input, options: WriteOptions = {}): Promise<Written> {
+    let written: Written | undefined;
+    for await (const { piece, isLast } of filePieces(data)) {
+      // It must stay writable for the next piece.
+      const mode = isLast || options.mode === undefined ? options.mode : options.mode | 0o200;
+      const append = written !== undefined || options.append;
+      const answer = await this.#file<Written>("writeFile", { ...options, path, data: base64(piece), append, mode });
+      written = written ? joinWritten(written, answer) : answer;
+    }
+    return written as Written;
+  }
+
+  async listFiles(path: Data = "."): Promise<FileEntry[]> {
+    const entries: FileEntry[] = [];
+    for (;;) {
+      const params = { path, after: entries.at(-1)?.name };
+      const page = await this.#file<{ entries: FileEntry[]; more: boolean }>("listFiles", params);
+      for (const entry of page.entries) entries.push(entry);
+      if (!page.more) return entries;
+    }
+  }
+
+  statFile(path: Data, options: { follow?: boolean } = {}): Promise<FileStatus> {
+    return this.#file("statFile", { ...options, path });
+  }
+
+  removeFile(path: Data, options: { recursive?: boolean } = {}): Promise<Changed> {
+    return this.#file("removeFile", { ...options, path });
+  }
+
   check(argv: readonly Data[]): Promise<Verdict> {
     return this.#session.main.call("check", { sandbox: this.name, argv }) as Promise<Verdict>;
   }
@@ -798,6 +943,10 @@ class Sandbox {
   async close(): Promise<void> {
     await this.#session.main.call("close", { sandbox: this.name }).catch(ignoreNotFound);
     this.#session.main.asks.delete(this.name);
+  }
+
+  #file<Answer>(method: string, params: object): Promise<Answer> {
+    return this.#session.main.call(method, { ...params, sandbox: this.name }) as Promise<Answer>;
   }
 
   #job(argv: readonly Data[], options: StartOptions): Job {

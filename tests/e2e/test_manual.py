@@ -36,6 +36,8 @@ NOT_RUN = {
     ("docs/reference/macos.md", "cordon ──►"): "a diagram",
     ("docs/how-to/recipes.md", "cordon run -c 'node"): "needs Chromium; ./dev soak browser runs it",
 }
+# Their programs need the packages, and rpc/test_packages.py and rpc/test_frameworks.py run them.
+WITH_PACKAGES = ("docs/how-to/clients.md", "docs/how-to/frameworks.md")
 NODE = Path(os.environ.get("CORDON_TEST_NODE", CHECKOUT / "build/node")) / "node_modules"
 # What the reader types, when asked.
 ANSWERS = {"cordon secret set": b"a-typed-secret\n", "cordon tool install": b"y\n"}
@@ -58,7 +60,8 @@ def is_listed(block, entry):
 
 
 def runnable(page):
-    return [block for block in blocks(page) if not any(is_listed(block, entry) for entry in NOT_RUN)]
+    return [block for block in blocks(page) if not any(is_listed(block, entry) for entry in NOT_RUN)
+            and not (page in WITH_PACKAGES and block.language in ("sh", "python", "ts"))]
 
 
 def succeeds(user, *argv, feed=b""):

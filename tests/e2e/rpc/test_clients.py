@@ -1,4 +1,4 @@
-"""The Python and TypeScript clients. Each plays the scenarios of the same name in scripts/."""
+"""The Python, asyncio and TypeScript clients. Each plays the scenarios of the same name in scripts/."""
 
 import json
 import os
@@ -20,6 +20,7 @@ def scripts(scratch):
     """Copies, since the unprivileged user may not be able to reach the checkout."""
     folder = shutil.copytree(SCRIPTS, scratch / "clients")
     shutil.copy(CHECKOUT / "proto/clients/cordon.py", folder)
+    shutil.copytree(CHECKOUT / "proto/clients/python", folder / "package/cordon")
     (folder / "package.json").write_text('{"type": "module"}')
     subprocess.run([NODE / "node_modules/.bin/tsc", "--noCheck", "--noResolve", "--target", "es2022", "--outDir",
                     folder, CHECKOUT / "proto/clients/cordon.ts"], check=True)
@@ -27,12 +28,13 @@ def scripts(scratch):
     return folder
 
 
-@pytest.fixture(params=["python", "typescript"])
+@pytest.fixture(params=["python", "asyncio", "typescript"])
 def player(request, scripts):
     """The words that come before a scenario's name."""
-    if request.param == "python":
-        return ["python3", "-B", "-W", "error", str(scripts / "scenarios.py")]
-    return ["node", str(scripts / "scenarios.mjs")]
+    if request.param == "typescript":
+        return ["node", str(scripts / "scenarios.mjs")]
+    script = "scenarios.py" if request.param == "python" else "over_asyncio.py"
+    return ["python3", "-B", "-W", "error", str(scripts / script)]
 
 
 @pytest.fixture
@@ -63,7 +65,7 @@ def answer(id, **keys):
     "results", "policies", "errors", "lossless_bytes", "many_at_once", "conversation", "large_input", "faulty_input",
     "silent_input", "input_that_fails_as_a_write_might", "writes_follow_input", "revoked_while_feeding",
     "closed_while_starting", "lost_while_feeding", "odd_folders", "signals", "cancelling", "kept_sandboxes", "closing",
-    "held_changes", "private_home", "saved_rules", "undo", "tokens"])
+    "held_changes", "private_home", "saved_rules", "undo", "tokens", "files", "large_files", "terminal"])
 def test_scenario(daemon, play, scenario):
     play(scenario)
 
@@ -105,6 +107,7 @@ def test_last_words_reach_pending_and_later_calls(fake, play, requests, last_wor
     assert [line[:len(outcome)] for line in play("three_calls")] == [outcome] * 4
 
 
+@pytest.mark.parametrize("player", ["python", "typescript"], indirect=True)
 def test_finding_the_socket(user, daemon, play):
     assert play("status") == ["answered"]
     user.host("mkdir runtime; ln -s $(dirname $CORDON_SOCKET) runtime/cordon")
@@ -113,6 +116,9 @@ def test_finding_the_socket(user, daemon, play):
     assert play("status", str(daemon.socket)) == ["answered"]
     del user.env["CORDON_SOCKET"]
     assert play("status") == ["answered"]
+    # Unlike the packages, the single files start no daemon.
+    user.env.update(XDG_RUNTIME_DIR=str(user.work), PATH=f"{user.programs}:/usr/bin:/bin")
+    assert play("status")[0].startswith(f"Disconnected - cannot use cordond at {user.work}/cordon/rpc.sock: ")
     del user.env["XDG_RUNTIME_DIR"]
     assert "neither CORDON_SOCKET nor XDG_RUNTIME_DIR" in play("status")[0]
 

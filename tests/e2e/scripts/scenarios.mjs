@@ -1,10 +1,11 @@
 // usage: scenarios.mjs NAME [ARG...]. Uses the TypeScript client; scenarios.py does the same with the other.
 
 import assert from "node:assert/strict";
-import { createReadStream, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { createReadStream, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client, Code, CordonError, Disconnected, RpcError } from "./cordon.js";
+import { Client, Code, CordonError, Disconnected, FileError, RpcError } from "./cordon.js";
 
 const EVERY_BYTE = Uint8Array.from({ length: 256 }, (_, index) => index);
 const FETCH = "curl -sf -o /dev/null http://";
@@ -42,6 +43,67 @@ async function describe(call) {
 }
 
 const connected = {
+  async files(client) {
+    const [box, odd] = [await client.open(), Buffer.from("new/\xfe", "latin1")];
+    assert.equal((await box.writeFile(odd, EVERY_BYTE, { parents: true, mode: 0o640 })).changes.added, 1);
+    assert.equal((await box.writeFile(odd, ["\xe9", Buffer.from("!")], { append: true })).size, 259);
+    assert.deepEqual(await box.readFile(odd), Buffer.concat([EVERY_BYTE, Buffer.from("\xe9!")]));
+    assert.deepEqual(await box.readFile(odd), readFileSync(odd));
+    assert.equal(String(await box.readFile(odd, { offset: 65, length: 2 })), "AB");
+    assert.equal(String(await box.readFile(odd, { offset: 65, length: 0 })), "");
+    assert.equal((await box.statFile(odd)).mode, 0o640);
+    assert.equal((await box.writeFile("empty", [])).size + (await box.readFile("empty")).length, 0);
+    assert.deepEqual([(await box.writeFile(".envrc", "x")).held, statSync(".envrc").size], [[".envrc"], 0]);
+
+    await box.run(sh("ln -s empty link; mkdir /tmp/many; cd /tmp/many; seq -f $'\\xfe%04g' 2100 | xargs touch"));
+    assert.equal((await box.statFile("link")).target, "empty");
+    assert.equal((await box.statFile("link", { follow: true })).type, "file");
+    const numbers = (await box.listFiles("/tmp/many")).map(({ name }) => Number(name.subarray(1)));
+    assert.deepEqual(numbers, Array.from({ length: 2100 }, (_, index) => index + 1));
+
+    await assert.rejects(box.removeFile("new"), { errno: "ENOTEMPTY" });
+    assert.equal((await box.removeFile("new", { recursive: true })).changes.removed, 1);
+    await assert.rejects(box.readFile(odd), { errno: "ENOENT", code: Code.fileFailed });
+    const denied = await box.writeFile("../outside", "x").catch((error) => error);
+    assert.ok(denied instanceof FileError);
+    assert.deepEqual(denied.violations.map(({ kind }) => kind), ["write"]);
+  },
+
+  async large_files(client) {
+    const [box, content] = [await client.open(), randomBytes(9 << 20)];
+    writeFileSync("source", content);
+    const { size, changes } = await box.writeFile("large", createReadStream("source"), { mode: 0o400 });
+    assert.deepEqual([size, changes.added, statSync("large").mode & 0o777], [9 << 20, 1, 0o400]);
+    assert.ok(readFileSync("large").equals(content));
+    const part = await box.readFile("large", { offset: 1, length: 5 << 20 });
+    assert.ok(part.equals(content.subarray(1, (5 << 20) + 1)));
+    assert.ok((await client.undo()).done && !existsSync("large"));
+
+    await box.run(["truncate", "-s", "1T", "/tmp/huge"]);
+    assert.ok((await box.streamFile("/tmp/huge").next()).value.equals(Buffer.alloc(4 << 20)));
+
+    async function* source() {
+      for (let count = 0; count < 10; count++) {
+        assert.ok(count < 5 || (await box.statFile("/tmp/fed")).size >= (count - 4) << 20, "it is being hoarded");
+        yield Buffer.alloc(1 << 20, "x");
+      }
+    }
+    assert.equal((await box.writeFile("/tmp/fed", source())).size, 10 << 20);
+    const sizes = [];
+    for await (const piece of box.streamFile("/tmp/fed")) sizes.push(piece.length >> 20);
+    assert.deepEqual(sizes, [4, 4, 2]);
+  },
+
+  async terminal(client) {
+    const terminal = { rows: 30, columns: 100 };
+    assert.equal(await stdout(client.run(["stty", "size"], { terminal })), "30 100\r\n");
+    const run = await (await client.open()).start(sh("read -r word; echo got $word; stty size >&2"), { terminal });
+    await run.resize(40, 120);
+    await run.write("it\n");
+    assert.equal(String(await output(run)), "it\r\ngot it\r\n40 120\r\n");
+    await run.resize(1, 1);
+  },
+
   async held_changes(client) {
     assert.deepEqual((await client.run(["touch", ".envrc", ".bashrc"])).held, [".bashrc", ".envrc"]);
     assert.deepEqual((await client.review()).map((each) => each.tool), ["the shell", "direnv"]);

@@ -44,6 +44,59 @@ def next_output(run):
     return next(event.data for event in run if event.kind == "stdout")
 
 
+def files(client):
+    box = client.open()
+    assert box.write_file(b"new/\xfe", EVERY_BYTE, parents=True, mode=0o640)["changes"]["added"] == 1
+    assert box.write_file(b"new/\xfe", ["\xe9", b"!"], append=True)["size"] == 259
+    assert box.read_file(b"new/\xfe") == EVERY_BYTE + b"\xc3\xa9!" == Path(os.fsdecode(b"new/\xfe")).read_bytes()
+    assert [box.read_file(b"new/\xfe", offset=65, length=length) for length in (0, 2)] == [b"", b"AB"]
+    assert box.stat_file(b"new/\xfe")["mode"] == 0o640
+    assert box.write_file("empty", [])["size"] == 0 and box.read_file("empty") == b""
+    assert box.write_file(".envrc", "x")["held"] == [".envrc"] and not os.path.getsize(".envrc")
+
+    box.run(sh("ln -s empty link; mkdir /tmp/many; cd /tmp/many; seq -f $'\\xfe%04g' 2100 | xargs touch"))
+    assert (box.stat_file("link")["target"], box.stat_file("link", follow=True)["type"]) == ("empty", "file")
+    assert [raw(each["name"]) for each in box.list_files("/tmp/many")] == [b"\xfe%04d" % n for n in range(1, 2101)]
+
+    assert failure(box.remove_file, "new").errno == "ENOTEMPTY"
+    assert box.remove_file("new", recursive=True)["changes"]["removed"] == 1
+    assert failure(box.read_file, b"new/\xfe").errno == "ENOENT"
+    denied = failure(box.write_file, "../outside", "x")
+    assert isinstance(denied, cordon.FileError) and denied.code == cordon.FILE_FAILED
+    assert [each["kind"] for each in denied.violations] == ["write"]
+
+
+def large_files(client):
+    box, content = client.open(), os.urandom(9 << 20)
+    Path("source").write_bytes(content)
+    with open("source", "rb") as source:
+        written = box.write_file("large", source, mode=0o400)
+    assert (written["size"], written["changes"]["added"], os.stat("large").st_mode & 0o777) == (9 << 20, 1, 0o400)
+    assert Path("large").read_bytes() == content
+    assert box.read_file("large", offset=1, length=5 << 20) == content[1:(5 << 20) + 1]
+    assert client.undo()["done"] and not os.path.exists("large")
+
+    box.run(["truncate", "-s", "1T", "/tmp/huge"])
+    assert next(box.stream_file("/tmp/huge")) == bytes(4 << 20)
+
+    def source():
+        for count in range(10):
+            assert count < 5 or box.stat_file("/tmp/fed")["size"] >= (count - 4) << 20, "it is being hoarded"
+            yield b"x" * (1 << 20)
+    assert box.write_file("/tmp/fed", source())["size"] == 10 << 20
+    assert [len(piece) >> 20 for piece in box.stream_file("/tmp/fed")] == [4, 4, 2]
+
+
+def terminal(client):
+    size = {"rows": 30, "columns": 100}
+    assert client.run(["stty", "size"], terminal=size)["stdout"] == "30 100\r\n"
+    run = client.open().start(sh("read -r word; echo got $word; stty size >&2"), terminal=size)
+    run.resize(40, 120)
+    run.write("it\n")
+    assert output(run) == "it\r\ngot it\r\n40 120\r\n"
+    run.resize(1, 1)
+
+
 def held_changes(client):
     assert client.run(["touch", ".envrc", ".bashrc"])["held"] == [".bashrc", ".envrc"]
     assert [each["tool"] for each in client.review()] == ["the shell", "direnv"]
@@ -299,7 +352,8 @@ def closing(client):
     for action in (run.wait, other.status, lambda: other.start(["true"])):
         assert isinstance(failure(action), cordon.Disconnected)
     until(lambda: client.list() == {"sandboxes": [], "runs": []})
-    until(lambda: threading.active_count() == 2 and len(os.listdir("/proc/self/fd")) == descriptors)
+    until(lambda: sum(not thread.name.startswith("asyncio") for thread in threading.enumerate()) == 2)
+    until(lambda: len(os.listdir("/proc/self/fd")) == descriptors)
 
 
 def hosts(client):
