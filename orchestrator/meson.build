@@ -25,7 +25,7 @@ lone_cli = []
 system = host_machine.system()
 folders = [
   'policy', 'workspace', 'engine', 'proxy', 'agents', 'audit', 'backends/seatbelt', 'cli/doctor', 'cli/help',
-  'diagnostics', 'state', 'tokens', 'tools', 'vault',
+  'cli/mcp', 'cli/shell', 'diagnostics', 'state', 'tokens', 'tools', 'vault',
 ]
 if system == 'linux'
   folders += 'backends/podman'
@@ -55,6 +55,7 @@ more_logic = files(
   'rpc/sockets.cpp',
   'support/lines.cpp',
   'support/platform_' + system + '.cpp',
+  'support/process_' + system + '.cpp',
   'support/shell_word.cpp',
   'support/spawn.cpp',
 )
@@ -91,6 +92,7 @@ lists += {'backends': {'logic': more_logic, 'engine': more_engine}}
 
 more_engine = files(
   'daemon/allow.cpp',
+  'daemon/files.cpp',
   'daemon/held.cpp',
   'daemon/holders.cpp',
   'daemon/home.cpp',
@@ -112,7 +114,6 @@ more_engine = files(
   'cli/client.cpp',
   'cli/hosts.cpp',
   'cli/job.cpp',
-  'cli/mcp.cpp',
   'cli/run.cpp',
 )
 more_cli = files(
@@ -182,10 +183,13 @@ cordon = executable(
   install: true,
 )
 
+install_symlink('cordon-shell', pointing_to: 'cordon', install_dir: get_option('bindir'))
+
 cordond = executable(
   'cordond',
   'daemon/listener.cpp',
   'daemon/main.cpp',
+  'daemon/private.cpp',
   include_directories: root,
   dependencies: threads,
   link_with: [engine, log],

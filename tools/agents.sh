@@ -23,5 +23,5 @@ run_agent_tests() {
     cd "$checkout/tests/e2e" || exit
     CORDON_PROGRAMS=$(IFS=: && echo "${programs[*]/#/$build/}") CORDON_TEST_SERVERS=$build/servers \
         CORDON_TEST_NODE=$build/node CORDON_TEST_AGENTS=$build/agents PATH=$build/agents/node/bin:$PATH \
-        exec /usr/bin/python3 -B -m pytest -p no:cacheprovider --verbose agents/test_real_agents.py "$@"
+        exec /usr/bin/python3 -B -m pytest -p no:cacheprovider --verbose agents/test_real_{agents,shell}.py "$@"
 }

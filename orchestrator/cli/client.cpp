@@ -42,11 +42,17 @@ PolicySpec record_owners_policy(rpc::Handover& handover) {
 Task<std::unique_ptr<Client>> Client::connect(asio::io_context* loop, const UserContext* caller,
                                               std::chrono::seconds patience) {
     const bool has_token = holds_token(*caller);
-    const std::string path = has_token ? caller->token_socket_path() : caller->socket_path();
+    std::string path = has_token ? caller->token_socket_path() : caller->socket_path();
     if (path.empty()) {
         throw DaemonGone("neither XDG_RUNTIME_DIR nor ", has_token ? "CORDON_TOKEN_SOCKET" : "CORDON_SOCKET",
                          " is set");
     }
+    co_return co_await connect_at(loop, caller, std::move(path), patience);
+}
+
+Task<std::unique_ptr<Client>> Client::connect_at(asio::io_context* loop, const UserContext* caller,
+                                                 std::string path, std::chrono::seconds patience) {
+    const bool has_token = holds_token(*caller);
     Result<Fd> socket = rpc::connect_to(path);
     if (!socket) throw DaemonGone(socket.failure());
     // From inside a sandbox, no more can be told.

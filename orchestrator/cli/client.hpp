@@ -15,6 +15,8 @@ public:
     // for its token if it has one.
     static Task<std::unique_ptr<Client>> connect(asio::io_context* loop, const UserContext* caller,
                                                  std::chrono::seconds patience);
+    static Task<std::unique_ptr<Client>> connect_at(asio::io_context* loop, const UserContext* caller,
+                                                    std::string path, std::chrono::seconds patience);
 
     Client(asio::io_context& loop, Fd socket) : wire_(loop, std::move(socket)) {}
 

@@ -43,10 +43,14 @@ inline void audited(const UserContext& caller, const std::string& event,
     record("");
 }
 
+inline bool is_inside_a_sandbox() {
+    const Fd marker(::open(std::string(inside_marker).c_str(), O_RDONLY | O_CLOEXEC));
+    return marker || exists(std::string(helper_inside));
+}
+
 // The stores are hidden in a sandbox, so it would seem that they are empty.
 inline void require_owner(const UserContext& caller, std::string_view rule) {
-    const Fd marker(::open(std::string(inside_marker).c_str(), O_RDONLY | O_CLOEXEC));
-    if (marker || exists(std::string(helper_inside)) || holds_token(caller))
+    if (is_inside_a_sandbox() || holds_token(caller))
         throw Failure(rule, ", outside every sandbox and with no token");
 }
 

@@ -1,5 +1,6 @@
 // cordon: the command line.
 #include "orchestrator/cli/options.hpp"
+#include "orchestrator/cli/shell/shell.hpp"
 #include "orchestrator/diagnostics/result.hpp"
 #include "orchestrator/support/core_dumps.hpp"
 #include "orchestrator/support/log.hpp"
@@ -15,6 +16,7 @@ int execute(Done /*nothing*/, const UserContext& /*caller*/) {
 int run(std::vector<std::string> words) {
     const UserContext caller = UserContext::of_this_process();
     forget_openssl_variables();
+    if (const std::optional<int> status = act_as_shell(words, caller)) return *status;
     return std::visit([&](const auto& options) { return execute(options, caller); },
                       parse_options(std::move(words), caller));
 }

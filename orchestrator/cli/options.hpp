@@ -16,7 +16,10 @@ struct RunOptions {
     std::vector<std::string> argv;
     std::vector<int> keep_fds;
     std::string report;
-    std::string sandbox;  // a kept one
+    std::string sandbox;    // a kept one
+    std::string socket;     // of the daemon that keeps it, if that is not the usual one
+    std::string only_step;  // this and the next are as in the engine's Order
+    bool names_withheld = true;
     bool passes_token = false;
     bool no_daemon = false;
     bool asks = false;  // about unknown hosts, on the terminal

@@ -81,8 +81,12 @@ public:
     RunCommand(const RunOptions& options, const UserContext& caller, Companion* companion = nullptr)
         : options_(&options),
           companion_(companion),
-          handover_{
-              .policy = options.policy, .caller = caller, .debug = options.debug, .quiet = options.quiet} {
+          handover_{.policy = options.policy,
+                    .caller = caller,
+                    .debug = options.debug,
+                    .quiet = options.quiet,
+                    .names_withheld = options.names_withheld,
+                    .only_step = options.only_step} {
         control::Request& request = handover_.request = inheritance_of_this_process();
         request.passed_fds = descriptors_to_pass(options.keep_fds);
         request.ignored_signals = take_over_signals();
@@ -213,7 +217,9 @@ private:
         }
         std::unique_ptr<Client> client;
         try {
-            if (needs_daemon) {
+            if (!options_->socket.empty()) {
+                client = co_await Client::connect_at(loop_, &handover_.caller, options_->socket, 30s);
+            } else if (needs_daemon) {
                 client = co_await require_daemon(loop_, &handover_.caller);
             } else {
                 client = co_await Client::connect(loop_, &handover_.caller, 3s);

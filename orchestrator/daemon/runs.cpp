@@ -119,6 +119,8 @@ void take_descriptors(Call& call, const rpc::Handover& handover, ActiveRun& run,
         take_from_holder(handover.request, order.command.request);
     } else {
         order.command.request = handover.request;
+        order.only_step = handover.only_step;
+        order.names_withheld = handover.names_withheld;
     }
     order.command.request.environment.clear();
     order.command.fds = call.client->connection->wire().take_descriptors();

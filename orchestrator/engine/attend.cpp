@@ -83,7 +83,7 @@ Task<> attend(Assignment* assignment, const Admission* admission, const Launched
     if (admission->tool) co_await store_tools_secrets(assignment->engine, admission);
 
     result->takes_saved_rules = admission->sandbox->spec().takes_saved_rules;
-    if (!assignment->order.errand && result->exit_code != 0 && result->signal == 0 &&
+    if (!assignment->order.errand && assignment->order.names_withheld && result->exit_code != 0 && result->signal == 0 &&
         result->exec_errno == 0 && !result->kill_reason) {
         result->withheld = admission->sandbox->withheld_from(assignment->order.blueprint.requester.user);
         put_likely_first(result->withheld, assignment->argv);

@@ -156,6 +156,7 @@ Task<> launch(Assignment* assignment, const Admission* admission, std::function<
     }
     on_starting();
     if (policy.broker.mode.records()) prepare_recording(assignment, admission, launched);
+    if (launched->recording && !order.only_step.empty()) launched->recording->make_one_step(order.only_step);
     launched->run =
         co_await admission->sandbox->start(std::move(order.command), admission->timeout, admission->log);
 }

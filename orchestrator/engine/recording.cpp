@@ -48,6 +48,7 @@ std::vector<std::string> Recording::command_to_store() const {
 void Recording::start(Fd requests, Fd notes) {
     const int broker = requests.get();
     undo::Channels channels{std::move(requests), std::move(notes)};
+    channels.awaits_engine = is_one_step_;
     try {
         if (++starts_ > most_starts) throw Failure("its recorder keeps dying");
         control::ChannelPair pair = or_throw(control::make_channel());
@@ -96,7 +97,13 @@ Task<> Recording::listen(std::shared_ptr<Recording> self, std::shared_ptr<Watche
     self->news_.announce();
 }
 
+void Recording::make_one_step(std::string text) {
+    command_ = {"bash", "-c", std::move(text)};
+    is_one_step_ = true;
+}
+
 Task<undo::Outcome> Recording::finish(Notify notify) {
+    is_one_step_ = false;
     if (channel_) {
         is_waiting_ = true;
         std::ignore = send_passing(channel_->get(), "!", {});

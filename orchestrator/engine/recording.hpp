@@ -24,6 +24,8 @@ public:
     // Ends the current step, and returns what the run has changed. What it has left running goes on being
     // recorded, and `notify` then hears of trouble.
     Task<undo::Outcome> finish(Notify notify);
+    // No pause ends a step before that. The steps name `text` as their command.
+    void make_one_step(std::string text);
 
 private:
     std::vector<std::string> command_to_store() const;
@@ -40,6 +42,7 @@ private:
     uint64_t continued_step_ = 0;
     int starts_ = 0;
     bool is_waiting_ = false;
+    bool is_one_step_ = false;
     Change news_;
     undo::Outcome outcome_;
 };

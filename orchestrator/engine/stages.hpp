@@ -24,6 +24,9 @@ struct Order {
     Command command;
     Blueprint blueprint;            // in a kept sandbox only its requester counts
     std::shared_ptr<Sandbox> kept;  // null for a one-off run
+    // If set, the command is one step of undo however it pauses, and the history lists it as this.
+    std::string only_step;
+    bool names_withheld = true;  // the variables, after a failure
     std::string kept_name;
     std::optional<std::chrono::milliseconds> timeout;  // can only shorten the policy's
     bool is_unattended = false;

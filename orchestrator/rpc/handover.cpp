@@ -43,6 +43,8 @@ void each_field(AnyHandover& handover, Visit visit) {
     visit("request", handover.request);
     visit("debug", handover.debug);
     visit("quiet", handover.quiet);
+    visit("namesWithheld", handover.names_withheld);
+    visit("onlyStep", handover.only_step);
 }
 
 template <typename Value>

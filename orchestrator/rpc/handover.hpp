@@ -19,6 +19,9 @@ struct Handover {
     control::Request request;
     bool debug = false;
     bool quiet = false;
+    // As in the engine's Order.
+    bool names_withheld = true;
+    std::string only_step;
 
     // Builds the policy here, and notes what it was made from.
     PolicySpec record_policy();

@@ -39,6 +39,7 @@ def scratch():
     (folder / "bin").mkdir()
     for program in os.environ["CORDON_PROGRAMS"].split(":"):
         Path(shutil.copy(program, folder / "bin")).chmod(0o755)
+    (folder / "bin/cordon-shell").symlink_to("cordon")
     for each in (folder, folder / "bin"):
         each.chmod(0o755)
     yield folder

@@ -40,6 +40,8 @@ PROGRAMS = {
     "systemctl": "",
     "claude": "echo done >> work.txt",
     "codex": "",
+    "gemini": "",
+    "opencode": "",
     "my-agent": "exec cordon run -- make",
 }
 

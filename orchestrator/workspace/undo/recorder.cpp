@@ -137,6 +137,7 @@ private:
         for (const pollfd& each : std::span(watched).first(2)) {
             if (each.revents == 0) continue;
             const bool is_engine = each.fd == channels_.engine.get();
+            if (is_engine) channels_.awaits_engine = false;
             if (::read(each.fd, packet_.data(), packet_.size()) <= 0) {
                 if (is_engine) channels_.engine.reset();
                 continue;
@@ -154,9 +155,9 @@ private:
             if (keeper_.step()->settle()) last_change_ = now;
             if (last_change_ == now && !first_change_) first_change_ = now;
         }
-        const bool has_paused =
-            first_change_ && (now - last_change_ >= pause_ ||
-                              (now - *first_change_ >= long_step && now - last_call_ >= short_pause));
+        const bool has_paused = !channels_.awaits_engine && first_change_ &&
+                                (now - last_change_ >= pause_ ||
+                                 (now - *first_change_ >= long_step && now - last_call_ >= short_pause));
         const bool is_overdue =
             broker_ == Broker::busy && is_wanted_ && now - wanted_since_ > patience_with_broker;
         if (!is_overdue && !(is_paused && (is_wanted_ || has_paused))) return;

@@ -14,6 +14,7 @@ struct Channels {
     // Any packet from the engine asks to end the step. To the engine goes a Report, then and at the end, and
     // when the first change of a step cannot be saved.
     Fd engine;
+    bool awaits_engine = false;  // no pause ends a step until the engine has asked once
 };
 
 // In a process of its own. Returns the exit code, once the broker is gone. For `continued_step`,

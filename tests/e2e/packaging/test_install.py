@@ -14,7 +14,7 @@ from usage import examples, help_texts, options
 
 HELPER = Path(os.environ["CORDON_PROGRAMS"].split(":")[2])
 BUILD = HELPER.parents[1]
-MAN_PAGES = ["cordon", "cordond", "sandbox-helper", "cordon-policy"]
+MAN_PAGES = ["cordon", "cordon-shell", "cordond", "sandbox-helper", "cordon-policy"]
 
 
 def output(*argv, **more):
@@ -80,6 +80,12 @@ def test_an_installed_daemon_keeps_a_sandbox(user, prefix, unstarted_daemon):
     assert user.run([user.cordon, "open", "kept"]).returncode == 0
     user.works("echo kept > /tmp/a", "--in", "kept")
     assert user.works("cat /tmp/a", "--in", "kept") == "kept"
+
+
+def test_an_installed_shell_is_a_link_and_starts_its_daemon(user, prefix):
+    assert os.readlink(prefix / "bin/cordon-shell") == "cordon"
+    user.env["SHELL"] = str(prefix / "bin/cordon-shell")
+    assert user.host('"$SHELL" -c "echo kept > /tmp/a"; "$SHELL" "cat /tmp/a"; true') == "kept"
 
 
 def test_an_installation_has_its_extras_and_all_can_read_them(prefix):
