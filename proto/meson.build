@@ -25,6 +25,7 @@ proto_sources = files(
   'rules/git/repositories.cpp',
   'rules/git/settings.cpp',
   'rules/glob.cpp',
+  'rules/glob_set.cpp',
   'rules/guard.cpp',
   'rules/guard_git.cpp',
   'rules/guard_held.cpp',

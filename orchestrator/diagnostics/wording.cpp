@@ -37,6 +37,9 @@ std::string_view pattern_for(Reason::Code code) {
     case Reason::cordons_draft: return "cordon writes approved files under that name";
     case Reason::moved_in_home:
         return "another sandbox of this workspace has moved a folder on the way; start anew";
+    case Reason::other_mount: return "the two folders are separate mounts in the sandbox";
+    case Reason::moves_held_change: return "a held change cannot go along";
+    case Reason::needs_judging: return "{} has to be checked by itself";
     case Reason::hosts_file: return "it is the host's";
     case Reason::hosts_socket: return "it is on the host's network";
     case Reason::own_kernel_paths: return "the sandbox has a /proc and a /dev of its own";
@@ -203,7 +206,8 @@ std::string in_words(const Reason& reason) {
                                                      "; not held, as this backend cannot mount a copy"};
     return concat(reason.resolved_to.empty() ? "" : concat("resolves to ", reason.resolved_to, ": "),
                   filled(pattern_for(reason.code), reason.facts),
-                  unheld.at(static_cast<size_t>(reason.unheld)));
+                  unheld.at(static_cast<size_t>(reason.unheld)),
+                  reason.can_be_copied ? "; so the rename fails with EXDEV, and mv would copy instead" : "");
 }
 
 std::string in_words(const Remedy& remedy) {

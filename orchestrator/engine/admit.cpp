@@ -7,12 +7,21 @@
 namespace cordon {
 namespace {
 
+using Timeout = std::optional<std::chrono::milliseconds>;
+
+Timeout timeout_for(Timeout ordered, bool is_unattended, Timeout of_policy) {
+    if (ordered) return std::min(*ordered, of_policy.value_or(*ordered));
+    return !of_policy && is_unattended ? unattended_timeout : of_policy;
+}
+
 Task<std::shared_ptr<Sandbox>> open_sandbox(Assignment* assignment) {
     Blueprint blueprint = assignment->order.blueprint;
-    blueprint.load = [load = blueprint.load,
+    blueprint.load = [load = blueprint.load, ordered = assignment->order.timeout,
+                      is_unattended = assignment->order.is_unattended,
                       first = module_and_arguments(assignment->argv).front()](const UserContext& caller) {
         PolicySpec spec = load(caller);
         if (spec.runs_wasm) spec.wasm_module = first;
+        spec.deadline = {timeout_for(ordered, is_unattended, spec.timeout), std::chrono::steady_clock::now()};
         return spec;
     };
     return Sandbox::open(assignment->engine, std::move(blueprint), assignment->preparing);
@@ -25,15 +34,10 @@ Task<std::shared_ptr<ToolRun>> admit_tool(const Assignment* assignment, const Ad
     setting.vault_owner = opener.owner;
     setting.requester = assignment->order.blueprint.requester.description;
     // No token lets its holder change the vault.
-    setting.may_store = !opener.holds_token();
+    setting.may_store = !opener.holds_token() && !assignment->order.errand;
     if (assignment->engine->serves_one_run()) setting.prompting = Prompting::on_the_terminal;
     auto work = [setting] { return std::make_shared<ToolRun>(setting); };
     co_return co_await assignment->engine->compute(std::move(work), assignment->preparing);
-}
-
-std::optional<std::chrono::milliseconds> timeout_for(const Order& order, const Policy& policy) {
-    if (order.timeout) return std::min(*order.timeout, policy.timeout.value_or(*order.timeout));
-    return !policy.timeout && order.is_unattended ? unattended_timeout : policy.timeout;
 }
 
 }  // namespace
@@ -71,9 +75,10 @@ Task<> admit(Assignment* assignment, Admission* admission) {
     };
     admission->log = std::make_shared<ViolationLog>(policy.ignored_violations, join(assignment->argv, " "),
                                                     std::move(on_first), policy.tool);
-    admission->timeout = timeout_for(assignment->order, policy);
-    if (assignment->order.errand) co_return;
+    admission->timeout =
+        timeout_for(assignment->order.timeout, assignment->order.is_unattended, policy.timeout);
     if (!policy.tool.empty()) admission->tool = co_await admit_tool(assignment, admission);
+    if (assignment->order.errand) co_return;
     admission->verdict = co_await judge(assignment->engine, assignment->argv, &policy,
                                         &admission->sandbox->blueprint().requester.user);
 }

@@ -48,8 +48,9 @@ Task<std::optional<Violation>> find_cause(const Assignment* assignment, const Ad
 // Those whose first word is in the command line, as for NPM_TOKEN and `npm publish`.
 void put_likely_first(std::vector<std::string>& names, const std::vector<std::string>& argv) {
     const std::string line = ascii_lower(join(argv, " "));
-    std::ranges::stable_partition(names, [&](const std::string& name) {
-        return line.find(ascii_lower(name.substr(0, name.find('_', 1)))) != std::string::npos;
+    std::ranges::sort(names, {}, [&](const std::string& name) {
+        return std::pair(line.find(ascii_lower(name.substr(0, name.find('_', 1)))) == std::string::npos,
+                         name);
     });
 }
 
@@ -83,8 +84,8 @@ Task<> attend(Assignment* assignment, const Admission* admission, const Launched
     if (admission->tool) co_await store_tools_secrets(assignment->engine, admission);
 
     result->takes_saved_rules = admission->sandbox->spec().takes_saved_rules;
-    if (!assignment->order.errand && assignment->order.names_withheld && result->exit_code != 0 && result->signal == 0 &&
-        result->exec_errno == 0 && !result->kill_reason) {
+    if (!assignment->order.errand && assignment->order.names_withheld && result->exit_code != 0 &&
+        result->signal == 0 && result->exec_errno == 0 && !result->kill_reason) {
         result->withheld = admission->sandbox->withheld_from(assignment->order.blueprint.requester.user);
         put_likely_first(result->withheld, assignment->argv);
     }

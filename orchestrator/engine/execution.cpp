@@ -18,6 +18,11 @@ Task<RunResult> Execution::perform() {
     AuditRecord entry;
     try {
         co_await carry_out();
+    } catch (const OutOfTime& cause) {
+        result_.kill_reason = KillReason::timeout;
+        result_.exit_code = exit_codes::timeout;
+        result_.timeout = cause.timeout;
+        assignment_.notices.emplace_back(cause.what());
     } catch (const std::exception& cause) {
         if (!assignment_.preparing.aborted()) {
             failure = std::current_exception();

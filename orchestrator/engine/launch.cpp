@@ -122,6 +122,14 @@ Task<> start_outside(Assignment* assignment, const Admission* admission, std::fu
         std::make_shared<Run>(assignment->engine->loop(), std::move(process), admission->timeout, nullptr);
 }
 
+// In whole tenths of a second, so that a usual start takes nothing off.
+std::optional<std::chrono::milliseconds> time_left(const Assignment* assignment, const Admission* admission) {
+    if (!admission->timeout || assignment->order.kept) return admission->timeout;
+    using Tenths = std::chrono::duration<int64_t, std::deci>;
+    const Tenths spent = std::chrono::floor<Tenths>(admission->sandbox->resolving_took());
+    return std::max(*admission->timeout - spent, std::chrono::milliseconds(1));
+}
+
 void prepare_recording(Assignment* assignment, const Admission* admission, Launched* launched) {
     launched->recording = std::make_shared<Recording>(
         *assignment->engine, admission->sandbox->workspace(), admission->policy, assignment->argv,
@@ -157,8 +165,8 @@ Task<> launch(Assignment* assignment, const Admission* admission, std::function<
     on_starting();
     if (policy.broker.mode.records()) prepare_recording(assignment, admission, launched);
     if (launched->recording && !order.only_step.empty()) launched->recording->make_one_step(order.only_step);
-    launched->run =
-        co_await admission->sandbox->start(std::move(order.command), admission->timeout, admission->log);
+    launched->run = co_await admission->sandbox->start(std::move(order.command),
+                                                       time_left(assignment, admission), admission->log);
 }
 
 void complete_gaps(const Policy& policy, Enforcement& enforcement) {

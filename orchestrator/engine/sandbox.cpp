@@ -183,13 +183,16 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
         auto work = [wanted = *spec, requester = blueprint->requester] {
             return resolve_with_home(requester, wanted);
         };
+        const auto began = std::chrono::steady_clock::now();
         home::Prepared prepared = co_await engine->compute(std::move(work), scope);
+        const auto took = std::chrono::steady_clock::now() - began;
         proxy::InspectedPolicy resolved;
         resolved.policy = std::move(prepared.policy);
         if (needs_bundles(resolved.policy.network)) {
             resolved = co_await prepare_secrets(engine, blueprint, std::move(resolved.policy), scope);
         }
         auto sandbox = std::make_shared<Sandbox>(*engine, *blueprint, *spec, std::move(resolved.policy));
+        sandbox->resolving_took_ = took;
         sandbox->home_in_use_ = std::move(prepared.in_use);
         sandbox->inspection_ = std::move(resolved.inspection);
         try {

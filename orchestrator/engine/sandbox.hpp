@@ -49,6 +49,7 @@ public:
         return [audience = audience_](const std::string& text) { audience->warn(text); };
     }
     std::weak_ptr<Enclosure> enclosure() const { return enclosure_; }
+    std::chrono::steady_clock::duration resolving_took() const { return resolving_took_; }
     // Null unless the policy holds changes.
     Holding* holding() const { return holding_.get(); }
     // Since the last command was started.
@@ -105,6 +106,7 @@ private:
     std::shared_ptr<const Policy> opened_with_;  // which the enclosure points to
     std::shared_ptr<const Policy> policy_;
     std::string digest_;
+    std::chrono::steady_clock::duration resolving_took_{};
     SandboxLimits limits_;
     std::shared_ptr<Audience> audience_ = std::make_shared<Audience>();
     std::shared_ptr<Explainer> explainer_;

@@ -38,11 +38,12 @@ ToolRun::ToolRun(Setting setting) : setting_(std::move(setting)) {
         vault_.emplace(setting_.vault_owner, setting_.prompting);
 }
 
-std::vector<std::string> ToolRun::check_grants() const {
+std::vector<std::string> ToolRun::require_grants(const UserContext& owner, const std::string& id,
+                                                 const Environment& environment) {
     try {
-        const Tool tool = granted_tool(setting_.owner, setting_.tool);
-        const auto made_from = setting_.environment.find(grants_variable);
-        if (made_from == setting_.environment.end() || made_from->second != digest_of_grants(tool)) {
+        const Tool tool = granted_tool(owner, id);
+        const auto made_from = environment.find(grants_variable);
+        if (made_from == environment.end() || made_from->second != digest_of_grants(tool)) {
             throw Failure("the grants of the tool ", quote(tool.id), " have changed; open its sandbox again");
         }
         return tool.subjects_of(Capability::secret_write);

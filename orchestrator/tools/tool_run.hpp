@@ -22,6 +22,10 @@ public:
     // include secret:write it unlocks the vault now, so that nothing runs whose secret would be lost.
     explicit ToolRun(Setting setting);
 
+    // Only that check. Returns the secrets that the tool may store.
+    static std::vector<std::string> require_grants(const UserContext& owner, const std::string& id,
+                                                   const Environment& environment);
+
     // Adds a pipe for lines of NAME=VALUE, if it may store any.
     void equip(std::vector<int>& numbers, std::vector<Fd>& descriptors, Environment& environment);
 
@@ -33,8 +37,9 @@ public:
     Outcome store_secrets() const;
 
 private:
-    // Those that it may store.
-    std::vector<std::string> check_grants() const;
+    std::vector<std::string> check_grants() const {
+        return require_grants(setting_.owner, setting_.tool, setting_.environment);
+    }
 
     Setting setting_;
     std::optional<OpenVault> vault_;

@@ -1,11 +1,30 @@
 #include "proto/rules/disk.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "proto/base/fd.hpp"
 #include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
+namespace {
+
+constexpr size_t most_remembered_folders = 32;
+
+// Nothing if it cannot be told.
+std::optional<bool> has_signs_of_git(const Fd& folder) {
+    const auto has = [&](const char* name) -> std::optional<bool> {
+        struct stat status{};
+        if (::fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) == 0) return true;
+        return errno == ENOENT ? std::optional(false) : std::nullopt;
+    };
+    if (const std::optional<bool> found = has(".git"); found != false) return found;
+    const std::optional<bool> found = has("objects");
+    return found == true ? has("refs") : found;
+}
+
+}  // namespace
 
 std::optional<bool> Disk::exists(std::string_view path) const {
     struct stat status{};
@@ -14,12 +33,14 @@ std::optional<bool> Disk::exists(std::string_view path) const {
 }
 
 void Disk::assume_unchanged_since(uint64_t folders_moment, uint64_t settings_moment) const {
-    if (std::exchange(folders_moment_, folders_moment) != folders_moment) obeyed_.clear();
+    if (std::exchange(folders_moment_, folders_moment) != folders_moment) {
+        obeyed_.clear();
+        ways_.clear();
+    }
     if (std::exchange(settings_moment_, settings_moment) != settings_moment) targets_.reset();
 }
 
 std::vector<std::string> Disk::obeyed_by_git(std::string_view folder, const BrokerPolicy& policy) const {
-    constexpr size_t most_remembered = 32;
     for (const auto& [known, obeyed] : obeyed_) {
         if (known == folder) return obeyed;
     }
@@ -30,8 +51,56 @@ std::vector<std::string> Disk::obeyed_by_git(std::string_view folder, const Brok
     if (repository ? !is_own(repository->folder) && !add_targets(*repository, policy, targets) : is_closed) {
         return {std::string(folder)};
     }
-    if (obeyed_.size() >= most_remembered) obeyed_.clear();
+    if (obeyed_.size() >= most_remembered_folders) obeyed_.clear();
     return obeyed_.emplace_back(folder, std::move(targets.obeyed)).second;
+}
+
+Disk::Way Disk::known_part_of(std::string_view folder) const {
+    std::string_view longest = "/";
+    const Way* nearest = nullptr;
+    for (const Way& way : ways_) {
+        const std::string_view shared = common_folder(folder, way.folder);
+        if (shared.size() <= longest.size()) continue;
+        longest = shared;
+        nearest = &way;
+    }
+    Way known{std::string(longest), nearest != nullptr ? nearest->repositories : std::vector<size_t>()};
+    std::erase_if(known.repositories, [&](size_t length) { return length > longest.size(); });
+    return known;
+}
+
+void Disk::remember(const Way& way) const {
+    std::erase_if(ways_, [&](const Way& each) { return is_within(way.folder, each.folder); });
+    if (ways_.size() >= most_remembered_folders) ways_.erase(ways_.begin());
+    ways_.push_back(way);
+}
+
+// Each folder is looked at once, and from the one above: a path for each would cost the square of the depth.
+std::vector<std::string_view> Disk::possible_repositories(std::string_view folder) const {
+    Way way = known_part_of(folder);
+    const std::vector<std::string_view> unseen = split(relative_to(folder, way.folder), '/');
+    const auto end_of = [&](std::string_view name) {
+        return static_cast<size_t>(name.end() - folder.begin());
+    };
+    auto name = unseen.begin();
+    for (Fd at; name != unseen.end(); ++name) {
+        at = at ? try_open_exact(at.get(), std::string(*name))
+                : try_open_exact(AT_FDCWD, std::string(folder.substr(0, end_of(*name))));
+        const std::optional<bool> may_be_one = at ? has_signs_of_git(at) : std::nullopt;
+        if (!may_be_one) break;
+        if (*may_be_one) way.repositories.push_back(end_of(*name));
+    }
+    if (name != unseen.begin()) {
+        way.folder = folder.substr(0, end_of(*(name - 1)));
+        remember(way);
+    }
+    // From a folder on that could not be looked into, any may be one.
+    for (; name != unseen.end(); ++name) way.repositories.push_back(end_of(*name));
+    std::vector<std::string_view> found;
+    found.reserve(way.repositories.size());
+    for (const size_t length : way.repositories) found.push_back(folder.substr(0, length));
+    std::ranges::reverse(found);
+    return found;
 }
 
 const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) const {

@@ -10,6 +10,7 @@ public:
     std::optional<bool> exists(std::string_view path) const override;
     std::vector<std::string> obeyed_by_git(std::string_view folder,
                                            const BrokerPolicy& policy) const override;
+    std::vector<std::string_view> possible_repositories(std::string_view folder) const override;
     const GitTargets& git_targets(Search search, const BrokerPolicy& policy) const override;
     std::string work_tree_of(std::string_view entry) const override;
     bool has_git_pointer(std::string_view folder) const override;
@@ -28,7 +29,17 @@ protected:
     ~Disk() = default;
 
 private:
+    // What has been seen of a folder and of all those above it.
+    struct Way {
+        std::string folder;
+        std::vector<size_t> repositories;  // the lengths of the paths of those that may be one
+    };
+
+    Way known_part_of(std::string_view folder) const;
+    void remember(const Way& way) const;
+
     // A build asks about the same folders for every file.
+    mutable std::vector<Way> ways_;
     mutable std::vector<std::pair<std::string, std::vector<std::string>>> obeyed_;
     mutable uint64_t folders_moment_ = 0;
 

@@ -1,13 +1,11 @@
 #include "proto/rules/glob.hpp"
 
-#include <iterator>
+#include <cstdint>
 
 #include "proto/base/text.hpp"
 
 namespace cordon {
 namespace {
-
-constexpr std::string_view any_folders = "**";
 
 // UTF-8 sorts like the characters it spells, so ranges can compare these as strings.
 std::string_view take_character(std::string_view& text) {
@@ -79,11 +77,6 @@ bool match(std::string_view pattern, std::string_view name, bool takes_brackets_
     return pattern.find_first_not_of('*') == std::string_view::npos;
 }
 
-// Brackets are common in names, as in app/[id], and a denial of one must not miss it.
-bool matches_either_way(std::string_view pattern, std::string_view name) {
-    return match(pattern, name, false) || (contains(name, '[') && match(pattern, name, true));
-}
-
 }  // namespace
 
 bool has_wildcard(std::string_view text) {
@@ -104,71 +97,25 @@ bool name_matches(std::string_view pattern, std::string_view name) {
     return match(pattern, name, false);
 }
 
-GlobSet::State GlobSet::add(std::string_view pattern, size_t tag) {
-    const auto start = static_cast<uint32_t>(steps_.size());
-    for (const std::string_view part : split(pattern, '/')) {
-        if (part == ".") continue;
-        // `**.pem` is commonly written for `**/*.pem`.
-        if (part.starts_with(any_folders) && part != any_folders) steps_.push_back({"**", tag});
-        steps_.push_back({std::string(part), tag});
-    }
-    steps_.push_back({"", tag});
-    State state;
-    enter(state, start);
-    return state;
+bool path_name_matches(std::string_view pattern, std::string_view name) {
+    return match(pattern, name, false) || (contains(name, '[') && match(pattern, name, true));
 }
 
-void GlobSet::enter(State& state, uint32_t position) const {
-    for (;; ++position) {
-        const auto place = std::ranges::lower_bound(state, position);
-        if (place == state.end() || *place != position) state.insert(place, position);
-        if (steps_[position].pattern != any_folders) return;
-    }
-}
-
-GlobSet::State GlobSet::step(const State& state, std::string_view name) const {
-    State next;
-    for (const uint32_t position : state) {
-        const std::string& pattern = steps_[position].pattern;
-        if (pattern == any_folders) {
-            enter(next, position);
-        } else if (!pattern.empty() && matches_either_way(pattern, name)) {
-            enter(next, position + 1);
+std::vector<std::string> plain_pieces(std::string_view pattern) {
+    std::vector<std::string> pieces(1);
+    // Such brackets end at one place as a class, and at another as text.
+    while (!pattern.empty() && !pattern.starts_with("[!]") && !pattern.starts_with("[^]")) {
+        const size_t brackets = pattern.starts_with('[') ? pattern.find(']', 2) + 1 : 0;
+        if (brackets > 0 || pattern.front() == '*' || pattern.front() == '?') {
+            pieces.emplace_back();
+        } else {
+            if (pattern.front() == '\\' && pattern.size() > 1) pattern.remove_prefix(1);
+            pieces.back() += pattern.front();
         }
+        pattern.remove_prefix(std::max<size_t>(brackets, 1));
     }
-    return next;
-}
-
-std::vector<size_t> GlobSet::matches(const State& state) const {
-    std::vector<size_t> tags;
-    for (const uint32_t position : state) {
-        if (steps_[position].pattern.empty()) tags.push_back(steps_[position].tag);
-    }
-    return tags;
-}
-
-std::vector<size_t> GlobSet::tags(const State& state) const {
-    std::vector<size_t> alive;
-    for (const uint32_t position : state) {
-        const Step& next = steps_[position];
-        if (!next.pattern.empty() && (alive.empty() || alive.back() != next.tag)) alive.push_back(next.tag);
-    }
-    return alive;
-}
-
-GlobSet::State GlobSet::without(State state, const std::vector<size_t>& tags) const {
-    std::erase_if(state, [&](uint32_t position) { return contains(tags, steps_[position].tag); });
-    return state;
-}
-
-bool GlobSet::continues(const State& state) const {
-    return std::ranges::any_of(state, [&](uint32_t position) { return !steps_[position].pattern.empty(); });
-}
-
-GlobSet::State GlobSet::merge(const State& left, const State& right) {
-    State both;
-    std::ranges::set_union(left, right, std::back_inserter(both));
-    return both;
+    std::erase(pieces, "");
+    return pieces;
 }
 
 }  // namespace cordon

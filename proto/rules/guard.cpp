@@ -41,11 +41,11 @@ bool takes_away(Operation operation) {
 }
 
 Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
-    for (size_t i = 0; i < policy.globs.size(); ++i) {
-        const GlobRule& glob = policy.globs[i];
-        root_state_ =
-            GlobSet::merge(root_state_, globs_.add(join_path(quote_wildcards(glob.base), glob.pattern), i));
-    }
+    std::vector<GlobSet::Pattern> globs;
+    globs.reserve(policy.globs.size());
+    for (const GlobRule& glob : policy.globs)
+        globs.push_back({join_path(quote_wildcards(glob.base), glob.pattern), globs.size()});
+    if (!globs.empty()) root_state_ = globs_.add(globs);
     for (const ProtectedName& entry : policy.protected_names) {
         const std::string_view whole = entry.pattern;
         const std::string_view first = whole.substr(0, whole.find('/'));
@@ -53,6 +53,13 @@ Guard::Guard(const BrokerPolicy& policy) : policy_(&policy) {
                                   first.substr(0, first.find('*')), first.substr(first.rfind('*') + 1)};
         if (!first.starts_with('.')) patterns_[0].push_back(pattern);
         if (first.starts_with('.') || first.starts_with('*')) patterns_[1].push_back(pattern);
+        if (!pattern.start.empty()) {
+            first_letters_[static_cast<uint8_t>(pattern.start.front())] = true;
+        } else if (!pattern.end.empty()) {
+            last_letters_[static_cast<uint8_t>(pattern.end.back())] = true;
+        } else {
+            first_letters_.set();
+        }
     }
 }
 
@@ -77,14 +84,11 @@ GlobSet::State Guard::glob_state(std::string_view path) const {
     return state;
 }
 
-bool Guard::has_globs_beneath(std::string_view folder) const {
-    return globs_.continues(glob_state(folder));
-}
-
 const GlobRule* Guard::matching_glob(std::string_view path, bool for_reading) const {
     GlobSet::State state = root_state_;
     for (const std::string_view name : split(state.empty() ? "" : path, '/')) {
         state = globs_.step(state, name);
+        if (state.empty()) break;
         const std::string_view matched = up_to(path, name);
         for (const size_t tag : globs_.matches(state)) {
             const GlobRule& glob = policy_->globs[tag];
@@ -185,10 +189,19 @@ Ruling Guard::judge_way_to_denial(Operation operation, std::string_view path, co
             {Reason::leads_to_glob, {policy_->globs[globs_.tags(state).back()].origin.text()}}};
 }
 
+// Spares most names the table.
+bool Guard::may_be_protected(std::string_view name) const {
+    const auto lower = [](char letter) {
+        return static_cast<uint8_t>(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+    };
+    return first_letters_[lower(name.front())] || last_letters_[lower(name.back())];
+}
+
 Ruling Guard::judge_by_names(Operation operation, std::string_view path, const FileFacts& facts) const {
     const std::string_view exempt = policy_->mode.holds() ? dependency_folder_of(parent_of(path)) : "";
     const std::vector<std::string_view> names = split(exempt.empty() ? path : exempt, '/');
     for (size_t i = 0; i < names.size(); ++i) {
+        if (!may_be_protected(names[i])) continue;
         Ruling ruling = judge_name(operation, std::span(names).subspan(i), path, facts);
         if (ruling.kind != Kind::allowed) return ruling;
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 #include "proto/rules/held_name.hpp"
 #include "proto/rules/reason.hpp"
 #include "proto/wire/broker_policy.hpp"
@@ -46,6 +47,8 @@ public:
     // The hook folders and included files that the settings of the repository at `folder` name.
     virtual std::vector<std::string> obeyed_by_git(std::string_view folder,
                                                    const BrokerPolicy& policy) const = 0;
+    // Of `folder` and those above it, the nearest first, at least all for which that is not empty.
+    virtual std::vector<std::string_view> possible_repositories(std::string_view folder) const;
     virtual const GitTargets& git_targets(Search search, const BrokerPolicy& policy) const = 0;
     // The .git file that an entry of a git folder's `worktrees` stands for; empty if it does not say.
     virtual std::string work_tree_of(std::string_view entry) const = 0;
@@ -121,8 +124,9 @@ public:
     bool is_in_cache(std::string_view path) const;
 
     bool is_brokered(std::string_view path) const;
-    // Whether a glob could match something beneath, so that renaming it calls for a look inside.
-    bool has_globs_beneath(std::string_view folder) const;
+    // Where the policy's globs stand at a path, for a search beneath it. Their tags are their indexes.
+    GlobSet::State glob_state(std::string_view path) const;
+    const GlobSet& globs() const { return globs_; }
     const GlobRule* matching_glob(std::string_view path, bool for_reading) const;
     // Doubt must count as yes for what is forbidden there, and as no for a check that is skipped.
     static bool is_git_folder(std::string_view folder, const FileFacts& facts, bool in_doubt = true);
@@ -139,7 +143,7 @@ private:
     Ruling judge_name(Operation operation, std::span<const std::string_view> names, std::string_view path,
                       const FileFacts& facts) const;
     bool is_private(const Decision& decision) const;
-    GlobSet::State glob_state(std::string_view path) const;
+    bool may_be_protected(std::string_view name) const;
     Ruling judge_way_to_denial(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_without_holding(Operation operation, std::string_view path, const FileFacts& facts) const;
     Ruling judge_in_private_home(Operation operation, std::string_view path, const FileFacts& facts) const;
@@ -162,6 +166,7 @@ private:
 
     const BrokerPolicy* policy_;
     std::array<std::vector<NamePattern>, 2> patterns_;  // for names without a leading dot, and with
+    std::bitset<256> first_letters_, last_letters_;     // of those; the last only of one that starts with *
     GlobSet globs_;
     GlobSet::State root_state_;
 };

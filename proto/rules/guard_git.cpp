@@ -14,6 +14,12 @@ bool is_named(std::string_view path, std::string_view lower_name) {
     return name.size() == lower_name.size() && ascii_lower(name) == lower_name;
 }
 
+std::vector<std::string_view> folders_up_from(std::string_view folder) {
+    std::vector<std::string_view> all;
+    for (; folder != "/"; folder = parent_of(folder)) all.push_back(folder);
+    return all;
+}
+
 // A submodule's folder is no git folder yet when git tries a link in it.
 bool would_be_followed(std::string_view link, const FileFacts& facts) {
     const std::optional<std::string_view> name = Guard::name_in_git_folder(link, facts);
@@ -86,8 +92,9 @@ bool has_waiting_hooks(std::string_view folder, const RelativeHooks& hooks, cons
 
 Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::string_view folder,
                               const RelativeHooks& hooks, const FileFacts& facts, bool holds) {
+    const std::string_view inside = relative_to(path, folder);
+    if (!is_within(inside, hooks.path) && !is_within(hooks.path, inside) && !hooks.path.empty()) return {};
     const std::string target = join_path(folder, hooks.path);
-    if (!is_within(path, target) && !is_within(target, path)) return {};
     const bool is_repository = hooks.is_global && (facts.exists(join_path(folder, ".git")).value_or(true) ||
                                                    Guard::is_git_folder(folder, facts));
     if (!is_repository && !facts.has_git_pointer(folder)) return {};
@@ -101,6 +108,10 @@ Ruling judge_hook_in_worktree(Operation operation, std::string_view path, std::s
 }
 
 }  // namespace
+
+std::vector<std::string_view> FileFacts::possible_repositories(std::string_view folder) const {
+    return folders_up_from(folder);
+}
 
 // Not HEAD, which a folder that `commondir` names can do without.
 bool Guard::is_git_folder(std::string_view folder, const FileFacts& facts, bool in_doubt) {
@@ -152,8 +163,15 @@ Ruling Guard::judge_what_git_obeys(Operation operation, std::string_view path, c
         if (ruling.kind != Kind::allowed) return ruling;
     }
     const std::vector<RelativeHooks> relative = relative_hooks(facts);
-    for (std::string_view folder = parent_of(path); is_nested(folder); folder = parent_of(folder)) {
-        Ruling ruling = judge_what_folder_obeys(operation, path, folder, facts);
+    const std::vector<std::string_view> repositories = facts.possible_repositories(parent_of(path));
+    const std::vector<std::string_view> folders =
+        relative.empty() ? repositories : folders_up_from(parent_of(path));
+    auto repository = repositories.begin();
+    for (const std::string_view folder : folders) {
+        if (!is_nested(folder)) break;
+        Ruling ruling;
+        if (repository != repositories.end() && repository->size() == folder.size())
+            ruling = judge_what_folder_obeys(operation, path, *repository++, facts);
         for (auto hooks = relative.begin(); hooks != relative.end() && ruling.kind == Kind::allowed;
              ++hooks) {
             ruling = judge_hook_in_worktree(operation, path, folder, *hooks, facts, policy_->mode.holds());

@@ -29,6 +29,13 @@ std::span<const PathRule> rules_at(const std::vector<PathRule>& rules, std::stri
     return {first, last};
 }
 
+// No rule is on the way to `path` beneath what this returns: the rule that sorts last before a path is within
+// all those that are.
+std::string_view deepest_ruled(const std::vector<PathRule>& rules, std::string_view path) {
+    const auto next = std::ranges::upper_bound(rules, path, TreeOrder(), &PathRule::path);
+    return next == rules.begin() ? path.substr(0, 1) : common_folder(path, (next - 1)->path);
+}
+
 }  // namespace
 
 PathRules::PathRules(std::vector<PathRule> allow, std::vector<PathRule> deny)
@@ -39,6 +46,10 @@ PathRules::PathRules(std::vector<PathRule> allow, std::vector<PathRule> deny)
 }
 
 Decision PathRules::decide(std::string_view path) const {
+    constexpr size_t worth_a_search = 256;
+    if (path.size() > worth_a_search && path.starts_with('/'))
+        path =
+            path.substr(0, std::max(deepest_ruled(allow_, path).size(), deepest_ruled(deny_, path).size()));
     Decision decision;
     const PathRule* nearest_hiding = nullptr;
     for (std::string_view at = path; !at.empty(); at = at == parent_of(at) ? "" : parent_of(at)) {

@@ -6,6 +6,26 @@
 #include "proto/base/text.hpp"
 
 namespace cordon {
+namespace {
+
+// Paths tend to share a long start.
+size_t common_length(std::string_view left, std::string_view right) {
+    const auto word_at = [](const char* letters) {
+        uint64_t word = 0;
+        std::memcpy(&word, letters, sizeof word);
+        return word;
+    };
+    const char* one = left.data();
+    const char* other = right.data();
+    const size_t most = std::min(left.size(), right.size());
+    size_t length = 0;
+    while (length + sizeof(uint64_t) <= most && word_at(one + length) == word_at(other + length))
+        length += sizeof(uint64_t);
+    while (length < most && one[length] == other[length]) ++length;
+    return length;
+}
+
+}  // namespace
 
 bool is_within(std::string_view path, std::string_view tree) {
     if (tree.empty() || !path.starts_with(tree)) return false;
@@ -24,6 +44,15 @@ std::string_view base_name(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }
 
+std::string_view common_folder(std::string_view path, std::string_view other) {
+    const size_t length = common_length(path, other);
+    const auto ends_a_name = [&](std::string_view each) {
+        return length == each.size() || each[length] == '/';
+    };
+    const std::string_view start = path.substr(0, length);
+    return ends_a_name(path) && ends_a_name(other) ? start : parent_of(start);
+}
+
 std::string join_path(std::string_view folder, std::string_view name) {
     if (name.starts_with('/')) return std::string(name);
     return concat(folder, folder.ends_with('/') || name.empty() ? "" : "/", name);
@@ -35,24 +64,22 @@ std::string_view relative_to(std::string_view path, std::string_view tree) {
 }
 
 bool TreeOrder::operator()(std::string_view left, std::string_view right) const {
-    // Paths tend to share a long start.
-    constexpr size_t word = sizeof(uint64_t);
-    while (std::min(left.size(), right.size()) >= word && std::memcmp(left.data(), right.data(), word) == 0) {
-        left.remove_prefix(word);
-        right.remove_prefix(word);
-    }
-    const auto [in_left, in_right] = std::ranges::mismatch(left, right);
-    if (in_right == right.end()) return false;
-    if (in_left == left.end() || *in_left == '/') return true;
-    return *in_right != '/' && static_cast<unsigned char>(*in_left) < static_cast<unsigned char>(*in_right);
+    const size_t at = common_length(left, right);
+    if (at == right.size()) return false;
+    if (at == left.size() || left[at] == '/') return true;
+    return right[at] != '/' && static_cast<unsigned char>(left[at]) < static_cast<unsigned char>(right[at]);
 }
 
 std::string normal_path(std::string_view path) {
-    std::string normal = "/";
+    std::string normal;
     for (const std::string_view name : split(path, '/')) {
-        if (name != ".") normal = name == ".." ? std::string(parent_of(normal)) : join_path(normal, name);
+        if (name == "..") {
+            normal.resize(normal.empty() ? 0 : normal.rfind('/'));
+        } else if (name != ".") {
+            normal.append("/").append(name);
+        }
     }
-    return normal;
+    return normal.empty() ? "/" : normal;
 }
 
 bool is_kernel_path(std::string_view path) {

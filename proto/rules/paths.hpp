@@ -14,6 +14,9 @@ bool is_beneath(std::string_view path, std::string_view tree);
 std::string_view parent_of(std::string_view path);
 std::string_view base_name(std::string_view path);
 
+// The deepest that both are within.
+std::string_view common_folder(std::string_view path, std::string_view other);
+
 // An absolute `name` stands for itself.
 std::string join_path(std::string_view folder, std::string_view name);
 

@@ -39,6 +39,9 @@ struct Reason {
         protected_name,  // pattern, tool
         cordons_draft,
         moved_in_home,
+        other_mount,
+        moves_held_change,
+        needs_judging,  // path
         hosts_file,
         hosts_socket,
         own_kernel_paths,
@@ -109,6 +112,7 @@ struct Reason {
     std::vector<std::string> facts;
     std::string resolved_to;  // the address that was judged, where a name was asked for
     Unheld unheld = Unheld::not_asked;
+    bool can_be_copied = false;  // only moving it in one piece was refused, with EXDEV
 
     bool operator==(const Reason&) const = default;
 };

@@ -107,6 +107,7 @@ void each_field(auto& codec, Some<Denial> auto& denial) {
     codec.field(denial.reason.code);
     codec.field(denial.reason.facts);
     codec.field(denial.reason.unheld);
+    codec.field(denial.reason.can_be_copied);
     codec.field(denial.process);
     codec.field(denial.can_be_allowed);
     codec.field(denial.is_absent);

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import everyday
 import files
+import growth
 import network
 import scale
 import startup
@@ -28,8 +29,8 @@ from timing import Absent, Pair
 NOBODY = 65534
 PR_SET_DUMPABLE = 4
 # Each takes an ExitStack, and returns a Pair, several by name of which the worst counts, or figures by name.
-BENCHMARKS = {**startup.BENCHMARKS, **everyday.BENCHMARKS, **files.BENCHMARKS, **network.BENCHMARKS,
-              **scale.BENCHMARKS, **undo.BENCHMARKS}
+BENCHMARKS = {name: benchmark for part in (startup, everyday, files, network, scale, growth, undo)
+              for name, benchmark in part.BENCHMARKS.items()}
 
 
 def measure(pair):

@@ -14,6 +14,7 @@
 #include "proto/rules/git/keys.hpp"
 #include "proto/rules/git/merge.hpp"
 #include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/fuzz/fuzz.hpp"
 

@@ -31,6 +31,7 @@ unit = executable(
   'test_rules.cpp',
   'test_seatbelt.cpp',
   'test_seccomp.cpp',
+  'test_shortcuts.cpp',
   'test_signing.cpp',
   'test_tiers.cpp',
   'test_tool_settings.cpp',

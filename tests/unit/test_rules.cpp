@@ -3,6 +3,7 @@
 #include <random>
 
 #include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 #include "proto/rules/path_rules.hpp"
 #include "proto/rules/paths.hpp"
 #include "tests/unit/catch.hpp"

@@ -119,8 +119,16 @@ uint64_t CallingThread::status(std::string_view key, int base) const {
     return number_after(key, last_status.second, base);
 }
 
-uint64_t CallingThread::recent_status(std::string_view key) const {
-    return last_status.first == id_ ? number_after(key, last_status.second, 10) : status(key);
+bool CallingThread::leads_other_threads() const {
+    if (last_status.first == id_) {
+        return number_after("Threads", last_status.second, 10) != 1 &&
+               std::cmp_equal(number_after("Tgid", last_status.second, 10), thread_);
+    }
+    // Reading the status only for this would add a sixth to an open for reading. No signal is sent.
+    if (::syscall(SYS_tgkill, thread_, thread_, 0) != 0 && errno == ESRCH) return false;
+    constexpr nlink_t with_one_thread = 3;
+    struct stat threads{};
+    return ::stat(concat(thread_, "/task").c_str(), &threads) != 0 || threads.st_nlink != with_one_thread;
 }
 
 std::string CallingThread::name() const {

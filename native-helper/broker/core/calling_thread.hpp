@@ -70,8 +70,8 @@ public:
     std::string descriptor_path(int fd) const;
     // The number on a line of /proc/PID/status, such as "Tgid".
     uint64_t status(std::string_view key, int base = 10) const;
-    // The same, but the file is read only if it has not been for this call.
-    uint64_t recent_status(std::string_view key) const;
+    // Whether it is the first thread of a process that has more.
+    bool leads_other_threads() const;
 
     std::string name() const;
     bool is_nonblocking(int fd) const;

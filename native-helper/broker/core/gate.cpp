@@ -208,8 +208,7 @@ Result<Ruling, Reply> authorize_one(const Request& request, const Change& change
         return Reply::proceed();
     }
     if (ruling.denies()) return Reply::failure(EACCES);
-    // mv then copies, and each name is judged.
-    if (ruling.kind == Kind::only_by_copy) return Reply::failure(EXDEV);
+    if (ruling.kind == Kind::only_by_copy) return refuse_whole_move(request, place.path, ruling.reason);
     if ((ruling.kind == Kind::if_safe_for_git || ruling.kind == Kind::edited_aside) &&
         !context.lock.is_held_alone()) {
         return Reply{Reply::Kind::try_alone};
@@ -267,7 +266,8 @@ Authorization authorize(const Request& request, std::vector<Change> changes, Els
             names.back() = std::move(if_not_harmless);
             if (touches_a_copy) permit.condition_ = {};
         }
-        if (touches_a_copy && permit.condition_.kind != Kind::allowed) return Reply::failure(EXDEV);
+        if (touches_a_copy && permit.condition_.kind != Kind::allowed)
+            return refuse_whole_move(request, changes.back().place->path, {Reason::moves_held_change});
         permit.order_ =
             TRY(plan_held_changes(request, changes, names, permit.condition_.kind == Kind::allowed));
     }
@@ -387,8 +387,18 @@ void report_absent(const Request& request, DenialKind kind, const Error& failure
     if (ruling.denies()) report(request, {.kind = kind, .target = path, .is_absent = true}, ruling);
 }
 
+Reply refuse_whole_move(const Request& request, const std::string& path, Reason reason) {
+    reason.can_be_copied = true;
+    // mv is denied nothing by this: each name that it goes on to copy is judged.
+    if (request.caller.name() != "mv")
+        report(request, {.target = path}, {Kind::forbidden, std::move(reason)});
+    return Reply::failure(EXDEV);
+}
+
 Reply refuse(const Request& request, const std::string& path, const Objection& objection) {
     if (objection.is_undecided()) return {Reply::Kind::try_later};
+    // The checks of held changes, and the engine, say so in this way.
+    if (objection.number == EXDEV) return refuse_whole_move(request, path, {Reason::moves_held_change});
     if (objection.kind == Objection::Kind::failed) return Reply::failure(objection.number);
     Reason reason = reason_for(objection);
     if (objection.kind == Objection::Kind::not_harmless) reason.unheld = request.mode().why_unheld();

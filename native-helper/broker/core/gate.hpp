@@ -112,6 +112,8 @@ std::optional<Reply> show_instead(const Request& request, const std::string& pat
 void report(const Request& request, control::Denial denial, const Ruling& ruling);
 // For a path that does not lead anywhere inside, which may be because it is hidden.
 void report_absent(const Request& request, DenialKind kind, const Error& failure);
+// For a rename that cannot be done in one piece. The answer is EXDEV, on which mv copies.
+Reply refuse_whole_move(const Request& request, const std::string& path, Reason reason);
 // For what a check of content or a system call has stopped.
 Reply refuse(const Request& request, const std::string& path, const Objection& objection);
 

@@ -5,10 +5,7 @@ namespace cordon::helper::broker {
 OnOurCpu::OnOurCpu(const CallingThread& caller) {
     const pid_t thread = caller.thread();
     // Other threads may ask how many CPUs their first one has, to size a pool.
-    if (caller.recent_status("Threads") != 1 &&
-        caller.recent_status("Tgid") == static_cast<uint64_t>(thread)) {
-        return;
-    }
+    if (caller.leads_other_threads()) return;
     const int cpu = ::sched_getcpu();
     if (cpu < 0 || ::sched_getaffinity(thread, sizeof before_, &before_) != 0 || !CPU_ISSET(cpu, &before_)) {
         return;

@@ -124,8 +124,10 @@ private:
     // To the last folder in one call. It would follow links as the broker, so it counts only if it shows
     // none.
     bool take_shortcut(int start) {
+        // After a link in /proc the kernel walks several times more slowly.
+        constexpr size_t longest_worth_it = 256;
         const size_t slash = rest_.rfind('/');
-        if (slash == std::string::npos || slash + 1 == rest_.size()) return false;
+        if (slash > longest_worth_it || slash + 1 == rest_.size()) return false;
         const std::string folders = concat("/", std::string_view(rest_).substr(0, slash));
         Fd folder = open_quickly(AT_FDCWD, caller_->descriptor_path(start) + folders, O_PATH | O_DIRECTORY);
         std::string path = folder ? path_of(folder).or_empty() : "";

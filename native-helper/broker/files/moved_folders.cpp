@@ -1,6 +1,7 @@
 #include "native-helper/broker/files/moved_folders.hpp"
 
-#include "native-helper/clock.hpp"
+#include <poll.h>
+
 #include "proto/base/folders.hpp"
 #include "proto/rules/git/config.hpp"
 #include "proto/rules/git/files.hpp"
@@ -11,21 +12,44 @@ namespace {
 
 using Kind = Ruling::Kind;
 
-// A folder takes along whatever a glob denies in it, under its old name or its new.
-Check check_content(const Guard& guard, const std::string& from, const std::string& to, int64_t deadline) {
-    if (!guard.has_globs_beneath(from) && !guard.has_globs_beneath(to)) return {};
-    const Result<std::vector<FolderEntry>> entries = list_folder(from);
+// A folder under its old name and its new, and where the globs stand there.
+struct MovingFolder {
+    std::array<std::string, 2> paths;
+    std::array<GlobSet::State, 2> states;
+};
+
+Check check_entries(const Guard& guard, const MovingFolder& folder, std::vector<MovingFolder>& waiting) {
+    const GlobSet& globs = guard.globs();
+    const Result<std::vector<FolderEntry>> entries = list_folder(folder.paths[0]);
     if (!entries) return error("it cannot be searched for what a glob denies");
+    const bool is_alike = folder.states[0] == folder.states[1];
     for (const FolderEntry& entry : *entries) {
-        // mv then copies it.
-        if (nanoseconds_now() > deadline) return Error{{}, EXDEV};
-        const std::array paths{join_path(from, entry.name), join_path(to, entry.name)};
-        for (const std::string& path : paths) {
-            if (const GlobRule* glob = guard.matching_glob(path, false)) {
+        MovingFolder inner;
+        for (size_t side = 0; side < 2; ++side) {
+            GlobSet::State& state = inner.states.at(side);
+            state = side == 1 && is_alike ? inner.states[0] : globs.step(folder.states.at(side), entry.name);
+            const bool is_matched = !globs.matches(state).empty();
+            if (!is_matched && !entry.is_folder) continue;
+            const std::string& path = inner.paths.at(side) = join_path(folder.paths.at(side), entry.name);
+            if (const GlobRule* glob = is_matched ? guard.matching_glob(path, false) : nullptr)
                 return error("it would move ", path, ": ", glob->origin);
-            }
         }
-        if (entry.is_folder) TRY(check_content(guard, paths[0], paths[1], deadline));
+        if (entry.is_folder) waiting.push_back(std::move(inner));
+    }
+    return {};
+}
+
+// A folder takes along whatever a glob denies in it, under its old name or its new.
+Check check_content(const Context& context, const std::string& from, const std::string& to) {
+    const Guard& guard = context.guard;
+    std::vector<MovingFolder> waiting{{{from, to}, {guard.glob_state(from), guard.glob_state(to)}}};
+    while (!waiting.empty()) {
+        const MovingFolder folder = std::move(waiting.back());
+        waiting.pop_back();
+        if (!guard.globs().continues(folder.states[0]) && !guard.globs().continues(folder.states[1]))
+            continue;
+        TRY(give_way_to_orders(context));
+        TRY(check_entries(guard, folder, waiting));
     }
     return {};
 }
@@ -52,11 +76,14 @@ Check check_arrival_in_git(Context& context, const ResolvedPath& from, const Res
 
 }  // namespace
 
+Check give_way_to_orders(const Context& context) {
+    pollfd orders{context.channel, POLLIN, 0};
+    return ::poll(&orders, 1, 0) > 0 ? Objection(Objection::Kind::undecided) : Check();
+}
+
 Check check_moved_folder(Context& context, const ResolvedPath& from, const ResolvedPath& to,
                          const Ruling& ruling) {
-    // The brokers of this tree wait meanwhile.
-    constexpr int64_t longest_search_ns = 300'000'000;
-    TRY(check_content(context.guard, from.path, to.path, nanoseconds_now() + longest_search_ns));
+    TRY(check_content(context, from.path, to.path));
     const bool is_on_host =
         context.policy->rules.decide(to.path).write || context.guard.is_in_private_home(to.path);
     if (!context.policy->mode.guards() || !is_on_host || context.holding.entry_at(to.path) != nullptr)

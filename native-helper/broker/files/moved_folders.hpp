@@ -9,4 +9,8 @@ namespace cordon::helper::broker {
 Check check_moved_folder(Context& context, const ResolvedPath& from, const ResolvedPath& to,
                          const Ruling& ruling);
 
+// For each folder of a search, which takes as long as it must. It is undecided while the reaper has an order
+// to see to, such as to end the run; the call is then tried again.
+Check give_way_to_orders(const Context& context);
+
 }  // namespace cordon::helper::broker

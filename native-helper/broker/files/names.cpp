@@ -68,7 +68,11 @@ Reply refuse_crossing(const Request& request, const ResolvedPath& from, const Re
         report(request, {.target = place->path}, ruling);
         return Reply::failure(EACCES);
     }
-    return Reply::failure(EXDEV);
+    // It is no surprise between file systems, and tools that link or move single files expect it.
+    const bool would_work_outside =
+        moves && S_ISDIR(from.status.type) && from.status.device == FileStatus::of(to.folder.get()).device;
+    return would_work_outside ? refuse_whole_move(request, to.path, {Reason::other_mount})
+                              : Reply::failure(EXDEV);
 }
 
 void add_move(std::vector<Change>& changes, const ResolvedPath& from, const ResolvedPath& to) {

@@ -89,15 +89,15 @@ Result<std::optional<Order>, Reply> plan_held_changes(const Request& request, st
             order.names.push_back(names[i]);
             is_engines = is_engines || (changes_a_name(change.operation) && path == names[i].path);
         } else if (change.source != nullptr) {
-            Result<std::vector<HeldName>> kept =
-                kept_back_from(context, change, static_cast<bool>(names[i - 1]));
-            if (!kept) return Reply::failure(kept.failure().number);
-            std::ranges::move(*kept, std::back_inserter(order.kept_back));
+            std::vector<HeldName> kept =
+                TRY(kept_back_from(request, change, static_cast<bool>(names[i - 1])));
+            std::ranges::move(kept, std::back_inserter(order.kept_back));
         }
         const bool carries = (change.operation == Operation::take_folder || change.source != nullptr) &&
                              context.holding.has_entry_beneath(path);
         if (!carries && order.kept_back.empty()) continue;
-        if (order.kind == Order::Kind::exchange) return Reply::failure(EXDEV);
+        if (order.kind == Order::Kind::exchange)
+            return refuse_whole_move(request, path, {Reason::moves_held_change});
         is_engines = true;
     }
     if (!is_engines) return std::optional<Order>();

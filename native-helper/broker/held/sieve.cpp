@@ -1,6 +1,6 @@
 #include "native-helper/broker/held/sieve.hpp"
 
-#include "native-helper/clock.hpp"
+#include "native-helper/broker/files/moved_folders.hpp"
 #include "proto/base/folders.hpp"
 #include "proto/rules/paths.hpp"
 
@@ -18,11 +18,15 @@ enum class Source : uint8_t {
 
 class Sieve {
 public:
-    Sieve(const Context& context, Source source) : context_(&context), source_(source) {}
+    using Sifted = Result<std::monostate, Reply>;
 
-    Status sift(const std::string& from, const std::string& to) {
+    Sieve(const Request& request, Source source, std::string arrival)
+        : request_(&request), context_(request.context), source_(source), arrival_(std::move(arrival)) {}
+
+    Sifted sift(const std::string& from, const std::string& to) {
+        if (!give_way_to_orders(*context_)) return Reply{Reply::Kind::try_later};
         const Result<std::vector<FolderEntry>> entries = list_folder(from);
-        if (!entries || milliseconds_now() > deadline_) return by_copying();
+        if (!entries) return by_copying(from);
         for (const FolderEntry& entry : *entries)
             TRY(sift(entry, join_path(from, entry.name), join_path(to, entry.name)));
         return {};
@@ -31,12 +35,11 @@ public:
     std::vector<HeldName> found;
 
 private:
-    // The brokers of this tree wait meanwhile.
-    static constexpr int64_t longest_search_ms = 2000;
+    Reply by_copying(const std::string& path) const {
+        return refuse_whole_move(*request_, arrival_, {Reason::needs_judging, {path}});
+    }
 
-    static Error by_copying() { return {{}, EXDEV}; }
-
-    Status sift(const FolderEntry& entry, const std::string& from, const std::string& to) {
+    Sifted sift(const FolderEntry& entry, const std::string& from, const std::string& to) {
         const Guard& guard = context_->guard;
         const FileFacts& facts = *context_->created;
         const Operation arrival = entry.is_link ? Operation::put_link : Operation::put_file;
@@ -46,9 +49,9 @@ private:
             return {};
         }
         if (source_ != Source::copy && context_->holding.entry_at(from) != nullptr)
-            return context_->holding.is_only_inside(from) ? Status() : by_copying();
+            return context_->holding.is_only_inside(from) ? Sifted() : by_copying(from);
         if (ruling.kind != Kind::allowed) {
-            if (ruling.held.path != to || context_->holding.has_entry_beneath(from)) return by_copying();
+            if (ruling.held.path != to || context_->holding.has_entry_beneath(from)) return by_copying(from);
             found.push_back(std::move(ruling.held));
             return {};
         }
@@ -56,20 +59,22 @@ private:
         const bool may_be_gits =
             contains(std::array{".git", "objects", "commondir"}, ascii_lower(entry.name));
         if (source_ == Source::copy && (may_be_gits || guard.judge(arrival, to, facts).kind != Kind::allowed))
-            return by_copying();
+            return by_copying(from);
         const bool is_exempt = source_ != Source::copy && !guard.dependency_folder_of(to).empty();
-        return entry.is_folder && !is_exempt ? sift(from, to) : Status();
+        return entry.is_folder && !is_exempt ? sift(from, to) : Sifted();
     }
 
+    const Request* request_;
     const Context* context_;
     Source source_;
-    int64_t deadline_ = milliseconds_now() + longest_search_ms;
+    std::string arrival_;
 };
 
 }  // namespace
 
-Result<std::vector<HeldName>> kept_back_from(const Context& context, const Change& arrival,
-                                             bool leaves_a_copy) {
+Result<std::vector<HeldName>, Reply> kept_back_from(const Request& request, const Change& arrival,
+                                                    bool leaves_a_copy) {
+    const Context& context = *request.context;
     const Guard& guard = context.guard;
     const std::string& from = arrival.source->path;
     const std::string& to = arrival.place->path;
@@ -85,8 +90,8 @@ Result<std::vector<HeldName>> kept_back_from(const Context& context, const Chang
         return each.has_original && is_beneath(each.name.path, from) &&
                (source == Source::dependency || each.name.tool == "git");
     });
-    if (is_blind) return Error{{}, EXDEV};
-    Sieve sieve(context, source);
+    if (is_blind) return refuse_whole_move(request, to, {Reason::moves_held_change});
+    Sieve sieve(request, source, to);
     TRY(sieve.sift(from, to));
     return std::move(sieve.found);
 }

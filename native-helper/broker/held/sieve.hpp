@@ -6,7 +6,7 @@
 namespace cordon::helper::broker {
 
 // By their paths afterwards. Fails with EXDEV where they cannot be taken out, which makes mv copy the folder.
-Result<std::vector<HeldName>> kept_back_from(const Context& context, const Change& arrival,
-                                             bool leaves_a_copy);
+Result<std::vector<HeldName>, Reply> kept_back_from(const Request& request, const Change& arrival,
+                                                    bool leaves_a_copy);
 
 }  // namespace cordon::helper::broker

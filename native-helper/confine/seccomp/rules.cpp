@@ -221,7 +221,8 @@ void make_way_for_broker(Table& table, const Surroundings& surroundings) {
         const auto upper_half_is = [](uint8_t argument, uint32_t value) {
             return Test{argument, value, UINT32_MAX, true, true};
         };
-        table.allow_first_if("utimensat", {upper_half_is(0, being_written_mark), is(1, 0), upper_half_is(1, 0)});
+        table.allow_first_if("utimensat",
+                             {upper_half_is(0, being_written_mark), is(1, 0), upper_half_is(1, 0)});
     }
     if (const uint64_t key = surroundings.handover_key; key != 0) {
         table.allow_first_if("sendmsg", {is(5, static_cast<uint32_t>(key)),

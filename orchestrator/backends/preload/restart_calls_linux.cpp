@@ -281,7 +281,8 @@ int siginterrupt(int number, int wanted) noexcept {
 // The times of any other file go by the broker, so that undo knows the change for the command's.
 int futimens(int file, const timespec* times) noexcept {
     const long mode = system_call(SYS_fcntl, file, F_GETFL, 0);
-    const long mark = mode >= 0 && (mode & (O_WRONLY | O_RDWR)) != 0 ? long{cordon::being_written_mark} << 32U : 0;
+    const long mark =
+        mode >= 0 && (mode & (O_WRONLY | O_RDWR)) != 0 ? long{cordon::being_written_mark} << 32U : 0;
     const long result = file < 0 ? -EBADF : system_call(SYS_utimensat, mark | file, 0, address_of(times));
     if (result != 0) errno = static_cast<int>(-result);
     return result != 0 ? -1 : 0;

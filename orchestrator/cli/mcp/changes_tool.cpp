@@ -3,9 +3,12 @@
 // It shows only the steps of this server's own calls. No rule about paths would make another run's safe to
 // show: under a wider policy that could have copied a hidden file to any name, or had a secret on its command
 // line.
+#include <atomic>
+
 #include "orchestrator/cli/mcp/excerpt.hpp"
 #include "orchestrator/cli/mcp/sight.hpp"
 #include "orchestrator/cli/mcp/tools.hpp"
+#include "orchestrator/tools/tool_run.hpp"
 #include "orchestrator/workspace/undo/author.hpp"
 #include "orchestrator/workspace/undo/show.hpp"
 #include "proto/rules/paths.hpp"
@@ -42,7 +45,7 @@ public:
         }
     }
 
-    void show_step(uint64_t id) {
+    void show_step(uint64_t id, const std::atomic<bool>& is_stopped) {
         const std::vector<undo::History::Item>& items = history_.items();
         const auto item =
             std::ranges::find(items, id, [](const undo::History::Item& each) { return each.summary.id; });
@@ -52,7 +55,7 @@ public:
         const auto add = [&](const undo::FileDiff& diff) {
             if (is_within(printable(absolute(diff.path)), printable(within_)))
                 text_.add(join(undo::unified(diff), "\n") + "\n");
-            return true;
+            return text_.lost() == 0 && !is_stopped;
         };
         undo::each_difference(history_, id, add, [&](const std::string& path) {
             return sight_.reaches(path) && !is_gits(path);
@@ -123,10 +126,16 @@ Task<ToolAnswer> show_changes(ToolCall* call) {
         throw Failure("no changes are recorded, as cordon has no state folder");
 
     const std::string within = path.empty() ? "/" : normal_path(join_path(sandbox->policy().workspace, path));
-    auto work = [step, within, workspace = sandbox->workspace(), policy = sandbox->shared_policy(),
+    const auto is_stopped = std::make_shared<std::atomic<bool>>();
+    call->stop = [is_stopped](Haste) { *is_stopped = true; };
+    // One at a time, since no limit of the sandbox's bounds this work.
+    const std::unique_ptr<Deferred> turn = co_await call->session->turn_to_write();
+    auto work = [step, within, is_stopped, owner = call->session->requester().user,
+                 workspace = sandbox->workspace(), policy = sandbox->shared_policy(),
                  holds = sandbox->holding() != nullptr] {
+        if (!policy->tool.empty()) ToolRun::require_grants(owner, policy->tool, policy->environment);
         OwnChanges changes(workspace, *policy, within);
-        if (step != 0) changes.show_step(step);
+        if (step != 0) changes.show_step(step, *is_stopped);
         if (step == 0 && holds) changes.list_held();
         if (step == 0) changes.list_steps();
         return std::optional(changes.take());

@@ -26,7 +26,7 @@ bool is_go_between(const ProcessFacts& process, const ProcessFacts& parent) {
     if (words == parent.words) return true;
     if (words.size() < 3 || !contains(words, "-c")) return false;
     const std::optional<std::vector<std::string>> command = shell::plain_words(words.back());
-    return command && !contains(std::array{".", "source", "eval"}, command->front());
+    return !command || !contains(std::array{".", "source", "eval"}, command->front());
 }
 
 // These let their model choose the folder that a call starts in.

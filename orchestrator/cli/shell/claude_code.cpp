@@ -6,6 +6,7 @@
 
 #include "orchestrator/policy/commands/shell/plain_words.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
+#include "orchestrator/policy/resolve/protected_names.hpp"
 #include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/log.hpp"
 #include "orchestrator/support/shell_word.hpp"
@@ -58,7 +59,8 @@ std::vector<std::string> claude_codes_files(const CallingAgent& agent, const Use
     return paths;
 }
 
-ClaudeCall::ClaudeCall(std::string script, const UserContext& caller) : script_(std::move(script)) {
+ClaudeCall::ClaudeCall(std::string script, const UserContext& caller)
+    : script_(std::move(script)), start_(caller.workspace) {
     const std::string variables = folder_for_hooks_variables(caller);
     if (const size_t end = script_.rfind(before_folder_file); end != std::string::npos) {
         const std::string file =
@@ -121,6 +123,11 @@ void ClaudeCall::report_folder() const {
     // sandbox's own /tmp.
     if (!folder.starts_with('/') || contains(folder, '\0') || is_kernel_path(folder)) return;
     if (const Location at = locate(folder); at.kind != FileKind::folder || at.path != folder) return;
+    // Protected names are not held there, and Claude Code would look for its hooks and skills among them.
+    for (const std::string_view name : split(folder, '/')) {
+        if (contains(dependency_folders(), name) && !contains(split(start_, '/'), name))
+            return log::notice(concat("the next command will not start in ", name, "; use cd again"));
+    }
     const Fd file(::open(folder_file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     const Status written =
         file ? write_all(file.get(), folder + "\n") : os_error("cannot make ", quote(folder_file_));

@@ -29,6 +29,7 @@ private:
     void take_models_command(size_t end, const std::string& variables);
 
     std::string script_;
+    std::string start_;
     std::string command_;  // the model's, without what Claude Code puts around it
     std::string folder_file_;
     Pipe folder_pipe_;

@@ -106,11 +106,12 @@ public:
         client_ = co_await Client::connect_at(loop, &opener_, kept_.socket, std::chrono::seconds(30));
         client_->require_same_surroundings();
         for (;;) {
-            const std::map<std::string, uint64_t> runs = co_await runs_by_sandbox();
-            if (runs.contains(kept_.sandbox)) break;
-            const bool has_opened = co_await open();
-            if (has_opened) {
-                co_await retire(runs);
+            std::map<std::string, uint64_t> runs = co_await runs_by_sandbox();
+            const bool was_open = runs.erase(kept_.sandbox) > 0;
+            bool is_open = was_open;
+            if (!was_open) is_open = co_await open();
+            if (is_open) {
+                co_await retire(std::move(runs), was_open);
                 break;
             }
             std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -155,13 +156,15 @@ private:
     }
 
     // One in which a call is going on, such as an MCP server, stays.
-    Task<> retire(std::map<std::string, uint64_t> runs) {
-        if (!runs.empty()) {
-            log::notice(
-                "the project or its rules have changed, so this is a new sandbox, without the last one's "
-                "/tmp "
-                "and background processes");
-        }
+    Task<> retire(std::map<std::string, uint64_t> runs, bool was_open) {
+        const auto idle = static_cast<size_t>(
+            std::ranges::count_if(runs, [](const auto& each) { return each.second == 0; }));
+        const char* cause = "the project or its rules have changed, so ";
+        if (!was_open && !runs.empty())
+            log::notice(concat(cause, "this is a new sandbox, without the last one's /tmp"));
+        if (idle > 0) log::notice(concat(cause, "an earlier sandbox ends, with its background processes"));
+        if (!was_open && idle < runs.size())
+            log::notice("an earlier sandbox keeps its rules and processes while a call is going on in it");
         for (const auto& [name, count] : runs) {
             if (count > 0) continue;
             std::string method = "close";

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 
 namespace cordon {
 namespace {

@@ -8,10 +8,11 @@
 namespace cordon {
 namespace {
 
-void deny_glob_matches(const RuleSet& rules, Denier& denier) {
+void deny_glob_matches(const RuleSet& rules, const StartDeadline& deadline, Denier& denier) {
     if (rules.deny.globs_to_search.empty()) return;
     const PathRules visible = rules.decided();
-    for (const GlobMatch& match : walk(rules.deny.globs_to_search, {true, &visible})) {
+    for (const GlobMatch& match : walk(rules.deny.globs_to_search, {true, &visible, deadline})) {
+        deadline.check();
         denier.deny(match.path, *rules.deny.searches[match.glob].rule);
         denier.fix_links(rules.deny.searches[match.glob].links_to_base);
     }
@@ -101,7 +102,7 @@ void deny_aliases(const MountTable& mounts, const RuleSet& rules, Denier& denier
 FinalRules add_protections(const Setting& setting, const CoveredRules& covered) {
     FinalRules result{covered.rules};
     Denier denier(setting, result.rules);
-    deny_glob_matches(covered.rules, denier);
+    deny_glob_matches(covered.rules, setting.spec->deadline, denier);
     Protections found = protect(setting, result, denier);
     result.relative_hooks = std::move(found.relative_hooks);
     result.has_writable_repository = found.has_writable_repository;

@@ -4,7 +4,7 @@
 
 #include "orchestrator/policy/resolve/files.hpp"
 #include "orchestrator/support/shortage.hpp"
-#include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
@@ -14,13 +14,15 @@ using State = GlobSet::State;
 
 class Walker {
 public:
-    Walker(std::span<const Glob> globs, const WalkOptions& options) : globs_(globs), options_(options) {
-        for (size_t i = 0; i < globs.size(); ++i) enqueue(globs[i].base, set_.add(globs[i].pattern, i));
+    Walker(std::span<const Glob> globs, const WalkOptions& options) : options_(options) {
+        for (size_t i = 0; i < globs.size(); ++i) by_base_[globs[i].base].push_back({globs[i].pattern, i});
+        for (const auto& [base, patterns] : by_base_) enqueue(base, set_.add(patterns));
     }
 
     // Folders come up in tree order, so patterns with different bases meet and share one listing.
     std::vector<GlobMatch> run() {
         while (!pending_.empty()) {
+            options_.deadline.check();
             auto next = pending_.extract(pending_.begin());
             search(next.key(), next.mapped());
         }
@@ -63,6 +65,8 @@ private:
     }
 
     void consider(const std::string& folder, const FolderEntry& entry, const State& state) {
+        constexpr size_t between_checks = 256;
+        if (++considered_ % between_checks == 0) options_.deadline.check();
         const State next = set_.step(state, entry.name);
         if (next.empty()) return;
         const std::vector<size_t> matched = set_.matches(next);
@@ -80,8 +84,12 @@ private:
         const Location target = locate(link);
         if (target.kind != FileKind::folder) return;
         // Under `**`, a link to somewhere above the base would bring in the whole file system.
-        std::vector<size_t> leading_up = set_.tags(state);
-        std::erase_if(leading_up, [&](size_t glob) { return !is_beneath(globs_[glob].base, target.path); });
+        GlobSet::Tags leading_up;
+        for (auto base = by_base_.upper_bound(target.path);
+             base != by_base_.end() && is_beneath(base->first, target.path); ++base) {
+            for (const GlobSet::Pattern& pattern : base->second) leading_up.push_back(pattern.tag);
+        }
+        std::ranges::sort(leading_up);
         State& seen = followed_[target.path];
         State grown = GlobSet::merge(seen, set_.without(state, leading_up));
         if (grown == seen) return;
@@ -89,12 +97,13 @@ private:
         enqueue(target.path, seen);
     }
 
-    std::span<const Glob> globs_;
+    std::map<std::string, std::vector<GlobSet::Pattern>, TreeOrder> by_base_;
     WalkOptions options_;
     GlobSet set_;
     std::map<std::string, State, TreeOrder> pending_;
     std::map<std::string, State> followed_;
     std::vector<GlobMatch> matches_;
+    size_t considered_ = 0;
 };
 
 }  // namespace

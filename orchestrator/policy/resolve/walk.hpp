@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "orchestrator/policy/spec/deadline.hpp"
 #include "proto/rules/links.hpp"
 
 namespace cordon {
@@ -26,6 +27,7 @@ struct WalkOptions {
     bool err_towards_matching = false;
     // If given, what the command cannot see is not searched.
     const PathRules* visible = nullptr;
+    StartDeadline deadline;
 };
 
 // A glob that matches a folder is not reported again beneath it, short of an allowance there.

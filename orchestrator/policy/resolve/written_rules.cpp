@@ -41,7 +41,7 @@ void expand_allowance(const WrittenRule& rule, const Setting& setting, WrittenRu
     }
     // Matches keep the written way to their base, so that links on it are judged as usual.
     const std::array glob{Glob{locate(path.base).path, path.pattern}};
-    for (const GlobMatch& match : walk(glob, {})) {
+    for (const GlobMatch& match : walk(glob, {.deadline = setting.spec->deadline})) {
         written.rules.allow.wanted.push_back(
             {join_path(path.base, relative_to(match.path, glob[0].base)), rule.access, rule.origin});
     }

@@ -3,6 +3,7 @@
 #include "orchestrator/policy/resolve/discover/discover.hpp"
 #include "orchestrator/policy/resolve/files.hpp"
 #include "proto/rules/glob.hpp"
+#include "proto/rules/glob_set.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon {

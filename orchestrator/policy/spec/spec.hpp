@@ -5,6 +5,7 @@
 #include <set>
 
 #include "orchestrator/policy/network/network.hpp"
+#include "orchestrator/policy/spec/deadline.hpp"
 #include "orchestrator/policy/spec/user_context.hpp"
 #include "proto/wire/helper_policy.hpp"
 
@@ -129,6 +130,7 @@ struct PolicySpec {
     IgnoredViolations ignored_violations;
     EnvironmentRules environment;
     std::optional<std::chrono::milliseconds> timeout;
+    StartDeadline deadline;  // set by the engine
     Limits limits;
     UndoRules undo;
     CommandRules commands;

@@ -10,6 +10,8 @@ namespace cordon::undo {
 namespace {
 
 constexpr size_t largest_shown = size_t{8} << 20U;
+// Each costs far more memory than its bytes.
+constexpr ptrdiff_t most_lines_shown = 500'000;
 
 // A version is in its step's slot, or in that of the next step that replaced it, or still in the tree.
 class Versions {
@@ -59,7 +61,10 @@ private:
 
     static Result<std::string> read(const Spot& spot, const State& state) {
         if (S_ISLNK(state.mode)) return read_link(spot);
-        return read_all(TRY(open_to_read(spot)).get(), largest_shown);
+        std::string text = TRY(read_all(TRY(open_to_read(spot)).get(), largest_shown));
+        const ptrdiff_t lines = std::ranges::count(text, '\n');
+        if (lines > most_lines_shown) return error("it has ", lines, " lines");
+        return text;
     }
 
     // A later step has replaced what one left. An earlier one, if undone, has taken away what one found.

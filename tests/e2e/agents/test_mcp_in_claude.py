@@ -11,6 +11,7 @@ def test_the_model_is_shown_the_text_and_nothing_else(user, net, scratch):
     session = Session(user, scratch, "claude")
     settings = next(block.text for block in blocks("docs/how-to/mcp.md") if block.language == "json")
     user.put(".mcp.json", settings)
+    user.host(f"mkdir -p ~/.local/bin; ln -s {user.cordon} ~/.local/bin")
     user.env["ENABLE_TOOL_SEARCH"] = "false"  # The mock calls only tools that are listed from the start.
     calls = {"short": ("run", {"command": "seq 3; echo x > ~/outside"}),
              "long": ("run", {"command": "head -c 9000000 /dev/urandom | base64 -w 0; echo the-end"}),

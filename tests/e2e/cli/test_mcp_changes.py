@@ -82,3 +82,10 @@ def test_a_file_that_the_policy_hides_is_not_shown(user):
     assert "-words" in shown and not any(word in shown for word in ("hidden.key", ".envrc", "the-secret"))
     shown = remove_and_look()
     assert all(word in shown for word in ("hidden.key", "sub/.envrc", "-the-secret"))
+
+
+def test_a_file_of_very_many_lines_is_only_named(user):
+    mcp = serve(user)
+    mcp.works("yes '' | head -n 500001 > many; echo text > few")
+    shown = mcp.says("show_changes", step=1)
+    assert "it has 500001 lines" in shown and "+text\n" in shown

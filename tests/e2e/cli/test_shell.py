@@ -95,6 +95,7 @@ def test_calls_share_a_sandbox_that_ends_with_their_agent(user, agent):
     agent.works(f"echo kept > /tmp/a; {sleepers.command} &> /dev/null &")
     assert agent.works("cat /tmp/a") == "kept"
     assert agent.call("sh", "-c", "cordon-shell 'cat /tmp/a'").stdout == "kept\n"
+    assert agent.call("sh", "-c", "cordon-shell 'cat /tmp/a' 2>&1 | cat").stdout == "kept\n"
     eventually(sleepers.count, "it runs in the background")
     assert "No such file" in Agent(user).sh("cat /tmp/a").stderr
 
@@ -157,6 +158,18 @@ def test_saved_rules_apply_and_denials_and_held_changes_are_told(user, net, agen
     assert done.returncode == 0 and "this is a new sandbox" in done.stderr
     user.host("cordon allow --remove write ../out")
     assert agent.sh("touch ~/out/b").returncode == 1
+
+
+def test_a_removed_rule_ends_what_ran_under_it_though_the_first_sandbox_lasts(user):
+    server = user.start(["cordon-shell", "echo up; read -r"], stdin=subprocess.PIPE)
+    assert server.stdout.readline() == b"up\n"
+    sleepers = Sleepers()
+    user.host("mkdir ../out; cordon allow write ../out")
+    assert "keeps its rules" in user.run(["cordon-shell", f"{sleepers.command} &> /dev/null &"]).stderr
+    eventually(sleepers.count, "it runs in the background")
+    user.host("cordon allow --remove write ../out")
+    assert "an earlier sandbox ends" in user.run(["cordon-shell", "true"]).stderr
+    assert not sleepers.count() and user.run(["cordon-shell", "true"]).stderr == ""
 
 
 def test_each_call_is_one_step_beside_a_call_that_lasts(user):
@@ -237,6 +250,7 @@ def test_claude_codes_files_cannot_be_written(user):
     agent.call("env", f"CLAUDE_ENV_FILE={variables}", "cordon-shell", 'echo export WHO=you >> "$CLAUDE_ENV_FILE"')
     assert ask("greet; echo $WHO; cd sub").stdout == "hello\nyou\n"
     assert folder_file.read_text() == f"{user.work}/sub\n"
+    assert "use cd again" in ask("mkdir -p node_modules/a; cd node_modules/a").stderr and not folder_file.exists()
     assert ask("cd $(mktemp -d)").returncode == 0 and not folder_file.exists()
 
     before = user.host("cd ~/.claude; find . -ls -type f -exec cat {} +")

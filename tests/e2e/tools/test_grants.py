@@ -157,9 +157,8 @@ def test_revoking_or_changing_grants_stops_the_next_run_everywhere(user, rpc):
     user.host(f"{user.cordon} open kept --tool t")
     server = user.start([user.cordon, "mcp", *flags], stdin=subprocess.PIPE)
 
-    def through_mcp():
-        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
-                "params": {"name": "run", "arguments": {"command": ":"}}}
+    def through_mcp(name="run", arguments={"command": ":"}):
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
         server.stdin.write(json.dumps(call).encode() + b"\n")
         server.stdin.flush()
         return json.loads(server.stdout.readline())["result"]
@@ -167,6 +166,8 @@ def test_revoking_or_changing_grants_stops_the_next_run_everywhere(user, rpc):
     assert not through_mcp()["isError"]
     rpc.works("ls", tool="t")
     rpc.works("ls", sandbox="kept")
+    assert rpc.call("statFile", sandbox="kept", path="/usr")["type"] == "directory"
+    assert not through_mcp("show_changes", {})["isError"]
     assert "granted" in rpc.refuses(BAD_PARAMETER, "update", sandbox="kept", add=True, allowedDomains=["a.test"])
     rpc.call("update", sandbox="kept", add=True, deniedDomains=["a.test"])
     assert "granted" in rpc.refuses(BAD_PARAMETER, "run", argv=["ls"], cwd=rpc.cwd, tool="t", ask={})
@@ -179,6 +180,8 @@ def test_revoking_or_changing_grants_stops_the_next_run_everywhere(user, rpc):
         assert "were revoked" in message
     assert {each["caller"]["tool"] for each in user.audited("run")} == {"t"}
     assert sum("were revoked" in each.get("error", "") for each in user.audited()) == 5
+    assert "were revoked" in rpc.refuses(BAD_PARAMETER, "statFile", sandbox="kept", path="/usr")
+    assert "were revoked" in through_mcp("show_changes", {})["content"][0]["text"]
 
 
 def test_builtin_tools_work_quietly_until_revoked(user):

@@ -393,3 +393,18 @@ def test_a_denied_path_is_not_recorded(user):
     user.sh("rm f g", *user.policy(filesystem={"deny": [rule("f", "write")]}))
     assert changes(history(user)[0]) == {"g": "removed"}
     assert json.loads(cordon(user, "undo", "--json").stdout)["changes"] == [{"path": "g", "change": "added"}]
+
+
+def test_times_that_the_command_sets_later_are_its_own(user):
+    """Through a descriptor that is open for writing the broker is not asked, and through any other it is."""
+    user.python("""
+        import time
+        for name, flags in (("written", os.O_WRONLY), ("read", os.O_RDONLY)):
+            open(name, "w").write("text")
+            file = os.open(name, flags)
+            time.sleep(0.1)
+            os.utime(file, (1, 1))
+    """)
+    assert [(user.work / name).stat().st_mtime for name in ("written", "read")] == [1, 1]
+    user.host(f"{user.cordon} undo 1")
+    assert not (user.work / "written").exists() and not (user.work / "read").exists()
