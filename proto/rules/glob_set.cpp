@@ -40,7 +40,7 @@ void add_position(GlobSet::State& state, GlobSet::Position position) {
 
 void sort_tags(GlobSet::Tags& tags) {
     std::ranges::sort(tags);
-    tags.erase(std::unique(tags.begin(), tags.end()), tags.end());
+    tags.erase(std::ranges::unique(tags).begin(), tags.end());
 }
 
 }  // namespace

@@ -68,6 +68,12 @@ void mark_links_within(std::vector<LocatedRule>& rules, bool count_linked_trees)
 Location locate(std::string_view absolute_path) {
     if (std::optional<Location> plain = locate_plainly(absolute_path)) return std::move(*plain);
     Location at{"/", FileKind::folder, {}, {}};
+    // Often only the last name is a link. Going there a name at a time costs the square of the depth.
+    if (std::optional<Location> above = locate_plainly(parent_of(absolute_path));
+        above && above->kind == FileKind::folder) {
+        at = std::move(*above);
+        absolute_path = base_name(absolute_path);
+    }
     std::vector<std::string> pending;
     push_reversed(pending, absolute_path);
     while (!pending.empty()) {
