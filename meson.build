@@ -3,7 +3,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2', 'werror=true', 'b_pie=true'],
+  default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_pie=true'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -16,13 +16,26 @@ add_project_arguments(
   '-DSIMDJSON_IMPLEMENTATION_WESTMERE=0', '-DSIMDJSON_IMPLEMENTATION_ARM64=0',
   language: 'cpp',
 )
-if host_machine.system() == 'linux'
+if cpp.get_id() == 'gcc'
   add_project_arguments(
-    '-Wshadow=local', '-Wno-missing-field-initializers',
+    '-Wshadow=local',
     # g++ 12 raises these wrongly, in std::string's operator+ and in Asio's coroutine frames.
     '-Wno-restrict', '-Wno-mismatched-new-delete',
     # It takes a united source for a header.
     '-Wno-subobject-linkage',
+    language: 'cpp',
+  )
+else
+  # simdjson 3.0 has one.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-deprecated-literal-operator'), language: 'cpp')
+endif
+# Only with the compilers that CI has: another one's new warning is no reason to stop a user's build.
+if (cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')) or get_option('fuzz')
+  add_project_arguments('-Werror', language: 'cpp')
+endif
+if host_machine.system() == 'linux'
+  add_project_arguments(
+    '-Wno-missing-field-initializers',
     '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
     language: 'cpp',
   )

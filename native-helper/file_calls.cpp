@@ -142,9 +142,9 @@ Status write_for_engine(const call::Request& request, call::Answer& answer) {
     Fd file = TRY(open_regular_file(request.path, O_WRONLY | O_CREAT | (request.appends ? O_APPEND : O_TRUNC),
                                     static_cast<mode_t>(request.mode.value_or(0666)), status));
     // Before the content, which may be private. If it fails the file is empty by now, so it is still written.
-    const Status has_mode = request.mode && *request.mode != entry_for(status).mode
-                                ? checked_call(::fchmod(file.get(), static_cast<mode_t>(*request.mode)))
-                                : Status();
+    Status has_mode = request.mode && *request.mode != entry_for(status).mode
+                          ? checked_call(::fchmod(file.get(), static_cast<mode_t>(*request.mode)))
+                          : Status();
     TRY(write_all(file.get(), data));
     TRY(checked_call(::fstat(file.get(), &status)));
     answer.file = entry_for(status);
@@ -159,11 +159,11 @@ public:
         OpenFolder opened;
         if (folder) opened.stream_.reset(::fdopendir(folder.get()));
         if (!opened.stream_) return failing_with();
-        folder.release();
+        opened.number_ = folder.release();
         return opened;
     }
 
-    int get() const { return ::dirfd(stream_.get()); }
+    int get() const { return number_; }
 
     // Empty at the end.
     Result<std::string> next_name() {
@@ -183,6 +183,7 @@ private:
         void operator()(DIR* stream) const { ::closedir(stream); }
     };
     std::unique_ptr<DIR, Close> stream_;
+    int number_ = AT_FDCWD;  // the stream's
 };
 
 // The first `count` that sort later than `after`. A folder of any size takes no more memory than those.
@@ -198,7 +199,7 @@ Result<std::vector<std::string>> names_following(OpenFolder& folder, const std::
         names.pop_back();
     }
     std::ranges::sort_heap(names);
-    names.erase(std::unique(names.begin(), names.end()), names.end());
+    names.erase(std::ranges::unique(names).begin(), names.end());
     return names;
 }
 

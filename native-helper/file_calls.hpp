@@ -7,6 +7,6 @@
 namespace cordon::helper {
 
 // As proto/wire/file_call.hpp describes. Returns the exit code.
-int serve_file_call(std::string_view request);
+int serve_file_call(std::string_view text);
 
 }  // namespace cordon::helper

@@ -28,14 +28,21 @@ helper_sources += broker_sources + files('musl/allocator.cpp', 'musl/runtime.cpp
 
 subdir('musl')
 
+if cpp.get_id() == 'gcc'
+  compiler_args = {'compile': ['-flto'], 'link': ['-flto=auto']}
+else
+  # clang's -flto needs a plugin that the linker may lack, and it warns of the -pie that meson adds.
+  compiler_args = {'compile': [], 'link': ['-Qunused-arguments']}
+endif
+
 # Unoptimised code calls into libstdc++, which is not linked.
 unstripped_helper = executable(
   'unstripped-helper', helper_sources, proto_sources, simdjson_source,
   include_directories: [root, simdjson_include],
-  cpp_args: musl_args + '-flto',
+  cpp_args: musl_args + compiler_args['compile'],
   objects: [musl / 'rcrt1.o', musl / 'crti.o', gcc_file['crtbeginS.o']],
-  link_args: [
-    '-static-pie', '-nostdlib', '-flto=auto', '-Wl,--wrap=memcpy', '-fno-profile-arcs',
+  link_args: compiler_args['link'] + [
+    '-static-pie', '-nostdlib', '-Wl,--wrap=memcpy', '-fno-profile-arcs',
     # Code is made at link time, and there is no sanitizer's runtime for it to call.
     '-fno-sanitize=all', '-fsanitize-undefined-trap-on-error',
     # The id would be a hash of the debugging information too, which names the build folder.

@@ -1,7 +1,12 @@
 # Libraries are linked statically or used as headers: loading them takes longer than starting a sandbox.
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
-crypto = dependency('libcrypto', static: true)
+if host_machine.system() == 'linux'
+  # Not all that pkg-config lists for a static link, such as zstd: the little that is linked needs none of it.
+  crypto = cpp.find_library('crypto', static: true, has_headers: 'openssl/ssl.h')
+else
+  crypto = dependency('libcrypto', static: true)
+endif
 idn2 = dependency('libidn2', static: true)
 unistring = cpp.find_library('unistring', static: true)
 zlib = dependency('zlib', static: true)
@@ -170,16 +175,23 @@ engine = static_library(
 )
 
 log = static_library('log', 'support/log.cpp', include_directories: root, dependencies: spdlog)
-static_runtime = system == 'linux' ? ['-static-libstdc++', '-static-libgcc'] : []
+static_runtime = []
+if system == 'linux'
+  find_object = static_library('find-object', 'support/find_object_linux.cpp')
+  # Nothing asks for the wrapper until the linker has passed its library.
+  static_runtime = declare_dependency(
+    link_whole: find_object,
+    link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--wrap=_dl_find_object'],
+  )
+endif
 
 cordon = executable(
   'cordon',
   units,
   sources['cli'],
   include_directories: root,
-  dependencies: [cli11, threads],
+  dependencies: [cli11, static_runtime, threads],
   link_with: [engine, log],
-  link_args: static_runtime,
   install: true,
 )
 
@@ -191,9 +203,8 @@ cordond = executable(
   'daemon/main.cpp',
   'daemon/private.cpp',
   include_directories: root,
-  dependencies: threads,
+  dependencies: [static_runtime, threads],
   link_with: [engine, log],
-  link_args: static_runtime,
   install: true,
 )
 

@@ -53,10 +53,6 @@ END
     for source in $(macos_sources); do
         object=objects/${source%.cpp}.o
         echo "build $object: compile source/$source"
-        # dtl has a member function that nobody calls and that clang cannot compile.
-        if [[ $source == */workspace/diff.cpp ]]; then
-            echo "  more = -fdelayed-template-parsing -Wno-delayed-template-parsing-in-cxx20"
-        fi
         case $source in
         native-helper/* | */seatbelt/helper/*) helper+=("$object") ;;
         */daemon/main.cpp) cordond+=("$object") ;;

@@ -2,7 +2,7 @@
 # What a checkout needs from the distribution, npm and conda-forge.
 
 # Purpose, Debian package, and a file that shows that it (or something as good) is there.
-# A path is tested as a glob; a bare name is looked for on PATH.
+# A path is tested as a glob; a bare name is looked for on PATH. Of several, one is enough.
 package_table() {
     cat <<'END'
 build g++               g++
@@ -10,7 +10,7 @@ build meson             meson
 build ninja-build       ninja
 build pkg-config        pkg-config
 build bubblewrap        bwrap
-build musl-tools        musl-gcc
+build musl-dev          /usr/lib/*-linux-musl/rcrt1.o /usr/*-linux-musl/lib*/rcrt1.o /usr/lib/musl/lib/rcrt1.o
 build libcap-dev        /usr/include/sys/capability.h
 build libboost1.81-dev  /usr/include/boost/asio/experimental/channel_traits.hpp
 build libspdlog-dev     /usr/include/spdlog/spdlog.h
@@ -22,8 +22,10 @@ build libtomlplusplus-dev /usr/include/toml++/toml.h
 build libdtl-dev        /usr/include/dtl/dtl.hpp
 build zlib1g-dev        /usr/include/zlib.h
 build make              make
-build lowdown           lowdown
+install lowdown         lowdown
 package dpkg-dev        dpkg-shlibdeps
+test  lowdown           lowdown
+test  musl-tools        musl-gcc
 test  dpkg-dev          dpkg-shlibdeps
 test  man-db            /usr/bin/mandb
 test  bash-completion   /usr/share/bash-completion/bash_completion
@@ -88,7 +90,12 @@ END
 }
 
 is_present() {
-    if [[ $1 == /* ]]; then compgen -G "$1"; else command -v "$1"; fi >/dev/null
+    local proof proofs
+    read -ra proofs <<<"$1"
+    for proof in "${proofs[@]}"; do
+        if [[ $proof == /* ]]; then compgen -G "$proof"; else command -v "$proof"; fi >/dev/null && return
+    done
+    return 1
 }
 
 as_root() {
@@ -147,10 +154,14 @@ need_debian_packages() {
         die "install what your distribution has for these Debian packages, then try again: ${missing[*]}"
     fi
     say "installing ${missing[*]}"
-    as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be updated"
+    local terse=(-q -o Dpkg::Use-Pty=0)
+    if is_terminal; then terse=(-o Dpkg::Progress-Fancy=1); fi
+    as_root apt-get "${terse[@]}" update >&2 </dev/null || say "some package lists could not be updated"
     # Releases after Debian 12 have a new enough Boost under the plain name.
-    if ! apt-cache show libboost1.81-dev >/dev/null 2>&1; then missing=("${missing[@]/libboost1.81-dev/libboost-dev}"); fi
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" \
+    if [[ $(apt-cache madison libboost1.81-dev) != *Packages* ]]; then
+        missing=("${missing[@]/libboost1.81-dev/libboost-dev}")
+    fi
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get "${terse[@]}" install -y --no-install-recommends "${missing[@]}" \
         >&2 </dev/null || die "could not install ${missing[*]}"
 }
 
@@ -164,30 +175,38 @@ as_source_lists() {
     done
 }
 
-# The distribution's source package holds the same bytes as the release that the wrap names, and is in
-# reach wherever packages are. meson checks the hash either way, and downloads it if this finds nothing.
+# Without package lists, apt knows no labels, and a mirror is told by its name.
+debian_mirrors() {
+    # shellcheck disable=SC2016 # apt's own placeholder
+    local format='$(REPO_URI)'
+    {
+        apt-get indextargets --format "$format" 'Label: Debian'
+        apt-get indextargets --format "$format" --no-release-info | grep '/debian/$'
+    } 2>/dev/null | awk '!seen[$0]++'
+}
+
+# Debian's mirrors hold the same bytes as the release that the wrap names, and are in reach wherever packages are.
+# meson checks the hash either way, and downloads the release if this finds nothing.
 fetch_simdjson() {
     local wrap=$checkout/subprojects/simdjson.wrap cache=$checkout/subprojects/packagecache name hash
+    local mirror pooled downloads
     name=$(sed -n 's/^source_filename = //p' "$wrap")
     hash=$(sed -n 's/^source_hash = //p' "$wrap")
-    if [[ -e $cache/$name ]] || ! command -v apt-get >/dev/null; then return; fi
+    if [[ -e $cache/$name || ! -x /usr/lib/apt/apt-helper ]]; then return; fi
 
-    say "fetching the source of simdjson"
-    local apt file
-    apt=$(mktemp -d)
-    mkdir -p "$apt/sources" "$apt/lists/partial" "$cache"
-    as_source_lists "$apt/sources"
-    local private=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/sources"
-        -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Acquire::Retries=1)
-    (
-        cd "$apt" || exit
-        apt-get "${private[@]}" update || true
-        apt-get "${private[@]}" source --download-only simdjson || true
-    ) >/dev/null 2>&1 </dev/null
-    for file in "$apt"/simdjson_*.orig.tar.gz; do
-        if sha256sum --check --status <<<"$hash  $file" 2>/dev/null; then mv "$file" "$cache/$name"; fi
+    pooled=${name%.tar.gz}
+    pooled=pool/main/s/simdjson/${pooled/-/_}.orig.tar.gz
+    # apt downloads as a user of its own, who may not reach the checkout.
+    downloads=$(mktemp -d)
+    if ((EUID == 0)); then chown _apt "$downloads" || true; fi
+    for mirror in $(debian_mirrors); do
+        if with_progress "fetching the source of simdjson" /usr/lib/apt/apt-helper -qq -o Acquire::Retries=1 \
+            download-file "$mirror$pooled" "$downloads/$name" "SHA256:$hash"; then
+            install -D -m 644 "$downloads/$name" "$cache/$name"
+            break
+        fi
     done
-    rm -rf "$apt"
+    rm -rf "$downloads"
 }
 
 # Installing these would start them as services, some open to the network. The tests need only the programs.

@@ -18,8 +18,6 @@ from pathlib import Path
 GCC_ONLY = re.compile(r" (-Wshadow=local|-Wno-restrict|-Wno-subobject-linkage|-fpch-preprocess|-fno-profile-arcs"
                       r"|-include \S*precompiled\.hpp)")
 MUSL_HEADERS = re.compile(r" (-nostdinc|-idirafter\S+|-include \S*prelude\.hpp)")
-# dtl has a member function that nobody calls and that clang cannot compile.
-PARSE_ONLY_WHAT_IS_USED = " -fdelayed-template-parsing -Wno-delayed-template-parsing-in-cxx20"
 HEADERS = Path(__file__).resolve().parents[1] / "orchestrator/pch"
 FEWEST_TO_PRECOMPILE = 4
 
@@ -28,9 +26,8 @@ def header_for(command: str) -> Path:
     return HEADERS / ("precompiled.hpp" if " -include precompiled.hpp" in command else "logic_precompiled.hpp")
 
 
-def flags_for(command: str, file: str) -> str:
-    flags = MUSL_HEADERS.sub("", GCC_ONLY.sub("", command[command.index(" -I"):command.index(" -MD ")]))
-    return flags + (PARSE_ONLY_WHAT_IS_USED if file.endswith("/workspace/diff.cpp") else "")
+def flags_for(command: str) -> str:
+    return MUSL_HEADERS.sub("", GCC_ONLY.sub("", command[command.index(" -I"):command.index(" -MD ")]))
 
 
 def main(database: str, folder: str, *files: str) -> None:
@@ -39,10 +36,10 @@ def main(database: str, folder: str, *files: str) -> None:
     commands = {os.path.realpath(os.path.join(build, entry["file"])): entry["command"]
                 for entry in json.loads(Path(database).read_text(encoding="utf-8"))}
     groups: dict[tuple[str, Path], list[str]] = defaultdict(list)
-    for file in map(os.path.realpath, files):
+    for file in (os.path.realpath(each) for each in files):
         # One that no build has gets the flags of a neighbour.
         command = commands.get(file) or max(commands.items(), key=lambda x: len(os.path.commonpath([x[0], file])))[1]
-        groups[flags_for(command, file), header_for(command)].append(file)
+        groups[flags_for(command), header_for(command)].append(file)
     entries = []
     for number, ((flags, header), members) in enumerate(groups.items()):
         words = ["clang++-22", *shlex.split(flags)]

@@ -1,7 +1,3 @@
-if cpp.get_id() != 'gcc'
-  error('The static helper is built with g++; set CXX=g++.')
-endif
-
 toolchain = run_command(
   files('toolchain'), meson.current_build_dir() / 'system-headers', meson.get_external_property('sys_root', '/'),
   cpp.cmd_array(),

@@ -191,9 +191,9 @@ Fd open_brokers_lock(const Policy& policy) {
 
 Task<Result<Fd>> request_socket(asio::io_context* loop, Watched* channel, int family, int type) {
     control::ChannelPair pair = or_throw(control::make_channel());
-    const std::vector passed{pair.far.get()};
-    const Status asked = co_await send_patiently(channel, Type::make_socket,
-                                                 family | type << control::socket_type_shift, passed);
+    std::vector passed{pair.far.get()};
+    const Status asked = co_await send_patiently(
+        channel, Type::make_socket, family | type << control::socket_type_shift, std::move(passed));
     if (!asked) co_return asked.failure();
     pair.far.reset();
     Watched answers(*loop, std::move(pair.near));

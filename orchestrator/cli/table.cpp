@@ -1,5 +1,7 @@
 #include "orchestrator/cli/table.hpp"
 
+#include <cstdint>
+
 #include "orchestrator/support/failure.hpp"
 #include "proto/base/fd.hpp"
 

@@ -179,7 +179,7 @@ Json file_content_json(const std::string& data) {
         return byte == 0x7f || (byte < ' ' && byte != '\n' && byte != '\t' && byte != '\r');
     });
     constexpr size_t short_anyway = 4096;
-    if (static_cast<size_t>(controls) <= std::max(short_anyway, data.size() / 8)) return Json::bytes(data);
+    if (std::cmp_less_equal(controls, std::max(short_anyway, data.size() / 8))) return Json::bytes(data);
     return Json::object().set("base64", Json::leaf(Json::Kind::string, to_base64(data)));
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdint>
 #include <vector>
 
 #include "proto/base/fd.hpp"

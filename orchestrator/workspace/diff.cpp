@@ -1,9 +1,9 @@
 #include "orchestrator/workspace/diff.hpp"
 
-#include <dtl/dtl.hpp>
 #include <unordered_map>
 
 #include "orchestrator/support/digest.hpp"
+#include "orchestrator/workspace/dtl.hpp"
 
 namespace cordon {
 namespace {

@@ -1,6 +1,7 @@
 // What commands have changed in a workspace, and what has come to wait for review, since the last look.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <set>
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 #include "orchestrator/workspace/workspace.hpp"
 #include "proto/base/fd.hpp"

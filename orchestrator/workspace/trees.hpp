@@ -5,6 +5,7 @@
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <map>
 
 #include "proto/base/fd.hpp"

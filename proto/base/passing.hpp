@@ -1,6 +1,7 @@
 // Bytes and descriptors together, over a unix socket.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "proto/base/fd.hpp"

@@ -4,6 +4,8 @@
 
 #include <sys/socket.h>
 
+#include <cstdint>
+
 #include "proto/base/fd.hpp"
 
 namespace cordon {

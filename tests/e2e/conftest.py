@@ -191,3 +191,8 @@ def daemon(unstarted_daemon):
 @pytest.fixture
 def rpc(daemon):
     return daemon.connect()
+
+
+def pytest_xdist_auto_num_workers():
+    """A test spends a third of its time waiting."""
+    return len(os.sched_getaffinity(0)) * 3 // 2

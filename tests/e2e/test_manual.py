@@ -30,6 +30,10 @@ NOT_RUN = {
     ("docs/how-to/containers.md", "apiVersion:"): "needs Kubernetes",
     ("docs/reference/doctor.md", "ok       bwrap"): "output on a machine with another sysctl, which tests/vm has",
     ("docs/reference/doctor.md", "cordon doctor --apparmor-profile"): "needs root and AppArmor 4",
+    ("README.md", "tar xf cordon-"): "needs a release; test_install.py makes a tarball and installs it",
+    ("docs/how-to/install.md", "sha256sum"): "needs a release; test_install.py makes a tarball and installs it",
+    ("docs/how-to/install.md", "sudo apt install"): "needs root; ./dev roots runs it",
+    ("docs/how-to/install.md", "./dev package"): "builds the checkout; test_install.py runs what follows the build",
     ("docs/how-to/install.md", "./dev install"): "builds the checkout; test_install.py runs what follows the build",
     ("docs/how-to/install.md", "meson setup build"): "builds the checkout; test_install.py runs what follows the build",
     ("docs/how-to/install.md", "meson setup /var/tmp/second"): "a second build takes minutes",
@@ -128,7 +132,8 @@ def start_mcp_servers(reader, servers):
     hello = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
     reader.user.put("server.js", "console.log(JSON.stringify({jsonrpc: '2.0', id: 1, result: {}}))")
     for server in servers.values():
-        answer = succeeds(reader.user, server["command"], *server["args"], feed=json.dumps(hello).encode() + b"\n")
+        program = server["command"].replace("${HOME}/.local/bin/", "")
+        answer = succeeds(reader.user, program, *server["args"], feed=json.dumps(hello).encode() + b"\n")
         assert json.loads(answer)["result"] == {}
 
 

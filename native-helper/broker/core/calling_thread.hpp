@@ -4,6 +4,8 @@
 #include <linux/seccomp.h>
 #include <sys/types.h>
 
+#include <cstdint>
+
 #include "proto/base/fd.hpp"
 
 namespace cordon::helper::broker {

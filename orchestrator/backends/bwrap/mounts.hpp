@@ -1,6 +1,8 @@
 // The kernel's mount calls that work on descriptors. A "tree" is a mount that is not attached yet.
 #pragma once
 
+#include <cstdint>
+
 #include "proto/base/fd.hpp"
 
 namespace cordon::bwrap {

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstdint>
 #include <tuple>
 
 namespace cordon::bwrap {

@@ -3,7 +3,7 @@ restart_calls = shared_module(
   include_directories: root,
   cpp_args: [
     '-fno-exceptions', '-fno-stack-protector', '-fno-sanitize=all', '-fno-profile-arcs', '-U_GLIBCXX_ASSERTIONS',
-  ] + cpp.get_supported_arguments('-mno-outline-atomics'),
+  ] + (host_machine.cpu_family() == 'aarch64' ? ['-mno-outline-atomics'] : []),
   link_args: ['-nostdlib', '-fno-sanitize=all', '-fno-profile-arcs', '-s', '-Wl,--build-id=none,--hash-style=both,-z,noseparate-code'],
   override_options: 'optimization=2',
 )

@@ -24,6 +24,7 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
+#include <cstdint>
 
 #include "proto/syscalls/marks.hpp"
 

@@ -1,5 +1,7 @@
 #include "orchestrator/cli/mcp/excerpt.hpp"
 
+#include <cstdint>
+
 #include "proto/base/text.hpp"
 
 namespace cordon::cli::mcp {

@@ -57,9 +57,12 @@ void add_mirrors(const MirrorSettings& mirror, const UserContext& user, const Su
     const tool_settings::Tool& tool = mirror.tool;
     for (const std::string& name : tool.variables) add_urls(user.variable(name).value_or(""), hosts);
     const std::string& first = tool.paths.front();
-    const std::vector<tool_settings::UserFile> files =
-        first.starts_with('/') ? std::vector{tool_settings::UserFile{.location = locate(first)}}
-                               : find_files(tool, tool.paths, user);
+    std::vector<tool_settings::UserFile> files;
+    if (first.starts_with('/')) {
+        files.push_back({.location = locate(first)});
+    } else {
+        files = find_files(tool, tool.paths, user);
+    }
     for (const tool_settings::UserFile& file : files) {
         if (suspect.hold(file.location)) continue;
         if (mirror.element.empty()) {

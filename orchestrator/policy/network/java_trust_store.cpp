@@ -1,5 +1,7 @@
 #include "orchestrator/policy/network/java_trust_store.hpp"
 
+#include <cstdint>
+
 #include "proto/base/text.hpp"
 
 namespace cordon {

@@ -2,6 +2,7 @@
 // obeys its settings and alternates may run. The formats are in gitformat-pack(5).
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 

@@ -1,6 +1,7 @@
 // As much of the ssh-agent protocol as signing for git takes. Pure.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "proto/base/result.hpp"

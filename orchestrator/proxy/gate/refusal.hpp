@@ -1,6 +1,8 @@
 // Why a connection was not made, in terms that each protocol can put its own way.
 #pragma once
 
+#include <cstdint>
+
 #include "orchestrator/support/failure.hpp"
 
 namespace cordon::proxy {

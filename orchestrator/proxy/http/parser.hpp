@@ -1,6 +1,7 @@
 // HTTP/1 messages from bytes, through Beast. No I/O, and no Boost in this header.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>

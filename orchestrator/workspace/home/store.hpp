@@ -2,6 +2,7 @@
 // layout.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <set>
 

@@ -1,6 +1,8 @@
 // The files of a git folder whose content can make git run something, and what content cannot.
 #pragma once
 
+#include <cstdint>
+
 #include "proto/base/result.hpp"
 
 namespace cordon {

@@ -2,6 +2,7 @@
 // checkout write a hook, or a file outside the work tree. The format is in gitformat-index(5).
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 

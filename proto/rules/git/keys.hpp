@@ -2,6 +2,8 @@
 // sends or gets data, or what it deletes or overwrites. Any other key is fixed.
 #pragma once
 
+#include <cstdint>
+
 #include "proto/rules/git/config.hpp"
 
 namespace cordon {

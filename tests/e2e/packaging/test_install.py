@@ -1,4 +1,4 @@
-"""The three ways to install. Each goes into a folder of the tests' own, and is used from outside the checkout."""
+"""The four ways to install. Each goes into a folder of the tests' own, and is used from outside the checkout."""
 
 import gzip
 import hashlib
@@ -38,8 +38,20 @@ def by_dev(scratch):
 
 
 @pytest.fixture(scope="module")
-def package(scratch):
-    return output(CHECKOUT / "tools/package", BUILD, scratch, umask=0o077).strip()
+def packages(scratch):
+    return output(CHECKOUT / "tools/package", BUILD, scratch, umask=0o077).splitlines()
+
+
+@pytest.fixture(scope="module")
+def package(packages):
+    return packages[1]
+
+
+@pytest.fixture(scope="module")
+def by_tarball(scratch, packages):
+    output("tar", "-C", scratch, "-xf", packages[0], umask=0o077)
+    output(scratch / Path(packages[0]).name.removesuffix(".tar.gz") / "install.sh", "--prefix", scratch / "by-tarball")
+    return scratch / "by-tarball"
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +60,7 @@ def by_dpkg(scratch, package):
     return scratch / "by-dpkg/usr"
 
 
-@pytest.fixture(params=["by_meson", "by_dev", "by_dpkg"])
+@pytest.fixture(params=["by_meson", "by_dev", "by_dpkg", "by_tarball"])
 def prefix(request):
     return request.getfixturevalue(request.param)
 
@@ -95,13 +107,15 @@ def test_an_installation_has_its_extras_and_all_can_read_them(prefix):
     assert (prefix / "share/bash-completion/completions/cordon").is_file()
     assert files_in(prefix / "share/doc/cordon/docs") == files_in(CHECKOUT / "docs")
     for path in prefix.rglob("*"):
-        assert path.stat().st_mode & 0o7777 == (0o755 if path.is_dir() or path.parent.name == "bin" else 0o644), path
+        can_run = path.is_dir() or path.parent.name == "bin" or path.name == "uninstall.sh"
+        assert path.stat().st_mode & 0o7777 == (0o755 if can_run else 0o644), path
     for page in MAN_PAGES:
         assert re.search(rf"NAME\n +{page} - \w", man(prefix, page))
 
 
 def test_dev_installs_what_meson_does_and_names_its_own_prefix(by_meson, by_dev):
-    assert files_in(by_dev) == {re.sub("^lib/", "share/", file) for file in files_in(by_meson)}
+    for_removal = {"share/cordon/installed-files", "share/cordon/uninstall.sh"}
+    assert files_in(by_dev) - for_removal == {re.sub("^lib/", "share/", file) for file in files_in(by_meson)}
     quoted = str(by_dev).replace("%", "%%")
     assert f'\nExecStart=":{quoted}/bin/cordond"\n' in (by_dev / "share/systemd/user/cordond.service").read_text()
     profile = output(by_dev / "bin/cordon", "doctor", "--apparmor-profile")
@@ -136,6 +150,20 @@ def test_the_package_names_what_it_needs_and_what_it_holds(package, by_dpkg):
     assert "libcap" in linked
     for library in (*linked, "libboost", "libstdc++", "simdjson"):
         assert {"libc": "musl", "libcrypto": "libssl", "libz": "zlib"}.get(library, library) in notices
+
+
+def test_the_tarball_has_checksums_and_the_licences_that_other_distributions_lack(packages, by_tarball, by_dpkg):
+    checked = output("sha256sum", "--check", packages[2], cwd=Path(packages[2]).parent)
+    assert checked.splitlines() == [f"{Path(each).name}: OK" for each in packages[:2]]
+    licences = by_tarball / "share/doc/cordon/licenses"
+    notices = {name.removesuffix(".gz") for name in files_in(by_dpkg / "share/doc/cordon/licenses")}
+    assert files_in(licences) >= {*notices, "common-licenses/LGPL-3", "common-licenses/Apache-2.0"}
+    assert re.search(r"(?m)^  libidn2 \(= \d", (licences / "README").read_text())
+    for program in ("cordon", "cordond"):
+        needed = re.findall(r"NEEDED.*\[(.*)\]", output("readelf", "--dynamic", by_tarball / "bin" / program))
+        assert "libc.so.6" in needed
+        # The sanitizers bring their own.
+        assert [name for name in needed if not re.match(r"lib[cm]\.|ld-linux|lib(a|ub)san", name)] == []
 
 
 def test_the_helper_holds_no_trace_of_where_or_when_it_was_built():
