@@ -63,6 +63,7 @@ more_logic = files(
   'support/process_' + system + '.cpp',
   'support/shell_word.cpp',
   'support/spawn.cpp',
+  'support/watch_reads_' + system + '.cpp',
 )
 more_engine = files(
   'rpc/connection.cpp',
@@ -79,6 +80,7 @@ if system == 'linux'
     'backends/bwrap/snapshot.cpp',
     'backends/landlock/plan.cpp',
     'backends/supervisor_messages.cpp',
+    'support/file_watch_linux.cpp',
   )
   more_engine += files(
     'backends/bare_supervisor.cpp',

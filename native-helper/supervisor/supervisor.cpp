@@ -86,7 +86,7 @@ public:
             int status = 0;
             ::kill(reaper, SIGSTOP);
             if (::waitpid(reaper, &status, WUNTRACED) != reaper || !is_stopped(status)) continue;
-            kill_descendants(setting_->proc, reaper);
+            if (!is_childless(reaper)) kill_descendants(setting_->proc, reaper);
             ::kill(reaper, SIGKILL);
             ::waitpid(reaper, nullptr, 0);
         }
@@ -98,6 +98,14 @@ public:
     }
 
 private:
+    // As one is that was about to exit, and looking for descendants means reading all of /proc.
+    bool is_childless(pid_t reaper) const {
+        const std::string path = concat(reaper, "/task/", reaper, "/children");
+        const Fd children(::openat(setting_->proc, path.c_str(), O_RDONLY | O_CLOEXEC));
+        char first = 0;
+        return ::read(children.get(), &first, 1) == 0;
+    }
+
     // It takes the next run. `unwanted` are ours, and it is not to have copies.
     Status fork_reaper(std::span<const Fd> unwanted = {}) {
         waiting_reaper_.reset();

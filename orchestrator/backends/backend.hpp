@@ -85,6 +85,8 @@ public:
     }
     // A socket of the network that the commands see.
     virtual Task<Result<Fd>> make_socket(int family, int type) = 0;
+    // In place of `close`, for one in which no command is left, when this process is about to end.
+    virtual void begin_to_close() {}
     // Returns once every process inside is gone.
     virtual Task<> close() = 0;
     // Returns once it has closed or died.

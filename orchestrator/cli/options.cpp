@@ -501,6 +501,12 @@ Options parse_options(std::vector<std::string> words, const UserContext& caller)
     if (words.empty()) throw Failure("started without a name");
     if (base_name(words.front()) == "srt") return parse_as_srt(std::move(words), caller);
     words.front() = "cordon";
+    // With no option there is nothing to parse, and setting the parser up takes a fiftieth of a short run.
+    if (words.size() > 3 && words[1] == "run" && words[2] == "--" && !holds_token(caller)) {
+        RunOptions plain;
+        plain.argv.assign(words.begin() + 3, words.end());
+        return plain;
+    }
 
     CLI::App app("Runs a command so that it can do its work and nothing else.", "cordon");
     help::install_formatter(app);

@@ -150,6 +150,14 @@ Blueprint read_plain_blueprint(Call& call, const KeptSandbox* kept) {
     return blueprint;
 }
 
+// All that the owner's blueprint is made from.
+std::string request_in(const Field& params) {
+    std::string request = params["ask"] ? "ask" : "";
+    for (const std::string_view key : {"policy", "settings", "tool", "cwd", "env", "terminal", "cli"})
+        request += concat("\n", params[key] ? to_text(*params[key].value()) : "");
+    return request;
+}
+
 Task<std::optional<bool>> ask(Daemon* daemon, std::weak_ptr<Client> whom, Json params,
                               std::chrono::milliseconds patience, uint64_t run, AuditRecord record,
                               UserContext owner) {
@@ -222,6 +230,7 @@ Blueprint read_blueprint(Call& call, const KeptSandbox* kept,
     call.params.verify();
     blueprint.requester.description = call.client->requester(handover ? "cli" : "rpc");
     if (holder != nullptr) hold_to_token(*holder, blueprint);
+    if (holder == nullptr && kept == nullptr) blueprint.request = request_in(call.params.root());
     return blueprint;
 }
 

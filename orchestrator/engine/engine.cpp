@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "orchestrator/backends/spares.hpp"
+#include "orchestrator/engine/policy_memory.hpp"
 #include "orchestrator/policy/spec/user_context.hpp"
 #include "orchestrator/support/platform.hpp"
 
@@ -41,8 +42,10 @@ control::Request inheritance_of_this_process() {
 
 Engine::Engine(asio::io_context& loop, Serving serving) : loop_(&loop), serving_(serving) {
     if (serving == Serving::many_runs) {
-        if (const std::chrono::seconds limit = idle_limit_of_spares(); limit.count() > 0)
+        if (const std::chrono::seconds limit = idle_limit_of_spares(); limit.count() > 0) {
             keep_spares(loop, limit);
+            memory_ = std::make_shared<PolicyMemory>(loop, limit);
+        }
     }
     // A sandbox may have more connections than the usual soft limit has descriptors.
     rlimit limit{};

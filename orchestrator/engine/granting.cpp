@@ -119,7 +119,7 @@ void Sandbox::set_saved_hosts(const std::vector<HostRule>& saved) {
     std::erase_if(allowed, [](const HostRule& rule) { return rule.origin.is(Origin::saved); });
     allowed.insert(allowed.end(), saved.begin(), saved.end());
     replace_policy(std::move(updated));
-    digest_ = policy_digest(*policy_);
+    renew_digest();
 }
 
 Task<> Sandbox::complete_saved_hosts(std::shared_ptr<Sandbox> sandbox, std::vector<HostRule> saved,

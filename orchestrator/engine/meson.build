@@ -12,6 +12,7 @@ more_engine += files(
   'holding.cpp',
   'launch.cpp',
   'network.cpp',
+  'policy_memory.cpp',
   'record.cpp',
   'recording.cpp',
   'run.cpp',

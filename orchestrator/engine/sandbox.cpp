@@ -3,7 +3,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <boost/asio/post.hpp>
+
 #include "orchestrator/audit/secret_uses.hpp"
+#include "orchestrator/engine/policy_memory.hpp"
 #include "orchestrator/policy/commands/command_environment.hpp"
 #include "orchestrator/policy/network/clients.hpp"
 #include "orchestrator/policy/network/resolve_network.hpp"
@@ -18,6 +21,12 @@
 #include "proto/rules/paths.hpp"
 
 namespace cordon {
+
+struct ResolvedForRun {
+    home::Prepared home;
+    Workspace workspace;
+};
+
 namespace {
 
 constexpr int most_attempts = 8;
@@ -62,10 +71,25 @@ PolicySpec ready_for_more_hosts(PolicySpec spec, const UserContext& caller) {
     return spec;
 }
 
+// It reads files, and so is called off the loop.
+std::function<PolicySpec(const UserContext&)> loader_for(const Engine& engine, const Blueprint& blueprint) {
+    return [load = blueprint.load, own_paths = engine.own_paths, is_kept = blueprint.is_kept,
+            asks = blueprint.ask || blueprint.ask_user](const UserContext& caller) {
+        PolicySpec spec = blaming_the_policy(
+            [&] { return ready_for_more_hosts(with_saved_rules(load(caller), caller), caller); });
+        spec.secret_files.insert(spec.secret_files.end(), own_paths.begin(), own_paths.end());
+        if (asks && !spec.tool.empty()) {
+            throw BadPolicy(R"("ask" cannot go with "tool", which gets only what it was granted)");
+        }
+        spec.network.can_grow = is_kept || asks;
+        return spec;
+    };
+}
+
 // Makes the caller's workspace canonical too.
 Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
     blueprint->saved_stamp = saved_rules_stamp(blueprint->requester.user);
-    auto work = [load = blueprint->load, asking = blueprint->requester.user,
+    auto work = [load = loader_for(*engine, *blueprint), asking = blueprint->requester.user,
                  owner = blueprint->requester.owner] {
         // Only what exists can be hidden. Trouble with the log is reported when it is written.
         std::ignore = AuditLog::open(owner);
@@ -75,20 +99,11 @@ Task<PolicySpec> load_spec(Engine* engine, Blueprint* blueprint, Scope scope) {
         }
         UserContext caller = asking;
         caller.workspace = folder.path;
-        return std::pair(folder.path, blaming_the_policy([&] {
-                             return ready_for_more_hosts(with_saved_rules(load(caller), caller), caller);
-                         }));
+        return std::pair(folder.path, load(caller));
     };
     std::pair<std::string, PolicySpec> loaded = co_await engine->compute(std::move(work), std::move(scope));
     blueprint->requester.user.workspace = std::move(loaded.first);
-    PolicySpec spec = std::move(loaded.second);
-    spec.secret_files.insert(spec.secret_files.end(), engine->own_paths.begin(), engine->own_paths.end());
-    const bool asks = blueprint->ask || blueprint->ask_user;
-    if (asks && !spec.tool.empty()) {
-        throw BadPolicy(R"("ask" cannot go with "tool", which gets only what it was granted)");
-    }
-    spec.network.can_grow = blueprint->is_kept || asks;
-    co_return spec;
+    co_return std::move(loaded.second);
 }
 
 Policy resolve_for(const Requester& requester, const PolicySpec& spec) {
@@ -96,9 +111,32 @@ Policy resolve_for(const Requester& requester, const PolicySpec& spec) {
     return requester.hold_to_token ? requester.hold_to_token(std::move(policy)) : policy;
 }
 
+// The others depend on the command line or the time, or have something of their own for each sandbox.
+bool is_the_same_each_time(const PolicySpec& spec) {
+    return spec.tool.empty() && !spec.runs_wasm && !spec.allows_signing && !spec.network.reads_requests() &&
+           !spec.limits.restrict_resources();
+}
+
+bool may_be_remembered(const Engine& engine, const Blueprint& blueprint) {
+    return engine.memory() != nullptr && !blueprint.request.empty() && !blueprint.is_kept &&
+           !blueprint.requester.holds_token() && blueprint.secrets.empty();
+}
+
+std::function<SpecAndPolicy()> resolver_for(const Engine& engine, const Blueprint& blueprint) {
+    return [load = loader_for(engine, blueprint), requester = blueprint.requester] {
+        PolicySpec spec = load(requester.user);
+        // Its files may have changed since the run.
+        if (!is_the_same_each_time(spec)) throw Failure("it has changed");
+        spec.backend = backends_for(spec).front();
+        Policy policy = resolve_for(requester, spec);
+        spec.deadline = {};
+        return SpecAndPolicy{std::move(spec), std::move(policy)};
+    };
+}
+
 // Without its private home a command has less, so trouble there is no reason not to run it.
-home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec) {
-    Policy policy = resolve_for(requester, spec);
+home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec, const Policy* known) {
+    Policy policy = known != nullptr ? *known : resolve_for(requester, spec);
     if (!policy.private_home.applies) return {std::move(policy)};
     try {
         const Json* token = requester.description.find("tokenId");
@@ -110,6 +148,18 @@ home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec) {
         spec.notices.push_back(concat("there is no private home for this run: ", cause.what()));
         return {resolve_for(requester, spec)};
     }
+}
+
+// `known` is what `spec` resolves to, or null.
+ResolvedForRun resolve_for_run(const Requester& requester, PolicySpec spec, const Policy* known) {
+    home::Prepared prepared = resolve_with_home(requester, std::move(spec), known);
+    const UserContext& owner = requester.owner.trusted();
+    const std::string& start = prepared.policy.workspace;
+    // The recorder says what is wrong, if anything is to change.
+    Workspace workspace = prepared.policy.broker.mode.holds() || open_state_folder(owner)
+                              ? find_workspace(owner, start)
+                              : Workspace{start};
+    return {std::move(prepared), std::move(workspace)};
 }
 
 Task<> linger(std::shared_ptr<Run> run) {
@@ -146,6 +196,8 @@ Task<Policy> resolve_only(Engine* engine, Blueprint* blueprint, Scope scope) {
 
 Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint, Scope scope) {
     ASSERT(blueprint.requester.holds_token() == static_cast<bool>(blueprint.requester.hold_to_token));
+    const std::shared_ptr<Sandbox> as_before = co_await open_as_remembered(engine, &blueprint, scope);
+    if (as_before) co_return as_before;
     PolicySpec spec = co_await load_spec(engine, &blueprint, scope);
     SandboxLimits limits{spec.limits, nullptr, spec.limits};
     if (const cgroup::Delegation* delegation =
@@ -163,6 +215,8 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
         spec.backend = kind;
         try {
             std::shared_ptr<Sandbox> sandbox = co_await open_with(engine, &blueprint, &spec, scope);
+            sandbox->is_worth_remembering_ =
+                causes.empty() && may_be_remembered(*engine, blueprint) && is_the_same_each_time(spec);
             sandbox->limits_ = std::move(limits);
             if (signing) signing->serve(sandbox->policy(), sandbox->audience_);
             sandbox->signing_ = std::move(signing);
@@ -175,16 +229,54 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open(Engine* engine, Blueprint blueprint
     throw Failure(join(causes, "; and "));
 }
 
+Task<std::shared_ptr<Sandbox>> Sandbox::open_as_remembered(Engine* engine, Blueprint* blueprint,
+                                                           Scope scope) {
+    const std::shared_ptr<RememberedPolicy> remembered =
+        may_be_remembered(*engine, *blueprint) ? engine->memory()->find(blueprint->request) : nullptr;
+    if (!remembered) co_return nullptr;
+    blueprint->saved_stamp = saved_rules_stamp(blueprint->requester.user);
+    auto work = [remembered, requester = blueprint->requester]() mutable -> std::optional<ResolvedForRun> {
+        const SpecAndPolicy& known = remembered->resolved;
+        requester.user.workspace = locate(requester.user.workspace).path;
+        if (requester.user.workspace != known.policy.workspace || !remembered->is_unchanged()) return {};
+        remembered->was_used = true;
+        return resolve_for_run(requester, known.spec, &known.policy);
+    };
+    std::optional<ResolvedForRun> found = co_await engine->compute(std::move(work), scope);
+    if (!found) co_return nullptr;
+    const PolicySpec& spec = remembered->resolved.spec;
+    blueprint->requester.user.workspace = found->home.policy.workspace;
+    blueprint->trace("nothing has changed since the policy was last resolved");
+    std::shared_ptr<Sandbox> sandbox;
+    try {
+        sandbox = co_await open_with(engine, blueprint, &spec, scope, &*found);
+    } catch (const StalePolicy&) {
+        co_return nullptr;
+    } catch (const Unavailable&) {
+        co_return nullptr;
+    }
+    sandbox->limits_ = {spec.limits, nullptr, spec.limits};
+    sandbox->is_worth_remembering_ = true;
+    co_return sandbox;
+}
+
 Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blueprint,
-                                                  const PolicySpec* spec, Scope scope) {
+                                                  const PolicySpec* spec, Scope scope,
+                                                  ResolvedForRun* known) {
     asio::io_context& loop = engine->loop();
     const std::unique_ptr<Backend> backend = make_backend(loop, *spec, blueprint->requester.user);
     for (int attempt = 1;; ++attempt) {
-        auto work = [wanted = *spec, requester = blueprint->requester] {
-            return resolve_with_home(requester, wanted);
-        };
         const auto began = std::chrono::steady_clock::now();
-        home::Prepared prepared = co_await engine->compute(std::move(work), scope);
+        ResolvedForRun found;
+        if (known != nullptr) {
+            found = std::move(*known);
+        } else {
+            auto work = [wanted = *spec, requester = blueprint->requester]() mutable {
+                return resolve_for_run(requester, std::move(wanted), nullptr);
+            };
+            found = co_await engine->compute(std::move(work), scope);
+        }
+        home::Prepared& prepared = found.home;
         const auto took = std::chrono::steady_clock::now() - began;
         proxy::InspectedPolicy resolved;
         resolved.policy = std::move(prepared.policy);
@@ -198,10 +290,10 @@ Task<std::shared_ptr<Sandbox>> Sandbox::open_with(Engine* engine, Blueprint* blu
         try {
             sandbox->enclosure_ = co_await backend->open(sandbox->opened_with_.get());
             if (Network::is_needed(sandbox->policy())) co_await sandbox->open_network();
-            co_await sandbox->enter_workspace();
+            sandbox->enter_workspace(std::move(found.workspace));
             co_return sandbox;
         } catch (const StalePolicy&) {
-            if (attempt == most_attempts) throw;
+            if (attempt == most_attempts || known != nullptr) throw;
         }
     }
 }
@@ -213,7 +305,7 @@ Sandbox::Sandbox(Engine& engine, Blueprint blueprint, PolicySpec spec, Policy po
       spec_(std::move(spec)),
       opened_with_(std::make_shared<const Policy>(std::move(policy))),
       policy_(opened_with_),
-      digest_(policy_digest(*policy_)),
+      digested_(policy_),
       explainer_(std::make_shared<Explainer>(engine, audience_, blueprint_.trace)) {}
 
 Task<> Sandbox::open_network() {
@@ -233,19 +325,25 @@ Task<> Sandbox::open_network() {
     follow_saved_hosts();
 }
 
-Task<> Sandbox::enter_workspace() {
-    const bool holds = policy_->broker.mode.holds();
-    auto work = [owner = blueprint_.requester.owner.trusted(), start = policy_->workspace, holds] {
-        // The recorder says what is wrong, if anything is to change.
-        return holds || open_state_folder(owner) ? find_workspace(owner, start) : Workspace{start};
-    };
-    workspace_ = co_await engine_->compute(std::move(work));
-    if (holds) holding_ = std::make_shared<Holding>(*engine_, workspace_, opened_with_, enclosure_);
+void Sandbox::enter_workspace(Workspace workspace) {
+    workspace_ = std::move(workspace);
+    if (policy_->broker.mode.holds())
+        holding_ = std::make_shared<Holding>(*engine_, workspace_, opened_with_, enclosure_);
 }
 
 void Sandbox::replace_policy(Policy policy) {
     policy_ = std::make_shared<const Policy>(std::move(policy));
     enclosure_->adopt(policy_.get());
+}
+
+const std::string& Sandbox::digest() const {
+    if (digest_.empty()) digest_ = policy_digest(*digested_);
+    return digest_;
+}
+
+void Sandbox::renew_digest() {
+    digested_ = policy_;
+    digest_.clear();
 }
 
 Task<Environment> Sandbox::environment_for(const UserContext* caller) const {
@@ -300,6 +398,10 @@ Task<std::shared_ptr<Run>> Sandbox::start(Command command, std::optional<std::ch
         if (const std::shared_ptr<Sandbox> sandbox = place.lock())
             sandbox->explainer_->add({denial, count}, sandbox->policy_, own);
     };
+    // For the audit log, while the command starts.
+    asio::post(engine_->loop(), [place = weak_from_this()] {
+        if (const std::shared_ptr<Sandbox> sandbox = place.lock()) sandbox->digest();
+    });
     std::unique_ptr<Process> process = co_await enclosure_->start(std::move(command));
     co_return std::make_shared<Run>(engine_->loop(), std::move(process), timeout, std::move(run_limits));
 }
@@ -347,7 +449,7 @@ Task<> Sandbox::set_host_rules(std::vector<HostRule> allowed, std::vector<HostRu
     Policy updated = *policy_;
     updated.network = std::move(changed);
     replace_policy(std::move(updated));
-    digest_ = policy_digest(*policy_);
+    renew_digest();
 }
 
 Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers) {
@@ -361,6 +463,7 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     for (const std::shared_ptr<Run>& run : runs) run->wind_down(!blueprint_.requester.holds_token());
     for (const std::shared_ptr<Run>& run : runs) co_await run->await_end_of_leftovers();
     if (!known_empty) co_await enclosure_->close();
+    if (known_empty && engine_->serves_one_run()) enclosure_->begin_to_close();
     try {
         if (holding_) co_await holding_->close();
     } catch (const Failure& cause) {
@@ -368,6 +471,8 @@ Task<> Sandbox::close(bool known_empty, std::chrono::seconds patience_with_peers
     }
     signing_.reset();
     home_in_use_.reset();
+    if (std::exchange(is_worth_remembering_, false))
+        engine_->memory()->refresh(blueprint_.request, resolver_for(*engine_, blueprint_));
     if (network_) co_await network_->drain(patience_with_peers);
     cut_connections();
 }

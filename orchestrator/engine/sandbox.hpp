@@ -12,6 +12,8 @@
 
 namespace cordon {
 
+struct ResolvedForRun;
+
 // All that a sandbox is made from.
 struct Blueprint {
     std::function<PolicySpec(const UserContext&)> load;  // may block, and is called on any thread
@@ -23,6 +25,9 @@ struct Blueprint {
     std::string saved_stamp;  // of the saved rules, as they were last read
     bool is_kept = false;
     SecretValues secrets;  // those that the front end has unlocked; the rest come from the owner's vault
+    // The same for two blueprints only if their `load`, requester and asking are. Empty if there is no
+    // telling.
+    std::string request;
 };
 
 // Without starting anything. Throws BadPolicy.
@@ -38,7 +43,7 @@ public:
     // New host rules replace it, so whoever waits while using it takes a share.
     const Policy& policy() const { return *policy_; }
     std::shared_ptr<const Policy> shared_policy() const { return policy_; }
-    const std::string& digest() const { return digest_; }
+    const std::string& digest() const;
     const Blueprint& blueprint() const { return blueprint_; }
     const PolicySpec& spec() const { return spec_; }
     std::vector<std::string> describe() const { return enclosure_->describe(); }
@@ -80,13 +85,18 @@ public:
     Task<> ended() { return enclosure_->ended(); }
 
 private:
-    // With the backend that `spec` names.
+    // Null unless the policy is remembered, and nothing has changed since.
+    static Task<std::shared_ptr<Sandbox>> open_as_remembered(Engine* engine, Blueprint* blueprint,
+                                                             Scope scope);
+    // With the backend that `spec` names. Without `known`, it resolves the policy.
     static Task<std::shared_ptr<Sandbox>> open_with(Engine* engine, Blueprint* blueprint,
-                                                    const PolicySpec* spec, Scope scope);
+                                                    const PolicySpec* spec, Scope scope,
+                                                    ResolvedForRun* known = nullptr);
 
     Task<> open_network();
-    Task<> enter_workspace();
+    void enter_workspace(Workspace workspace);
     void replace_policy(Policy policy);
+    void renew_digest();
 
     static Task<> answer_may_reach(std::shared_ptr<Sandbox> sandbox, std::string place, Fd answer);
 
@@ -105,7 +115,8 @@ private:
     PolicySpec spec_;
     std::shared_ptr<const Policy> opened_with_;  // which the enclosure points to
     std::shared_ptr<const Policy> policy_;
-    std::string digest_;
+    std::shared_ptr<const Policy> digested_;
+    mutable std::string digest_;  // of that one, once it is needed
     std::chrono::steady_clock::duration resolving_took_{};
     SandboxLimits limits_;
     std::shared_ptr<Audience> audience_ = std::make_shared<Audience>();
@@ -114,6 +125,7 @@ private:
     std::shared_ptr<Enclosure> enclosure_;
     Workspace workspace_;
     Fd home_in_use_;
+    bool is_worth_remembering_ = false;
     std::shared_ptr<Holding> holding_;
     WrittenFiles written_files_;
     std::unique_ptr<Network> network_;

@@ -1,5 +1,6 @@
 #include "proto/base/text.hpp"
 
+#include <array>
 #include <cstdint>
 #include <numeric>
 
@@ -7,6 +8,13 @@ namespace cordon {
 namespace {
 
 constexpr std::string_view base64_digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+constexpr auto base64_values = [] {
+    std::array<uint8_t, 256> values{};
+    for (size_t i = 0; i < base64_digits.size(); ++i)
+        values[static_cast<uint8_t>(base64_digits[i])] = static_cast<uint8_t>(i);
+    return values;
+}();
 
 struct Character {
     uint32_t code = 0;
@@ -66,9 +74,14 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string_view trim(std::string_view text) {
-    constexpr std::string_view blanks = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    return text.substr(0, text.find_last_not_of(blanks) + 1);
+    const auto is_blank = [](char letter) {
+        return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+    };
+    const char* first = text.data();
+    const char* end = first + text.size();
+    while (first != end && is_blank(*first)) ++first;
+    while (first != end && is_blank(end[-1])) --end;
+    return {first, end};
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
@@ -89,6 +102,9 @@ std::string ascii_lower(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
+    unsigned all_bits = 0;
+    for (const char byte : text) all_bits |= static_cast<uint8_t>(byte);
+    if (all_bits < 0x80) return true;
     while (!text.empty()) {
         const size_t length = first_character(text).length;
         if (length == 0) return false;
@@ -110,7 +126,10 @@ std::string_view whole_characters(std::string_view text) {
 std::string to_hex(std::string_view bytes) {
     constexpr std::string_view digits = "0123456789abcdef";
     std::string hex;
-    for (const unsigned char byte : bytes) hex += concat(digits[byte >> 4U], digits[byte & 0xfU]);
+    for (const unsigned char byte : bytes) {
+        hex += digits[byte >> 4U];
+        hex += digits[byte & 0xfU];
+    }
     return hex;
 }
 
@@ -154,28 +173,31 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
 }
 
 std::string to_base64(std::string_view bytes) {
-    std::string text;
+    std::string text((bytes.size() + 2) / 3 * 4, '=');
+    const char* digits = base64_digits.data();
+    char* next = text.data();
     uint32_t held = 0;
     unsigned bits = 0;
     for (const char byte : bytes) {
         held = held << 8U | static_cast<uint8_t>(byte);
-        for (bits += 8; bits >= 6; bits -= 6) text += base64_digits[held >> (bits - 6) & 0x3fU];
+        for (bits += 8; bits >= 6; bits -= 6) *next++ = digits[held >> (bits - 6) & 0x3fU];
     }
-    if (bits > 0) text += base64_digits[held << (6 - bits) & 0x3fU];
-    text.append((4 - text.size() % 4) % 4, '=');
+    if (bits > 0) *next = digits[held << (6 - bits) & 0x3fU];
     return text;
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
-    std::string bytes;
+    const std::string_view digits = text.substr(0, text.find('='));
+    std::string bytes(digits.size() * 3 / 4, '\0');
+    char* next = bytes.data();
     uint32_t held = 0;
     unsigned bits = 0;
-    for (const char digit : text.substr(0, text.find('='))) {
-        held = held << 6U | static_cast<uint32_t>(base64_digits.find(digit) & 0x3fU);
+    for (const char digit : digits) {
+        held = held << 6U | base64_values[static_cast<uint8_t>(digit)];
         bits += 6;
         if (bits < 8) continue;
         bits -= 8;
-        bytes += static_cast<char>(held >> bits);
+        *next++ = static_cast<char>(held >> bits);
     }
     // The round trip catches stray characters and wrong padding alike.
     if (to_base64(bytes) != text) return std::nullopt;

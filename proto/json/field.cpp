@@ -63,24 +63,34 @@ std::vector<Field> Field::children(Json::Kind kind, std::string_view description
 
 std::string Field::bytes() const {
     if (value_ == nullptr) return {};
+    if (value_->kind == Json::Kind::string) return value_->text;
     std::optional<std::string> bytes;
     if (is(Json::Kind::object) && value_->items.size() == 1 && value_->find("base64") != nullptr) {
         bytes = from_base64((*this)["base64"].text());
         if (!bytes) reject("is not valid base64");
-    } else if (expect(Json::Kind::string, "a string")) {
-        bytes = value_->text;
+    } else {
+        reject("must be a string");
     }
     return std::move(bytes).value_or("");
 }
 
 std::string Field::text() const {
     std::string content = bytes();
-    if (contains(content, '\0')) reject("must not hold a NUL");
+    if (content.find('\0') != std::string::npos) reject("must not hold a NUL");
     return content;
 }
 
 std::vector<std::string> Field::texts() const {
     std::vector<std::string> all;
+    // Fields are only needed to say where a mistake is.
+    const auto is_plain = [](const Json& item) {
+        return item.kind == Json::Kind::string && item.text.find('\0') == std::string::npos;
+    };
+    if (is(Json::Kind::array) && std::ranges::all_of(value_->items, is_plain)) {
+        all.reserve(value_->items.size());
+        for (const Json& item : value_->items) all.push_back(item.text);
+        return all;
+    }
     for (const Field& element : elements()) all.push_back(element.text());
     return all;
 }
@@ -90,14 +100,13 @@ bool Field::boolean() const {
 }
 
 uint64_t Field::integer(uint64_t least, uint64_t most) const {
-    const std::string description = concat("a whole number from ", least, " to ", most);
-    if (!expect(Json::Kind::number, description)) return 0;
-    std::string_view digits = value_->text;
+    if (value_ == nullptr) return 0;
+    std::string_view digits = is(Json::Kind::number) ? std::string_view(value_->text) : "";
     if (digits.ends_with(".0")) digits.remove_suffix(2);
     uint64_t number = 0;
     const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), number);
     if (failure == std::errc() && end == digits.end() && number >= least && number <= most) return number;
-    reject(concat("must be ", description));
+    reject(concat("must be a whole number from ", least, " to ", most));
     return 0;
 }
 

@@ -34,7 +34,9 @@ public:
             return fault(start, "is not valid JSON");
         }
         TRY(check(document_.get_value().get(root)));
-        return convert(root);
+        Json json;
+        TRY(convert(root, json));
+        return json;
     }
 
 private:
@@ -120,8 +122,9 @@ private:
         return {};
     }
 
-    Status check(simdjson::error_code code) {
-        if (code == simdjson::SUCCESS) return {};
+    Status check(simdjson::error_code code) { return code == simdjson::SUCCESS ? Status() : complain(code); }
+
+    Error complain(simdjson::error_code code) {
         const char* place = nullptr;
         if (document_.current_location().get(place) != simdjson::SUCCESS) place = &text_.back();
         const std::string_view what = code == simdjson::STRING_ERROR
@@ -132,6 +135,12 @@ private:
         return fault(text_.find_last_not_of(" \t\r\n", after > 0 ? after - 1 : 0), what);
     }
 
+    // Values are made in their place, as moving one costs as much as reading it.
+    static Json& new_item(Json& container) {
+        if (container.items.empty()) container.items.reserve(4);
+        return container.items.emplace_back();
+    }
+
     Status convert_members(ondemand::value value, Json& into) {
         ondemand::object object;
         TRY(check(value.get_object().get(object)));
@@ -140,7 +149,9 @@ private:
             ondemand::value content;
             TRY(check(member.unescaped_key().get(key)));
             TRY(check(member.value().get(content)));
-            into.set(key, TRY(convert(content)));
+            Json& added = new_item(into);
+            added.key = key;
+            TRY(convert(content, added));
         }
         std::vector<const Json*> sorted;
         sorted.reserve(into.items.size());
@@ -158,38 +169,41 @@ private:
         for (auto element : array) {
             ondemand::value content;
             TRY(check(element.get(content)));
-            into.add(TRY(convert(content)));
+            TRY(convert(content, new_item(into)));
         }
         return {};
     }
 
-    Result<Json> convert(ondemand::value value) {
+    Status convert(ondemand::value value, Json& into) {
         const std::string_view token = trim(value.raw_json_token());
         const auto offset = static_cast<size_t>(token.data() - text_.data());
         if (++values_ > json_value_limit) {
             return fault(offset, concat("holds more than ", json_value_limit, " values"));
         }
-        Json json;
+        while (lines_passed_ < line_ends_.size() && line_ends_[lines_passed_] < offset) ++lines_passed_;
+        into.line = lines_passed_ + 1;
         double number = 0;
-        if (token == "{") {
-            json = Json::object();
-            TRY(convert_members(value, json));
-        } else if (token == "[") {
-            json = Json::array();
-            TRY(convert_elements(value, json));
-        } else if (token.starts_with('"')) {
+        if (token.starts_with('"')) {
             std::string_view content;
             TRY(check(value.get_string().get(content)));
-            json = Json::leaf(Json::Kind::string, content);
+            into.kind = Json::Kind::string;
+            into.text = content;
+        } else if (token == "{") {
+            into.kind = Json::Kind::object;
+            return convert_members(value, into);
+        } else if (token == "[") {
+            into.kind = Json::Kind::array;
+            return convert_elements(value, into);
         } else if (token == "true" || token == "false") {
-            json = Json::leaf(Json::Kind::boolean, token);
+            into.kind = Json::Kind::boolean;
+            into.text = token;
         } else if (value.get_double().get(number) == simdjson::SUCCESS) {
-            json = Json::leaf(Json::Kind::number, token);
+            into.kind = Json::Kind::number;
+            into.text = token;
         } else if (token != "null") {
             return fault(offset, concat("expected a value but found ", quote(token)));
         }
-        json.line = line_at(offset);
-        return json;
+        return {};
     }
 
     std::string text_;
@@ -197,6 +211,7 @@ private:
     std::vector<size_t> line_ends_;
     ondemand::document document_;
     size_t values_ = 0;
+    size_t lines_passed_ = 0;
 };
 
 }  // namespace

@@ -5,23 +5,22 @@ namespace {
 
 void write_string(std::string& out, std::string_view text) {
     out += '"';
-    const auto is_plain = [](char letter) {
-        return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
-    };
-    const auto plain = static_cast<size_t>(std::ranges::find_if_not(text, is_plain) - text.begin());
-    out.append(text.substr(0, plain));
-    for (const char letter : text.substr(plain)) {
+    const char* plain = text.data();  // the start of what needs no escape and is not written yet
+    for (const char& letter : text) {
         const auto code = static_cast<uint8_t>(letter);
+        if (code >= 0x20 && code != 0x7f && letter != '"' && letter != '\\') continue;
+        out.append(plain, static_cast<size_t>(&letter - plain));
+        plain = &letter + 1;
+        out += '\\';
         if (letter == '"' || letter == '\\') {
-            out += concat('\\', letter);
-        } else if (letter == '\n') {
-            out += "\\n";
-        } else if (code < 0x20 || code == 0x7f) {
-            out += concat("\\u00", to_hex({&letter, 1}));
-        } else {
             out += letter;
+        } else if (letter == '\n') {
+            out += 'n';
+        } else {
+            out.append("u00").append(to_hex({&letter, 1}));
         }
     }
+    out.append(plain, static_cast<size_t>(text.data() + text.size() - plain));
     out += '"';
 }
 
@@ -74,14 +73,16 @@ Json Json::bytes(std::string_view value) {
 }
 
 Json& Json::add(Json element) {
-    if (items.empty()) items.reserve(3);
+    if (items.empty()) items.reserve(4);
     items.push_back(std::move(element));
     return *this;
 }
 
 Json& Json::set(std::string_view name, Json member) & {
     member.key = name;
-    return add(std::move(member));
+    if (items.empty()) items.reserve(4);
+    items.push_back(std::move(member));
+    return *this;
 }
 
 const Json* Json::find(std::string_view name) const {

@@ -36,6 +36,12 @@ struct LockRange {
     auto operator<=>(const LockRange&) const = default;
 };
 
+// What the brokers' lock file holds.
+struct LockContent {
+    uint64_t generation;  // that of the settings is its upper half
+    uint64_t waits;       // changed by whoever has had to wait for the lock
+};
+
 // A file that the command reads with other content.
 struct ShownInstead {
     std::string path;

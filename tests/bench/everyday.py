@@ -12,7 +12,7 @@ import tarfile
 import threading
 from pathlib import Path
 
-from files import archive, clearing
+from files import archive, clearing, least_broker
 from timing import CORDON, Pair, after, require, timed
 
 FILES = 10_000
@@ -58,11 +58,11 @@ def checkout(stack):
     return both_ways("sync -f .", ["git", "checkout", "-q", "-"])
 
 
-def clone(stack):
-    new_project(stack, "clone")
+def clone(stack, is_floor=False):
+    new_project(stack, "clone-floor" if is_floor else "clone")
     write_sources("first")
     shell(f"{COMMIT}; git gc -q")
-    return both_ways(clearing("copy"), ["git", "clone", "-q", ".", "copy"])
+    return both_ways(clearing("copy"), ["git", "clone", "-q", ".", "copy"], least_broker() if is_floor else QUIETLY)
 
 
 def remove(stack):
@@ -115,4 +115,5 @@ def npm_ci(stack):
     return both_ways(clearing("node_modules"), command, [*CORDON, "--quiet", "--allow-host", host, "--"])
 
 
-BENCHMARKS = {"npm-ci": npm_ci, "checkout": checkout, "clone": clone, "remove": remove}
+BENCHMARKS = {"npm-ci": npm_ci, "checkout": checkout, "clone": clone, "clone-floor": lambda stack: clone(stack, True),
+              "remove": remove}

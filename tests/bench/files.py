@@ -35,6 +35,10 @@ def clearing(name):
     return f"if [ -e {name} ]; then mv {name} $(mktemp -d -p ..); fi; sync -f ."
 
 
+def least_broker(threads=1):
+    return [compiled("least_broker"), str(threads)]
+
+
 def with_mounts():
     return under("mounts", filesystem={"guard": "mounts"})
 
@@ -76,6 +80,7 @@ BENCHMARKS = {
     "unpack": lambda _: unpacking(BOXED, []),
     "unpack-two": lambda _: unpacking(BOXED, [], 2),
     "unpack-mounts": lambda _: unpacking(BOXED, with_mounts()),
-    "unpack-floor": lambda _: unpacking([compiled("least_broker")], []),
+    "unpack-floor": lambda _: unpacking(least_broker(), []),
+    "unpack-two-floor": lambda _: {f"{count} threads": unpacking(least_broker(count), [], 2) for count in (1, 2)},
     "unpack-landstrip": lambda _: unpacking(peer("landstrip"), []),
 }

@@ -1,14 +1,17 @@
-// The least that any broker must do for tar: make its files, with its umask, and set their times.
-// It walks no path, judges nothing and takes no lock, so it confines nothing. usage: least_broker COMMAND...
+// The least that any broker must do: make a command's files, with its umask.
+// It judges nothing, takes no lock, saves nothing and leaves all other calls alone, so it confines nothing.
+// usage: least_broker THREADS COMMAND...
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -26,7 +29,6 @@ static void end_with_child(int number) {
 static void start(char** words, int announce, int go) {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_utimensat, 3, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
         BPF_JUMP(BPF_JMP | BPF_JSET, O_CREAT, 0, 1),
@@ -59,43 +61,44 @@ static int give(int listener, const struct seccomp_notif* call, int file) {
     return number;
 }
 
-int main(int count, char** words) {
-    int announce[2], go[2], listener = -1;
-    if (count < 2 || pipe(announce) != 0 || pipe(go) != 0) return 1;
-    signal(SIGCHLD, end_with_child);
-    const pid_t pid = fork();
-    if (pid == 0) start(words + 1, announce[1], go[0]);
-    const int process = syscall(SYS_pidfd_open, pid, 0);
-    if (read(announce[0], &listener, sizeof listener) <= 0) return 1;
-    listener = syscall(SYS_pidfd_getfd, process, listener, 0);
-    ioctl(listener, SECCOMP_IOW(4, __u64), 1);  // both sides share a CPU
-    char text[4096];
-    sprintf(text, "/proc/%d/status", pid);
-    const int status = open(text, O_RDONLY);
-    if (write(go[1], "", 1) != 1) return 1;
+static int listener = -1;
 
+static void* serve(void* unused) {
+    char text[4096];
+    pid_t known = 0;
+    int status = -1;
     for (;;) {
         struct seccomp_notif call = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-        const __u64* arguments = call.data.args;
-        struct seccomp_notif_resp answer = {call.id, 0, 0, 0};
-        if (call.data.nr == SYS_openat) {
-            // The only place that shows a umask.
-            if (pread(status, text, sizeof text, 0) <= 0) return 1;
-            copy_in(pid, arguments[1], text, 64);
-            ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id);
-            const int file = open(text, arguments[2], arguments[3]);
-            answer.error = file < 0 ? -errno : 0;
-            if (file >= 0) answer.val = give(listener, &call, file);
-        } else if (arguments[1] == 0) {
-            struct timespec times[2];
-            copy_in(pid, arguments[2], times, sizeof times);
-            const int file = syscall(SYS_pidfd_getfd, process, arguments[0], 0);
-            if ((fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY || futimens(file, times) != 0) answer.error = -EPERM;
-            close(file);
-        } else {
-            answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+        if (known != (pid_t)call.pid) {
+            close(status);
+            sprintf(text, "/proc/%d/status", known = call.pid);
+            status = open(text, O_RDONLY);
         }
+        // The only place that shows a umask.
+        if (pread(status, text, sizeof text, 0) <= 0) exit(1);
+        char* path = text + sprintf(text, "/proc/%d/cwd/", call.pid);
+        copy_in(call.pid, call.data.args[1], path, 256);
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id);
+        const int file = open(*path == '/' ? path : text, call.data.args[2], call.data.args[3]);
+        struct seccomp_notif_resp answer = {call.id, 0, file < 0 ? -errno : 0, 0};
+        if (file >= 0) answer.val = give(listener, &call, file);
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
     }
+    return unused;
+}
+
+int main(int count, char** words) {
+    int announce[2], go[2];
+    if (count < 3 || pipe(announce) != 0 || pipe(go) != 0) return 1;
+    signal(SIGCHLD, end_with_child);
+    const pid_t pid = fork();
+    if (pid == 0) start(words + 2, announce[1], go[0]);
+    if (read(announce[0], &listener, sizeof listener) <= 0) return 1;
+    listener = syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, pid, 0), listener, 0);
+    ioctl(listener, SECCOMP_IOW(4, __u64), 1);  // both sides share a CPU
+    pthread_t other;
+    for (int threads = atoi(words[1]); threads > 1; --threads) pthread_create(&other, NULL, serve, NULL);
+    if (write(go[1], "", 1) == 1) serve(NULL);
+    return 1;
 }

@@ -34,7 +34,7 @@ def warm(stack):
 
 
 def resolve(stack):
-    """The part of `warm` that finds out whether anything has changed."""
+    """What `warm` costs more when something that the policy was made from has changed."""
     daemon = Daemon(stack)
 
     def once():
@@ -48,9 +48,22 @@ def cold_floor(_):
     return against_bwrap(["env", *BARE_BWRAP[:-1], *confined_true()])
 
 
+def cold_landlock_floor(_):
+    """The same without bwrap."""
+    return against_bwrap(["env", *confined_true()])
+
+
 def kept(stack):
     daemon = Daemon(stack)
     return Pair(daemon.timed_true(sandbox=daemon.open()), timed(["/bin/true"]), ROUNDS)
+
+
+def kept_floor(stack):
+    """With no broker, and so no library to preload, and next to no path rules."""
+    daemon = Daemon(stack)
+    least = {"filesystem": {"guard": "mounts", "allow": [
+        {"path": path, "access": "execute"} for path in (".", "/usr", "/bin", "/lib", "/lib64")]}}
+    return Pair(daemon.timed_true(sandbox=daemon.open(policy=least)), timed(["/bin/true"]), ROUNDS)
 
 
 def back_to_back(stack):
@@ -96,9 +109,11 @@ BENCHMARKS = {
     "cold-srt": lambda _: against_bwrap([*peer("srt"), "true"], 15),
     "cold-landstrip": lambda _: against_bwrap([*peer("landstrip"), "true"]),
     "cold-floor": cold_floor,
+    "cold-landlock-floor": cold_landlock_floor,
     "warm": warm,
     "resolve": resolve,
     "kept": kept,
+    "kept-floor": kept_floor,
     "back-to-back": back_to_back,
     "tree": tree,
 }

@@ -62,7 +62,7 @@ def after(prepare, run):
 
 
 def compiled(name):
-    subprocess.run(["cc", "-O2", "-xc", "-", "-o", name], input=C_SOURCES[name], check=True)
+    subprocess.run(["cc", "-O2", "-pthread", "-xc", "-", "-o", name], input=C_SOURCES[name], check=True)
     return f"./{name}"
 
 

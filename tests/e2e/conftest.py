@@ -193,6 +193,7 @@ def rpc(daemon):
     return daemon.connect()
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """A test spends a third of its time waiting."""
     return len(os.sched_getaffinity(0)) * 3 // 2

@@ -35,6 +35,7 @@ unit = executable(
   'test_signing.cpp',
   'test_tiers.cpp',
   'test_tool_settings.cpp',
+  'test_watch_reads.cpp',
   'test_within.cpp',
   include_directories: root,
   dependencies: [catch2, dependency('libseccomp'), threads],

@@ -42,10 +42,18 @@ void Broker::serve(std::span<const pollfd> watched) {
     } else if (watched.front().revents != 0) {
         listener_.reset();
     }
+    context_.lock.release_if_overdue();
     context_.recording.advance();
 }
 
+int Broker::patience_ms() const {
+    const int recordings = context_.recording.patience_ms();
+    return context_.lock.is_kept() && recordings != 0 ? Lock::kept_ms : recordings;
+}
+
 void Broker::on_children_reaped() {
+    // The reaper may be ending the run, and serve no further call.
+    context_.lock.release();
     forget_ended_waits();
     context_.edits_in_place.advance(context_);
     context_.socket_access.drop_connected();
@@ -60,6 +68,7 @@ void Broker::advance() {
 }
 
 void Broker::flush(bool is_any_process_left) {
+    context_.lock.release();
     advance();
     merge_written_settings(context_);
     context_.recording.pause(is_any_process_left ? recording::Act::pauses : recording::Act::leaves);
@@ -118,7 +127,7 @@ Reply Broker::decide(const CallingThread& caller, const seccomp_data& data) {
     for (LockMode mode = call->lock;; mode = LockMode::alone) {
         if (!context_.lock.take(mode)) return {Reply::Kind::try_later};
         Reply reply = call->handle(call->request);
-        context_.lock.release();
+        context_.lock.put_down();
         if (reply.kind != Reply::Kind::try_alone) return reply;
     }
 }

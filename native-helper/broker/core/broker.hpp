@@ -25,7 +25,7 @@ public:
     void serve(std::span<const pollfd> watched);
     void on_children_reaped();
     // How long the wait may last; negative for ever.
-    int patience_ms() const { return context_.recording.patience_ms(); }
+    int patience_ms() const;
     // Before the engine is told that the command has ended.
     void flush(bool is_any_process_left);
 

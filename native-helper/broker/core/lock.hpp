@@ -21,6 +21,13 @@ public:
     // Gives up after a short wait.
     bool take(LockMode wanted);
     void release();
+    // The same, but while nobody else wants it, a shared hold is kept for a moment in case another call
+    // follows. Taking it costs a system call for each range.
+    void put_down();
+    // Between calls.
+    void release_if_overdue();
+    bool is_kept() const { return is_kept_; }
+    static constexpr int kept_ms = 1;
     bool is_held() const { return held_ != LockMode::unlocked; }
     bool is_held_alone() const { return held_ == LockMode::alone; }
     // Changes whenever a broker has held it alone, and so whenever a folder may have moved.
@@ -33,16 +40,22 @@ public:
 
 private:
     struct Unmap {
-        void operator()(uint64_t* memory) const;
+        void operator()(LockContent* memory) const;
     };
+
+    bool may_keep();
 
     // The first that another broker has, or null if all are now ours.
     const LockRange* try_all(LockMode wanted);
 
     Fd file_;
     std::span<const LockRange> ranges_;
-    std::unique_ptr<uint64_t, Unmap> generation_;  // that of the settings is its upper half
+    std::unique_ptr<LockContent, Unmap> shared_;
     LockMode held_ = LockMode::unlocked;
+    bool is_kept_ = false;
+    int64_t taken_ns_ = 0;
+    int64_t keep_from_ns_ = 0;
+    uint64_t waits_seen_ = 0;
 };
 
 }  // namespace cordon::helper::broker

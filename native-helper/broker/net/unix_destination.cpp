@@ -88,6 +88,7 @@ Result<UnixDestination> authorize_destination(const Request& request, std::strin
                {Ruling::Kind::forbidden, {Reason::hosts_socket}});
         return Error{{}, EACCES};
     }
+    request.context->forget_what_may_have_changed();
     const Result<ResolvedPath> place = resolve_path(request.caller, AT_FDCWD, *name, LastName::followed);
     Result<Fd> handle = place ? place->handle() : place.failure();
     const FileStatus status = FileStatus::of(handle.or_empty().get());

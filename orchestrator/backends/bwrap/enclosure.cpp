@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "orchestrator/backends/supervised.hpp"
 
@@ -18,10 +19,10 @@ std::unique_ptr<Launch> released(std::unique_ptr<Launch> launch, const Design& d
     return launch;
 }
 
-Result<PopulatedRoot> populate_and_look(int mounts, const Plan& plan) {
+Result<PopulatedRoot> populate_and_look(int mounts, const Plan& plan, HeadStart ahead) {
     // The sandbox's /proc does not show this process.
     const Fd self(::open("/proc/self", O_PATH | O_CLOEXEC));
-    PopulatedRoot populated{TRY(populate(mounts, plan))};
+    PopulatedRoot populated{TRY(populate(mounts, plan, std::move(ahead)))};
     if (self.get() < 0) return populated;
     Fd root(::open("/", O_PATH | O_CLOEXEC));
     Fd mountinfo(::openat(self.get(), "mountinfo", O_RDONLY | O_CLOEXEC));
@@ -39,7 +40,10 @@ Box::Box(asio::io_context& loop, Design design, std::unique_ptr<Launch> launch)
       design_(std::move(design)),
       gaps_(design_.plan.gaps),
       launch_(released(std::move(launch), design_)),
-      mounter_(loop, [this](int mounts) { return populate_and_look(mounts, design_.plan); }),
+      mounter_(
+          loop,
+          [this](int mounts) { return populate_and_look(mounts, design_.plan, std::move(head_start_)); },
+          {launch_->news(), [this](pid_t first) { head_start_ = take_head_start(first, design_.plan); }}),
       patience_(loop) {}
 
 Task<std::vector<Fd>> Box::await_ready() {
@@ -54,8 +58,14 @@ Task<std::vector<Fd>> Box::await_ready() {
         launch_->throw_why_it_ended(status);
     }
     const int mounts = new_mount_namespace(*first, design_.plan.own_network);
+    mounter_.order(mounts);
     held_.emplace(*loop_, mounts);
-    PopulatedRoot populated = co_await mounter_.populate(mounts, &gaps_);
+    // Nearly every sandbox needs one, for its resolver.
+    if (design_.plan.own_network) {
+        Result<Fd> socket = co_await request_socket(loop_, &launch_->channel(), AF_INET, SOCK_DGRAM);
+        datagram_socket_ = std::move(socket).or_empty();
+    }
+    PopulatedRoot populated = co_await mounter_.await_root(&gaps_);
     co_return std::move(populated.handles);
 }
 
@@ -86,7 +96,16 @@ Task<std::unique_ptr<Process>> Box::start(Command command) {
 }
 
 Task<Result<Fd>> Box::make_socket(int family, int type) {
-    return request_socket(loop_, &launch_->channel(), family, type);
+    if (datagram_socket_ && family == AF_INET && type == SOCK_DGRAM) co_return std::move(datagram_socket_);
+    co_return co_await request_socket(loop_, &launch_->channel(), family, type);
+}
+
+// The supervisor exits as its channel closes, and bwrap with it or with this process.
+void Box::begin_to_close() {
+    if (held_) held_->let_go();
+    datagram_socket_.reset();
+    launch_->channel().close();
+    launch_->process().release();
 }
 
 Task<> Box::close() {

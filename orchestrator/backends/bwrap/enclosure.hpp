@@ -35,6 +35,7 @@ public:
         return held_.value().show(std::move(mounts));
     }
     Task<Result<Fd>> make_socket(int family, int type) override;
+    void begin_to_close() override;
     Task<> close() override;
     Task<> ended() override;
     std::vector<std::string> describe() const override;
@@ -48,7 +49,9 @@ private:
     std::function<void(const Design&)> after_one_off_;
     bool is_one_off_ = false;
     std::unique_ptr<Launch> launch_;
+    HeadStart head_start_;  // only in the mounter's process
     MounterProcess mounter_;
+    Fd datagram_socket_;  // made ahead
     Alarm patience_;
     // Last, so that it lets go of the namespace first, and the sandbox pays for dismantling that.
     std::optional<HeldMounter> held_;

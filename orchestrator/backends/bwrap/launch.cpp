@@ -17,6 +17,7 @@ static_assert(control::policy_fd == 3 && control::channel_fd == 4);
 constexpr int arguments_fd = 5;
 constexpr int helper_fd = 6;
 constexpr int gate_fd = 7;
+constexpr int news_fd = 8;
 
 // In what bwrap says then.
 constexpr std::string_view proc_refused = "mount proc";
@@ -57,15 +58,19 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
          arguments(recipe_.root, recipe_.own_network, recipe_.own_processes, helper_fd, gate_fd)) {
         words.append(word).push_back('\0');
     }
+    words += concat("--info-fd", '\0', news_fd, '\0');
+    Pipe news = or_throw(make_pipe());
+    news_ = std::move(news.reader);
     const Fd options = or_throw(memory_file("bwrap-arguments", words));
     const Fd null = open_or_throw("/dev/null", O_RDWR);
     const Fd helper = open_or_throw(recipe_.helper, O_RDONLY);
     control::ChannelPair pair = or_throw(control::make_channel());
-    process_ = Child::spawn(loop,
-                            {recipe_.bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
-                             "--supervise", std::string(control::protocol)},
-                            std::array{null.get(), null.get(), complaints_.get(), policy_.get(),
-                                       pair.far.get(), options.get(), helper.get(), gate_.reader.get()});
+    process_ =
+        Child::spawn(loop,
+                     {recipe_.bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
+                      "--supervise", std::string(control::protocol)},
+                     std::array{null.get(), null.get(), complaints_.get(), policy_.get(), pair.far.get(),
+                                options.get(), helper.get(), gate_.reader.get(), news.writer.get()});
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
     // A bwrap that is killed early does not take its child along, which then waits for ever or goes on alone.
     process_->on_exit([this] {

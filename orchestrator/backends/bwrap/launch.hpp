@@ -31,6 +31,8 @@ public:
     void release(std::string_view supervisors_input);
 
     Watched& channel() { return *channel_; }
+    // Where bwrap names the sandbox's first process, as soon as there is one.
+    int news() const { return news_.get(); }
     Child& process() { return *process_; }
     // For one that ended before its supervisor spoke: what bwrap said, and what to do about it.
     [[noreturn]] void throw_why_it_ended(int status) const;
@@ -39,6 +41,7 @@ private:
     Recipe recipe_;
     Fd policy_;
     Fd complaints_;
+    Fd news_;  // kept open, or bwrap would die of writing
     Pipe gate_;
     std::unique_ptr<Child> process_;  // killed before the gate closes, which would release it
     std::unique_ptr<Watched> channel_;

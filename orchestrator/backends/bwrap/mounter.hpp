@@ -9,11 +9,19 @@ namespace cordon::bwrap {
 class MounterProcess {
 public:
     using Work = std::function<Result<PopulatedRoot>(int mount_namespace)>;
-    MounterProcess(asio::io_context& loop, const Work& work);
+    // If bwrap names the sandbox's first process on `news` before the order comes, the child calls `prepare`.
+    struct Ahead {
+        int news;
+        std::function<void(pid_t first_process)> prepare;
+    };
+    MounterProcess(asio::io_context& loop, const Work& work, const Ahead& ahead = {-1, nullptr});
 
     // Throws StalePolicy if a link has appeared on a planned path.
     // Adds to `gaps` what vanished before it could be guarded, and returns the rest.
     Task<PopulatedRoot> populate(int mount_namespace, std::vector<Gap>* gaps);
+    // The same in two parts.
+    void order(int mount_namespace);
+    Task<PopulatedRoot> await_root(std::vector<Gap>* gaps);
 
 private:
     std::unique_ptr<Child> child_;

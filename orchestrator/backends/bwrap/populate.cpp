@@ -52,12 +52,33 @@ Status bind(int source, int place, Restriction restriction = Restriction::read_o
     return attach(TRY(clone_tree(source, restriction)).get(), place);
 }
 
+// Nothing unless the step shows a tree of the host's.
+std::optional<Restriction> restriction_of(const Step& step) {
+    if (step.kind == Kind::read) return Restriction::read_only;
+    if (step.kind == Kind::write || step.kind == Kind::home) return Restriction::writable;
+    return step.kind == Kind::device ? std::optional(Restriction::device) : std::nullopt;
+}
+
+const std::string& source_of(const Step& step) {
+    return step.kind == Kind::home ? step.text : step.path;
+}
+
+bool is_same_namespace(int one, int other) {
+    struct stat first{};
+    struct stat second{};
+    return ::fstat(one, &first) == 0 && ::fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 class Mounter {
 public:
+    explicit Mounter(HeadStart ahead) : ahead_(std::move(ahead)) {}
+
     // Trees are taken from our own copy of the host's mounts.
     Status enter(int mount_namespace, const Plan& plan) {
         sandbox_namespace_ = mount_namespace;
-        if (!become_owner_of(mount_namespace)) return os_error("cannot enter its user namespace");
+        if (!ahead_.mount_namespace && !become_owner_of(mount_namespace))
+            return os_error("cannot enter its user namespace");
         host_namespace_.reset(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
         host_ = TRY(open_exact(AT_FDCWD, "/"));
         TRY(switch_to(sandbox_namespace_));
@@ -77,10 +98,10 @@ public:
     Status apply(const Step& step) {
         while (!regions_.empty() && !is_within(step.path, regions_.back().path)) regions_.pop_back();
         switch (step.kind) {
-        case Kind::read: return show(step.path, step.path, Restriction::read_only);
-        case Kind::write: return show(step.path, step.path, Restriction::writable);
-        case Kind::home: return show(step.text, step.path, Restriction::writable);
-        case Kind::device: return show(step.path, step.path, Restriction::device);
+        case Kind::read:
+        case Kind::write:
+        case Kind::home:
+        case Kind::device: return show(step);
         case Kind::terminals: return mount_own(step.path, new_devpts());
         case Kind::private_folder:
             return mount_own(step.path, new_private_folder(step.text, mode_for(step.path)));
@@ -123,6 +144,8 @@ public:
     Status finish(const Plan& plan) {
         TRY(bind(empty_folder_.get(), scratch_.get()));
         TRY(make_read_only(devices_.get()));
+        // The kernel is slow to dismantle our copy of the host's mounts, so that waits for our exit.
+        host_namespace_.release();
         return plan.root == View::nothing ? make_read_only(root_.get()) : Status();
     }
 
@@ -158,15 +181,21 @@ private:
         return open_beneath(root_.get(), path);
     }
 
-    Status show(const std::string& hosts, const std::string& path, Restriction restriction) {
-        const Fd source = TRY(open_beneath(host_.get(), hosts));
-        const bool folder = TRY(is_folder(source.get()));
+    Result<Fd> copy_of_hosts(const Step& step) {
+        if (auto made = ahead_.trees.extract(&step)) return std::move(made.mapped());
+        const Fd source = TRY(open_beneath(host_.get(), source_of(step)));
+        TRY(is_folder(source.get()));
         TRY(switch_to(host_namespace_.get()));
-        Result<Fd> cloned = clone_tree(source.get(), restriction);
+        Result<Fd> cloned = clone_tree(source.get(), restriction_of(step).value());
         TRY(switch_to(sandbox_namespace_));
-        const Fd tree = TRY(std::move(cloned));
-        TRY(attach(tree.get(), TRY(mount_point(path, folder)).get()));
-        regions_.push_back({path, {}});
+        return cloned;
+    }
+
+    Status show(const Step& step) {
+        const Fd tree = TRY(copy_of_hosts(step));
+        const bool folder = TRY(is_folder(tree.get()));
+        TRY(attach(tree.get(), TRY(mount_point(step.path, folder)).get()));
+        regions_.push_back({step.path, {}});
         return {};
     }
 
@@ -208,6 +237,7 @@ private:
         });
     }
 
+    HeadStart ahead_;
     int sandbox_namespace_ = -1;
     Fd host_namespace_;
     Fd host_;
@@ -239,11 +269,32 @@ Result<bool> unless_vanished(const std::string& path, Action action) {
 
 }  // namespace
 
-Result<std::vector<std::string>> populate(int mount_namespace, const Plan& plan) {
+HeadStart take_head_start(pid_t first_process, const Plan& plan) {
+    // Each takes a descriptor.
+    constexpr size_t most_trees = 64;
     const ProcessNumbers numbers;
-    Mounter mounter;
+    Fd mounts(::open(concat("/proc/", first_process, "/ns/mnt").c_str(), O_RDONLY | O_CLOEXEC));
+    if (!mounts || !become_owner_of(mounts.get())) return {};
+    HeadStart ahead{std::move(mounts)};
+    numbers.start_at_random(first_process);
+    for (const Step& step : plan.steps) {
+        const std::optional<Restriction> restriction = restriction_of(step);
+        if (!restriction || ahead.trees.size() == most_trees) continue;
+        const Result<Fd> source = open_exact(AT_FDCWD, source_of(step));
+        if (!source || !is_folder(source->get())) continue;
+        if (Result<Fd> tree = clone_tree(source->get(), *restriction))
+            ahead.trees.emplace(&step, std::move(*tree));
+    }
+    return ahead;
+}
+
+Result<std::vector<std::string>> populate(int mount_namespace, const Plan& plan, HeadStart ahead) {
+    if (!is_same_namespace(ahead.mount_namespace.get(), mount_namespace)) ahead = {};
+    std::optional<ProcessNumbers> numbers;
+    if (!ahead.mount_namespace) numbers.emplace();
+    Mounter mounter(std::move(ahead));
     TRY(mounter.enter(mount_namespace, plan));
-    numbers.start_at_random();
+    if (numbers) numbers->start_at_random(1);
     std::vector<std::string> unguarded;
     for (const Step& step : plan.steps) {
         const bool done = TRY(unless_vanished(step.path, [&] { return mounter.apply(step); }));

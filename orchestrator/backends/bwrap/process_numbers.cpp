@@ -20,10 +20,10 @@ ProcessNumbers::ProcessNumbers() : last_(::open("/proc/sys/kernel/ns_last_pid", 
     chosen_ = concat(lowest + number % choices);
 }
 
-void ProcessNumbers::start_at_random() const {
+void ProcessNumbers::start_at_random(pid_t first_process) const {
     // The file stands for the namespace of whoever writes it, and only a child can be in another. Where the
     // sandbox shares the host's processes, we have no right to enter that namespace.
-    const Fd sandboxes(::open("/proc/1/ns/pid", O_RDONLY | O_CLOEXEC));
+    const Fd sandboxes(::open(concat("/proc/", first_process, "/ns/pid").c_str(), O_RDONLY | O_CLOEXEC));
     if (!last_ || !sandboxes || ::setns(sandboxes.get(), CLONE_NEWPID) != 0) return;
     struct Order {
         int file;

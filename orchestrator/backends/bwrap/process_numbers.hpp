@@ -10,8 +10,9 @@ class ProcessNumbers {
 public:
     // While the host's /proc is in sight.
     ProcessNumbers();
-    // Once the sandbox's is, with every capability there. It does nothing where the kernel does not allow it.
-    void start_at_random() const;
+    // With every capability in the sandbox. It does nothing where the kernel does not allow it.
+    // `first_process` is the sandbox's, as the /proc that is in sight numbers it.
+    void start_at_random(pid_t first_process) const;
 
 private:
     Fd last_;

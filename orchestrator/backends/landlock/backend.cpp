@@ -62,7 +62,11 @@ public:
         remove_abandoned_scratch(plan_.broker.scratch);
     }
 
-    Task<> await_ready() { return supervisor_.await_ready("the landlock backend"); }
+    Task<> await_ready() {
+        // A reaper then gets ready while the engine does.
+        std::ignore = control::send(supervisor_.channel->get(), control::Type::run);
+        return supervisor_.await_ready("the landlock backend");
+    }
 
     Task<std::unique_ptr<Process>> start(Command command) override {
         Enforcement outer{.backend = "landlock", .guard = "broker", .gaps = plan_.gaps};
@@ -82,6 +86,8 @@ public:
     Task<Result<Fd>> make_socket(int family, int type) override {
         return request_socket(loop_, supervisor_.channel.get(), family, type);
     }
+
+    void begin_to_close() override { ask_to_end(); }
 
     Task<> close() override {
         ask_to_end();

@@ -64,9 +64,20 @@ bool has_database_login(std::string_view value) {
            (value.starts_with("jdbc:oracle:") && value.find('/') < value.find('@') && contains(value, '@'));
 }
 
+// Few names hold a pattern's first plain text, which is far quicker to look for than a match.
+bool may_match(std::string_view pattern, std::string_view name) {
+    while (pattern.starts_with('*')) pattern.remove_prefix(1);
+    const auto is_special = [](char letter) {
+        return letter == '*' || letter == '?' || letter == '[' || letter == '\\';
+    };
+    const std::string_view plain(pattern.begin(), std::ranges::find_if(pattern, is_special));
+    return name.find(plain) != std::string_view::npos;
+}
+
 bool matches_any(const std::vector<std::string>& patterns, std::string_view name) {
-    return std::ranges::any_of(patterns,
-                               [&](const std::string& pattern) { return name_matches(pattern, name); });
+    return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+        return may_match(pattern, name) && name_matches(pattern, name);
+    });
 }
 
 // Proxy variables may leave out the scheme.

@@ -58,7 +58,7 @@ void Denier::deny_glob(const ExpandedPath& path, const WrittenRule& rule) {
 // A preset's list of credentials is there for rules that open more than they name, and for links.
 bool Denier::is_opened_by_name(const std::string& path) const {
     const auto names_it = [&](const PathRule& allowance) {
-        return base_name(normal_path(allowance.path)) == base_name(path) && is_users_own(allowance) &&
+        return is_users_own(allowance) && base_name(normal_path(allowance.path)) == base_name(path) &&
                std::ranges::count(setting_->spec->sockets, allowance.origin, &WrittenRule::origin) == 0 &&
                locate(allowance.path).path == locate(path).path;
     };

@@ -183,6 +183,9 @@ Result<std::vector<Fd>> lock_out_brokers(std::span<const Summary> steps) {
         const auto take = [&](const LockRange& range) { return set_lock(file, F_WRLCK, range); };
         while (file && !std::ranges::all_of(ranges, take)) {
             set_lock(file, F_UNLCK, {});
+            // A busy broker then lets go between its calls.
+            const int64_t news = std::chrono::steady_clock::now().time_since_epoch().count();
+            std::ignore = ::pwrite(file.get(), &news, sizeof news, offsetof(LockContent, waits));
             if (std::chrono::steady_clock::now() > deadline)
                 return error(
                     "a running command keeps changing these files, or has been stopped while it did");

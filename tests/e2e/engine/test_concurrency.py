@@ -55,6 +55,50 @@ def ranges_locked_on(path):
     return [(int(row[-2]), int(row[-1])) for row in rows if row[-3].endswith(f":{os.stat(path).st_ino}")]
 
 
+def test_a_busy_broker_lets_others_have_the_lock_and_an_idle_one_holds_none(user):
+    busy = user.background("echo up; until [ -e stop ]; do : > f; done; touch stopped; read -r", stdin=subprocess.PIPE)
+    user.works("mkdir a; for i in $(seq 50); do mv a b; mv b a; done; touch stop")
+    eventually((user.work / "stopped").exists, "the busy one has stopped")
+    lock = user.home / ".local/state/cordon/broker.lock"
+    eventually(lambda: not ranges_locked_on(lock), "its broker has let go")
+    assert busy.poll() is None
+
+
+def test_a_folder_is_judged_by_its_new_name_as_soon_as_it_has_moved(user):
+    assert user.python("""
+        refused = 0
+        os.makedirs("free/in")
+        folder = os.open("free/in", os.O_RDONLY)
+        for _ in range(200):
+            os.close(os.open("a.key", os.O_CREAT | os.O_WRONLY, dir_fd=folder))
+            os.unlink("a.key", dir_fd=folder)
+            os.rename("free", "bound")
+            try:
+                os.open("a.key", os.O_CREAT | os.O_WRONLY, dir_fd=folder)
+            except PermissionError:
+                refused += 1
+            os.rename("bound", "free")
+        print(refused)
+    """, "--deny-write", "bound/*/*.key") == "200"
+
+
+def test_a_new_folder_is_not_taken_for_the_removed_one_whose_inode_it_has(user):
+    assert user.python("""
+        made = 0
+        for _ in range(200):
+            for name in ("free", "bound"):
+                os.mkdir(name)
+                try:
+                    os.close(os.open(f"{name}/a.key", os.O_CREAT | os.O_WRONLY))
+                    os.unlink(f"{name}/a.key")
+                    made += 1 if name == "free" else 1000
+                except PermissionError:
+                    pass
+                os.rmdir(name)
+        print(made)
+    """, "--deny-write", "b*/*.key") == "200"
+
+
 def test_a_stopped_broker_holds_up_only_sandboxes_whose_trees_overlap(user):
     """The test takes the locks of a broker that is renaming, as if that had been stopped at such a moment."""
     user.host("mkdir sub ../other")
