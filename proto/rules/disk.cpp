@@ -11,6 +11,8 @@ namespace cordon {
 namespace {
 
 constexpr size_t most_remembered_folders = 32;
+// npm unpacks hundreds of packages at once.
+constexpr size_t most_remembered_ways = 1024;
 
 // Nothing if it cannot be told.
 std::optional<bool> has_signs_of_git(const Fd& folder) {
@@ -58,7 +60,9 @@ std::vector<std::string> Disk::obeyed_by_git(std::string_view folder, const Brok
 Disk::Way Disk::known_part_of(std::string_view folder) const {
     std::string_view longest = "/";
     const Way* nearest = nullptr;
-    for (const Way& way : ways_) {
+    const auto next = std::ranges::lower_bound(ways_, folder, {}, &Way::folder);
+    const auto first = next == ways_.begin() ? next : next - 1;
+    for (const Way& way : std::span(first, next == ways_.end() ? next : next + 1)) {
         const std::string_view shared = common_folder(folder, way.folder);
         if (shared.size() <= longest.size()) continue;
         longest = shared;
@@ -70,9 +74,13 @@ Disk::Way Disk::known_part_of(std::string_view folder) const {
 }
 
 void Disk::remember(const Way& way) const {
-    std::erase_if(ways_, [&](const Way& each) { return is_within(way.folder, each.folder); });
-    if (ways_.size() >= most_remembered_folders) ways_.erase(ways_.begin());
-    ways_.push_back(way);
+    if (ways_.size() >= most_remembered_ways) ways_.clear();
+    const auto next = std::ranges::lower_bound(ways_, way.folder, {}, &Way::folder);
+    if (next != ways_.begin() && is_within(way.folder, (next - 1)->folder)) {
+        *(next - 1) = way;
+    } else {
+        ways_.insert(next, way);
+    }
 }
 
 // Each folder is looked at once, and from the one above: a path for each would cost the square of the depth.

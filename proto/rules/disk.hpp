@@ -39,7 +39,7 @@ private:
     void remember(const Way& way) const;
 
     // A build asks about the same folders for every file.
-    mutable std::vector<Way> ways_;
+    mutable std::vector<Way> ways_;  // sorted
     mutable std::vector<std::pair<std::string, std::vector<std::string>>> obeyed_;
     mutable uint64_t folders_moment_ = 0;
 

@@ -106,7 +106,7 @@ private:
         const FileStatus folder = FileStatus::of(place.folder.get());
         if (context_->recording.knows(folder)) return;
         saved_.push_back(folder);
-        is_all_known_ = false;
+        is_all_known_ = is_all_known_ && !place.exists() && context_->recording.has_known(folder);
         recording::append(packet_, Act::lists, parent_of(place.path));
     }
 

@@ -16,6 +16,11 @@ constexpr size_t most_known = 4096;
 constexpr int64_t quiet_ms = 2;
 constexpr int64_t longest_without_pause_ms = 1000;
 
+// Apart, or new files would soon push out their folders.
+size_t place_of(const FileStatus& file) {
+    return (file.inode % most_known) + (S_ISDIR(file.type) ? most_known : 0);
+}
+
 bool send_packet(const Fd& channel, std::string_view packet) {
     ssize_t sent = 0;
     while ((sent = ::send(channel.get(), packet.data(), packet.size(), MSG_NOSIGNAL)) < 0 && errno == EINTR) {
@@ -39,8 +44,8 @@ bool Recording::connect() {
     }
     requests_ = std::move(requests->near);
     notes_ = std::move(notes->near);
-    known_.resize(most_known);
-    ++epoch_;
+    known_.resize(2 * most_known);
+    forget_step();
     return true;
 }
 
@@ -67,11 +72,12 @@ std::optional<bool> Recording::ask(const std::string& packet) {
         if (!answer || is_unrecorded_) {
             requests_.reset();
             notes_.reset();
-            ++epoch_;
+            forget_step();
             continue;
         }
         note_activity();
-        if ((*answer & recording::forget) != 0) ++epoch_;
+        if ((*answer & recording::forget) != 0) forget_step();
+        answered_epoch_ = epoch_;
         if ((*answer & recording::refused) != 0) return std::nullopt;
         return (*answer & recording::keep_asking) == 0;
     }
@@ -92,17 +98,25 @@ bool Recording::tell(Act act, std::string_view path) {
     return notes_ && send_packet(notes_, packet);
 }
 
+uint64_t Recording::epoch_of(const FileStatus& file) const {
+    if (known_.empty() || (file.names != 1 && !S_ISDIR(file.type))) return 0;
+    const Known& found = known_[place_of(file)];
+    const bool is_it = found.inode == file.inode && found.born == file.born && found.device == file.device;
+    return is_it ? found.epoch : 0;
+}
+
 bool Recording::knows(const FileStatus& file) const {
-    if (known_.empty() || (file.names != 1 && !S_ISDIR(file.type))) return false;
-    const Known& found = known_[file.inode % most_known];
-    return found.epoch == epoch_ && found.inode == file.inode && found.born == file.born &&
-           found.device == file.device;
+    return epoch_of(file) == epoch_;
+}
+
+bool Recording::has_known(const FileStatus& folder) const {
+    return answered_epoch_ == epoch_ && epoch_of(folder) >= step_epoch_;
 }
 
 void Recording::add_known(const FileStatus& file) {
     // The recorder has not seen a file's other names.
     if (known_.empty() || (file.names != 1 && !S_ISDIR(file.type))) return;
-    known_[file.inode % most_known] = {file.inode, file.born, file.device, epoch_};
+    known_[place_of(file)] = {file.inode, file.born, file.device, epoch_};
 }
 
 void Recording::note_activity() {

@@ -23,6 +23,8 @@ public:
 
     // A known file is one that the step has made or saved, so that it can change without a word.
     bool knows(const FileStatus& file) const;
+    // Whether the step has made or saved it at any time. A new name in such a folder need only be told.
+    bool has_known(const FileStatus& folder) const;
     void add_known(const FileStatus& file);
     void note_activity();
 
@@ -40,6 +42,9 @@ private:
     };
 
     bool connect();
+    void forget_step() { step_epoch_ = ++epoch_; }
+    // When it was last known; 0 for never.
+    uint64_t epoch_of(const FileStatus& file) const;
     // Nothing if the recorder is gone.
     std::optional<uint8_t> exchange(const std::string& packet) const;
 
@@ -49,6 +54,8 @@ private:
     bool is_unrecorded_ = false;
     std::vector<Known> known_;  // a cache, so forgetting one costs only a request
     uint64_t epoch_ = 1;
+    uint64_t step_epoch_ = 1;      // the step's first
+    uint64_t answered_epoch_ = 0;  // a step can end in any pause, and only an answer says that it has not
     int64_t first_change_ms_ = 0;  // since the last pause; 0 if there was none
     int64_t last_change_ms_ = 0;
 };

@@ -4,7 +4,7 @@
 // that only of calls that wait. So each handler that lacks SA_RESTART is installed with it, behind a function
 // that gives EINTR back to the calls that really were waiting.
 //
-// It also spares the broker a call for each file that tar and its kin unpack; see futimens.
+// It also spares the broker calls for each file that tar and npm unpack; see futimens and mkdir.
 //
 // It is a convenience, and no guarantee rests on it. It links no C library, so it loads under any.
 #include <dlfcn.h>
@@ -251,6 +251,22 @@ sighandler_t set_handler(int number, sighandler_t handler, unsigned flags) {
     return handler != SIG_ERR && set_action(number, &wanted, &before) == 0 ? before.sa_handler : SIG_ERR;
 }
 
+// The broker can see a path otherwise: a mount may stand in for a removed name, a working folder or a link in
+// /proc may be from before a name was held, and /dev/shm may be elsewhere.
+bool is_plainly_a_folder(const char* path) {
+    struct statx found;
+    if (system_call(SYS_statx, AT_FDCWD, address_of(path), AT_SYMLINK_NOFOLLOW, STATX_TYPE,
+                    address_of(&found)) != 0) {
+        return false;
+    }
+    const auto starts_with = [&](const char* start) {
+        for (const char* at = path; *start != '\0' && *at == *start; ++at) ++start;
+        return *start == '\0';
+    };
+    return S_ISDIR(found.stx_mode) && (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 &&
+           starts_with("/") && !starts_with("/dev/") && !starts_with("/proc/");
+}
+
 }  // namespace
 
 // The C library's other ways to set a handler do not go through its own sigaction.
@@ -285,6 +301,14 @@ int futimens(int file, const timespec* times) noexcept {
     const long mark =
         mode >= 0 && (mode & (O_WRONLY | O_RDWR)) != 0 ? long{cordon::being_written_mark} << 32U : 0;
     const long result = file < 0 ? -EBADF : system_call(SYS_utimensat, mark | file, 0, address_of(times));
+    if (result != 0) errno = static_cast<int>(-result);
+    return result != 0 ? -1 : 0;
+}
+
+// npm makes each file's folders again.
+int mkdir(const char* path, mode_t mode) noexcept {
+    const long result =
+        is_plainly_a_folder(path) ? -EEXIST : system_call(SYS_mkdirat, AT_FDCWD, address_of(path), mode);
     if (result != 0) errno = static_cast<int>(-result);
     return result != 0 ? -1 : 0;
 }

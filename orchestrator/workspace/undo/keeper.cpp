@@ -178,6 +178,7 @@ void Keeper::hear(const recording::Note& note) {
     Status kept = begin_step();
     if (kept) kept = step_->keep(finder_, note.path, {}, Keeping::name);
     if (!kept) fail({note.path}, kept.failure(), false);
+    if (step_) step_->expect_change(std::string(parent_of(note.path)));
 }
 
 void Keeper::flush() {

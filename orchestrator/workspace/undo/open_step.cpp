@@ -163,6 +163,10 @@ void OpenStep::unsettle(size_t index) {
     if (!std::exchange(tracking_[index].is_waiting, true)) waiting_.push_back(index);
 }
 
+void OpenStep::expect_change(const std::string& path) {
+    if (const auto place = places_.find(path); place != places_.end()) unsettle(place->second);
+}
+
 Status OpenStep::keep_attributes(Finder& finder, const std::string& path, const State& now) {
     std::vector<size_t> names = names_of(now);
     std::erase_if(names, [&](size_t each) { return step_.entries[each].before.has_attributes; });

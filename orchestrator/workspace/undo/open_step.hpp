@@ -35,6 +35,8 @@ public:
     Status keep(Finder& finder, const std::string& path, const State& now, Keeping keeping);
     // For a file that a process still has open for writing, from the step before.
     Status keep_open(const std::string& path);
+    // To a path that the step has kept, and may have settled.
+    void expect_change(const std::string& path);
     // For a change that goes ahead though `keep` has failed.
     void note_unsaved(const std::string& path, const State& now, Keeping keeping);
     Status flush();

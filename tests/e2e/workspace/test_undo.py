@@ -321,6 +321,23 @@ def test_a_checkpoint_cuts_a_running_command_and_its_open_files(user):
     assert user.host("cat log; ls") == "0\n1\nearly\nlog"
 
 
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_folders_that_get_new_names_after_a_pause_come_back_with_their_times(user, is_cut):
+    user.host("mkdir a b c")
+    before = picture(user.work)
+    shell = Shell(user)
+    shell("for each in a b c; do : > $each/1; done; sleep 0.1")
+    if is_cut:
+        cordon(user, "checkpoint")
+        before = picture(user.work)
+    shell("for each in a b c; do : > $each/2; done")
+    shell.end()
+    after = picture(user.work)
+    for verb, wanted in [("undo", before), ("redo", after)]:
+        cordon(user, verb)
+        assert picture(user.work) == wanted, verb
+
+
 def test_a_long_command_is_cut_at_its_pauses(user):
     shell = Shell(user, *user.policy(undo={"pauseSeconds": 1}))
     shell("touch early")
