@@ -65,12 +65,13 @@ Launch::Launch(asio::io_context& loop, Recipe recipe)
     const Fd null = open_or_throw("/dev/null", O_RDWR);
     const Fd helper = open_or_throw(recipe_.helper, O_RDONLY);
     control::ChannelPair pair = or_throw(control::make_channel());
-    process_ =
-        Child::spawn(loop,
-                     {recipe_.bwrap, "--args", concat(arguments_fd), std::string(helper_inside),
-                      "--supervise", std::string(control::protocol)},
-                     std::array{null.get(), null.get(), complaints_.get(), policy_.get(), pair.far.get(),
-                                options.get(), helper.get(), gate_.reader.get(), news.writer.get()});
+    // bwrap gets both ends of the news. Or it would die of writing once we are gone, and strand its child.
+    process_ = Child::spawn(
+        loop,
+        {recipe_.bwrap, "--args", concat(arguments_fd), std::string(helper_inside), "--supervise",
+         std::string(control::protocol)},
+        std::array{null.get(), null.get(), complaints_.get(), policy_.get(), pair.far.get(), options.get(),
+                   helper.get(), gate_.reader.get(), news.writer.get(), news_.get()});
     channel_ = std::make_unique<Watched>(loop, std::move(pair.near));
     // A bwrap that is killed early does not take its child along, which then waits for ever or goes on alone.
     process_->on_exit([this] {

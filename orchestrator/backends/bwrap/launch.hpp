@@ -41,7 +41,7 @@ private:
     Recipe recipe_;
     Fd policy_;
     Fd complaints_;
-    Fd news_;  // kept open, or bwrap would die of writing
+    Fd news_;
     Pipe gate_;
     std::unique_ptr<Child> process_;  // killed before the gate closes, which would release it
     std::unique_ptr<Watched> channel_;

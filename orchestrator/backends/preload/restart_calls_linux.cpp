@@ -39,10 +39,12 @@ namespace {
 
 using Arguments = std::array<long, 6>;
 using Sigaction = int (*)(int, const struct sigaction*, struct sigaction*);
+using Mkdir = int (*)(const char*, mode_t);
 
 std::array<std::atomic<sighandler_t>, NSIG> handlers;
 std::array<std::atomic<bool>, NSIG> interrupts;  // as siginterrupt asked
 std::atomic<Sigaction> next_sigaction;
+std::atomic<Mkdir> next_mkdir;  // may be null
 
 // Not through the C library, which would change errno.
 long system_call(long number, long first, long second, long third, long fourth = 0, long fifth = 0,
@@ -206,14 +208,15 @@ bool can_come_at_any_time(int number) {
 }
 
 // Before glibc 2.34, only some programs have dlsym.
-[[gnu::constructor]] void find_next_sigaction() {
+[[gnu::constructor]] void find_next_functions() {
     void* found = &dlsym != nullptr ? dlsym(RTLD_NEXT, "sigaction") : nullptr;
     next_sigaction = found != nullptr ? reinterpret_cast<Sigaction>(found) : __sigaction;
+    if (found != nullptr) next_mkdir = reinterpret_cast<Mkdir>(dlsym(RTLD_NEXT, "mkdir"));
 }
 
 int set_action(int number, const struct sigaction* wanted, struct sigaction* before) {
     // Another library's constructor can come before ours.
-    if (next_sigaction == nullptr) find_next_sigaction();
+    if (next_sigaction == nullptr) find_next_functions();
     // ThreadSanitizer calls handlers late, with a copy of the context.
     if (number <= 0 || number >= NSIG || &__tsan_init != nullptr)
         return next_sigaction.load()(number, wanted, before);
@@ -307,8 +310,9 @@ int futimens(int file, const timespec* times) noexcept {
 
 // npm makes each file's folders again.
 int mkdir(const char* path, mode_t mode) noexcept {
-    const long result =
-        is_plainly_a_folder(path) ? -EEXIST : system_call(SYS_mkdirat, AT_FDCWD, address_of(path), mode);
+    const bool is_there = is_plainly_a_folder(path);
+    if (!is_there && next_mkdir != nullptr) return next_mkdir.load()(path, mode);
+    const long result = is_there ? -EEXIST : system_call(SYS_mkdirat, AT_FDCWD, address_of(path), mode);
     if (result != 0) errno = static_cast<int>(-result);
     return result != 0 ? -1 : 0;
 }

@@ -68,7 +68,7 @@ bool could_lose_a_mask(const PathRules& rules, const std::vector<GlobRule>& glob
 bool lets_library_work(const SyscallPolicy& syscalls) {
     const auto names = [&](const char* name) { return contains(syscalls.allow, name); };
     return !syscalls.default_deny || names("@development") || names("@minimal") ||
-           (names("ppoll") && names("newfstatat") && names("getsockopt") && names("fcntl"));
+           (names("ppoll") && names("newfstatat") && names("statx") && names("getsockopt") && names("fcntl"));
 }
 
 BrokerMode mode_for(const PolicySpec& spec, const Policy& policy, const BrokerPolicy& broker) {

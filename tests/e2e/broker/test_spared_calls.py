@@ -44,3 +44,10 @@ def test_mkdir_answers_as_outside(user):
 def test_a_removed_folder_that_must_stay_can_be_made_again(user):
     user.host("mkdir .claude; echo mine > .claude/settings.json")
     assert user.works('rm -r .claude; ls -d .claude; mkdir "$PWD/.claude"; ls .claude') == ".claude"
+
+
+def test_only_a_new_folder_is_made_by_a_call(user):
+    user.host("mkdir there")
+    script = "import os; [os.makedirs(os.path.abspath(name), exist_ok=True) for name in ('there', 'new')]"
+    calls = user.run(["strace", "-f", "-e", "mkdir", *user.boxed("--"), "python3", "-c", script]).stderr
+    assert f'mkdir("{user.work}/new"' in calls and f'mkdir("{user.work}/there"' not in calls

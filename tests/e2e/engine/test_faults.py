@@ -37,6 +37,17 @@ def test_only_a_bwrap_that_cannot_work_here_leads_to_a_weaker_backend(user, endi
     eventually(lambda: sleepers.count() == 0, "bwrap's child has gone too")
 
 
+def test_a_cordon_that_is_killed_as_bwrap_starts_leaves_no_process(user):
+    ended = user.work / "ended"
+    user.put(user.folder / "bin/bwrap", f"""#!/bin/sh
+        kill -9 $PPID; sleep 0.2; /usr/bin/bwrap "$@"; echo $$ > {ended}""", 0o755)
+    user.env["PATH"] = f"{user.folder}/bin:/usr/bin:/bin"
+    assert user.run(user.boxed("true")).returncode == -signal.SIGKILL
+    eventually(lambda: ended.exists() and ended.read_text(), "bwrap has ended")
+    session = ended.read_text().strip()
+    eventually(lambda: user.run(["pgrep", "-s", session, "-r", "S", "bwrap"]).returncode == 1, "its child has gone")
+
+
 def test_a_killed_supervisor_without_namespaces_leaves_no_process_or_folder(either):
     sleepers = Sleepers()
     process = either.background(f"mkdir -p $TMPDIR/a/b; chmod 0 $TMPDIR/a; setsid {sleepers.command} &"
