@@ -11,7 +11,7 @@ build_sanitized() {
         # As shared libraries, the two would not agree on where reports go.
         quietly meson setup "$build" "$checkout" -Db_sanitize=address,undefined -Doptimization=0 \
             -Dcpp_link_args="-static-libasan -static-libubsan '$build/options.o'"
-        for each in node servers wasmer; do ln -sfn "$usual/$each" "$build/$each"; done
+        for each in node frameworks servers wasmer; do ln -sfn "$usual/$each" "$build/$each"; done
     fi
     compile
 }

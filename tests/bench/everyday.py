@@ -89,18 +89,18 @@ class Registry(http.server.SimpleHTTPRequestHandler):
         pass
 
 
-def npm_ci(stack):
+def npm_ci(stack, is_floor=False):
     """The first round, which is not counted, fills each side's cache from a registry on the loopback."""
     require("npm")
     served = Path.home() / "registry"
-    served.mkdir()
+    served.mkdir(exist_ok=True)
     server = stack.enter_context(
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Registry, directory=served)))
     threading.Thread(target=server.serve_forever).start()
     stack.callback(server.shutdown)
     host = f"127.0.0.1:{server.server_port}"
 
-    new_project(stack, "npm-ci")
+    new_project(stack, "npm-ci-floor" if is_floor else "npm-ci")
     project = {"name": "project", "dependencies": {f"p{number}": "1.0.0" for number in range(PACKAGES)}}
     locked = {"": project}
     for number in range(PACKAGES):
@@ -112,8 +112,9 @@ def npm_ci(stack):
     Path("package.json").write_text(json.dumps(project))
     Path("package-lock.json").write_text(json.dumps({"name": "project", "lockfileVersion": 3, "packages": locked}))
     command = f"npm ci --registry http://{host} --no-audit --no-fund --no-update-notifier --loglevel silent".split()
-    return both_ways(clearing("node_modules"), command, [*CORDON, "--quiet", "--allow-host", host, "--"])
+    boxed = least_broker() if is_floor else [*CORDON, "--quiet", "--allow-host", host, "--"]
+    return both_ways(clearing("node_modules"), command, boxed)
 
 
-BENCHMARKS = {"npm-ci": npm_ci, "checkout": checkout, "clone": clone, "clone-floor": lambda stack: clone(stack, True),
-              "remove": remove}
+BENCHMARKS = {"npm-ci": npm_ci, "npm-ci-floor": lambda stack: npm_ci(stack, True), "checkout": checkout, "clone": clone,
+              "clone-floor": lambda stack: clone(stack, True), "remove": remove}

@@ -46,14 +46,14 @@ def hiding_globs(count: int) -> list[str]:
 
 
 def globs(stack: ExitStack) -> dict[str, Pair]:
-    enter_project(stack, "large", LISTED_FILES)
+    enter_project(stack, "listed", LISTED_FILES)
     one = timed([*hiding_globs(1), "true"])
     return {str(count): Pair(timed([*hiding_globs(count), "true"]), one, 5) for count in (200, 2000)}
 
 
 def move(stack: ExitStack) -> Pair:
     """There and back. With start-up that lists the folder three times, and so does the reference."""
-    enter_project(stack, "large", LISTED_FILES)
+    enter_project(stack, "listed", LISTED_FILES)
     renames = "import os; os.rename('files', 'moved'); os.rename('moved', 'files')"
     words = under("move", undo=False, filesystem={"deny": [{"path": "**/.env", "access": "read"}]})
     return Pair(timed([*words, "python3", "-ISc", renames]), timed(["find", *["files"] * 3, "-name", ".env"]), 3)

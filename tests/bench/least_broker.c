@@ -65,18 +65,19 @@ static int listener = -1;
 
 static void* serve(void* unused) {
     char text[4096];
-    pid_t known = 0;
-    int status = -1;
+    enum { most_known = 64 };
+    pid_t known[most_known] = {0};
+    int statuses[most_known];
     for (;;) {
         struct seccomp_notif call = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-        if (known != (pid_t)call.pid) {
-            close(status);
-            sprintf(text, "/proc/%d/status", known = call.pid);
-            status = open(text, O_RDONLY);
+        const int at = call.pid % most_known;
+        if (known[at] != (pid_t)call.pid) {
+            sprintf(text, "/proc/%d/status", known[at] = call.pid);
+            statuses[at] = open(text, O_RDONLY);
         }
         // The only place that shows a umask.
-        if (pread(status, text, sizeof text, 0) <= 0) exit(1);
+        if (pread(statuses[at], text, sizeof text, 0) <= 0) exit(1);
         char* path = text + sprintf(text, "/proc/%d/cwd/", call.pid);
         copy_in(call.pid, call.data.args[1], path, 256);
         ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id);

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from network import allowing, asking, start_origin
-from timing import Daemon, Pair, self_timed, timed, under
+from timing import Daemon, Pair, self_timed, timed, under, within
 
 KEPT_SANDBOXES = 1000
 TUNNELS, TUNNELS_IN_EACH = 10_000, 1000
@@ -28,14 +28,14 @@ sys.stdin.read(1)
 
 
 def rules(_):
-    """Half allow a folder, and half hide one in it."""
+    """Half allow a folder, and half hide one in it. Each side has a workspace, and so a private home, of its own."""
     def side(count):
         folders = [Path.home() / "data" / str(number) for number in range(count // 2)]
         for folder in folders:
             (folder / "secret").mkdir(parents=True, exist_ok=True)
-        return timed([*under(f"rules{count}", filesystem={
+        return within(Path.home() / f"rules{count}", timed([*under(f"rules{count}", filesystem={
             "allow": [{"path": str(folder), "access": "read"} for folder in folders],
-            "deny": [{"path": str(folder / "secret"), "access": "read"} for folder in folders]}), "true"])
+            "deny": [{"path": str(folder / "secret"), "access": "read"} for folder in folders]}), "true"]))
     return Pair(side(500), side(50), 30, pause=0.05)
 
 

@@ -1,12 +1,11 @@
 """What one short command costs."""
 
-import contextlib
 import os
 import subprocess
 import time
 from pathlib import Path
 
-from timing import CORDON, Daemon, Pair, peer, private_file, timed
+from timing import CORDON, Daemon, Pair, peer, private_file, timed, within
 
 BARE_BWRAP = ("bwrap --unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts "
               "--ro-bind / / --dev /dev --proc /proc true").split()
@@ -91,15 +90,7 @@ def large_tree():
 
 
 def tree(_):
-    def within(folder):
-        subprocess.run(["git", "init", "-q", folder], check=True)
-
-        def once():
-            with contextlib.chdir(folder):
-                return timed(TRUE)()
-        return once
-
-    return Pair(within(large_tree()), within(Path.home() / "empty"), ROUNDS)
+    return Pair(within(large_tree(), timed(TRUE)), within(Path.home() / "empty", timed(TRUE)), ROUNDS)
 
 
 BENCHMARKS = {

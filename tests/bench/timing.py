@@ -1,5 +1,6 @@
 """What the benchmarks are made of."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -58,6 +59,16 @@ def after(prepare, run):
     def once():
         subprocess.run(["sh", "-ec", prepare], check=True)
         return run()
+    return once
+
+
+def within(folder, run):
+    """In a repository there."""
+    subprocess.run(["git", "init", "-q", folder], check=True)
+
+    def once():
+        with contextlib.chdir(folder):
+            return run()
     return once
 
 
