@@ -3,7 +3,10 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_pie=true'],
+  # A higher optimization takes half as long again to build, and gains little: the time goes to system calls.
+  default_options: [
+    'cpp_std=gnu++20', 'optimization=1', 'debug=false', 'warning_level=2', 'b_pie=true', 'b_staticpic=false',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -23,6 +26,8 @@ if cpp.get_id() == 'gcc'
     '-Wno-restrict', '-Wno-mismatched-new-delete',
     # It takes a united source for a header.
     '-Wno-subobject-linkage',
+    # In a united source this makes huge functions, which are slow to compile.
+    '-fno-inline-functions-called-once',
     language: 'cpp',
   )
 else
