@@ -25,7 +25,8 @@ def test_chromium_renders_a_page_with_what_cordon_names(slow_box, started_networ
     def serving(command):
         return box.sh(f"read up < <(node server.js); {command}", "--timeout=2m")
     plain = serving(f"{CHROMIUM} {PAGE}")
-    hints = [line for line in plain.stderr.splitlines() if line.startswith("cordon: ")]
+    # As root, which it is in an image, it tries nothing and says so itself.
+    hints = [line for line in plain.stderr.splitlines() if line.startswith("cordon: ") or box.backend == "podman"]
     assert plain.returncode != 0 and any("--no-sandbox" in line for line in hints), plain.stderr
     assert "--allow-write" not in plain.stderr
 
