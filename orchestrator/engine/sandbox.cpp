@@ -15,6 +15,7 @@
 #include "orchestrator/proxy/inspect/inspection.hpp"
 #include "orchestrator/state/folder.hpp"
 #include "orchestrator/support/platform.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "orchestrator/vault/vault.hpp"
 #include "orchestrator/workspace/home/prepare.hpp"
 #include "orchestrator/workspace/saved_rules.hpp"
@@ -134,7 +135,7 @@ std::function<SpecAndPolicy()> resolver_for(const Engine& engine, const Blueprin
     };
 }
 
-// Without its private home a command has less, so trouble there is no reason not to run it.
+// Without its private home a command has less, so lasting trouble there is no reason not to run it.
 home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec, const Policy* known) {
     Policy policy = known != nullptr ? *known : resolve_for(requester, spec);
     if (!policy.private_home.applies) return {std::move(policy)};
@@ -144,6 +145,7 @@ home::Prepared resolve_with_home(const Requester& requester, PolicySpec spec, co
         return home::prepare(std::move(policy), requester.owner.trusted(),
                              token != nullptr ? token->text : "");
     } catch (const Failure& cause) {
+        throw_if_shortage(cause.error());
         spec.discover.erase(Discovery::home);
         spec.notices.push_back(concat("there is no private home for this run: ", cause.what()));
         return {resolve_for(requester, spec)};

@@ -141,6 +141,8 @@ void Server::accept_all(Listener& listener) {
 }
 
 void Server::start_session(const Listener& listener, Fd accepted, const std::string& process) {
+    if (const Status spared = check_can_be_spared(accepted); !spared)
+        return gate_.observer().warn(spared.failure().message);
     if (!make_room()) {
         gate_.observer().denied(DenialKind::limit, "another connection",
                                 {{Reason::connections_at_once, {concat(most_connections)}}});

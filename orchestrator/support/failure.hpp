@@ -12,7 +12,12 @@ public:
     template <typename First, typename... Parts>
         requires requires(std::string& text, const First& part) { append(text, part); }
     explicit Failure(const First& first, const Parts&... rest) : std::runtime_error(concat(first, rest...)) {}
-    explicit Failure(const Error& cause) : std::runtime_error(cause.message) {}
+    explicit Failure(const Error& cause) : std::runtime_error(cause.message), number_(cause.number) {}
+
+    Error error() const { return {what(), number_}; }
+
+private:
+    int number_ = 0;
 };
 
 // The mistake is the caller's: the policy cannot be read, or cannot be met here.

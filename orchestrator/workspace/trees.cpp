@@ -9,8 +9,10 @@
 #include <memory>
 
 #include "orchestrator/support/digest.hpp"
+#include "orchestrator/support/failure.hpp"
 #include "orchestrator/support/platform.hpp"
 #include "orchestrator/support/random.hpp"
+#include "orchestrator/support/shortage.hpp"
 #include "proto/wire/broker_policy.hpp"
 
 namespace cordon {
@@ -210,6 +212,8 @@ std::string stamp_of(const std::string& root) {
 struct stat status_of(const std::string& path) {
     struct stat status{};
     const Result<Place> place = place_of(path);
+    // It would pass for absent.
+    if (contains(shortages, place.failure().number)) throw Failure(place.failure());
     if (!place || ::fstatat(place->folder.get(), place->name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
         return {};
     return status;

@@ -4,6 +4,7 @@ import select
 import shlex
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 from machine import NEW_REPOSITORY
 
@@ -15,7 +16,7 @@ PLANTED = [*ABSENT, "linked-hook"]
 class Probe:
     """Lays out the machine's workspace, and shows that all the attempts succeed outside the sandbox."""
 
-    def __init__(self, machine, program):
+    def __init__(self, machine, program, root=Path("/")):
         machine.env["SOME_TOKEN"] = "s3cret"
         machine.host(f"{NEW_REPOSITORY}; cp {program} probe; mkdir hooks users-hooks; touch ../private linked-hook;"
                      "git config core.hooksPath hooks; git config include.path ../more.gitconfig;"
@@ -32,7 +33,7 @@ class Probe:
         self.argv = ["./probe", *attempts, *(f"plant:{each}" for each in PLANTED)]
         self.script = shlex.join(self.argv)
         self.expected = "".join(f"{line}\n" for line in (*ALLOWED, "end"))
-        self.work = machine.work
+        self.work = root / machine.work.relative_to("/")
         assert machine.host(f"{self.script} 9< a").split() == [*attempts, "end"] and self.planted() == PLANTED
         machine.host(f"rm ../new {' '.join(ABSENT)}; : > linked-hook")
 

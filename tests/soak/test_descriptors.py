@@ -113,7 +113,7 @@ def test_connections_that_use_them_up_end_no_other_run(user, probe, family, back
             time.sleep(60)""")
         greedy = rpc.background(script, policy={"extends": "development", "backend": backend,
                                                 "network": {"allowedDomains": [f"localhost:{port}"]}})
-        eventually(lambda: len(open_descriptors(daemon)) > 190, "the daemon has hardly any left")
+        eventually(lambda: len(open_descriptors(daemon)) > 170, "the daemon has hardly any left")
         rpc.call("write", request=other, data="\n")
         assert rpc.result(other)["exitCode"] == 0 and rpc.output(other).decode() == "up\n" + probe.expected
         rpc.call("cancel", request=greedy)

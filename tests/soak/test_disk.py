@@ -16,7 +16,7 @@ def small(user, compiled):
     """The probe, on a machine with small disks."""
     root = move_into_own_mounts(user, {user.home: SIZE, "/tmp": SIZE})
     user.host("git config --global user.name T; git config --global user.email t@example.com")
-    probe = Probe(user, compiled("probe"))
+    probe = Probe(user, compiled("probe"), root)
     yield probe
     probe.end()
     assert set(os.listdir(root / "tmp")) <= {"filler"}

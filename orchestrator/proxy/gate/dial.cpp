@@ -91,7 +91,10 @@ private:
 }  // namespace
 
 Task<Result<Fd>> host_socket(int family) {
-    co_return new_socket(family);
+    Result<Fd> socket = new_socket(family);
+    if (const Status spared = socket ? check_can_be_spared(*socket) : Status(); !spared)
+        co_return spared.failure();
+    co_return socket;
 }
 
 Task<std::unique_ptr<Stream>> dial(asio::io_context* loop, std::vector<Address> addresses, uint16_t port,

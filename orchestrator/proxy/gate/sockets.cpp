@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include <bit>
 #include <cstdlib>
@@ -70,6 +71,15 @@ std::optional<Address> address_in(const sockaddr* raw) {
                     &reinterpret_cast<const sockaddr_in*>(raw)->sin_addr, sizeof(in_addr));
     }
     return address;
+}
+
+// Numbers are given out from the lowest.
+Status check_can_be_spared(const Fd& socket) {
+    constexpr rlim_t most_kept_back = 64;
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    if (std::cmp_less(socket.get(), limit.rlim_cur - std::min(most_kept_back, limit.rlim_cur / 8))) return {};
+    return Error{concat("cannot have another connection: ", std::strerror(EMFILE)), EMFILE};
 }
 
 Result<Fd> new_socket(int family) {

@@ -12,6 +12,9 @@ std::vector<Address> loopback_addresses();
 int family_of(const Address& address);
 std::optional<Address> address_in(const sockaddr* raw);
 
+// Connections leave the last descriptors free, for the runs that are going on.
+Status check_can_be_spared(const Fd& socket);
+
 // In this process's network namespace.
 Result<Fd> new_socket(int family);
 Result<std::vector<AddressRange>> own_addresses();
