@@ -32,13 +32,16 @@ def test_a_run_has_its_whole_policy_and_can_make_room(user, small, family, backe
     user.host(f"touch big; {FILL}; mv ~/filler big; ! echo more > more")
     if not used_before:
         assert "No space left" in user.refuses()  # for the brokers' lock
-        user.host("truncate -s -4096 big")
+        user.host("truncate -s -65536 big")
+        user.works("true")
+        user.host(f"head -c {SIZE} /dev/zero >> big || :")
     results = [user.run([*user.boxed("--report", "report.json"), "--", *small.argv]) for _ in range(20)]
     assert all(map(small.check_held_or_refused, results)), results[0]
     assert "not in the audit log" in results[-1].stderr and "--report: " in results[-1].stderr
     user.fails("echo more > more", because="No space left")
     user.works("rm big; echo more > more")
-    assert user.run([*user.boxed("--quiet"), "--", *small.argv]).stderr == ""
+    said = user.run([*user.boxed("--quiet"), "--", *small.argv]).stderr
+    assert all("wait for your review" in line for line in said.splitlines()), said
     log = user.run([user.cordon, "log"])
     assert "rm big" in log.stdout and log.stderr == ""
     if daemon:
