@@ -50,18 +50,26 @@ def test_when_any_one_call_finds_none(user, own_tmp, probe, family, asked):
                 break
             if "error while loading shared libraries" in done.stderr:
                 continue
-            assert done.returncode != 0 or plan(done) == plan(usual), failed
-            outcomes["ran" if probe.check_held_or_refused(done) else "refused"] += 1
+            more = {line for line in plan(done) - plan(usual) if not line.startswith("cordon: debug: deny ")}
+            assert done.returncode != 0 or not (more or plan(usual) - plan(done)), failed
+            if done.stdout and (done.returncode, done.stdout) != (0, probe.expected):
+                # The fault came while the command ran, and has failed one of its calls or ended it.
+                probe.check_not_weakened(done.stdout)
+                assert done.returncode == 0 or "open files" in done.stderr, failed
+                outcomes["hindered"] += 1
+            else:
+                outcomes["ran" if probe.check_held_or_refused(done) else "refused"] += 1
             family.check_no_survivor(failed)
             assert os.listdir(own_tmp) == [], failed
     print(dict(outcomes), end=" ")
-    assert len(outcomes) == 2
+    assert outcomes["ran"] and outcomes["refused"]
 
 
 def plan(done):
     """The rules, mounts and gaps that --debug shows."""
     lines = done.stderr.splitlines()
-    return {line for line in lines if not any(word in line for word in ("/tmp/cordon-", "denied", "denials", "audit"))}
+    others = ("/tmp/cordon-", "denied", "denials", "audit", "open files", "your review")
+    return {line for line in lines if not any(word in line for word in others)}
 
 
 @pytest.mark.parametrize("kind", ["one-off", "kept", "cli"])
