@@ -257,7 +257,7 @@ sighandler_t set_handler(int number, sighandler_t handler, unsigned flags) {
 // The broker can see a path otherwise: a mount may stand in for a removed name, a working folder or a link in
 // /proc may be from before a name was held, and /dev/shm may be elsewhere.
 bool is_plainly_a_folder(const char* path) {
-    struct statx found;
+    struct statx found{};
     if (system_call(SYS_statx, AT_FDCWD, address_of(path), AT_SYMLINK_NOFOLLOW, STATX_TYPE,
                     address_of(&found)) != 0) {
         return false;
