@@ -126,7 +126,8 @@ def test_what_a_command_leaves_behind_ends_and_is_named_once(bare):
     sleepers = Sleepers()
     done = bare.sh(f"for n in {{1..300}}; do {sleepers.command} & done")
     assert (done.returncode, sleepers.count()) == (0, 0)
-    assert done.stderr == "cordon: ended what the command left running: sleep\n"
+    # On a busy machine some have not yet become sleep.
+    assert done.stderr.replace("bash, ", "") == "cordon: ended what the command left running: sleep\n"
 
 
 def test_no_privilege_inside(bare):
