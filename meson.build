@@ -3,7 +3,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
-  # A higher optimization takes half as long again to build, and gains little: the time goes to system calls.
+  # A higher optimization takes a fifth longer to build, and gains little: the time goes to system calls.
   default_options: [
     'cpp_std=gnu++20', 'optimization=1', 'debug=false', 'warning_level=2', 'b_pie=true', 'b_staticpic=false',
   ],
