@@ -194,6 +194,8 @@ Status serve(Confining confining) {
     const bool is_first = ::getpid() == 1;
     const std::string input = confines ? TRY(read_all(control::policy_fd, control::policy_limit)) : "";
     if (::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0) return os_error("cannot become a reaper");
+    // The engine's last resort is to kill bwrap. Any other supervisor must live on, to end the tree.
+    if (is_first && ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) != 0) return os_error("cannot watch bwrap");
     // bwrap's stderr leads to the engine, and is wanted only for bwrap's own complaints.
     if (::dup2(STDOUT_FILENO, STDERR_FILENO) < 0 ||
         !close_descriptors_except(std::array{0, 1, 2, channel_fd})) {

@@ -50,11 +50,10 @@ TEST_CASE("grants reopen inside what is hidden") {
 }
 
 TEST_CASE("bwrap gets every namespace, no capability and no path of the policy's") {
-    CHECK(
-        join(bwrap::arguments(bwrap::View::nothing, true, true, 6, 7), " ") ==
-        "--unshare-user --unshare-ipc --unshare-uts --unshare-net --unshare-pid --as-pid-1 --die-with-parent "
-        "--new-session --cap-drop ALL --proc /proc --tmpfs /dev --dir /dev/.cordon/staging --chdir / "
-        "--perms 0555 --file 6 /dev/.cordon/sandbox-helper --block-fd 7");
+    CHECK(join(bwrap::arguments(bwrap::View::nothing, true, true, 6, 7), " ") ==
+          "--unshare-user --unshare-ipc --unshare-uts --unshare-net --unshare-pid --as-pid-1 "
+          "--new-session --cap-drop ALL --proc /proc --tmpfs /dev --dir /dev/.cordon/staging --chdir / "
+          "--perms 0555 --file 6 /dev/.cordon/sandbox-helper --block-fd 7");
     CHECK_FALSE(contains(bwrap::arguments(bwrap::View::nothing, false, true, 6, 7), "--unshare-net"));
 }
 

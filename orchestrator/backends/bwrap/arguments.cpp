@@ -11,8 +11,9 @@ std::vector<std::string> arguments(View root, bool own_network, bool own_process
     };
     add({"--unshare-user", "--unshare-ipc", "--unshare-uts"});
     if (own_network) add({"--unshare-net"});
-    // Otherwise the supervisor must outlive the engine, to end the tree.
-    if (own_processes) add({"--unshare-pid", "--as-pid-1", "--die-with-parent"});
+    // Not --die-with-parent, which can kill bwrap while its child waits for it. The supervisor exits as its
+    // channel closes.
+    if (own_processes) add({"--unshare-pid", "--as-pid-1"});
     add({"--new-session", "--cap-drop", "ALL"});
     if (root != View::nothing) add({root == View::writable ? "--bind" : "--ro-bind", "/", "/"});
     if (own_processes) {

@@ -100,7 +100,7 @@ Task<Result<Fd>> Box::make_socket(int family, int type) {
     co_return co_await request_socket(loop_, &launch_->channel(), family, type);
 }
 
-// The supervisor exits as its channel closes, and bwrap with it or with this process.
+// The supervisor exits as its channel closes, and bwrap with it.
 void Box::begin_to_close() {
     if (held_) held_->let_go();
     datagram_socket_.reset();

@@ -59,8 +59,7 @@ BwrapFacts try_bwrap(const UserContext& caller) {
     if (!facts.missing_flags.empty()) return facts;
 
     constexpr std::string_view isolated =
-        "bwrap --unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-net --die-with-parent "
-        "--ro-bind / /";
+        "bwrap --unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-net --ro-bind / /";
     facts.namespaces = run(concat(isolated, " /bin/sh -c :"));
     if (facts.namespaces->worked) facts.fresh_proc = run(concat(isolated, " --proc /proc /bin/sh -c :"));
     return facts;

@@ -37,15 +37,33 @@ def test_only_a_bwrap_that_cannot_work_here_leads_to_a_weaker_backend(user, endi
     eventually(lambda: sleepers.count() == 0, "bwrap's child has gone too")
 
 
-def test_a_cordon_that_is_killed_as_bwrap_starts_leaves_no_process(user):
+@pytest.mark.parametrize("killing", [
+    "kill -9 $PPID; sleep 0.2; (sleep 0.5; NOTE) &",
+    # bwrap writes its news before it releases its child, so a full pipe holds it at that moment.
+    """head -c 65536 /dev/zero >&8
+       (until pgrep -P $$ -r S -x bwrap; do sleep 0.05; done; sleep 0.2
+        kill -9 $PPID; sleep 0.2; head -c 8192 <&9; NOTE) &""",
+], ids=["before", "while-its-child-waits"])
+def test_a_cordon_that_is_killed_as_bwrap_starts_leaves_no_process(user, killing):
     ended = user.work / "ended"
-    user.put(user.folder / "bin/bwrap", f"""#!/bin/sh
-        kill -9 $PPID; sleep 0.2; /usr/bin/bwrap "$@"; echo $$ > {ended}""", 0o755)
+    killing = killing.replace("NOTE", f"echo $$ > {ended}")
+    user.put(user.folder / "bin/bwrap", f'#!/bin/sh\n{killing}\nexec /usr/bin/bwrap "$@"', 0o755)
     user.env["PATH"] = f"{user.folder}/bin:/usr/bin:/bin"
     assert user.run(user.boxed("true")).returncode == -signal.SIGKILL
-    eventually(lambda: ended.exists() and ended.read_text(), "bwrap has ended")
+    eventually(lambda: ended.exists() and ended.read_text(), "bwrap has had its time")
     session = ended.read_text().strip()
     eventually(lambda: user.run(["pgrep", "-s", session, "-r", "S", "bwrap"]).returncode == 1, "its child has gone")
+
+
+def test_a_supervisor_that_cannot_answer_dies_with_bwrap(user):
+    sleepers = Sleepers()
+    process = user.background(f"echo up; {sleepers.command}")
+    eventually(lambda: sleepers.count() == 1, "it sleeps")
+    bwrap = int(user.host(f"pgrep -P {process.pid} -x bwrap"))
+    os.kill(int(user.host(f"pgrep -P {bwrap}")), signal.SIGSTOP)
+    os.kill(bwrap, signal.SIGKILL)
+    eventually(lambda: sleepers.count() == 0, "the command has gone")
+    assert process.wait(60) == 137
 
 
 def test_a_killed_supervisor_without_namespaces_leaves_no_process_or_folder(either):
