@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
@@ -11,35 +12,50 @@ namespace cordon::helper::broker {
 namespace {
 
 constexpr size_t most_waiting = 512;
-constexpr timeval tick{0, 20'000};
+constexpr int64_t tick_ms = 20;
+constexpr timeval tick{0, tick_ms * 1000};
 // The kernel's ERESTARTSYS: it runs the handler, then restarts the call or fails it as the handler asked.
 constexpr int restart_after_signal = 512;
 
 struct Wait {
     pid_t child;
     Fd callers_process;
+    std::optional<CallingThread> watched_caller;
 };
 std::vector<Wait> waits;
+int64_t next_look_ms = 0;
 
 int timers = 0;
 
-void set_ticking(bool on) {
+void set_interruptible(bool on) {
+    struct sigaction action{};
+    action.sa_handler = [](int) {};
+    if (on) ::sigaction(SIGALRM, &action, nullptr);
     sigset_t alarm;
     ::sigemptyset(&alarm);
     ::sigaddset(&alarm, SIGALRM);
+    ::sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, nullptr);
+}
+
+void set_ticking(bool on) {
     const itimerval timer = on ? itimerval{tick, tick} : itimerval{};
     ::setitimer(ITIMER_REAL, &timer, nullptr);
-    ::sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, nullptr);
+    set_interruptible(on);
+}
+
+bool is_watched(const Wait& wait) {
+    return wait.watched_caller.has_value();
+}
+
+bool may_be_interrupted(const CallingThread& caller) {
+    const uint64_t pending = caller.status("SigPnd", 16) | caller.last_status("ShdPnd", 16);
+    return (pending & ~caller.last_status("SigBlk", 16)) != 0 || !caller.is_waiting();
 }
 
 }  // namespace
 
 Ticking::Ticking() {
-    if (timers++ > 0) return;
-    struct sigaction action{};
-    action.sa_handler = [](int) {};
-    ::sigaction(SIGALRM, &action, nullptr);
-    set_ticking(true);
+    if (timers++ == 0) set_ticking(true);
 }
 
 Ticking::~Ticking() {
@@ -59,15 +75,22 @@ bool SendTimeout::has_passed() const {
     return end_ && nanoseconds_now() >= *end_;
 }
 
-pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept) {
+pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept, Waking waking) {
     Fd process = open_process(caller.status("Tgid"), 0);
     const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
-    if (pid > 0) waits.push_back({pid, std::move(process)});
+    const bool ticks = waking == Waking::each_tick;
+    if (pid > 0) waits.push_back({pid, std::move(process), ticks ? std::nullopt : std::optional(caller)});
     if (pid != 0) return pid;
     kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
     std::erase(kept, -1);
     CallingThread::forget_open_files();
     close_descriptors_except(kept);
+    if (!caller.is_waiting()) ::_exit(0);
+    if (ticks) {
+        static const Ticking until_exit;
+    } else {
+        set_interruptible(true);
+    }
     return 0;
 }
 
@@ -80,8 +103,25 @@ void end_abandoned_waits() {
         pollfd exit{wait.callers_process.get(), POLLIN, 0};
         if (::poll(&exit, 1, 0) <= 0) continue;
         ::kill(wait.child, SIGKILL);
+        // Or the next call could still meet it at the FIFO.
+        siginfo_t end{};
+        ::waitid(P_PID, static_cast<id_t>(wait.child), &end, WEXITED | WNOWAIT);
         wait.callers_process.reset();
     }
+}
+
+int patience_with_waits_ms() {
+    if (std::ranges::none_of(waits, is_watched)) return -1;
+    return static_cast<int>(std::max<int64_t>(next_look_ms - milliseconds_now(), 0));
+}
+
+void interrupt_waits_if_due() {
+    if (patience_with_waits_ms() != 0) return;
+    for (const Wait& wait : waits) {
+        if (is_watched(wait) && may_be_interrupted(*wait.watched_caller)) ::kill(wait.child, SIGALRM);
+    }
+    // Hundreds of them must leave time for other calls.
+    next_look_ms = milliseconds_now() + tick_ms + (std::ssize(waits) / 4);
 }
 
 void forget_ended_waits() {

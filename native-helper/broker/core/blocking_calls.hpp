@@ -26,12 +26,21 @@ private:
     std::optional<int64_t> end_;
 };
 
+// When a child's wait is interrupted.
+enum class Waking : uint8_t {
+    each_tick,
+    for_the_caller,  // only if that has a signal or is gone, as a FIFO's other end would notice a gap
+};
+
 // Like fork. In the child only `kept` and the listener are open.
-pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept);
+pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept, Waking waking);
 
 // A child must not go on opening a FIFO for a caller that has been killed.
 void watch_waiting_callers(std::vector<pollfd>& watched);
 void end_abandoned_waits();
+// For Waking::for_the_caller. The patience is negative if there is no such wait.
+int patience_with_waits_ms();
+void interrupt_waits_if_due();
 // After each reaping, before a pid can be used again.
 void forget_ended_waits();
 
@@ -40,10 +49,10 @@ std::optional<Reply> interruption_of(const CallingThread& caller);
 
 // Has a child answer with what `attempt` returns, trying again for as long as that is EINTR.
 template <typename Attempt>
-Reply answer_from_child(const CallingThread& caller, std::vector<int> kept, Attempt attempt) {
-    const pid_t pid = fork_for_blocking_call(caller, std::move(kept));
+Reply answer_from_child(const CallingThread& caller, std::vector<int> kept, Attempt attempt,
+                        Waking waking = Waking::each_tick) {
+    const pid_t pid = fork_for_blocking_call(caller, std::move(kept), waking);
     if (pid != 0) return pid > 0 ? Reply{Reply::Kind::given} : Reply::failure(EAGAIN);
-    const Ticking timer;
     for (;;) {
         std::optional<Reply> reply = attempt();
         if (reply->value == -EINTR) reply = interruption_of(caller);

@@ -44,11 +44,14 @@ void Broker::serve(std::span<const pollfd> watched) {
     }
     context_.lock.release_if_overdue();
     context_.recording.advance();
+    interrupt_waits_if_due();
 }
 
 int Broker::patience_ms() const {
-    const int recordings = context_.recording.patience_ms();
-    return context_.lock.is_kept() && recordings != 0 ? Lock::kept_ms : recordings;
+    // As unsigned, a negative patience is the longest.
+    return std::ranges::min({context_.recording.patience_ms(), patience_with_waits_ms(),
+                             context_.lock.is_kept() ? Lock::kept_ms : -1},
+                            {}, [](int patience) { return static_cast<unsigned>(patience); });
 }
 
 void Broker::on_children_reaped() {

@@ -21,7 +21,7 @@ iovec remote(uint64_t address, size_t count) {
 // Kept open, as one is read for every new file. A dead thread's cannot be read, so its number can be reused.
 std::array<std::pair<pid_t, Fd>, 8> status_files;
 std::array<std::pair<pid_t, Fd>, 8> processes;
-std::pair<uint64_t, std::string_view> last_status;  // and the call that it was read for
+std::pair<uint64_t, std::string_view> status_text;  // and the call that it was read for
 
 std::string_view read_status(pid_t thread) {
     static std::array<char, 16384> text;
@@ -115,14 +115,17 @@ Result<Fd> CallingThread::handle(int fd) const {
 }
 
 uint64_t CallingThread::status(std::string_view key, int base) const {
-    last_status = {id_, read_status(thread_)};
-    return number_after(key, last_status.second, base);
+    status_text = {id_, read_status(thread_)};
+    return number_after(key, status_text.second, base);
+}
+
+uint64_t CallingThread::last_status(std::string_view key, int base) const {
+    return status_text.first == id_ ? number_after(key, status_text.second, base) : status(key, base);
 }
 
 bool CallingThread::leads_other_threads() const {
-    if (last_status.first == id_) {
-        return number_after("Threads", last_status.second, 10) != 1 &&
-               std::cmp_equal(number_after("Tgid", last_status.second, 10), thread_);
+    if (status_text.first == id_) {
+        return last_status("Threads") != 1 && std::cmp_equal(last_status("Tgid"), thread_);
     }
     // Reading the status only for this would add a sixth to an open for reading. No signal is sent.
     if (::syscall(SYS_tgkill, thread_, thread_, 0) != 0 && errno == ESRCH) return false;

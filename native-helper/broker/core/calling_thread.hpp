@@ -72,6 +72,8 @@ public:
     std::string descriptor_path(int fd) const;
     // The number on a line of /proc/PID/status, such as "Tgid".
     uint64_t status(std::string_view key, int base = 10) const;
+    // The same, from the last reading for this call if there was one.
+    uint64_t last_status(std::string_view key, int base = 10) const;
     // Whether it is the first thread of a process that has more.
     bool leads_other_threads() const;
 

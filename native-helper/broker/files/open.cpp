@@ -62,10 +62,11 @@ Reply open_existing(const Request& request, const ResolvedPath& place, Opening h
     // By handle, since the name may be another file's by the time the wait is over.
     const Result<Fd> handle = place.handle();
     if (!handle) return Reply::failure(handle.failure().number);
-    return answer_from_child(request.caller, {handle->get()}, [&] {
+    const auto wait = [&] {
         const int plain = (flags | O_CLOEXEC | O_NOCTTY) & ~O_NOFOLLOW;
         return Reply::with(Fd(::open(own_descriptor(handle->get()).c_str(), plain)), closes_on_exec);
-    });
+    };
+    return answer_from_child(request.caller, {handle->get()}, wait, Waking::for_the_caller);
 }
 
 // For a checked file of git's that has just been opened for writing.

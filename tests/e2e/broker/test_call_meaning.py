@@ -1,10 +1,13 @@
 """A call that the broker makes for the command means what it means to the kernel."""
 
+import contextlib
 import json
 import re
+import time
+from pathlib import Path
 
 import pytest
-from machine import SCRIPTS
+from machine import SCRIPTS, eventually
 
 pytestmark = pytest.mark.also_with_landlock
 
@@ -72,6 +75,28 @@ def test_opening_a_fifo_waits_for_the_other_end_or_a_signal(user, flags):
     """, *flags, "--timeout=30s")
     assert user.works("timeout .1 sh -c 'echo lost > p' || echo $?; echo a > p & cat p; cat p & echo b > p; wait",
                       *flags, "--timeout=30s") == "124\na\nb"
+
+
+def sleeps_of_the_youngest(pid):
+    """How often each process without children, at or below this one, has gone to sleep."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    own = re.findall(r"^voluntary_ctxt_switches:.*", Path(f"/proc/{pid}/status").read_text(), re.M)
+    return [sleeps_of_the_youngest(child) for child in children] or own
+
+
+@pytest.mark.parametrize("mode", ["r", "w"])
+def test_whoever_waits_at_a_fifo_is_there_without_a_gap(user, flags, mode):
+    user.host("mkfifo p")
+    process = user.background(f"""exec python3 -uc 'print(); open("p", "{mode}")'""", *flags)
+
+    def nobody_wakes():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            before = sleeps_of_the_youngest(process.pid)
+            time.sleep(0.2)
+            return sleeps_of_the_youngest(process.pid) == before
+    eventually(nobody_wakes, "the wait is left in peace")
+    with open(user.work / "p", "r+b", buffering=0):
+        assert process.wait(60) == 0
 
 
 def test_each_of_many_waiting_calls_gets_its_own_answer(user, flags):
