@@ -6,7 +6,7 @@ macos_sources() {
     (cd "$checkout" && find orchestrator proto -name '*.cpp') | sort |
         grep -vE -e '_linux\.cpp$|^proto/base/(kernel|scratch)\.cpp$|/backends/(bwrap|landlock|podman)/' \
             -e '/backends/(bare_supervisor|choose|supervised|supervisor_messages|unconfined)\.cpp$'
-    printf '%s\n' native-helper/executable.cpp orchestrator/backends/bwrap/plan.cpp
+    printf '%s\n' native-helper/{executable,file_calls}.cpp orchestrator/backends/bwrap/plan.cpp
 }
 
 find_zig() {
