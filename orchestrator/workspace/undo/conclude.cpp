@@ -204,10 +204,11 @@ private:
 
 }  // namespace
 
-void look_at_result(Finder& finder, Entry& entry) {
+void look_at_result(Finder& finder, Entry& entry, std::optional<State> just_seen) {
     const Result<Spot> spot = finder.find(entry.path);
     State& after = entry.after;
-    after = spot ? look(*spot).or_empty() : State();
+    if (!spot || !just_seen) just_seen = spot ? look(*spot).or_empty() : State();
+    after = std::move(*just_seen);
     if (after.exists() && entry.before.has_attributes) add_attributes(*spot, after);
     if (could_be_git_index(entry.path, after)) add_staged(*spot, after);
 }

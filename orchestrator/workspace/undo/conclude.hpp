@@ -6,7 +6,7 @@
 namespace cordon::undo {
 
 // Fills in `after` from the tree.
-void look_at_result(Finder& finder, Entry& entry);
+void look_at_result(Finder& finder, Entry& entry, std::optional<State> just_seen = {});
 
 enum class Tidying : uint8_t { removes_unneeded_slots, changes_nothing };
 

@@ -131,6 +131,16 @@ Result<State> Finder::look(const std::string& path) {
     return undo::look(*spot);
 }
 
+std::optional<State> Finder::glance(const std::string& path) {
+    if (const std::string_view parent = parent_of(path); !folder_ || parent != path_) {
+        path_ = parent;
+        folder_ = try_open_exact(AT_FDCWD, path_);
+    }
+    std::optional<State> state =
+        folder_ ? system::examine(folder_.get(), std::string(base_name(path))) : std::nullopt;
+    return state || !means_absent(errno) ? std::move(state) : State();
+}
+
 bool with_rights(const Spot& spot, bool also_on_file, const std::function<bool()>& act) {
     if (act()) return true;
     if (errno != EACCES) return false;

@@ -24,6 +24,8 @@ public:
     Result<Spot> find(const std::string& path);
     // A state that does not exist, also if the folder does not.
     Result<State> look(const std::string& path);
+    // The same, but nothing where that would have to lift a mode for a moment.
+    std::optional<State> glance(const std::string& path);
 
 private:
     std::string path_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "orchestrator/workspace/undo/conclude.hpp"
+#include "proto/rules/paths.hpp"
 
 namespace cordon::undo {
 namespace {
@@ -12,10 +13,8 @@ constexpr int64_t clock_tick_ns = 10'000'000;
 
 // While the command works on other paths. It could be changing the file under another name, or a mode that a
 // look would have to lift for a moment.
-bool can_be_seen_alone(const std::string& path) {
-    struct stat status{};
-    if (::lstat(path.c_str(), &status) != 0) return errno == ENOENT || errno == ENOTDIR;
-    return (status.st_mode & S_IRUSR) != 0 && (S_ISDIR(status.st_mode) || status.st_nlink == 1);
+bool can_be_seen_alone(const State& state) {
+    return !state.exists() || ((state.mode & S_IRUSR) != 0 && (state.is_folder() || state.names == 1));
 }
 
 }  // namespace
@@ -275,10 +274,10 @@ bool OpenStep::may_be_written(Finder& finder, const Entry& entry) const {
 }
 
 // Whether it is done with.
-bool OpenStep::settle(size_t index, Finder& finder) {
+bool OpenStep::settle(size_t index, Finder& finder, std::optional<State> seen) {
     Entry& entry = step_.entries[index];
     Tracking& tracking = tracking_[index];
-    look_at_result(finder, entry);
+    look_at_result(finder, entry, std::move(seen));
     const bool is_closed = !may_be_written(finder, entry);
     // It may have been closed in between.
     if (is_closed && entry.after.is_regular() &&
@@ -307,6 +306,8 @@ bool OpenStep::settle(size_t index, Finder& finder) {
 }
 
 void OpenStep::mark_due() {
+    // Each folder then has to be found once.
+    std::ranges::sort(waiting_, {}, [&](size_t index) { return parent_of(step_.entries[index].path); });
     due_.insert(due_.end(), waiting_.begin(), waiting_.end());
     waiting_.clear();
     for (const size_t index : due_) tracking_[index].is_due = true;
@@ -317,8 +318,9 @@ void OpenStep::settle_some() {
     Finder finder;
     for (size_t count = 0; count < slice && !due_.empty(); ++count, due_.pop_back()) {
         const size_t index = due_.back();
-        if (!tracking_[index].is_due || !can_be_seen_alone(step_.entries[index].path) ||
-            !settle(index, finder))
+        std::optional<State> seen =
+            tracking_[index].is_due ? finder.glance(step_.entries[index].path) : std::nullopt;
+        if (!seen || !can_be_seen_alone(*seen) || !settle(index, finder, std::move(seen)))
             waiting_.push_back(index);
     }
     std::ignore = flush();

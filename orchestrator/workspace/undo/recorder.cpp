@@ -100,22 +100,25 @@ private:
         keeper_.flush();
     }
 
-    // One request tends to follow another, sooner than a sleeping process could be woken.
+    // In a burst, one request follows another sooner than a sleeping process could be woken.
     bool answer_requests() {
         constexpr auto eagerness = 100us;
         constexpr auto longest = 20ms;
         const Clock::time_point start = Clock::now();
         bool has_answered = false;
+        bool is_burst = false;
         for (; broker_ == Broker::busy || broker_ == Broker::paused; ::sched_yield()) {
             if (const auto request = receive(channels_.requests)) {
+                is_burst = Clock::now() - last_answer_ < 3 * eagerness;
                 take_notes();
                 const uint8_t answer = keeper_.answer(*request);
                 std::ignore = ::send(channels_.requests.get(), &answer, 1, MSG_DONTWAIT);
                 if (broker_ != Broker::gone) note_activity();
                 has_answered = true;
+                last_answer_ = Clock::now();
             }
             const Clock::time_point now = Clock::now();
-            if (!has_answered || has_due() || now - last_call_ > eagerness || now - start > longest) break;
+            if (!is_burst || has_due() || now - last_call_ > eagerness || now - start > longest) break;
         }
         return has_answered;
     }
@@ -186,7 +189,7 @@ private:
     bool has_had_notes_ = false;
     bool is_wanted_ = false;  // the end of the step
     bool is_engine_waiting_ = false;
-    Clock::time_point wanted_since_, last_call_, last_change_, last_look_;
+    Clock::time_point wanted_since_, last_call_, last_answer_, last_change_, last_look_;
     std::optional<Clock::time_point> first_change_;  // of the step
 };
 
