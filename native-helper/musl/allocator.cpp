@@ -1,8 +1,9 @@
 // musl's allocator maps and unmaps a few pages at a time, which adds a tenth to the helper's start. Small
-// blocks are therefore cut from slabs and reused by size. The helper has one thread.
+// blocks are therefore cut from slabs and reused by size. Each thread has slabs of its own.
 #include <sys/mman.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -38,15 +39,25 @@ static_assert([] {
     return true;
 }());
 
+struct Heap;
+
 struct Header {
     unsigned size_class;  // class_count or more if the block is musl's
-    Header* next_free;
+    union {
+        Heap* owner;
+        Header* next_free;
+    };
 };
 static_assert(sizeof(Header) <= header_size);
 
-std::array<Header*, class_count> free_blocks;
-char* slab = nullptr;
-std::size_t slab_left = 0;
+struct Heap {
+    std::array<Header*, class_count> free_blocks{};
+    std::array<std::atomic<Header*>, class_count> freed_by_others{};
+};
+
+constinit thread_local Heap heap;
+constinit thread_local char* slab = nullptr;
+constinit thread_local std::size_t slab_left = 0;
 
 void* cut_from_slab(std::size_t size) {
     if (slab_left < size) {
@@ -67,12 +78,14 @@ void* allocate(std::size_t size) {
     Header* block = nullptr;
     if (size_class >= class_count) {
         block = static_cast<Header*>(std::malloc(size + header_size));
-    } else if (free_blocks[size_class] != nullptr) {
-        block = std::exchange(free_blocks[size_class], free_blocks[size_class]->next_free);
     } else {
-        block = static_cast<Header*>(cut_from_slab(size_of_class(size_class)));
+        Header*& first = heap.free_blocks[size_class];
+        if (first == nullptr) first = heap.freed_by_others[size_class].exchange(nullptr);
+        block = first != nullptr ? std::exchange(first, first->next_free)
+                                 : static_cast<Header*>(cut_from_slab(size_of_class(size_class)));
     }
     if (block == nullptr) return nullptr;
+    block->owner = &heap;
     block->size_class = size_class;
     return reinterpret_cast<char*>(block) + header_size;
 }
@@ -81,7 +94,14 @@ void release(void* memory) {
     if (memory == nullptr) return;
     auto* block = reinterpret_cast<Header*>(static_cast<char*>(memory) - header_size);
     if (block->size_class >= class_count) return std::free(block);
-    block->next_free = std::exchange(free_blocks[block->size_class], block);
+    if (block->owner == &heap) {
+        block->next_free = std::exchange(heap.free_blocks[block->size_class], block);
+        return;
+    }
+    std::atomic<Header*>& first = block->owner->freed_by_others[block->size_class];
+    block->next_free = first;
+    while (!first.compare_exchange_weak(block->next_free, block)) {
+    }
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Included before every file of the static helper. libstdc++'s headers were configured for glibc;
-// these few names let them parse against musl. No locale or thread code is ever linked.
+// these few names let them parse against musl. No locale or thread code of theirs is ever linked.
 #pragma once
 
 // NOLINTBEGIN: the names are glibc's.

@@ -10,6 +10,11 @@ extern "C" void __cxa_pure_virtual() {
     std::abort();
 }
 
+// No thread that has used its thread_local objects ends before the process.
+extern "C" [[gnu::used]] int __cxa_thread_atexit(void (*)(void*), void*, void*) noexcept {
+    return 0;
+}
+
 namespace std {
 const nothrow_t nothrow{};
 
@@ -21,6 +26,9 @@ void __throw_bad_alloc() {
     abort();
 }
 void __throw_bad_array_new_length() {
+    abort();
+}
+void __throw_bad_function_call() {
     abort();
 }
 void __throw_length_error(const char*) {

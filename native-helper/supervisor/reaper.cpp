@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "native-helper/broker/core/turn.hpp"
 #include "native-helper/confine/landlock.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "native-helper/supervisor/events.hpp"
@@ -25,6 +26,11 @@ std::string usage_so_far(uint64_t private_bytes) {
     const auto microseconds = [](const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
     return concat(microseconds(usage.ru_utime) + microseconds(usage.ru_stime), " ",
                   (static_cast<uint64_t>(usage.ru_maxrss) * 1024) + private_bytes);
+}
+
+// They count towards the command's limit.
+size_t threads_to_spare(ProcessLimit limit) {
+    return limit.most == 0 ? SIZE_MAX : limit.most / 64;
 }
 
 class Reaper {
@@ -75,6 +81,8 @@ public:
         fds.clear();
 
         gauges_.watch_processes(launch.process_limit);
+        if (broker_)
+            broker_->allow_crew(threads_to_spare(launch.process_limit), [this] { gauges_.sample(); });
         group_ = launch.pid;
         running_ = launch.exec_errno == 0;
         const Fd master = std::move(terminal_.master);
@@ -92,7 +100,7 @@ public:
             if (ending_) kill_descendants(setting_->proc, ::getpid());
             watched.assign(1, {ending_ ? -1 : channel_, POLLIN, 0});
             if (broker_ && !ending_) broker_->watch(watched);
-            const Result<bool> changed = events_.wait(watched, patience_ms());
+            const Result<bool> changed = wait(watched);
             if (!changed) return false;
             // Before the broker's turn, which may be to remove the file that has filled a folder.
             if (!ending_) take_stock();
@@ -106,6 +114,14 @@ public:
     }
 
 private:
+    Result<bool> wait(std::vector<pollfd>& watched) {
+        const int patience = patience_ms();
+        // From then on no call is served.
+        if (ending_) return events_.wait(watched, patience);
+        const broker::Pause for_the_crew;
+        return events_.wait(watched, patience);
+    }
+
     int patience_ms() const {
         if (ending_) return patience_while_killing_ms;
         const int own =

@@ -29,6 +29,7 @@ std::optional<bool> has_signs_of_git(const Fd& folder) {
 }  // namespace
 
 std::optional<bool> Disk::exists(std::string_view path) const {
+    before_looking();
     struct stat status{};
     if (::lstat(std::string(path).c_str(), &status) == 0) return true;
     return errno == ENOENT || errno == ENOTDIR ? std::optional(false) : std::nullopt;
@@ -46,6 +47,7 @@ std::vector<std::string> Disk::obeyed_by_git(std::string_view folder, const Brok
     for (const auto& [known, obeyed] : obeyed_) {
         if (known == folder) return obeyed;
     }
+    before_looking();
     const std::optional<Repository> repository = repository_at(folder, policy);
     const bool is_closed = !repository && errno == EACCES;
     GitTargets targets;
@@ -90,6 +92,7 @@ std::vector<std::string_view> Disk::possible_repositories(std::string_view folde
     const auto end_of = [&](std::string_view name) {
         return static_cast<size_t>(name.end() - folder.begin());
     };
+    if (!unseen.empty()) before_looking();
     auto name = unseen.begin();
     for (Fd at; name != unseen.end(); ++name) {
         at = at ? try_open_exact(at.get(), std::string(*name))
@@ -114,6 +117,7 @@ std::vector<std::string_view> Disk::possible_repositories(std::string_view folde
 const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) const {
     if (!searched_ || search > *searched_) {
         searched_ = search;
+        before_looking();
         // One that has been moved or closed since the first search still counts.
         for (Repository& each : find_repositories(policy, search)) {
             if (std::ranges::count(repositories_, each.folder, &Repository::folder) == 0) {
@@ -123,6 +127,7 @@ const GitTargets& Disk::git_targets(Search search, const BrokerPolicy& policy) c
         targets_.reset();
     }
     if (targets_) return *targets_;
+    before_looking();
     targets_.emplace(hosts_).users_addresses = addresses_;
     for (const Repository& each : repositories_) add_targets(each, policy, *targets_);
     // The command may have made one at a top since.
@@ -149,16 +154,19 @@ void Disk::add_repository(Repository repository, const BrokerPolicy& policy) con
 }
 
 std::string Disk::work_tree_of(std::string_view entry) const {
+    before_looking();
     return pointed_at_by(join_path(entry, "gitdir"));
 }
 
 bool Disk::has_git_pointer(std::string_view folder) const {
+    before_looking();
     struct stat status{};
     return ::lstat(join_path(folder, ".git").c_str(), &status) == 0 ? !S_ISDIR(status.st_mode)
                                                                     : errno == EACCES;
 }
 
 bool Disk::is_empty(std::string_view folder) const {
+    before_looking();
     const Result<std::vector<FolderEntry>> entries = list_folder(std::string(folder));
     return entries &&
            std::ranges::all_of(*entries, [](const FolderEntry& entry) { return entry.name == ".git"; });

@@ -28,6 +28,9 @@ public:
 protected:
     ~Disk() = default;
 
+    // Before each look at the file system, for whoever has changes under way that a ruling must see.
+    virtual void before_looking() const {}
+
 private:
     // What has been seen of a folder and of all those above it.
     struct Way {

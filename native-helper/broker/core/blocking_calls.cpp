@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "native-helper/broker/core/turn.hpp"
 #include "native-helper/clock.hpp"
 
 namespace cordon::helper::broker {
@@ -77,14 +78,23 @@ bool SendTimeout::has_passed() const {
 
 pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept, Waking waking) {
     Fd process = open_process(caller.status("Tgid"), 0);
-    const pid_t pid = waits.size() < most_waiting ? ::fork() : -1;
+    Result<Pipe> closing = takes_turns() ? make_pipe() : Pipe();
+    const pid_t pid = closing && waits.size() < most_waiting ? ::fork() : -1;
+    if (pid > 0 && closing->writer) {
+        // Until the child has closed its copies of the files that other threads are handing over.
+        closing->writer.reset();
+        (void)read_all(closing->reader.get(), 1);
+    }
     const bool ticks = waking == Waking::each_tick;
     if (pid > 0) waits.push_back({pid, std::move(process), ticks ? std::nullopt : std::optional(caller)});
     if (pid != 0) return pid;
-    kept.insert(kept.end(), {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener()});
+    kept.insert(kept.end(),
+                {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.listener(), closing->writer.get()});
     std::erase(kept, -1);
     CallingThread::forget_open_files();
+    closing->reader.reset();
     close_descriptors_except(kept);
+    closing->writer.reset();
     if (!caller.is_waiting()) ::_exit(0);
     if (ticks) {
         static const Ticking until_exit;

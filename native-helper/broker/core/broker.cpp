@@ -1,12 +1,21 @@
 #include "native-helper/broker/core/broker.hpp"
 
 #include "native-helper/broker/core/blocking_calls.hpp"
-#include "native-helper/broker/core/calls.hpp"
+#include "native-helper/broker/core/crew.hpp"
 #include "native-helper/broker/core/listener.hpp"
 #include "native-helper/broker/core/one_cpu.hpp"
+#include "native-helper/broker/core/turn.hpp"
 #include "native-helper/broker/held/settings.hpp"
 
 namespace cordon::helper::broker {
+namespace {
+
+void rest_if_nobody_is_left(int listener) {
+    pollfd state{listener, POLLIN, 0};
+    if (::poll(&state, 1, 0) > 0 && (state.revents & (POLLHUP | POLLNVAL)) != 0) ::pause();
+}
+
+}  // namespace
 
 Broker::Broker(const BrokerPolicy& policy, const CreatedInside& created, int channel, Lock lock,
                int landlock_abi, pid_t supervisor)
@@ -23,23 +32,38 @@ void Broker::attach(Fd listener, std::vector<seccomp::Verdict> verdicts) {
     shares_cpu_ = share_cpu_with_callers(listener_.get());
 }
 
+void Broker::allow_crew(size_t most_threads, std::function<void()> before_call) {
+    before_call_ = std::move(before_call);
+    // Otherwise waking threads would cost more than they save.
+    if (shares_cpu_) crew::allow(most_threads, [this] { serve_call_in_crew(); });
+}
+
 void Broker::watch(std::vector<pollfd>& watched) const {
+    crew::begin_round();
+    const int calls = crew::has_taken_over() ? -1 : listener_.get();
     // A file is always ready, so a call that is put off is tried again at once.
-    watched.push_back({put_off_ ? context_.lock.file() : listener_.get(), POLLIN, 0});
+    watched.push_back({put_off_.empty() ? calls : context_.lock.file(), POLLIN, 0});
+    if (crew::bell() >= 0) watched.push_back({crew::bell(), POLLIN, 0});
+    watch_ongoing_work(watched);
+}
+
+void Broker::watch_ongoing_work(std::vector<pollfd>& watched) const {
     watch_waiting_callers(watched);
     context_.drafts.watch(watched);
     context_.datagrams.watch(watched);
     context_.edits_in_place.watch(watched);
 }
 
+// Before each call, so that it sees the effect of what its caller wrote before it.
+void Broker::advance_if_any(std::span<const pollfd> ongoing) {
+    if (std::ranges::any_of(ongoing, [](const pollfd& each) { return each.revents != 0; })) advance();
+}
+
 void Broker::serve(std::span<const pollfd> watched) {
-    // First, so that a call sees the effect of what its caller wrote before it.
-    if (std::ranges::any_of(watched.subspan(1), [](const pollfd& each) { return each.revents != 0; })) {
-        advance();
-    }
+    advance_if_any(watched.subspan(1));
     if ((watched.front().revents & POLLIN) != 0) {
         serve_call();
-    } else if (watched.front().revents != 0) {
+    } else if (watched.front().revents != 0 && !crew::has_taken_over()) {
         listener_.reset();
     }
     context_.lock.release_if_overdue();
@@ -49,7 +73,7 @@ void Broker::serve(std::span<const pollfd> watched) {
 
 int Broker::patience_ms() const {
     // As unsigned, a negative patience is the longest.
-    return std::ranges::min({context_.recording.patience_ms(), patience_with_waits_ms(),
+    return std::ranges::min({context_.recording.patience_ms(), patience_with_waits_ms(), crew::patience_ms(),
                              context_.lock.is_kept() ? Lock::kept_ms : -1},
                             {}, [](int patience) { return static_cast<unsigned>(patience); });
 }
@@ -80,59 +104,106 @@ void Broker::flush(bool is_any_process_left) {
 
 void Broker::serve_call() {
     seccomp_notif call{};
-    if (put_off_) {
-        call = *std::exchange(put_off_, std::nullopt);
-    } else if (!receive_call(listener_.get(), call)) {
+    if (!put_off_.empty()) {
+        call = put_off_.front();
+    } else if (crew::has_taken_over() || !receive_call(listener_.get(), call)) {
         return;
+    } else {
+        crew::note_call(static_cast<pid_t>(call.pid));
+        put_off_.push_back(call);
     }
     const CallingThread caller(listener_.get(), call);
-    context_.edits_in_place.advance(context_);
-    Reply reply = decide(caller, call.data);
-    context_.reporter.send_new();
-    if (reply.kind == Reply::Kind::try_later) {
-        put_off_ = call;
-        return context_.questions.wait_a_moment();
+    Decision decision = take_up(caller, call.data, decode_unless_refused(caller, call.data));
+    if (decision.reply.kind == Reply::Kind::try_later) return context_.questions.wait_a_moment();
+    put_off_.erase(put_off_.begin());
+    Reply reply = hand_over(caller, std::move(decision.reply));
+    if (decision.created && reply.value < 0) take_back(*decision.created);
+    caller.answer(std::move(reply));
+}
+
+// Most of a call's time goes to the kernel's work on the path and the descriptor, which needs no turn.
+void Broker::serve_call_in_crew() {
+    seccomp_notif call{};
+    if (!receive_call(listener_.get(), call)) return rest_if_nobody_is_left(listener_.get());
+    const CallingThread caller(listener_.get(), call);
+    std::optional<DecodedCall> decoded = decode_unless_refused(caller, call.data);
+    EarlyWalk early;
+    if (decoded && decoded->handle == open_file) {
+        early = walk_early_to_open(decoded->request);
+        decoded->request.early = &early;
     }
-    context_.questions.forget();
-    if (reply.kind == Reply::Kind::descriptor && shares_cpu_) {
-        const OnOurCpu together(caller);
-        reply.may_overtake = reply.may_overtake && !together.holds();
-        reply = caller.deliver(std::move(reply));
-    } else {
-        reply = caller.deliver(std::move(reply));
+    Decision decision{{Reply::Kind::try_later}};
+    {
+        const Turn mine;
+        crew::note_call(caller.thread());
+        before_call_();
+        std::vector<pollfd> ongoing;
+        watch_ongoing_work(ongoing);
+        if (!ongoing.empty() && ::poll(ongoing.data(), ongoing.size(), 0) > 0) advance_if_any(ongoing);
+        if (put_off_.empty()) decision = take_up(caller, call.data, decoded);
+        if (decision.reply.kind == Reply::Kind::try_later) return put_off_.push_back(call);
+        if (!decision.reply.needs_no_turn) decision.reply = hand_over(caller, std::move(decision.reply));
     }
-    const std::optional<ResolvedPath> created = std::exchange(context_.just_created, std::nullopt);
-    if (created && reply.value < 0 && context_.lock.take(LockMode::alone)) {
-        // Judged again, since its folder may have been moved meanwhile.
-        const Result<ResolvedPath> now = resolve_handle(created->handle().or_empty());
-        if (now && now->path == created->path) ::unlinkat(created->folder.get(), created->name.c_str(), 0);
-        context_.lock.release();
+    Reply reply = hand_over(caller, std::move(decision.reply));
+    if (decision.created && reply.value < 0) {
+        const Turn mine;
+        take_back(*decision.created);
     }
     caller.answer(std::move(reply));
 }
 
-Reply Broker::decide(const CallingThread& caller, const seccomp_data& data) {
-    const seccomp::Refusal refusal = seccomp::refusal_of(verdicts_, data);
-    const std::optional<DecodedCall> call =
-        refusal == seccomp::Refusal::none ? decode(data, context_, caller) : std::nullopt;
-    // The filter sends what it refuses here too, so that it can be reported.
-    if (!call) {
-        const bool is_unlisted = refusal == seccomp::Refusal::unlisted;
-        context_.reporter.report(
-            {.kind = DenialKind::syscall,
-             .target = seccomp::describe(data),
-             .reason = {is_unlisted ? Reason::syscall_unlisted : Reason::syscall_forbidden},
-             .can_be_allowed = is_unlisted},
-            &caller);
-        return Reply::failure(EPERM);
-    }
+std::optional<DecodedCall> Broker::decode_unless_refused(const CallingThread& caller,
+                                                         const seccomp_data& data) {
+    const bool is_refused = seccomp::refusal_of(verdicts_, data) != seccomp::Refusal::none;
+    return is_refused ? std::nullopt : decode(data, context_, caller);
+}
+
+Broker::Decision Broker::take_up(const CallingThread& caller, const seccomp_data& data,
+                                 const std::optional<DecodedCall>& call) {
+    context_.edits_in_place.advance(context_);
+    Reply reply = call ? decide(*call) : refuse_call(caller, data);
     context_.retries = 0;
-    for (LockMode mode = call->lock;; mode = LockMode::alone) {
+    context_.reporter.send_new();
+    if (reply.kind != Reply::Kind::try_later) context_.questions.forget();
+    return {std::move(reply), std::exchange(context_.just_created, std::nullopt)};
+}
+
+Reply Broker::decide(const DecodedCall& call) {
+    // These two wait only if a ruling looks at the disk.
+    if (call.handle != open_file && call.handle != make_folder) await_errands();
+    for (LockMode mode = call.lock;; mode = LockMode::alone) {
         if (!context_.lock.take(mode)) return {Reply::Kind::try_later};
-        Reply reply = call->handle(call->request);
+        Reply reply = call.handle(call.request);
         context_.lock.put_down();
         if (reply.kind != Reply::Kind::try_alone) return reply;
     }
+}
+
+// The filter sends what it refuses here too, so that it can be reported.
+Reply Broker::refuse_call(const CallingThread& caller, const seccomp_data& data) {
+    const bool is_unlisted = seccomp::refusal_of(verdicts_, data) == seccomp::Refusal::unlisted;
+    context_.reporter.report({.kind = DenialKind::syscall,
+                              .target = seccomp::describe(data),
+                              .reason = {is_unlisted ? Reason::syscall_unlisted : Reason::syscall_forbidden},
+                              .can_be_allowed = is_unlisted},
+                             &caller);
+    return Reply::failure(EPERM);
+}
+
+Reply Broker::hand_over(const CallingThread& caller, Reply reply) const {
+    if (reply.kind != Reply::Kind::descriptor || !shares_cpu_) return caller.deliver(std::move(reply));
+    const OnOurCpu together(caller);
+    // In a crew, another thread could serve the caller's next call first.
+    reply.may_overtake = reply.may_overtake && !together.holds() && !takes_turns();
+    return caller.deliver(std::move(reply));
+}
+
+void Broker::take_back(const ResolvedPath& created) {
+    if (!context_.lock.take(LockMode::alone)) return;
+    // Judged again, since its folder may have been moved meanwhile.
+    const Result<ResolvedPath> now = resolve_handle(created.handle().or_empty());
+    if (now && now->path == created.path) ::unlinkat(created.folder.get(), created.name.c_str(), 0);
+    context_.lock.release();
 }
 
 }  // namespace cordon::helper::broker

@@ -19,12 +19,12 @@ iovec remote(uint64_t address, size_t count) {
 }
 
 // Kept open, as one is read for every new file. A dead thread's cannot be read, so its number can be reused.
-std::array<std::pair<pid_t, Fd>, 8> status_files;
+thread_local std::array<std::pair<pid_t, Fd>, 8> status_files;
 std::array<std::pair<pid_t, Fd>, 8> processes;
-std::pair<uint64_t, std::string_view> status_text;  // and the call that it was read for
+thread_local std::pair<uint64_t, std::string_view> status_text;  // and the call that it was read for
 
 std::string_view read_status(pid_t thread) {
-    static std::array<char, 16384> text;
+    thread_local std::vector<char> text(16384);
     auto& [owner, file] = status_files.at(static_cast<size_t>(thread) % status_files.size());
     ssize_t count = owner == thread ? ::pread(file.get(), text.data(), text.size() - 1, 0) : -1;
     if (count <= 0) {

@@ -34,8 +34,9 @@ struct Reply {
     long value = 0;
     Fd descriptor;
     bool closes_on_exec = false;
-    bool may_overtake = false;  // the caller may go on before our descriptor is closed
-    bool truncates = false;     // once the caller is known to have room for the descriptor
+    bool may_overtake = false;   // the caller may go on before our descriptor is closed
+    bool needs_no_turn = false;  // to be handed over, as a copy that a fork takes meanwhile does no harm
+    bool truncates = false;      // once the caller is known to have room for the descriptor
 
     static Reply failure(int number) { return {Kind::value, -number}; }
     static Reply of(long result) { return result < 0 ? failure(errno) : Reply{Kind::value, result}; }

@@ -34,6 +34,7 @@ enum class When : uint8_t {
     listening,  // without pidfd_getfd, or on the host's network
     addressed,  // with an address, unless all sockets are open
     sending,    // unless all sockets are open
+    limiting,   // another process
 
     // Without a pid namespace.
     sharing,
@@ -110,7 +111,7 @@ constexpr auto calls = std::to_array<Call>({
     {"rt_sigqueueinfo", {process}, act_on_process, unlocked, signalling},
     {"rt_tgsigqueueinfo", {process}, act_on_process, unlocked, signalling},
     {"fcntl", {value, value, process}, signal_processes, unlocked, owning},
-    {"prlimit64", {process}, act_on_process, unlocked, targeting},
+    {"prlimit64", {process}, limit_process, unlocked, limiting},
     {"setpriority", {value, process}, act_on_process, unlocked, targeting},
     {"ioprio_set", {value, process}, act_on_process, unlocked, targeting},
     {"sched_setaffinity", {process}, act_on_process, unlocked, targeting},
@@ -169,6 +170,11 @@ std::vector<std::vector<Test>> conditions(const Call& call, const BrokerMode& mo
     case When::listening: return only_if(sees_each_socket);
     case When::addressed: return only_if(!mode.opens_all_sockets(), {{has_any(5, UINT32_MAX)}});
     case When::sending: return only_if(!mode.opens_all_sockets());
+
+    case When::limiting:
+        if (!mode.has_own_processes()) return {{seccomp::is_not(target, 0)}};
+        return {{seccomp::is_not(target, 0), seccomp::is_not(2, 0)},
+                {seccomp::is_not(target, 0), {2, 0, UINT32_MAX, false, true}}};
 
     case When::sharing: return only_if(!mode.has_own_processes());
     case When::targeting: return only_if(!mode.has_own_processes(), {{seccomp::is_not(target, 0)}});

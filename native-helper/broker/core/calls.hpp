@@ -22,6 +22,7 @@ std::optional<DecodedCall> decode(const seccomp_data& data, Context& context, co
 
 // files/open.cpp
 Reply open_file(const Request& request);
+EarlyWalk walk_early_to_open(const Request& request);
 Reply look_at(const Request& request);
 Reply enter_folder(const Request& request);
 
@@ -46,6 +47,7 @@ Reply remove_attribute(const Request& request);
 
 // no_namespaces/processes.cpp
 Reply act_on_process(const Request& request);
+Reply limit_process(const Request& request);
 Reply signal_processes(const Request& request);
 Reply leave_group(const Request& request);
 

@@ -6,6 +6,8 @@
 
 #include <atomic>
 
+#include "native-helper/broker/core/turn.hpp"
+
 namespace cordon::helper::broker {
 namespace {
 
@@ -67,7 +69,13 @@ bool CreatedInside::has(const FileStatus& file) const {
 }
 
 bool CreatedInside::is_own(std::string_view folder) const {
+    before_looking();
     return has(FileStatus::of(AT_FDCWD, std::string(folder)));
+}
+
+// Or two names that are each harmless alone could be made at once.
+void CreatedInside::before_looking() const {
+    await_errands();
 }
 
 }  // namespace cordon::helper::broker

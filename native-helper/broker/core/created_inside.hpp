@@ -19,6 +19,8 @@ public:
     bool is_own(std::string_view folder) const override;
 
 private:
+    void before_looking() const override;
+
     // Whole, since a command could make a hash of it collide. With the birth, since inode numbers are reused.
     struct Slot {
         uint64_t inode, born, device;

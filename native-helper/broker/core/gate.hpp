@@ -8,6 +8,7 @@
 #pragma once
 
 #include "native-helper/broker/core/request.hpp"
+#include "native-helper/broker/core/turn.hpp"
 
 namespace cordon::helper::broker {
 
@@ -76,6 +77,24 @@ public:
         const bool is_known = TRY(about_to_perform());
         Reply reply = act();
         if (is_known) note_result(reply);
+        return reply;
+    }
+
+    // The same for an `act` that only makes a new name, and touches none of the broker's state. A crew serves
+    // other calls meanwhile, so the brokers' lock may have been released by the time that this returns.
+    template <typename Act>
+    Reply perform_beside_others(Act act) const {
+        Context& context = *request_->context;
+        if (!takes_turns() || order_ || context.lock.is_held_alone()) return perform(act);
+        const bool is_known = TRY(about_to_perform());
+        const uint64_t epoch = context.recording.epoch();
+        context.lock.keep();
+        Reply reply;
+        {
+            const Errand away;
+            reply = act();
+        }
+        if (is_known && epoch == context.recording.epoch()) note_result(reply);
         return reply;
     }
 

@@ -5,12 +5,15 @@
 #include <atomic>
 
 #include "native-helper/broker/core/blocking_calls.hpp"
+#include "native-helper/broker/core/turn.hpp"
 #include "native-helper/clock.hpp"
 
 namespace cordon::helper::broker {
 namespace {
 
 constexpr unsigned settings_shift = 32;
+
+std::atomic<uint64_t> own_tenure = 0;
 
 bool set(int file, LockMode hold, int how, LockRange range = {}) {
     const struct flock lock{static_cast<short>(hold), SEEK_SET, static_cast<off_t>(range.start),
@@ -69,14 +72,18 @@ bool Lock::take(LockMode wanted) {
         if (!set(file_.get(), wanted, F_SETLKW, *contested) || try_all(wanted) != nullptr) return false;
     }
     held_ = wanted;
+    ++own_tenure;
     taken_ns_ = nanoseconds_now();
     if (is_held_alone()) ++std::atomic_ref(shared_->generation);
     return true;
 }
 
 void Lock::release() {
+    if (!is_held() && !is_kept_) return;
+    await_errands();
     if (is_held_alone()) ++std::atomic_ref(shared_->generation);
-    if (is_held() || is_kept_) set(file_.get(), LockMode::unlocked, F_SETLK);
+    ++own_tenure;
+    set(file_.get(), LockMode::unlocked, F_SETLK);
     held_ = LockMode::unlocked;
     is_kept_ = false;
 }
@@ -89,13 +96,22 @@ bool Lock::may_keep() {
 }
 
 void Lock::put_down() {
-    if (held_ != LockMode::shared || !may_keep()) return release();
+    if (held_ == LockMode::shared) keep();
+    if (!is_kept_ || !may_keep()) release();
+}
+
+void Lock::keep() {
+    ASSERT(held_ == LockMode::shared);
     held_ = LockMode::unlocked;
     is_kept_ = true;
 }
 
 void Lock::release_if_overdue() {
     if (is_kept_ && !may_keep()) release();
+}
+
+uint64_t Lock::tenure() {
+    return own_tenure;
 }
 
 uint64_t Lock::generation() const {

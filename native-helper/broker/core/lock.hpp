@@ -24,12 +24,16 @@ public:
     // The same, but while nobody else wants it, a shared hold is kept for a moment in case another call
     // follows. Taking it costs a system call for each range.
     void put_down();
+    // Before an errand, during which a shared hold lasts whatever other calls do.
+    void keep();
     // Between calls.
     void release_if_overdue();
     bool is_kept() const { return is_kept_; }
     static constexpr int kept_ms = 1;
     bool is_held() const { return held_ != LockMode::unlocked; }
     bool is_held_alone() const { return held_ == LockMode::alone; }
+    // Changes whenever this broker takes or releases it, and is odd in between. It needs no turn.
+    static uint64_t tenure();
     // Changes whenever a broker has held it alone, and so whenever a folder may have moved.
     uint64_t generation() const;
     // Changes whenever a broker has changed a repository's settings.

@@ -10,8 +10,17 @@
 namespace cordon::helper::broker {
 
 Result<ResolvedPath> Request::resolve(const Operand& operand, LastName last) const {
-    if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
     context->forget_what_may_have_changed();
+    std::optional<ResolvedPath> found = early != nullptr ? std::exchange(early->place, {}) : std::nullopt;
+    // Otherwise a folder on the way may have been moved since.
+    Result<ResolvedPath> place = found && early->tenure == Lock::tenure()
+                                     ? Result<ResolvedPath>(std::move(*found))
+                                     : walk(operand, last);
+    return mode().holds() ? through_held_mounts(*this, operand, last, std::move(place)) : std::move(place);
+}
+
+Result<ResolvedPath> Request::walk(const Operand& operand, LastName last) const {
+    if (operand.is_descriptor && operand.folder < 0) return Error{{}, EBADF};
     std::string path = operand.is_descriptor ? "" : TRY(caller.text(operand.path, PATH_MAX));
     const BrokerPolicy& policy = *context->policy;
     if (!policy.shared_memory.empty() && is_beneath(path, "/dev/shm") &&
@@ -26,8 +35,7 @@ Result<ResolvedPath> Request::resolve(const Operand& operand, LastName last) con
         !place->path.starts_with("/memfd:")) {
         place->is_foreign = false;
     }
-    return policy.mode.holds() ? through_held_mounts(*this, operand, last, std::move(place))
-                               : std::move(place);
+    return place;
 }
 
 void Request::adopt_umask() const {

@@ -14,6 +14,12 @@ struct Operand {
     bool may_be_empty = false;   // likewise, if the path is empty
 };
 
+// Where a call's first path led before its thread had the turn.
+struct EarlyWalk {
+    uint64_t tenure = 0;  // of the brokers' lock
+    std::optional<ResolvedPath> place;
+};
+
 // A call's arguments, the same for all of its variants.
 struct Request {
     Context* context;
@@ -23,10 +29,13 @@ struct Request {
     std::array<uint64_t, 5> rest{};
     pid_t target = 0;
     std::string_view name;
+    EarlyWalk* early = nullptr;
 
     const BrokerMode& mode() const { return context->policy->mode; }
     // Reads the path from the caller's memory, once. All that follows uses the handles, never the text.
     Result<ResolvedPath> resolve(const Operand& operand, LastName last) const;
+    // The part of that which needs no turn.
+    Result<ResolvedPath> walk(const Operand& operand, LastName last) const;
     // Read anew each time. To be told of changes, umask(2) would have to be able to fail, which nobody checks
     // for.
     void adopt_umask() const;

@@ -9,6 +9,8 @@
 
 #include <climits>
 
+#include "native-helper/broker/core/crew.hpp"
+#include "native-helper/broker/no_namespaces/processes.hpp"
 #include "proto/rules/paths.hpp"
 
 namespace cordon::helper::broker {
@@ -64,7 +66,7 @@ Fd open_without_links(int start, const std::string& folder) {
 
 // A file that was opened outside shows the host's path, which may be another file's here.
 bool is_on_own_mount(const std::string& path, uint64_t mount) {
-    static std::vector<uint64_t> known;
+    thread_local std::vector<uint64_t> known;
     if (contains(known, mount)) return true;
     for (std::string_view at = path; at.starts_with('/'); at = parent_of(at)) {
         const Result<Fd> same_name = open_exact(AT_FDCWD, std::string(at));
@@ -78,7 +80,7 @@ bool is_on_own_mount(const std::string& path, uint64_t mount) {
 
 // The kernel lets a process into its own, so the broker must keep callers out of the broker's.
 bool is_brokers_own(std::string_view path) {
-    return path.starts_with("/proc/") && is_within(path, concat("/proc/", ::getpid()));
+    return crew::has_thread(process_named_by(path));
 }
 
 class Walk {

@@ -30,7 +30,9 @@ Reply add_name(const Request& request, Operation operation, uint64_t mode, const
     if (!place) return dead_end(place.failure().number);
     if (place->exists()) return dead_end(EEXIST);
     const Permit permit = TRY(authorize(request, {{operation, &*place}}, Elsewhere::left_to_kernel));
-    if (!permit.is_engines()) return permit.perform([&] { return make(*place); });
+    const auto act = [&] { return make(*place); };
+    if (!permit.is_engines())
+        return operation == Operation::make_folder ? permit.perform_beside_others(act) : permit.perform(act);
     if (place->has_slash && !S_ISDIR(mode)) return Reply::failure(ENOENT);
     return permit.perform_by_engine(static_cast<mode_t>(mode & S_IFMT) | request.less_umask(mode), target);
 }

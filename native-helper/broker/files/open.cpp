@@ -56,6 +56,7 @@ Reply open_existing(const Request& request, const ResolvedPath& place, Opening h
         if (file || errno != EWOULDBLOCK || how.has(O_NONBLOCK)) {
             Reply reply = Reply::with(std::move(file), closes_on_exec);
             reply.truncates = truncates_later;
+            reply.needs_no_turn = !how.writes() && (S_ISREG(place.status.type) || S_ISDIR(place.status.type));
             return reply;
         }
     }
@@ -76,10 +77,28 @@ Reply set_aside(const Request& request, const std::string& path, Reply opened) {
     return begun ? std::move(opened) : refuse(request, path, begun.failure());
 }
 
-Reply make_file(const Request& request, ResolvedPath& place, Opening how, const Ruling& ruling) {
+Reply make_file(const Request& request, const ResolvedPath& place, Opening how) {
     request.adopt_umask();
-    Fd file = open_place(place, how.flags | O_EXCL, how.mode);
-    if (!file) return Reply::failure(errno);
+    return Reply::with(open_place(place, how.flags | O_EXCL, how.mode), how.has(O_CLOEXEC));
+}
+
+Reply make_ordinary_file(const Request& request, ResolvedPath& place, Opening how, const Permit& permit) {
+    const auto make = [&] { return make_file(request, place, how); };
+    // A program cannot be run while we, or a child of ours, have it open for writing. Making it executable
+    // later would be a call to us, by when that is over.
+    const bool is_program = (how.mode & 0111) != 0;
+    Reply reply = is_program ? permit.perform(make) : permit.perform_beside_others(make);
+    if (reply.kind != Reply::Kind::descriptor) return reply;
+    reply.may_overtake = reply.needs_no_turn = !is_program;
+    request.context->just_created = std::move(place);
+    return reply;
+}
+
+Reply make_checked_file(const Request& request, ResolvedPath& place, Opening how, const Ruling& ruling) {
+    Reply made = make_file(request, place, how);
+    if (made.kind != Reply::Kind::descriptor) return made;
+    if (ruling.kind == Kind::edited_aside) return set_aside(request, place.path, std::move(made));
+    Fd file = std::move(made.descriptor);
     if (ruling.kind == Kind::if_harmless || ruling.kind == Kind::if_same) {
         file =
             request.context->drafts.begin(std::move(file), place.path, ruling.model, request.caller.name());
@@ -88,9 +107,6 @@ Reply make_file(const Request& request, ResolvedPath& place, Opening how, const 
         file = write_all(file.get(), commondir_content) ? memory_file("commondir", "").or_empty() : Fd();
     }
     Reply reply = Reply::with(std::move(file), how.has(O_CLOEXEC));
-    if (ruling.kind == Kind::edited_aside) return set_aside(request, place.path, std::move(reply));
-    // Making it executable would be a call to us, by when our descriptor is closed.
-    reply.may_overtake = ruling.kind == Kind::allowed && (how.mode & 0111) == 0;
     request.context->just_created = std::move(place);
     return reply;
 }
@@ -106,8 +122,9 @@ Elsewhere fallback_for(const Request& request, Opening how) {
 Reply create(const Request& request, ResolvedPath& place, Opening how) {
     const Change change{Operation::create, &place, how.writes() ? Content::checked : Content::stays_empty};
     const Permit permit = TRY(authorize(request, {change}, fallback_for(request, how)));
-    if (!permit.is_engines())
-        return permit.perform([&] { return make_file(request, place, how, permit.condition()); });
+    if (permit.condition().kind != Kind::allowed)
+        return permit.perform([&] { return make_checked_file(request, place, how, permit.condition()); });
+    if (!permit.is_engines()) return make_ordinary_file(request, place, how, permit);
     if (Reply made = permit.perform_by_engine(S_IFREG | 0600); made.value != 0) return made;
     // Now the name leads to the copy, whose mode may be one that could not be opened.
     const holding::Entry* entry = request.context->holding.entry_at(place.path);
@@ -230,7 +247,19 @@ Reply open_file(const Request& request) {
                                       (reply.value == -ENOENT && how.has(O_CREAT)) ||
                                       (reply.value == -ELOOP && !how.has(O_NOFOLLOW));
         if (!may_have_changed || attempt == most_attempts) return reply;
+        if (how.has(O_CREAT) && !request.context->lock.is_held()) return {Reply::Kind::try_alone};
     }
+}
+
+// Only for the usual cases, in which it does not matter what other calls do to the last name meanwhile.
+EarlyWalk walk_early_to_open(const Request& request) {
+    const Opening how{static_cast<int>(request.flags), 0};
+    const uint64_t tenure = Lock::tenure();
+    const bool creates = how.has(O_CREAT);
+    if (creates ? tenure % 2 == 0 : how.writes()) return {};
+    Result<ResolvedPath> place = request.walk(request.first, how.last());
+    if (!place || (creates && place->exists())) return {};
+    return {tenure, std::move(*place)};
 }
 
 // Programs often ask whether a file is there, and never open a hidden one.

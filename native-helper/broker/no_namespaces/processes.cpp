@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "native-helper/broker/core/calls.hpp"
+#include "native-helper/broker/core/crew.hpp"
 #include "native-helper/supervisor/children.hpp"
 #include "proto/base/folders.hpp"
 
@@ -71,6 +72,14 @@ Reply act_on_process(const Request& request) {
     // The kernel refuses these, or takes them for the caller.
     if (request.target <= 0) return Reply::proceed();
     return let_through(request, standing_of(request, request.target), false);
+}
+
+// The filter shields the broker by its number, but any of its threads' would lead to the same limits.
+Reply limit_process(const Request& request) {
+    if (crew::has_thread(request.target)) return let_through(request, Standing::outside, false);
+    if (!request.mode().has_own_processes()) return act_on_process(request);
+    // A number that is free could be the crew's by the time that the kernel looks.
+    return ::getpgid(request.target) < 0 ? Reply::failure(ESRCH) : Reply::proceed();
 }
 
 Reply signal_processes(const Request& request) {

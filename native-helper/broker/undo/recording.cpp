@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "native-helper/broker/core/turn.hpp"
 #include "native-helper/clock.hpp"
 #include "proto/wire/control.hpp"
 
@@ -66,6 +67,7 @@ std::optional<uint8_t> Recording::exchange(const std::string& packet) const {
 std::optional<bool> Recording::ask(const std::string& packet) {
     // More than the engine starts for one run. If that is gone too, so is the run.
     constexpr int most_attempts = 5;
+    await_errands();
     for (int attempt = 0; attempt < most_attempts && !is_unrecorded_ && (requests_ || connect()); ++attempt) {
         const std::optional<uint8_t> answer = exchange(packet);
         is_unrecorded_ = answer && (*answer & recording::unrecorded) != 0;
@@ -135,6 +137,7 @@ void Recording::advance() {
 }
 
 void Recording::pause(Act act) {
+    await_errands();
     first_change_ms_ = 0;
     ++epoch_;
     tell(act, {});

@@ -26,6 +26,8 @@ public:
     // Whether the step has made or saved it at any time. A new name in such a folder need only be told.
     bool has_known(const FileStatus& folder) const;
     void add_known(const FileStatus& file);
+    // What was known is forgotten whenever this changes.
+    uint64_t epoch() const { return epoch_; }
     void note_activity();
 
     // How long the reaper may sleep before it calls `advance`; negative for ever.
