@@ -36,7 +36,7 @@ def clearing(name):
 
 
 def least_broker(threads=1):
-    return [compiled("least_broker"), str(threads)]
+    return [compiled("least_broker"), "make", str(threads)]
 
 
 def with_mounts():
@@ -81,6 +81,6 @@ BENCHMARKS = {
     "unpack-two": lambda _: unpacking(BOXED, [], 2),
     "unpack-mounts": lambda _: unpacking(BOXED, with_mounts()),
     "unpack-floor": lambda _: unpacking(least_broker(), []),
-    "unpack-two-floor": lambda _: {f"{count} threads": unpacking(least_broker(count), [], 2) for count in (1, 2)},
+    "unpack-two-floor": lambda _: unpacking(least_broker(2), [], 2),
     "unpack-landstrip": lambda _: unpacking(peer("landstrip"), []),
 }

@@ -67,8 +67,8 @@ def searching(stack: ExitStack, words: list[str]) -> Pair:
 
 
 def grep_floor(stack: ExitStack) -> dict[str, Pair]:
-    program = str(shutil.move(compiled("least_reader"), Path.home() / "least_reader"))
-    return {way: searching(stack, [program, way]) for way in ("open", "pass")}
+    program = str(shutil.move(compiled("least_broker"), Path.home() / "least_broker"))
+    return {way: searching(stack, [program, way, "1"]) for way in ("open", "pass")}
 
 
 BENCHMARKS = {"depth": depth, "globs": globs, "move": move, "grep": lambda stack: searching(stack, HIDING),
