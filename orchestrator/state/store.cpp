@@ -14,11 +14,6 @@
 namespace cordon {
 namespace {
 
-// It keeps the number, by which a shortage is known.
-Error after(const std::string& words, const Error& cause) {
-    return {words + cause.message, cause.number};
-}
-
 constexpr size_t largest_store = size_t{32} << 20U;
 constexpr std::chrono::seconds patience_with_writers(10);
 
@@ -41,12 +36,12 @@ Json Store::read() const {
     const Result<Fd> file = open_own_file(folder_.get(), name_, O_RDONLY, status);
     if (!file && file.failure().number == ENOENT)
         return Json::object().set("version", Json::integer(version_));
-    if (!file) throw Failure(after(concat("in ", quote(parent_of(path_)), ": "), file.failure()));
+    if (!file) throw Failure(file.failure(), concat("in ", quote(parent_of(path_)), ": "));
     if ((status.st_mode & 077U) != 0) {
         throw Failure(quote(path_), " is open to other users; if none can have changed it, chmod 600 it");
     }
     const Result<std::string> text = read_all(file->get(), largest_store);
-    if (!text) throw Failure(after(concat(quote(path_), " "), text.failure()));
+    if (!text) throw Failure(text.failure(), concat(quote(path_), " "));
     Json content = or_throw(parse_json(*text, printable(path_)));
     Document head(content, printable(path_));
     const uint64_t version = head.root().required("version").integer(1, INT32_MAX);
@@ -70,7 +65,7 @@ void Store::update(const std::function<void(Json&)>& change) const {
 
 void Store::write(const Json& content) const {
     if (const Status written = replace_with(to_text(content, JsonLayout::indented) + "\n"); !written) {
-        throw Failure(after(concat("cannot save ", quote(path_), ": "), written.failure()));
+        throw Failure(written.failure(), concat("cannot save ", quote(path_), ": "));
     }
 }
 

@@ -12,7 +12,9 @@ public:
     template <typename First, typename... Parts>
         requires requires(std::string& text, const First& part) { append(text, part); }
     explicit Failure(const First& first, const Parts&... rest) : std::runtime_error(concat(first, rest...)) {}
-    explicit Failure(const Error& cause) : std::runtime_error(cause.message), number_(cause.number) {}
+    // It keeps the number, by which a shortage is known.
+    explicit Failure(const Error& cause, const std::string& before = {})
+        : std::runtime_error(before + cause.message), number_(cause.number) {}
 
     Error error() const { return {what(), number_}; }
 
