@@ -28,6 +28,8 @@ if cpp.get_id() == 'gcc'
     '-Wno-subobject-linkage',
     # In a united source this makes huge functions, which are slow to compile.
     '-fno-inline-functions-called-once',
+    # In KiB. Collecting its garbage from 128 MiB on takes a tenth of the compiler's time.
+    '--param=ggc-min-heapsize=600000',
     language: 'cpp',
   )
 else

@@ -97,21 +97,24 @@ if system == 'linux'
 endif
 lists += {'backends': {'logic': more_logic, 'engine': more_engine}}
 
-more_engine = files(
+more_daemon = files(
   'daemon/allow.cpp',
   'daemon/files.cpp',
   'daemon/held.cpp',
   'daemon/holders.cpp',
   'daemon/home.cpp',
+  'daemon/listener.cpp',
+  'daemon/main.cpp',
   'daemon/methods.cpp',
   'daemon/parameters.cpp',
+  'daemon/private.cpp',
   'daemon/runs.cpp',
   'daemon/sandboxes.cpp',
   'daemon/server.cpp',
   'daemon/tokens.cpp',
   'daemon/undo.cpp',
 )
-lists += {'daemon': {'engine': more_engine}}
+lists += {'daemon': {'daemon': more_daemon}}
 
 # The parts that wait are in the engine, to share its precompiled header.
 more_engine = files(
@@ -147,7 +150,7 @@ more_cli = files(
 )
 lists += {'cli': {'engine': more_engine, 'cli': more_cli}}
 
-sources = {'logic': lone_logic, 'engine': lone_engine, 'cli': lone_cli}
+sources = {'logic': lone_logic, 'engine': lone_engine, 'cli': lone_cli, 'daemon': []}
 foreach folder, parts : lists
   foreach part, list : parts
     if get_option('united') and list.length() > 1
@@ -201,11 +204,9 @@ install_symlink('cordon-shell', pointing_to: 'cordon', install_dir: get_option('
 
 cordond = executable(
   'cordond',
-  'daemon/listener.cpp',
-  'daemon/main.cpp',
-  'daemon/private.cpp',
+  sources['daemon'],
   include_directories: root,
-  dependencies: [static_runtime, threads],
+  dependencies: [boost, static_runtime, threads],
   link_with: [engine, log],
   install: true,
 )

@@ -16,7 +16,7 @@ from collections import defaultdict
 from pathlib import Path
 
 GCC_ONLY = re.compile(r" (-Wshadow=local|-Wno-restrict|-Wno-subobject-linkage|-fpch-preprocess|-fno-profile-arcs"
-                      r"|-fno-inline-functions-called-once|-include \S*precompiled\.hpp)")
+                      r"|-fno-inline-functions-called-once|--param=\S+|-include \S*precompiled\.hpp)")
 MUSL_HEADERS = re.compile(r" (-nostdinc|-idirafter\S+|-include \S*prelude\.hpp)")
 HEADERS = Path(__file__).resolve().parents[1] / "orchestrator/pch"
 FEWEST_TO_PRECOMPILE = 4
