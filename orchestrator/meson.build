@@ -104,7 +104,6 @@ more_daemon = files(
   'daemon/holders.cpp',
   'daemon/home.cpp',
   'daemon/listener.cpp',
-  'daemon/main.cpp',
   'daemon/methods.cpp',
   'daemon/parameters.cpp',
   'daemon/private.cpp',
@@ -204,6 +203,7 @@ install_symlink('cordon-shell', pointing_to: 'cordon', install_dir: get_option('
 
 cordond = executable(
   'cordond',
+  'daemon/main.cpp',
   sources['daemon'],
   include_directories: root,
   dependencies: [boost, static_runtime, threads],

@@ -209,19 +209,20 @@ private:
 
 }  // namespace
 
-bool serve_run(const Setting& setting, Fd orders, bool expects_other_runs) {
+void serve_run(const Setting& setting, Fd orders, bool expects_other_runs) {
     Reaper reaper(setting);
     const Status prepared = reaper.prepare(expects_other_runs);
     Result<std::optional<control::Message>> order = control::receive(orders.get());
     orders.reset();
-    if (!order || !*order) return true;
+    if (!order || !*order) ::_exit(0);
 
     std::vector<Fd> fds = std::move((*order)->fds);
     const Fd channel = std::move(fds.front());
     if (const Status started = prepared ? reaper.start(channel.get(), std::move(fds)) : prepared; !started) {
         (void)control::send(channel.get(), Type::failed, 0, started.failure().message);
     }
-    return reaper.watch();
+    // Nothing is destroyed, as the broker's crew may still be reading it.
+    ::_exit(reaper.watch() ? 0 : 1);
 }
 
 }  // namespace cordon::helper

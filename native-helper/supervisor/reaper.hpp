@@ -6,7 +6,7 @@
 
 namespace cordon::helper {
 
-// Gets ready, and then waits on `orders` for a `run` message. Returns whether the tree is gone.
-bool serve_run(const Setting& setting, Fd orders, bool expects_other_runs);
+// Gets ready, and then waits on `orders` for a `run` message. It exits with 0 if the tree is gone.
+[[noreturn]] void serve_run(const Setting& setting, Fd orders, bool expects_other_runs);
 
 }  // namespace cordon::helper

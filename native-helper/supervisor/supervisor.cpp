@@ -116,7 +116,7 @@ private:
             ::close(channel_fd);
             pair.near.reset();
             for (const Fd& each : unwanted) ::close(each.get());
-            ::_exit(serve_run(*setting_, std::move(pair.far), more_will_come_) ? 0 : 1);
+            serve_run(*setting_, std::move(pair.far), more_will_come_);
         }
         reapers_.push_back(pid);
         waiting_reaper_ = std::move(pair.near);

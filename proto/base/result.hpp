@@ -55,7 +55,7 @@ public:
     // For where a failure means the same as nothing, such as a folder that has gone.
     T or_empty() && { return *this ? std::move(value_of(*this)) : T(); }
     const T& or_empty() const& {
-        static const T empty{};  // NOLINT(bugprone-dynamic-static-initializers): the helper has one thread
+        static const T empty{};  // NOLINT(bugprone-dynamic-static-initializers): making it twice is harmless
         return *this ? value_of(*this) : empty;
     }
 

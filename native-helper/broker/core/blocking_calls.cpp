@@ -22,6 +22,7 @@ struct Wait {
     pid_t child;
     Fd callers_process;
     std::optional<CallingThread> watched_caller;
+    bool had_signal = false;
 };
 std::vector<Wait> waits;
 int64_t next_look_ms = 0;
@@ -83,7 +84,9 @@ pid_t fork_for_blocking_call(const CallingThread& caller, std::vector<int> kept,
     if (pid > 0 && closing->writer) {
         // Until the child has closed its copies of the files that other threads are handing over.
         closing->writer.reset();
-        (void)read_all(closing->reader.get(), 1);
+        // Not for ever, as a command may be able to stop it.
+        pollfd closed{closing->reader.get(), POLLIN, 0};
+        ::poll(&closed, 1, 10 * tick_ms);
     }
     const bool ticks = waking == Waking::each_tick;
     if (pid > 0) waits.push_back({pid, std::move(process), ticks ? std::nullopt : std::optional(caller)});
@@ -127,8 +130,10 @@ int patience_with_waits_ms() {
 
 void interrupt_waits_if_due() {
     if (patience_with_waits_ms() != 0) return;
-    for (const Wait& wait : waits) {
-        if (is_watched(wait) && may_be_interrupted(*wait.watched_caller)) ::kill(wait.child, SIGALRM);
+    for (Wait& wait : waits) {
+        const bool has_signal = is_watched(wait) && may_be_interrupted(*wait.watched_caller);
+        // Once more afterwards, so that the child sees that another thread has taken it.
+        if (std::exchange(wait.had_signal, has_signal) || has_signal) ::kill(wait.child, SIGALRM);
     }
     // Hundreds of them must leave time for other calls.
     next_look_ms = milliseconds_now() + tick_ms + (std::ssize(waits) / 4);

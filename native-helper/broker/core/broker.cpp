@@ -154,8 +154,9 @@ void Broker::serve_call_in_crew() {
 
 std::optional<DecodedCall> Broker::decode_unless_refused(const CallingThread& caller,
                                                          const seccomp_data& data) {
-    const bool is_refused = seccomp::refusal_of(verdicts_, data) != seccomp::Refusal::none;
-    return is_refused ? std::nullopt : decode(data, context_, caller);
+    // In any case, so that its table is built by the first call, while there is one thread.
+    std::optional<DecodedCall> call = decode(data, context_, caller);
+    return seccomp::refusal_of(verdicts_, data) == seccomp::Refusal::none ? std::move(call) : std::nullopt;
 }
 
 Broker::Decision Broker::take_up(const CallingThread& caller, const seccomp_data& data,
@@ -200,9 +201,10 @@ Reply Broker::hand_over(const CallingThread& caller, Reply reply) const {
 
 void Broker::take_back(const ResolvedPath& created) {
     if (!context_.lock.take(LockMode::alone)) return;
-    // Judged again, since its folder may have been moved meanwhile.
+    // Its folder may have been moved meanwhile, or another file given its name.
     const Result<ResolvedPath> now = resolve_handle(created.handle().or_empty());
-    if (now && now->path == created.path) ::unlinkat(created.folder.get(), created.name.c_str(), 0);
+    if (now && now->path == created.path && now->status.is_same_file_as(created.status))
+        ::unlinkat(created.folder.get(), created.name.c_str(), 0);
     context_.lock.release();
 }
 

@@ -34,11 +34,11 @@ enum class When : uint8_t {
     listening,  // without pidfd_getfd, or on the host's network
     addressed,  // with an address, unless all sockets are open
     sending,    // unless all sockets are open
-    limiting,   // another process
+    targeting,  // a process other than the caller
+    limiting,   // the same, unless it only reads the limits of one of the sandbox's
 
     // Without a pid namespace.
     sharing,
-    targeting,   // a process other than the caller
     signalling,  // where Landlock does not keep signals in
     owning,      // likewise, for F_SETOWN
 };
@@ -111,13 +111,13 @@ constexpr auto calls = std::to_array<Call>({
     {"rt_sigqueueinfo", {process}, act_on_process, unlocked, signalling},
     {"rt_tgsigqueueinfo", {process}, act_on_process, unlocked, signalling},
     {"fcntl", {value, value, process}, signal_processes, unlocked, owning},
-    {"prlimit64", {process}, limit_process, unlocked, limiting},
-    {"setpriority", {value, process}, act_on_process, unlocked, targeting},
-    {"ioprio_set", {value, process}, act_on_process, unlocked, targeting},
-    {"sched_setaffinity", {process}, act_on_process, unlocked, targeting},
-    {"sched_setscheduler", {process}, act_on_process, unlocked, targeting},
-    {"sched_setparam", {process}, act_on_process, unlocked, targeting},
-    {"sched_setattr", {process}, act_on_process, unlocked, targeting},
+    {"prlimit64", {process}, adjust_process, unlocked, limiting},
+    {"setpriority", {value, process}, adjust_process, unlocked, targeting},
+    {"ioprio_set", {value, process}, adjust_process, unlocked, targeting},
+    {"sched_setaffinity", {process}, adjust_process, unlocked, targeting},
+    {"sched_setscheduler", {process}, adjust_process, unlocked, targeting},
+    {"sched_setparam", {process}, adjust_process, unlocked, targeting},
+    {"sched_setattr", {process}, adjust_process, unlocked, targeting},
     {"setsid", {}, leave_group, unlocked, sharing},
     {"setpgid", {}, leave_group, unlocked, sharing},
 
@@ -171,13 +171,13 @@ std::vector<std::vector<Test>> conditions(const Call& call, const BrokerMode& mo
     case When::addressed: return only_if(!mode.opens_all_sockets(), {{has_any(5, UINT32_MAX)}});
     case When::sending: return only_if(!mode.opens_all_sockets());
 
+    case When::targeting: return {{seccomp::is_not(target, 0)}};
     case When::limiting:
         if (!mode.has_own_processes()) return {{seccomp::is_not(target, 0)}};
         return {{seccomp::is_not(target, 0), seccomp::is_not(2, 0)},
                 {seccomp::is_not(target, 0), {2, 0, UINT32_MAX, false, true}}};
 
     case When::sharing: return only_if(!mode.has_own_processes());
-    case When::targeting: return only_if(!mode.has_own_processes(), {{seccomp::is_not(target, 0)}});
     case When::signalling: return only_if(judges_signals);
     case When::owning: return only_if(judges_signals, {{is(1, F_SETOWN)}});
     }

@@ -47,7 +47,7 @@ Reply remove_attribute(const Request& request);
 
 // no_namespaces/processes.cpp
 Reply act_on_process(const Request& request);
-Reply limit_process(const Request& request);
+Reply adjust_process(const Request& request);
 Reply signal_processes(const Request& request);
 Reply leave_group(const Request& request);
 

@@ -327,8 +327,8 @@ Result<bool, Reply> Permit::about_to_perform() const {
     return record_changes(*request_, changes_, order_ ? &*order_ : nullptr);
 }
 
-void Permit::note_result(const Reply& reply) const {
-    if (changes_.size() == 1) note_what_was_made(*request_->context, changes_.front(), reply);
+FileStatus Permit::result_of(const Reply& reply) const {
+    return changes_.size() == 1 ? what_was_made(changes_.front(), reply) : FileStatus();
 }
 
 Reply Permit::perform_by_engine(mode_t mode, std::string text) const {

@@ -76,7 +76,7 @@ public:
         if (is_engines()) return Reply::failure(EACCES);
         const bool is_known = TRY(about_to_perform());
         Reply reply = act();
-        if (is_known) note_result(reply);
+        if (is_known) request_->context->recording.add_known(result_of(reply));
         return reply;
     }
 
@@ -90,11 +90,13 @@ public:
         const uint64_t epoch = context.recording.epoch();
         context.lock.keep();
         Reply reply;
+        FileStatus made;
         {
             const Errand away;
             reply = act();
+            if (is_known) made = result_of(reply);
         }
-        if (is_known && epoch == context.recording.epoch()) note_result(reply);
+        if (epoch == context.recording.epoch()) context.recording.add_known(made);
         return reply;
     }
 
@@ -114,7 +116,7 @@ private:
     // The one place that every change passes just before it happens, and is recorded for undo. Says whether
     // what it makes is then known to the recorder.
     Result<bool, Reply> about_to_perform() const;
-    void note_result(const Reply& reply) const;
+    FileStatus result_of(const Reply& reply) const;
 
     const Request* request_;
     std::vector<Change> changes_;

@@ -16,6 +16,9 @@ struct FileStatus {
 
     // Of `fd` itself if `name` is empty. Follows no link.
     static FileStatus of(int fd, const std::string& name = {});
+    bool is_same_file_as(const FileStatus& other) const {
+        return device == other.device && inode == other.inode && born == other.born;
+    }
 };
 
 struct ResolvedPath {

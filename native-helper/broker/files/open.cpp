@@ -77,9 +77,11 @@ Reply set_aside(const Request& request, const std::string& path, Reply opened) {
     return begun ? std::move(opened) : refuse(request, path, begun.failure());
 }
 
-Reply make_file(const Request& request, const ResolvedPath& place, Opening how) {
+Reply make_file(const Request& request, ResolvedPath& place, Opening how) {
     request.adopt_umask();
-    return Reply::with(open_place(place, how.flags | O_EXCL, how.mode), how.has(O_CLOEXEC));
+    Fd file = open_place(place, how.flags | O_EXCL, how.mode);
+    if (file) place.status = FileStatus::of(file.get());
+    return Reply::with(std::move(file), how.has(O_CLOEXEC));
 }
 
 Reply make_ordinary_file(const Request& request, ResolvedPath& place, Opening how, const Permit& permit) {

@@ -74,12 +74,14 @@ Reply act_on_process(const Request& request) {
     return let_through(request, standing_of(request, request.target), false);
 }
 
-// The filter shields the broker by its number, but any of its threads' would lead to the same limits.
-Reply limit_process(const Request& request) {
-    if (crew::has_thread(request.target)) return let_through(request, Standing::outside, false);
-    if (!request.mode().has_own_processes()) return act_on_process(request);
-    // A number that is free could be the crew's by the time that the kernel looks.
-    return ::getpgid(request.target) < 0 ? Reply::failure(ESRCH) : Reply::proceed();
+// For limits and priorities. The filter shields the broker by its number, and cannot know its crew's.
+Reply adjust_process(const Request& request) {
+    const pid_t target = request.target;
+    if (crew::has_thread(target)) return let_through(request, Standing::outside, false);
+    if (!request.mode().has_own_processes() || target <= 0) return act_on_process(request);
+    // A number that is no process's or group's could be the crew's by the time that the kernel looks.
+    const bool is_free = ::getpgid(target) < 0 && ::kill(-target, 0) != 0 && errno == ESRCH;
+    return is_free ? Reply::failure(ESRCH) : Reply::proceed();
 }
 
 Reply signal_processes(const Request& request) {

@@ -162,13 +162,13 @@ void note_arrivals(Context& context, std::span<const Change> changes) {
     }
 }
 
-void note_what_was_made(Context& context, const Change& change, const Reply& reply) {
-    if (change.operation == Operation::create && reply.kind == Reply::Kind::descriptor) {
-        context.recording.add_known(FileStatus::of(reply.descriptor.get()));
-    } else if (reply.kind == Reply::Kind::value && reply.value == 0 &&
-               (change.operation == Operation::make_folder || change.operation == Operation::put_link)) {
-        context.recording.add_known(FileStatus::of(change.place->folder.get(), change.place->name));
-    }
+FileStatus what_was_made(const Change& change, const Reply& reply) {
+    if (change.operation == Operation::create && reply.kind == Reply::Kind::descriptor)
+        return FileStatus::of(reply.descriptor.get());
+    const bool has_made_name =
+        reply.kind == Reply::Kind::value && reply.value == 0 &&
+        (change.operation == Operation::make_folder || change.operation == Operation::put_link);
+    return has_made_name ? FileStatus::of(change.place->folder.get(), change.place->name) : FileStatus();
 }
 
 }  // namespace cordon::helper::broker

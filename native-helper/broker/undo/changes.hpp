@@ -12,8 +12,9 @@ Result<bool, Reply> record_changes(const Request& request, std::span<const Chang
 
 // After the engine has made them.
 void note_arrivals(Context& context, std::span<const Change> changes);
-// After the change was made, with `reply` as its result.
-void note_what_was_made(Context& context, const Change& change, const Reply& reply);
+// Straight after the change was made, with `reply` as its result, and before any other can be. It needs no
+// turn.
+FileStatus what_was_made(const Change& change, const Reply& reply);
 
 inline constexpr std::string_view cannot_be_undone = "it could not be saved for undo";
 

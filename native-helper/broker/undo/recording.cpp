@@ -116,7 +116,7 @@ bool Recording::has_known(const FileStatus& folder) const {
 }
 
 void Recording::add_known(const FileStatus& file) {
-    // The recorder has not seen a file's other names.
+    // The recorder has not seen a file's other names. What does not exist has none.
     if (known_.empty() || (file.names != 1 && !S_ISDIR(file.type))) return;
     known_[place_of(file)] = {file.inode, file.born, file.device, epoch_};
 }

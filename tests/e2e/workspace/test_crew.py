@@ -31,6 +31,13 @@ def finish(pids):
 def together(work, *each):
     finish([start(work, argument) for argument in each])
 
+def in_step(reached, side, rounds):
+    for number in range(rounds):
+        reached[side] = number % 200 + 1
+        while reached[1 - side] not in (reached[side], reached[side] % 200 + 1):
+            os.sched_yield()
+        yield number
+
 def brokers_threads():
     return os.stat(f"/proc/{BROKER}/task").st_nlink - 2
 
@@ -117,10 +124,7 @@ def test_two_names_that_are_harmless_alone_cannot_be_made_at_once(user):
         for number in range(ROUNDS):
             os.makedirs(f"pairs/{number}")
         def make(side):
-            for number in range(ROUNDS):
-                reached[side] = number % 200 + 1
-                while reached[1 - side] not in (reached[side], reached[side] % 200 + 1):
-                    os.sched_yield()
+            for number in in_step(reached, side, ROUNDS):
                 outcome(lambda: os.close(os.open(f"pairs/{number}/{('HEAD', 'commondir')[side]}", os.O_CREAT)))
         together(make, 0, 1)
     """))
@@ -148,6 +152,32 @@ def test_a_folder_cannot_be_swapped_while_it_is_judged(user):
         done[0] = 1
         finish([swapper])
     """), "--protected=refuse")
+
+
+@pytest.mark.parametrize("making", ["folder", "file without room"])
+def test_a_file_that_takes_a_new_name_at_once_is_not_taken_for_the_new_one(user, making):
+    user.host("mkdir mine; cd mine; for n in $(seq 0 999); do echo precious > $n; done")
+    script = with_crew(user, f"MAKING = {making!r}" + textwrap.dedent("""
+        reached = mmap.mmap(-1, 2)
+        def make(number):
+            if MAKING == "folder":
+                return os.mkdir(f"mine/new{number}")
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+            outcome(os.open, f"mine/new{number}", os.O_CREAT | os.O_WRONLY | os.O_EXCL)
+        def replace(number):
+            if MAKING != "folder":
+                return os.rename(f"mine/{number}", f"mine/new{number}")
+            while LIBC.renameat2(-100, b"mine/%d" % number, -100, b"mine/new%d" % number, 2) != 0:
+                pass
+            os.close(os.open(f"mine/new{number}", os.O_WRONLY | os.O_TRUNC))
+        LIBC = ctypes.CDLL(None)
+        together(lambda side: [(make, replace)[side](number) for number in in_step(reached, side, 1000)], 0, 1)
+    """))
+    before = picture(user.work)
+    user.works(script)
+    assert len(list(user.work.glob("mine/new*"))) == 1000
+    assert cordon(user, "undo").returncode == 0
+    assert picture(user.work) == before
 
 
 def test_a_program_that_has_just_been_written_can_be_run(user):
@@ -181,13 +211,15 @@ def test_no_thread_of_the_brokers_leads_to_it(user):
             resource.prlimit(pid, resource.RLIMIT_NOFILE, (0, 0))
         def attempts(pid):
             return [outcome(os.chmod, f"/proc/{pid}/root{os.getcwd()}/main.py", 0o600),
-                    outcome(open, f"/proc/{pid}/mem", "rb"), outcome(lower_limit, pid)]
+                    outcome(open, f"/proc/{pid}/mem", "rb"), outcome(lower_limit, pid),
+                    outcome(os.setpriority, os.PRIO_PROCESS, pid, 19), outcome(os.sched_setaffinity, pid, CPUS)]
+        CPUS = os.sched_getaffinity(0)
         child = subprocess.Popen(["sleep", "60"])
-        assert attempts(child.pid) == ["ok", "ok", "ok"]
+        assert attempts(child.pid) == ["ok"] * 5
         child.kill()
         for thread in range(BROKER, child.pid):
             if os.path.exists(f"/proc/{BROKER}/task/{thread}"):
-                assert attempts(thread) == ["EACCES", "EACCES", "EPERM"]
+                assert attempts(thread) == ["EACCES"] * 2 + ["EPERM"] * 3
                 print("refused")
     """), "--deny-read=**/.env").count("refused") >= THREADS
 
