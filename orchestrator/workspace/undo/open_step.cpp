@@ -279,10 +279,12 @@ bool OpenStep::settle(size_t index, Finder& finder, std::optional<State> seen) {
     Tracking& tracking = tracking_[index];
     look_at_result(finder, entry, std::move(seen));
     const bool is_closed = !may_be_written(finder, entry);
-    // It may have been closed in between.
-    if (is_closed && entry.after.is_regular() &&
-        finder.look(entry.path).or_empty().changed != entry.after.changed)
-        look_at_result(finder, entry);
+    if (is_closed && entry.after.is_regular()) {
+        // It may have been closed in between. A write sets the times first, and only then the size.
+        State now = finder.look(entry.path).or_empty();
+        if (now.changed != entry.after.changed || !is_same(now, entry.after))
+            look_at_result(finder, entry, std::move(now));
+    }
     if (tracking.is_only_open && entry.after.id != entry.before.id) {
         // The command cannot have replaced it.
         unsave(index);
