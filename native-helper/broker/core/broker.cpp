@@ -15,6 +15,14 @@ void rest_if_nobody_is_left(int listener) {
     if (::poll(&state, 1, 0) > 0 && (state.revents & (POLLHUP | POLLNVAL)) != 0) ::pause();
 }
 
+// A crew may have let another caller open it since.
+bool may_be_in_use(const ResolvedPath& place) {
+    if (!takes_turns()) return false;
+    const Fd file = open_quickly(AT_FDCWD, own_descriptor(place.object.get()), O_RDONLY | O_NONBLOCK);
+    return ::lseek(file.get(), 0, SEEK_END) > 0 ||
+           (::fcntl(file.get(), F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN);
+}
+
 }  // namespace
 
 Broker::Broker(const BrokerPolicy& policy, const CreatedInside& created, int channel, Lock lock,
@@ -140,6 +148,8 @@ void Broker::serve_call_in_crew() {
         std::vector<pollfd> ongoing;
         watch_ongoing_work(ongoing);
         if (!ongoing.empty() && ::poll(ongoing.data(), ongoing.size(), 0) > 0) advance_if_any(ongoing);
+        // So that an early walk is never old.
+        context_.lock.release_if_overdue();
         if (put_off_.empty()) decision = take_up(caller, call.data, decoded);
         if (decision.reply.kind == Reply::Kind::try_later) return put_off_.push_back(call);
         if (!decision.reply.needs_no_turn) decision.reply = hand_over(caller, std::move(decision.reply));
@@ -203,7 +213,8 @@ void Broker::take_back(const ResolvedPath& created) {
     if (!context_.lock.take(LockMode::alone)) return;
     // Its folder may have been moved meanwhile, or another file given its name.
     const Result<ResolvedPath> now = resolve_handle(created.handle().or_empty());
-    if (now && now->path == created.path && now->status.is_same_file_as(created.status))
+    if (now && now->path == created.path && now->status.is_same_file_as(created.status) &&
+        !may_be_in_use(*now))
         ::unlinkat(created.folder.get(), created.name.c_str(), 0);
     context_.lock.release();
 }

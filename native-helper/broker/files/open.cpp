@@ -258,7 +258,9 @@ EarlyWalk walk_early_to_open(const Request& request) {
     const Opening how{static_cast<int>(request.flags), 0};
     const uint64_t tenure = Lock::tenure();
     const bool creates = how.has(O_CREAT);
-    if (creates ? tenure % 2 == 0 : how.writes()) return {};
+    const bool is_locked = tenure % 2 == 1;
+    // A creation takes the lock and a reading releases it, either of which would spoil the walk.
+    if (creates != is_locked || (!creates && how.writes())) return {};
     Result<ResolvedPath> place = request.walk(request.first, how.last());
     if (!place || (creates && place->exists())) return {};
     return {tenure, std::move(*place)};

@@ -46,6 +46,7 @@ constexpr uint32_t new_namespaces =
     CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
 constexpr uint32_t socket_type_mask = 0xf;
 constexpr uint32_t access_mode_mask = 3;
+constexpr uint32_t ioprio_who_user = 3;
 
 Action refusing(Refusal why, const Surroundings& surroundings) {
     return surroundings.broker_guards ? divert | static_cast<Action>(why) : SECCOMP_RET_ERRNO | EPERM;
@@ -150,9 +151,11 @@ void shield_other_processes(Table& table, const Surroundings& surroundings) {
     };
     if (supervisors.empty() || surroundings.has_other_runs) refuse_new_limit_for(is_not(0, 0));
     table.refuse_if("setpriority", {is(0, PRIO_USER)});
+    table.refuse_if("ioprio_set", {is(0, ioprio_who_user)});
     for (const uint32_t pid : supervisors) {
         refuse_new_limit_for(is(0, pid));
-        table.refuse_if("setpriority ioprio_set", {is(1, pid)});
+        // Whoever joins its group could name that as its own.
+        table.refuse_if("setpriority ioprio_set setpgid", {is(1, pid)});
         table.refuse_if(scheduling, {is(0, pid)});
     }
 }

@@ -180,6 +180,23 @@ def test_a_file_that_takes_a_new_name_at_once_is_not_taken_for_the_new_one(user,
     assert picture(user.work) == before
 
 
+def test_a_caller_without_room_for_a_new_file_does_not_take_it_from_another(user):
+    user.works(with_crew(user, """
+        reached = mmap.mmap(-1, 2)
+        def append(number):
+            with open(f"logs/{number}", "a") as file:
+                file.write("line")
+        def open_logs(side):
+            if side:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+            for number in in_step(reached, side, 1000):
+                assert outcome(append, number) == ("ok", "EMFILE")[side]
+        os.mkdir("logs")
+        together(open_logs, 0, 1)
+    """))
+    assert [each.read_text() for each in user.work.glob("logs/*")] == ["line"] * 1000
+
+
 def test_a_program_that_has_just_been_written_can_be_run(user):
     """The broker forks to wait at a FIFO, and the child must not keep another thread's file open."""
     user.works(with_crew(user, """
@@ -217,6 +234,8 @@ def test_no_thread_of_the_brokers_leads_to_it(user):
         child = subprocess.Popen(["sleep", "60"])
         assert attempts(child.pid) == ["ok"] * 5
         child.kill()
+        assert [outcome(os.setpgid, 0, group) for group in (BROKER, 0)] == ["EPERM", "ok"]
+        assert [subprocess.run(["ionice", "-c3", whom, "0"]).returncode for whom in ("-u", "-P")] == [1, 0]
         for thread in range(BROKER, child.pid):
             if os.path.exists(f"/proc/{BROKER}/task/{thread}"):
                 assert attempts(thread) == ["EACCES"] * 2 + ["EPERM"] * 3
