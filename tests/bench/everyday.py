@@ -89,13 +89,16 @@ class Registry(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+class RoomyServer(http.server.ThreadingHTTPServer):
+    request_queue_size = 512  # npm connects for many packages at once
+
+
 def npm_ci(stack, is_floor=False):
     """The first round, which is not counted, fills each side's cache from a registry on the loopback."""
     require("npm")
     served = Path.home() / "registry"
     served.mkdir(exist_ok=True)
-    server = stack.enter_context(
-        http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Registry, directory=served)))
+    server = stack.enter_context(RoomyServer(("127.0.0.1", 0), functools.partial(Registry, directory=served)))
     threading.Thread(target=server.serve_forever).start()
     stack.callback(server.shutdown)
     host = f"127.0.0.1:{server.server_port}"

@@ -70,7 +70,7 @@ def unpacking(job, reference, writers=1):
     tars = [f"tar xf {archive(f'{each}-of-{writers}.tar', range(each * share, (each + 1) * share))}"
             for each in range(writers)]
     command = tars[0].split() if writers == 1 else ["sh", "-c", f"{tars[0]} & {tars[1]} && wait $!"]
-    return Pair(*(after(clearing("files"), timed([*side, *command])) for side in (job, reference)), 5)
+    return Pair(*(after(clearing("files"), timed([*side, *command])) for side in (job, reference)), 9)
 
 
 BENCHMARKS = {
