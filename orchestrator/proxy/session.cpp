@@ -85,7 +85,8 @@ Task<std::unique_ptr<Stream>> Session::await_connection(Task<std::unique_ptr<Str
         hang_up_watch.cancel();
         co_return stream;
     } catch (const Broken&) {
-        throw Refusal(Cause::timed_out, "no connection within ", handshake_limit.count(), " s");
+        throw Refusal(Cause::timed_out, "no connection", target ? concat(" to ", target->text()) : "",
+                      " within ", handshake_limit.count(), " s");
     }
 }
 
