@@ -165,8 +165,8 @@ void Broker::serve_call_in_crew() {
 std::optional<DecodedCall> Broker::decode_unless_refused(const CallingThread& caller,
                                                          const seccomp_data& data) {
     // In any case, so that its table is built by the first call, while there is one thread.
-    std::optional<DecodedCall> call = decode(data, context_, caller);
-    return seccomp::refusal_of(verdicts_, data) == seccomp::Refusal::none ? std::move(call) : std::nullopt;
+    const std::optional<DecodedCall> call = decode(data, context_, caller);
+    return seccomp::refusal_of(verdicts_, data) == seccomp::Refusal::none ? call : std::nullopt;
 }
 
 Broker::Decision Broker::take_up(const CallingThread& caller, const seccomp_data& data,

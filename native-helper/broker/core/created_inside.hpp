@@ -18,9 +18,10 @@ public:
     FileStatus with_fact(const FileStatus& file, std::string_view fact) const;
     bool is_own(std::string_view folder) const override;
 
-private:
+protected:
     void before_looking() const override;
 
+private:
     // Whole, since a command could make a hash of it collide. With the birth, since inode numbers are reused.
     struct Slot {
         uint64_t inode, born, device;

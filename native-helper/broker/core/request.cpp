@@ -11,11 +11,11 @@ namespace cordon::helper::broker {
 
 Result<ResolvedPath> Request::resolve(const Operand& operand, LastName last) const {
     context->forget_what_may_have_changed();
-    std::optional<ResolvedPath> found = early != nullptr ? std::exchange(early->place, {}) : std::nullopt;
+    EarlyWalk found = early != nullptr ? std::exchange(*early, {}) : EarlyWalk();
     // Otherwise a folder on the way may have been moved since.
-    Result<ResolvedPath> place = found && early->tenure == Lock::tenure()
-                                     ? Result<ResolvedPath>(std::move(*found))
-                                     : walk(operand, last);
+    const bool is_fresh = found.place && found.tenure == Lock::tenure();
+    Result<ResolvedPath> place =
+        is_fresh ? Result<ResolvedPath>(std::move(*found.place)) : walk(operand, last);
     return mode().holds() ? through_held_mounts(*this, operand, last, std::move(place)) : std::move(place);
 }
 

@@ -274,10 +274,10 @@ bool OpenStep::may_be_written(Finder& finder, const Entry& entry) const {
 }
 
 // Whether it is done with.
-bool OpenStep::settle(size_t index, Finder& finder, std::optional<State> seen) {
+bool OpenStep::settle(size_t index, Finder& finder, const std::optional<State>& seen) {
     Entry& entry = step_.entries[index];
     Tracking& tracking = tracking_[index];
-    look_at_result(finder, entry, std::move(seen));
+    look_at_result(finder, entry, seen);
     const bool is_closed = !may_be_written(finder, entry);
     if (is_closed && entry.after.is_regular()) {
         // It may have been closed in between. A write sets the times first, and only then the size.
@@ -320,10 +320,9 @@ void OpenStep::settle_some() {
     Finder finder;
     for (size_t count = 0; count < slice && !due_.empty(); ++count, due_.pop_back()) {
         const size_t index = due_.back();
-        std::optional<State> seen =
+        const std::optional<State> seen =
             tracking_[index].is_due ? finder.glance(step_.entries[index].path) : std::nullopt;
-        if (!seen || !can_be_seen_alone(*seen) || !settle(index, finder, std::move(seen)))
-            waiting_.push_back(index);
+        if (!seen || !can_be_seen_alone(*seen) || !settle(index, finder, seen)) waiting_.push_back(index);
     }
     std::ignore = flush();
 }

@@ -76,7 +76,7 @@ private:
     void log(size_t index);
     // The entries whose `before` is this file.
     std::vector<size_t> names_of(const State& now) const;
-    bool settle(size_t index, Finder& finder, std::optional<State> seen = {});
+    bool settle(size_t index, Finder& finder, const std::optional<State>& seen = {});
     bool may_be_written(Finder& finder, const Entry& entry) const;
     static bool differs_from_result(const Entry& entry, const std::string& path, State now);
     bool is_overtaken() const;
