@@ -13,6 +13,7 @@ broker_sources = files(
   'core/reporter.cpp',
   'core/request.cpp',
   'core/resolve.cpp',
+  'core/serving.cpp',
   'core/turn.cpp',
   'files/attributes.cpp',
   'files/moved_folders.cpp',
